@@ -1,0 +1,1 @@
+"""The truth: events, the rules that decide them, and what is derived from them."""

@@ -1,0 +1,1 @@
+"""Checking the record against itself."""

@@ -1,0 +1,271 @@
+"""What the ledger knows about a run, a step, an attempt, a group, a key and an action.
+
+Rules read these freely, and change them only through a `Draft`. Each class has three kinds of field:
+
+- facts, which a record sets by name, so that their names are part of the stored format;
+- derived values and texts, which `apply` works out from the facts and the payload;
+- operational values, which no record holds and no rebuild touches.
+
+Times are epoch seconds. `ledger.models` has one column for each field, under the same name.
+"""
+
+from dataclasses import dataclass
+
+from ledger.core.words import ActionStatus, Effect, GroupState, Orphaned, State, Status
+
+MANAGED_LEASE = 60.0
+OBSERVED_LEASE = 900.0  # Also an observed step's default timeout: nothing heartbeats for it.
+
+
+@dataclass(slots=True)
+class Run:
+    name: str
+    agent: str = ""
+    parent: str = ""
+    managed: bool = False
+    auto_resume: bool = False
+    lease: float = OBSERVED_LEASE
+    status: str = Status.ACTIVE
+    reason: str = ""
+    status_at: float = 0.0
+    status_seq: int = 0
+    attempt: int = 0  # An observed run's usage goes to attempt 0.
+    live: bool = False  # The attempt has not ended, although its lease may have lapsed.
+    lapse_seq: int = 0
+    has_plan: bool = False
+    finishing: str = ""  # The status that an incomplete run takes once nothing is open.
+    pinned: bool = False  # Only an operator moves it on.
+    acted: bool = False  # An operator has acted since the attempt began.
+    accepted: bool = False  # Closed with its blocking steps as they stand.
+    barren_attempts: int = 0  # Interrupted in a row with no write committed, before the current one.
+    barren_holds: int = 0
+    held_until: float | None = None
+    resumed_at: float = 0.0  # When a resume was last approved.
+    earlier_status: str = ""  # Where a compensation that leaves something standing returns to.
+    earlier_reason: str = ""
+    recovery_seq: int = 0
+    pausing: bool = False  # The compensation stops after the undo in flight.
+    decided_by: str = ""
+    decided: str = ""
+    decided_at: float | None = None
+    tokens: int = 0
+    cost: float = 0.0
+    seconds: float = 0.0
+    described_seq: int = 0
+    checkpoint_seq: int = 0
+    result_seq: int = 0
+    # Derived
+    seq: int = 0
+    head: str = ""
+    created_at: float = 0.0
+    updated_at: float = 0.0
+    needs_attention: bool = False
+    steps: int = 0
+    planned: int = 0
+    running: int = 0
+    committed: int = 0
+    failed: int = 0
+    orphaned: int = 0
+    compensating: int = 0
+    compensated: int = 0
+    skipped: int = 0
+    writes: int = 0
+    standing: int = 0
+    blocking: int = 0
+    unknown_writes: int = 0
+    owed: int = 0
+    broken_groups: int = 0
+    partial_groups: int = 0
+    # Texts
+    title: str = ""
+    labels: str = "{}"
+    # Operational
+    lease_until: float = 0.0
+    next_timeout: float | None = None  # No running step's deadline is earlier.
+    quiet_until: float = 0.0  # After an outage of the ledger, probes and automatic resumes wait until then.
+    due_at: float | None = None  # The sweep has nothing to do for this run before then.
+
+    @property
+    def open(self) -> bool:
+        return bool(
+            self.planned
+            or self.running
+            or self.blocking
+            or self.unknown_writes
+            or self.owed
+            or self.broken_groups
+            or self.partial_groups
+        )
+
+
+@dataclass(slots=True)
+class Step:
+    run: str
+    name: str
+    # The declaration. `key`, `resource` and `match` are fingerprints.
+    tool: str = ""
+    effect: str = Effect.WRITE
+    idempotent: bool = False
+    key: str = ""
+    resource: str = ""
+    match: str = ""
+    group: str = ""
+    batch: str = ""
+    after: str = ""  # Step ids, one to a line.
+    undoes: str = ""
+    has_undo: bool = False
+    has_probe: bool = False
+    timeout: float | None = None
+    estimate_tokens: int = 0
+    estimate_cost: float = 0.0
+    estimate_seconds: float = 0.0
+    # What became of it
+    state: str = State.PLANNED
+    reason: str = ""
+    repaired: bool = False
+    disputed: bool = False
+    late: bool = False
+    no_intent: bool = False
+    unplanned: bool = False
+    changed: bool = False
+    reused: bool = False
+    source_run: str = ""  # Whose result a reused step got.
+    source_step: str = ""
+    verdict: str = ""
+    owed: bool = False  # Found not applied since the attempt began: the agent may believe that it happened.
+    undone_at: float = 0.0  # When an operator undid it.
+    generation: int = 0  # Of the idempotency key, for a step with no `key`.
+    undo_generation: int = 0
+    result_print: str = ""  # The fingerprint of the last `ok` result, and the try that gave it.
+    result_try: int = 0
+    # The latest try
+    tries: int = 0
+    attempt: int = 0
+    idempotency_key: str = ""
+    repeats: str = ""  # The reason of the orphan that this try repeats.
+    granted_at: float | None = None
+    deadline: float | None = None
+    started_at: float | None = None  # These two follow the agent's clock, and only draw the timeline.
+    ended_at: float | None = None
+    tokens: int = 0
+    cost: float = 0.0
+    started_seq: int = 0
+    declared_seq: int = 0
+    evidence_seq: int = 0
+    undo_seq: int = 0
+    # Derived
+    position: int = 0  # In order of first mention.
+    rank: int = 0  # In order of latest start, with the unstarted last.
+    changed_seq: int = 0  # When its state, reason or try last changed.
+    changed_at: float = 0.0
+    blocking: bool = False
+    stands: bool = False
+    watched: bool = False  # Running, orphaned, compensating, disputed or owed: what rules search a run for.
+    trail: str = ""  # The `seq` of the events about it, separated by spaces.
+    # Texts
+    title: str = ""  # Its own, or else a line made of its arguments.
+    key_text: str = ""
+    resource_text: str = ""
+    declaration: str = "{}"
+    evidence: str = "{}"  # `result`, `error`, `observed`, `mismatch` and `result_missing`.
+
+    @property
+    def is_write(self) -> bool:
+        return self.effect != Effect.READ
+
+    @property
+    def repeatable(self) -> bool:
+        return (self.idempotent or not self.is_write) and self.reason != Orphaned.UNDO_UNKNOWN
+
+    @property
+    def claims_key(self) -> bool:
+        """Whether the effect that its `key` names has, or may have, happened through this very step."""
+        return not self.reused and (self.disputed or self.state in _CLAIMING)
+
+
+_CLAIMING = (State.RUNNING, State.COMMITTED, State.ORPHANED, State.COMPENSATING)
+
+
+@dataclass(slots=True)
+class Attempt:
+    run: str
+    number: int
+    started_at: float = 0.0
+    started_seq: int = 0
+    ended_at: float | None = None
+    outcome: str = ""  # A finish's outcome, or "held", "lease_expired" or "paused".
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    max_seconds: float | None = None
+    max_steps: int | None = None
+    reserve: float = 0.1
+    tokens: int = 0
+    cost: float = 0.0
+    seconds: float = 0.0
+    steps: int = 0
+    commits: int = 0
+    writes: int = 0
+    repairs: int = 0
+    conflicts: int = 0
+    loose_tokens: int = 0  # Tied to no step, since the last commit or checkpoint.
+    loose_cost: float = 0.0
+    discarded_tokens: int = 0  # On conflicts, and on tries that a later try replaced.
+    discarded_cost: float = 0.0
+    cause_seq: int = 0
+    said_seq: int = 0
+    # Texts
+    policy: str = ""
+    turn: str = ""
+    cause: str = ""  # Of its first conflict.
+    said: str = ""  # The agent's own reason for finishing or holding.
+
+
+@dataclass(slots=True)
+class Group:
+    """Wholly derived from its members."""
+
+    run: str
+    name: str
+    state: str = GroupState.CLEAR
+    members: int = 0
+    committed: int = 0
+    troubled: int = 0
+    engaged: int = 0
+    left: int = 0  # Members that have yet to run, and what they are estimated to need.
+    left_tokens: int = 0
+    left_cost: float = 0.0
+    left_seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class EffectKey:
+    """What outlives the steps that bear a `key`. Its row is also the lock on all of them."""
+
+    fingerprint: str
+    version: int = 0
+    generation: int = 0
+    undone_at: float = 0.0
+
+
+@dataclass(slots=True)
+class Action:
+    """Wholly operational. Records say when one is made and how it ends."""
+
+    run: str
+    id: str
+    type: str
+    agent: str
+    seq: int  # The event that made it.
+    position: int = 0
+    created_at: float = 0.0
+    step: str = ""
+    step_seq: int = 0  # The step's `changed_seq` that a probe asks about.
+    idempotency_key: str = ""
+    status: str = ActionStatus.PENDING
+    open: bool = True
+    due_at: float | None = None  # Of its next delivery, or of the end of its lease. None while it waits its turn.
+    tries: int = 0
+    sent_at: float | None = None  # Of its first delivery.
+    uncertain: bool = False  # A delivery had an unknown outcome.
+    outcome: str = ""
+    last_error: str = ""

@@ -1,0 +1,106 @@
+"""The protocol's vocabulary. Every value here is stored and served, so none may change."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    """Of a step."""
+
+    PLANNED = "planned"
+    RUNNING = "running"
+    COMMITTED = "committed"
+    FAILED = "failed"
+    ORPHANED = "orphaned"
+    COMPENSATING = "compensating"
+    COMPENSATED = "compensated"
+    SKIPPED = "skipped"
+
+
+class Orphaned(StrEnum):
+    """Why nobody knows whether a step happened."""
+
+    LEASE_EXPIRED = "lease_expired"
+    TIMEOUT = "timeout"
+    NO_RECEIPT = "no_receipt"
+    UNKNOWN_OUTCOME = "unknown_outcome"
+    UNVERIFIED = "unverified"
+    UNDO_UNKNOWN = "undo_unknown"
+
+
+class Effect(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    IRREVERSIBLE = "irreversible"
+
+
+class Status(StrEnum):
+    """Of a run."""
+
+    ACTIVE = "active"
+    HELD = "held"
+    INTERRUPTED = "interrupted"
+    RESUMING = "resuming"
+    COMPENSATING = "compensating"
+    COMPLETED = "completed"
+    COMPENSATED = "compensated"
+    CLOSED = "closed"
+    IDLE = "idle"
+
+
+class Reason(StrEnum):
+    """Why a run is interrupted or, for the last one, still resuming."""
+
+    LEASE_EXPIRED = "lease_expired"
+    FAILED = "failed"
+    HALTED = "halted"
+    INCOMPLETE = "incomplete"
+    PAUSED = "paused"
+    HOLD_EXPIRED = "hold_expired"
+    HOLD_FAILED = "hold_failed"
+    RECOVERY_FAILED = "recovery_failed"
+    NOT_PICKED_UP = "not_picked_up"
+
+
+class GroupState(StrEnum):
+    WHOLE = "whole"
+    BROKEN = "broken"
+    PARTIAL = "partial"
+    CLEAR = "clear"
+
+
+class Verdict(StrEnum):
+    """What a person or a probe found."""
+
+    APPLIED = "applied"
+    NOT_APPLIED = "not_applied"
+    UNDONE = "undone"
+
+
+class ActionType(StrEnum):
+    COMPENSATE = "compensate"
+    PROBE = "probe"
+    RESUME = "resume"
+
+
+class ActionStatus(StrEnum):
+    PENDING = "pending"
+    LEASED = "leased"
+    DELIVERED = "delivered"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+FLAGS = ("repaired", "disputed", "late", "no_intent", "unplanned", "changed", "reused")
+
+# Event types that a person causes, and those that the ledger writes by itself. Agents send the rest.
+DECISIONS = ("pause", "repair", "probe", "recovery", "close", "note", "config")
+NOTICES = ("lapse", "revival", "timeout", "expiry", "action", "dispute", "raised", "auto_resume")
+# Event types that concern the whole run, and so stand between the steps of a timeline.
+MILESTONES = frozenset(
+    {"start", "finish", "hold", "release", "budget", "conflict", "lapse", "revival", "expiry", "auto_resume"}
+    | {"raised", *DECISIONS}
+)
+
+LEDGER = "afterlog"  # The actor of a notice.
+PROJECT_RUN = "/project"  # Holds a project's configuration. No agent can name it, as a run id has no "/".

@@ -1,0 +1,22 @@
+from ledger.models.projections import Attempt, EffectKey, Group, Run, Step
+from ledger.models.projects import Executor, Key, Member, Project, Role, SignInLink
+from ledger.models.schedule import Action, Pulse
+from ledger.models.truth import Event, Payload
+
+__all__ = [
+    "Action",
+    "Attempt",
+    "EffectKey",
+    "Event",
+    "Executor",
+    "Group",
+    "Key",
+    "Member",
+    "Payload",
+    "Project",
+    "Pulse",
+    "Role",
+    "Run",
+    "SignInLink",
+    "Step",
+]

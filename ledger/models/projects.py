@@ -1,0 +1,96 @@
+"""Projects, and who and what may act in them."""
+
+import secrets
+
+from django.conf import settings
+from django.db import models
+
+
+def new_secret() -> str:
+    return secrets.token_hex(32)
+
+
+class Role(models.TextChoices):
+    AGENT = "agent"
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+
+
+class Project(models.Model):
+    slug = models.SlugField(unique=True)  # Every record holds it, so it never changes.
+    secret = models.TextField(default=new_secret)  # Keys the fingerprints: never rotated, never exported.
+    pickup_seconds = models.FloatField(default=900)
+    allow_auto_resume = models.BooleanField(default=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.slug
+
+
+class Member(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="members")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=16, choices=Role)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["project", "user"], name="member_once"),
+            models.CheckConstraint(condition=~models.Q(role=Role.AGENT), name="member_is_a_person"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.project}"
+
+
+class Key(models.Model):
+    """An API key. Only its first characters and its SHA-256 are kept."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="keys")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
+    role = models.CharField(max_length=16, choices=Role)
+    prefix = models.CharField(max_length=32)
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (
+            models.CheckConstraint(
+                condition=models.Q(role__in=[Role.AGENT, Role.VIEWER]) | models.Q(user__isnull=False),
+                name="key_that_decides_has_a_user",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return self.prefix
+
+    @property
+    def actor(self) -> str:
+        """How events name whoever holds this key. A user's name cannot hold a colon."""
+        return self.user.get_username() if self.user else f"key:{self.prefix}"
+
+
+class SignInLink(models.Model):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"link for {self.user}"
+
+
+class Executor(models.Model):
+    """Who carries out an agent's actions: at `url`, or by pulling them where that is empty."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="executors")
+    agent = models.TextField()  # Or "*".
+    url = models.TextField(blank=True)
+    secret = models.TextField(blank=True)
+    seen_at = models.FloatField(null=True)  # Epoch seconds of its last claim or answer.
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["project", "agent"], name="executor_agent"),)
+
+    def __str__(self) -> str:
+        return self.agent

@@ -1,0 +1,49 @@
+"""The queue of actions, and the signs of life of those who work it. None of this is rebuilt from events."""
+
+from django.db import models
+from django.db.models import Q
+
+from ledger.models.projections import Run
+
+
+class Action(models.Model):
+    """See `ledger.core.state.Action`."""
+
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+    id = models.TextField(primary_key=True)
+    type = models.TextField()
+    agent = models.TextField()
+    seq = models.BigIntegerField()
+    position = models.BigIntegerField()
+    created_at = models.FloatField()
+    step = models.TextField()
+    step_seq = models.BigIntegerField()
+    idempotency_key = models.TextField()
+    status = models.TextField()
+    open = models.BooleanField()
+    due_at = models.FloatField(null=True)
+    tries = models.BigIntegerField()
+    sent_at = models.FloatField(null=True)
+    uncertain = models.BooleanField()
+    outcome = models.TextField()
+    last_error = models.TextField()
+
+    class Meta:
+        indexes = (
+            models.Index(fields=["run", "seq", "position"], name="action_order"),
+            models.Index(fields=["run", "type", "position"], name="action_open", condition=Q(open=True)),
+            models.Index(fields=["due_at"], name="action_due", condition=Q(due_at__isnull=False)),
+        )
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class Pulse(models.Model):
+    """One row: when a worker last swept, and since when the ledger has been up without a gap."""
+
+    seen_at = models.FloatField()
+    up_since = models.FloatField()
+
+    def __str__(self) -> str:
+        return f"swept at {self.seen_at}"

@@ -1,0 +1,41 @@
+"""Triggers that keep events and payloads as they were written.
+
+They are installed after every `migrate`, since a SQLite migration that rebuilds a table silently drops its triggers.
+"""
+
+from django.db import connections
+
+# A payload can be deleted, because erasure must; its event's digest then shows that it is gone.
+_REFUSED = {"ledger_event": ("UPDATE", "DELETE"), "ledger_payload": ("UPDATE",)}
+_MESSAGE = "the ledger is append-only"
+
+
+def install(using: str, **_: object) -> None:
+    connection = connections[using]
+    if not set(_REFUSED) <= set(connection.introspection.table_names()):
+        return
+    statements = _postgresql() if connection.vendor == "postgresql" else _sqlite()
+    with connection.cursor() as cursor:
+        for statement in statements:
+            cursor.execute(statement)
+
+
+def _sqlite() -> list[str]:
+    return [
+        f"CREATE TRIGGER IF NOT EXISTS {table}_no_{verb.lower()} BEFORE {verb} ON {table} "
+        f"BEGIN SELECT RAISE(ABORT, '{_MESSAGE}'); END"
+        for table, verbs in _REFUSED.items()
+        for verb in verbs
+    ]
+
+
+def _postgresql() -> list[str]:
+    return [
+        "CREATE OR REPLACE FUNCTION ledger_refuse() RETURNS trigger LANGUAGE plpgsql AS "
+        f"$$ BEGIN RAISE EXCEPTION '{_MESSAGE}' USING ERRCODE = 'integrity_constraint_violation'; END $$",
+        *(
+            f"CREATE OR REPLACE TRIGGER {table}_kept BEFORE {' OR '.join(verbs)} OR TRUNCATE ON {table} "
+            "FOR EACH STATEMENT EXECUTE FUNCTION ledger_refuse()"
+            for table, verbs in _REFUSED.items()
+        ),
+    ]
