@@ -1,0 +1,1 @@
+"""Wiring: settings, addresses, Celery, the command line and the supervisor behind `afterlog up`."""

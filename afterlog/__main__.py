@@ -1,0 +1,3 @@
+from afterlog.cli import main
+
+main()

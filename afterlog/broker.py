@@ -1,0 +1,67 @@
+"""Celery's filesystem transport, made safe to leave running and to kill.
+
+Kombu writes a message in place, so a worker can read half of one and exit; and it keeps every message that is sent while
+no worker runs, which for the sweep is a file a second. Here a message appears whole, and waits at most once.
+"""
+
+import hashlib
+import logging
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty
+from typing import Any
+
+from kombu.transport import filesystem
+from kombu.utils.json import dumps, loads
+
+logger = logging.getLogger(__name__)
+
+
+class Channel(filesystem.Channel):  # type: ignore[misc]
+    @property
+    def folder(self) -> Path:
+        """Made again at every use, so that deleting it loses messages and nothing else."""
+        folder = Path(self.data_folder_in)
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:
+        headers = payload["headers"]
+        call = dumps([headers.get("task"), headers.get("eta"), payload["body"]])
+        path = self.folder / f"{hashlib.sha256(call.encode()).hexdigest()}.{queue}.msg"
+        if path.exists():
+            return
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".draft", delete=False) as draft:
+            draft.write(dumps(payload))
+        Path(draft.name).replace(path)
+
+    def _get(self, queue: str) -> Any:
+        for path in self._waiting(queue):
+            try:
+                content = path.read_bytes()
+                path.unlink()  # of two workers that read it, only one gets past this
+                return loads(content)
+            except FileNotFoundError:
+                continue
+            except ValueError:
+                logger.warning("Dropped the damaged message %s; the sweep will send it again.", path.name)
+        raise Empty
+
+    def _waiting(self, queue: str) -> list[Path]:
+        """Oldest first."""
+        sent = {}
+        for path in self.folder.glob(f"*.{queue}.msg"):
+            with suppress(FileNotFoundError):
+                sent[path] = path.stat().st_mtime_ns
+        return sorted(sent, key=sent.__getitem__)
+
+    def _size(self, queue: str) -> int:
+        return len(self._waiting(queue))
+
+    def _queue_bind(self, *args: Any) -> None:
+        """Tasks go straight to their queue by name, so there is no routing table on disk to be half written."""
+
+
+class Transport(filesystem.Transport):  # type: ignore[misc]
+    Channel = Channel

@@ -1,0 +1,12 @@
+"""The Celery application: `celery --app afterlog worker`."""
+
+import os
+
+from celery import Celery
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "afterlog.settings")
+
+app = Celery("afterlog")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+# Celery's "current app" is per thread; without this, the web server's threads would send to a broker of its choosing.
+app.set_default()

@@ -1,0 +1,55 @@
+"""What Afterlog's commands share: an up-to-date database, and errors as sentences."""
+
+import argparse
+import fcntl
+import sys
+from typing import Any
+
+from django.conf import settings
+from django.core.management import call_command
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+
+class AfterlogCommand(BaseCommand):
+    """Migrates before `handle` runs. The first line of `help` is what `afterlog --help` shows."""
+
+    requires_system_checks = []
+    suppressed_base_arguments = {
+        "--force-color",
+        "--no-color",
+        "--pythonpath",
+        "--settings",
+        "--traceback",
+        "--verbosity",
+        "--version",
+    }
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        return super().create_parser(prog_name, subcommand, formatter_class=argparse.HelpFormatter, **kwargs)
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        try:
+            migrate()
+            return super().execute(*args, **options)
+        except OperationalError as error:
+            cause = " ".join(str(error).split())
+            raise CommandError(f"Cannot use the database {connection.settings_dict['NAME']}: {cause}") from error
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        # As Django's, but "afterlog key: ..." and not "CommandError: ...".
+        try:
+            super().run_from_argv([*argv[:2], "--traceback", *argv[2:]])
+        except CommandError as error:
+            self.stderr.write(f"afterlog {argv[1]}: {error}")
+            sys.exit(error.returncode)
+
+
+def migrate() -> None:
+    """Bring the database up to date. Commands that start together on a new data folder take turns."""
+    with (settings.AFTERLOG_HOME / "migrate.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)

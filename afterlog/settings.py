@@ -1,0 +1,141 @@
+"""Django's and Celery's settings. None is required; docs/settings.md lists those that the environment can change."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from django.http.request import split_domain_port
+
+from afterlog import environment, home
+
+BASE_DIR = Path(__file__).resolve().parent.parent
+MIB = 1024 * 1024
+
+AFTERLOG_HOME = home.prepare()
+AFTERLOG_URL = environment.base_url("AFTERLOG_URL", home.last_url(AFTERLOG_HOME))
+
+# Carrying out actions. Times are in seconds.
+AFTERLOG_ACTION_LEASE = environment.positive("AFTERLOG_ACTION_LEASE", 60.0)
+AFTERLOG_ACTION_BACKOFF = environment.positive("AFTERLOG_ACTION_BACKOFF", 1.0)
+AFTERLOG_DELIVERY_TIMEOUT = environment.positive("AFTERLOG_DELIVERY_TIMEOUT", 30.0)
+# Only `up` knows where the server listens, so it is `up` that adds loopback.
+AFTERLOG_ALLOWED_NETWORKS = environment.networks("AFTERLOG_ALLOWED_NETWORKS")
+
+# Limits on what agents send.
+AFTERLOG_MAX_BODY = environment.positive("AFTERLOG_MAX_BODY", 16 * MIB)
+AFTERLOG_MAX_EVENTS = environment.positive("AFTERLOG_MAX_EVENTS", 5_000)
+AFTERLOG_MAX_PLAN_STEPS = environment.positive("AFTERLOG_MAX_PLAN_STEPS", 10_000)
+AFTERLOG_MAX_DEPTH = environment.positive("AFTERLOG_MAX_DEPTH", 100)
+AFTERLOG_MAX_VALUE = environment.positive("AFTERLOG_MAX_VALUE", MIB)
+AFTERLOG_MAX_RATE = environment.positive("AFTERLOG_MAX_RATE", 2_000)
+DATA_UPLOAD_MAX_MEMORY_SIZE = AFTERLOG_MAX_BODY
+
+# The processes that `up` starts.
+AFTERLOG_WEB_PROCESSES = environment.positive("AFTERLOG_WEB_PROCESSES", 1)
+AFTERLOG_WEB_THREADS = environment.positive("AFTERLOG_WEB_THREADS", 8)
+AFTERLOG_WORKER_THREADS = environment.positive("AFTERLOG_WORKER_THREADS", 8)
+AFTERLOG_LOG_LEVEL = environment.choice("AFTERLOG_LOG_LEVEL", ("DEBUG", "INFO", "WARNING", "ERROR"), "WARNING")
+
+SECRET_KEY = environment.text("AFTERLOG_SECRET_KEY") or home.secret(AFTERLOG_HOME)
+DEBUG = False
+
+_public_host, _ = split_domain_port(urlsplit(AFTERLOG_URL).netloc)
+ALLOWED_HOSTS = [_public_host, "localhost", "127.0.0.1", "[::1]", *environment.items("AFTERLOG_ALLOWED_HOSTS")]
+CSRF_TRUSTED_ORIGINS = [AFTERLOG_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = AFTERLOG_URL.startswith("https://")
+# Cookies ignore ports: under Django's usual names, another project on localhost would sign people out.
+SESSION_COOKIE_NAME = "afterlog_session"
+CSRF_COOKIE_NAME = "afterlog_csrf"
+LOGIN_URL = "sign-in"
+
+DATABASES = {"default": environment.database("DATABASE_URL", AFTERLOG_HOME / "afterlog.sqlite3")}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = "UTC"
+
+INSTALLED_APPS = [
+    "afterlog",
+    "dashboard",
+    "ingest",
+    "ledger",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "ninja",  # its own copy of the API browser, in place of one from a CDN
+    "template_partials",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "dashboard.security.headers",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "afterlog.urls"
+WSGI_APPLICATION = "afterlog.wsgi.application"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [BASE_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "dashboard.context.navigation",
+            ],
+        },
+    },
+]
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [BASE_DIR / "static"]
+WHITENOISE_USE_FINDERS = True  # no collectstatic step
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": AFTERLOG_LOG_LEVEL},
+    "loggers": {
+        "django": {"handlers": [], "level": AFTERLOG_LOG_LEVEL},
+        # A 4xx is the caller's mistake and was explained to the caller; a sign-in link must not reach the log.
+        "django.request": {"level": "ERROR"},
+    },
+}
+
+# Actions are rows in the database. A message only says "look at this row", so any message may be lost or repeated.
+CELERY_BROKER_URL = environment.broker("CELERY_BROKER_URL")
+if CELERY_BROKER_URL == "filesystem://":
+    CELERY_BROKER_TRANSPORT = "afterlog.broker:Transport"
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "data_folder_in": str(AFTERLOG_HOME / "broker"),
+        "data_folder_out": str(AFTERLOG_HOME / "broker"),
+        "control_folder": str(AFTERLOG_HOME / "broker" / "control"),
+        "polling_interval": 0.1,
+    }
+else:
+    # An approval sends a message; a broker that hangs must not hold up the answer.
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 1}
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None  # workers wait for the broker for as long as it takes
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_IMPORTS = ["ledger.tasks"]
+# The sweep has a queue and a worker to itself, so that slow executors never delay it.
+CELERY_TASK_ROUTES = {"ledger.tasks.sweep": {"queue": "sweep"}}
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # in memory: there is no schedule file for a crash to corrupt
+CELERY_BEAT_SCHEDULE = {"sweep": {"task": "ledger.tasks.sweep", "schedule": 1.0, "options": {"expires": 5}}}
