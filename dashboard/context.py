@@ -1,0 +1,21 @@
+"""What the bar at the top of every page shows."""
+
+from typing import Any
+
+from django.http import HttpRequest
+
+from ledger.models import Member, Run
+
+
+def navigation(request: HttpRequest) -> dict[str, Any]:
+    member: Member | None = getattr(request, "member", None)
+    if member is None:
+        return {}
+    memberships = Member.objects.filter(user=member.user_id).order_by("project__slug")
+    # Both are lazy, so a fragment that has no bar pays for neither.
+    return {
+        "member": member,
+        "project": member.project,
+        "projects": memberships.values_list("project__slug", flat=True),
+        "attention": Run.objects.of(member.project).filter(needs_attention=True).count,
+    }
