@@ -1,6 +1,6 @@
 """Celery's filesystem transport, made safe to leave running and to kill.
 
-Kombu writes a message in place, so a worker can read half of one and exit; and it keeps every message that is sent while
+Kombu writes a message in place, so a worker can read half of one and exit; and it keeps every message sent while
 no worker runs, which for the sweep is a file a second. Here a message appears whole, and waits at most once.
 """
 

@@ -1,15 +1,16 @@
 """What Afterlog's commands share: an up-to-date database, and errors as sentences."""
 
-import argparse
 import fcntl
 import sys
 from typing import Any
 
 from django.conf import settings
 from django.core.management import call_command
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+
+from ledger.accounts import BadConfiguration
 
 
 class AfterlogCommand(BaseCommand):
@@ -26,13 +27,12 @@ class AfterlogCommand(BaseCommand):
         "--version",
     }
 
-    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
-        return super().create_parser(prog_name, subcommand, formatter_class=argparse.HelpFormatter, **kwargs)
-
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             migrate()
             return super().execute(*args, **options)
+        except BadConfiguration as error:
+            raise CommandError(error) from error
         except OperationalError as error:
             cause = " ".join(str(error).split())
             raise CommandError(f"Cannot use the database {connection.settings_dict['NAME']}: {cause}") from error

@@ -1,0 +1,24 @@
+from typing import Any
+
+from django.core.management.base import CommandError, CommandParser
+from django.template.defaultfilters import pluralize
+from ledger.audit.rebuild import rebuild
+
+from afterlog.management.base import AfterlogCommand
+
+
+class Command(AfterlogCommand):
+    help = "Recompute the state of every run from its events."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--check", action="store_true", help="change nothing; exit 1 if the stored state differs")
+
+    def handle(self, *args: Any, **options: Any) -> str:
+        differences = rebuild(check=options["check"])
+        if not differences:
+            return "No differences: the stored state is what the events say."
+        self.stdout.write("\n".join(differences))
+        count = f"{len(differences)} difference{pluralize(len(differences))}"
+        if options["check"]:
+            raise CommandError(f"Found {count}. `afterlog rebuild` recomputes the state from the events.")
+        return f"Rebuilt, after finding {count}."
