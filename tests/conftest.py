@@ -1,0 +1,158 @@
+"""Fixtures for the whole suite.
+
+It runs on SQLite and the filesystem transport. With TEST_BACKEND=postgres, the tests that use a database or a server
+run on PostgreSQL and Redis, which are started here. In-process tests use `db`, and never `transactional_db`: that one
+ends by emptying the tables, which the ledger's triggers refuse.
+"""
+
+import os
+import shutil
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from tests.support import backend
+from tests.support.server import Installation, Server
+
+BACKEND_FIXTURES = {"db", "django_db_setup", "database_env"}
+
+
+def pytest_report_header():
+    return "backend: " + ("PostgreSQL and Redis" if backend.ON_POSTGRES else "SQLite and the filesystem transport")
+
+
+def pytest_collection_modifyitems(config, items):
+    if backend.ON_POSTGRES:
+        needed = {
+            item for item in items if BACKEND_FIXTURES & {*item.fixturenames} or item.get_closest_marker("django_db")
+        }
+        config.hook.pytest_deselected(items=[item for item in items if item not in needed])
+        items[:] = [item for item in items if item in needed]
+
+
+def _forbid_skip_in_ci(report):
+    # The sample logs are not part of the repository, so they are the one thing that CI cannot install.
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if "../shared/logs" not in reason:
+            report.outcome, report.longrepr = "failed", f"Nothing may be skipped in CI. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip_in_ci((yield))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not (backend.postgres_folder() and find_spec("psycopg")):
+        pytest.skip("PostgreSQL (initdb and psycopg) is not installed")
+    service = backend.Postgres()
+    yield service
+    service.close()
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    if backend.ON_POSTGRES:
+        from django.conf import settings
+
+        settings.DATABASES["default"]["PORT"] = request.getfixturevalue("postgres").port
+
+
+@pytest.fixture(scope="session")
+def database_env(request):
+    """Makes the environment for one more empty database."""
+    if not backend.ON_POSTGRES:
+        return dict
+    service = request.getfixturevalue("postgres")
+    return lambda: {"DATABASE_URL": service.new_database()}
+
+
+@pytest.fixture
+def installation(tmp_path, database_env):
+    """The `afterlog` command, with a data folder that does not exist yet and no server."""
+    return Installation(tmp_path / "home", database_env())
+
+
+@pytest.fixture(scope="session")
+def running_server(tmp_path_factory, database_env):
+    """A context manager for a server, to build fixtures of any scope from. It ends with `rebuild --check`."""
+
+    @contextmanager
+    def running(command="up", **env):
+        with ExitStack() as stack:
+            redis = None
+            if backend.ON_POSTGRES:
+                if not (shutil.which("redis-server") and find_spec("redis")):
+                    pytest.skip("Redis (redis-server and redis-py) is not installed")
+                redis = backend.Redis()
+                stack.callback(redis.stop)
+                env = {"CELERY_BROKER_URL": redis.url} | env
+            server = Server(tmp_path_factory.mktemp("server") / "home", database_env() | env, command, redis)
+            stack.callback(lambda: print(server.output))
+            stack.callback(server.stop)
+            server.start()
+            yield server
+            server.stop()
+            server.cli("rebuild", "--check")
+
+    return running
+
+
+@pytest.fixture(scope="session")
+def server(running_server):
+    """One server for all tests that leave its processes alone. Each takes a `new_project()`."""
+    with running_server() as shared:
+        yield shared
+
+
+@pytest.fixture
+def start_server(running_server):
+    """Starts a server for this test alone: `start_server(command="up", **environment)`."""
+    with ExitStack() as stack:
+        yield lambda command="up", **env: stack.enter_context(running_server(command, **env))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium. Playwright holds an event loop in this thread while it runs, so it is closed after each module."""
+    from playwright.sync_api import expect, sync_playwright
+
+    names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, filter(None, names))), None)
+    if program is None:
+        pytest.skip("Chromium is not on PATH, and CHROMIUM does not name it")
+    expect.set_options(timeout=30_000)
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")  # Django takes that loop for an async view
+        chromium = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A page with no cookies. An uncaught error in its scripts fails the test."""
+    errors = []
+    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+        context.on("weberror", lambda event: errors.append(event.error))
+        yield context.new_page()
+    assert not errors
+
+
+@pytest.fixture(scope="session")
+def shared_logs():
+    """Real agents' logs, kept beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "logs"
+    if not folder.is_dir():
+        pytest.skip("The sample logs are not in ../shared/logs")
+    return folder
