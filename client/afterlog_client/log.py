@@ -1,0 +1,180 @@
+"""The object that an agent or an executor starts from."""
+
+import os
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, ParamSpec, TypeVar, Unpack, overload
+
+from afterlog_client import pull
+from afterlog_client.block import Block, RunSettings
+from afterlog_client.declarations import Declaration, Options
+from afterlog_client.executor import Executor
+from afterlog_client.outbox import Outbox, new_event
+from afterlog_client.push import AsgiApp, Receiver, WsgiApp
+from afterlog_client.redaction import with_names
+from afterlog_client.spool import Spool, default_folder
+from afterlog_client.steps import Brief
+from afterlog_client.tools import Definition, Tool
+from afterlog_client.transport import Transport
+from afterlog_client.values import to_json
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Resume = TypeVar("Resume", bound=Callable[[str, Brief], object])
+
+
+class Afterlog:
+    """One agent's connection to the ledger, and its tools.
+
+    `url`, `key` and `spool` default to AFTERLOG_URL, AFTERLOG_KEY and AFTERLOG_SPOOL, read on
+    first use. `patience` is how many seconds a write waits for a ledger that is down.
+    """
+
+    def __init__(
+        self,
+        agent: str = "agent",
+        *,
+        url: str | None = None,
+        key: str | None = None,
+        spool: str | os.PathLike[str] | None = None,
+        redact: Collection[str] = (),
+        patience: float = 30,
+        on_hold: Callable[[str], object] | None = None,
+        on_resume: Callable[[Brief], object] | None = None,
+    ) -> None:
+        self.agent = agent
+        self._url = url
+        self._key = key
+        self._spool = spool
+        self._redacted = with_names(redact)
+        self._patience = patience
+        self._on_hold = on_hold
+        self._on_resume = on_resume
+        self._executor = Executor()
+        self._outboxes: dict[int, Outbox] = {}
+
+    def run(
+        self,
+        id: str | int,  # noqa: A002 - the protocol's word
+        *,
+        title: str | None = None,
+        labels: Mapping[str, Any] | None = None,
+        parent: str | None = None,
+        policy: str | None = None,
+        turn: str | int | None = None,
+        lease: float = 60,
+        budget: Mapping[str, float] | None = None,
+        resume: Literal["approval", "auto"] | None = None,
+        wait: float = 0,
+        on_exit: Literal["ok", "idle"] = "ok",
+        on_hold: Callable[[str], object] | None = None,
+        on_resume: Callable[[Brief], object] | None = None,
+    ) -> Block:
+        """Take the next attempt at a run, for the length of a `with` or `async with` block."""
+        if on_exit not in ("ok", "idle"):
+            raise ValueError(f"on_exit must be 'ok' or 'idle', not {on_exit!r}.")
+        if on_exit == "idle" and turn is None:
+            raise ValueError(
+                "on_exit='idle' needs turn=, the id of the user's message. Without it, "
+                "a request repeated in a later turn would be taken as already done."
+            )
+        start = {
+            "agent": self.agent,
+            "title": title,
+            "labels": to_json(labels),
+            "parent": parent,
+            "policy": policy,
+            "turn": None if turn is None else str(turn),
+            "lease": lease,
+            "budget": to_json(budget),
+            "resume": resume,
+        }
+        settings = RunSettings(
+            id=str(id),
+            start=start,
+            wait=wait,
+            patience=self._patience,
+            on_exit=on_exit,
+            redacted=self._redacted,
+            on_hold=on_hold or self._on_hold,
+            on_resume=on_resume or self._on_resume,
+        )
+        return Block(self._outbox(), settings)
+
+    @overload
+    def tool(self, function: Callable[P, R], /) -> Tool[P, R]: ...
+    @overload
+    def tool(
+        self, /, *, name: str | None = None, omit: Collection[str] = (), **options: Unpack[Options]
+    ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+    def tool(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        omit: Collection[str] = (),
+        **options: Unpack[Options],
+    ) -> Any:
+        """Guard a function. `omit` names arguments that are context, and are not recorded."""
+        options["redact"] = with_names(options.get("redact", ()), self._redacted)
+
+        def decorate(function: Callable[..., Any]) -> Tool[..., Any]:
+            declaration = Declaration(name or function.__name__, **options)
+            definition = Definition(function, declaration, omit)
+            self._executor.tools[declaration.tool] = definition
+            return definition.guarded()
+
+        return decorate if function is None else decorate(function)
+
+    def resume(self, handler: Resume) -> Resume:
+        """Register the function of `(run_id, brief)` that restarts a run. It may block."""
+        self._executor.resume = handler
+        return handler
+
+    def release(self, run: str, *, ready: bool = True) -> None:
+        """End a run's hold. `ready=False` says that its cause will not clear."""
+        self._outbox().send(new_event("release", run, {"ready": ready}), self._patience)
+
+    def flush(self) -> None:
+        """Deliver every spooled receipt now, also those that other processes left."""
+        self._outbox().recover(self._patience)
+        self._outbox().flush(self._patience)
+
+    def serve(self, *, stop: threading.Event | None = None, poll: float = 0.5) -> None:
+        """Claim and carry out this agent's undos, probes and resumes, until `stop` is set."""
+        pull.serve(self._executor, self._outbox(), self.agent, stop or threading.Event(), poll)
+
+    def wsgi(self, secret: str | Sequence[str] | None = None) -> WsgiApp:
+        """The same handlers as a WSGI app. Give two secrets while changing from one to another."""
+        return self._receiver(secret).wsgi
+
+    def asgi(self, secret: str | Sequence[str] | None = None) -> AsgiApp:
+        """The same handlers as an ASGI app."""
+        receiver = self._receiver(secret)
+
+        # A function, since servers take a bound method for the two-call ASGI 2 style.
+        async def app(scope: Any, receive: Any, send: Any) -> None:
+            await receiver.asgi(scope, receive, send)
+
+        return app
+
+    def _receiver(self, secret: str | Sequence[str] | None) -> Receiver:
+        secret = secret or os.environ.get("AFTERLOG_WEBHOOK_SECRET", "")
+        return Receiver(self._executor, secret.split() if isinstance(secret, str) else secret)
+
+    def _outbox(self) -> Outbox:
+        # One per process: a forked child must not share its parent's sockets or locks.
+        if outbox := self._outboxes.get(os.getpid()):
+            return outbox
+        url = _required(self._url, "url", "AFTERLOG_URL").rstrip("/")
+        key = _required(self._key, "key", "AFTERLOG_KEY")
+        spool = Spool(Path(self._spool or default_folder()), url, key)
+        return self._outboxes.setdefault(os.getpid(), Outbox(Transport(url, key), spool))
+
+
+def _required(given: str | None, option: str, variable: str) -> str:
+    if value := (given or os.environ.get(variable, "")).strip():
+        return value
+    raise ValueError(f"Set {variable}, or pass {option}= to Afterlog().")
