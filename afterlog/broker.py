@@ -65,3 +65,7 @@ class Channel(filesystem.Channel):  # type: ignore[misc]
 
 class Transport(filesystem.Transport):  # type: ignore[misc]
     Channel = Channel
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        # The worker asks for two seconds, and only between calls does it notice Ctrl-C or take on more work.
+        super().drain_events(connection, timeout and min(timeout, self.polling_interval))

@@ -13,6 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 Number = TypeVar("Number", int, float)
 
+FILESYSTEM_BROKER = "filesystem://localhost"  # kombu warns at every connection if there is no host
 # Writers queue for SQLite's one lock; this outlasts the largest batch by a wide margin.
 SQLITE_BUSY_SECONDS = 30
 SQLITE_PRAGMAS = (
@@ -93,9 +94,11 @@ def database(name: str, default_file: Path) -> dict[str, Any]:
 
 def broker(name: str) -> str:
     url = text(name, "filesystem://")
+    if url == "filesystem://":
+        return FILESYSTEM_BROKER
     if url.startswith(("redis://", "rediss://", "redis+socket://", "sentinel://")):
         _require("redis", extra="redis", wanted_by=name)
-    elif url != "filesystem://" and not url.startswith(("amqp://", "amqps://")):
+    elif not url.startswith(("amqp://", "amqps://")):
         raise ImproperlyConfigured(f"{name} must be like redis://HOST:6379/0. Unset it to keep messages in files.")
     return url
 

@@ -45,5 +45,9 @@ def background() -> list[Child]:
 
 def _celery(name: str, *arguments: str) -> Child:
     argv = [*PYTHON, "celery", "--app=afterlog", "--quiet", *arguments, f"--loglevel={settings.AFTERLOG_LOG_LEVEL}"]
-    # Django's checks would import every page. Celery's objection to root is about pickle, which is not accepted here.
-    return Child(name, argv, env={"CELERY_SKIP_CHECKS": "1", "C_FORCE_ROOT": "1"})
+    env = {
+        "CELERY_SKIP_CHECKS": "1",  # Django's checks would import every page
+        # Root is usual in a container, and Celery's warning points to an option that `up` does not have.
+        "PYTHONWARNINGS": "ignore:You're running the worker with superuser privileges",
+    }
+    return Child(name, argv, env, quiet=True)

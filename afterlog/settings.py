@@ -117,7 +117,7 @@ LOGGING = {
 
 # Actions are rows in the database. A message only says "look at this row", so any message may be lost or repeated.
 CELERY_BROKER_URL = environment.broker("CELERY_BROKER_URL")
-if CELERY_BROKER_URL == "filesystem://":
+if CELERY_BROKER_URL == environment.FILESYSTEM_BROKER:
     CELERY_BROKER_TRANSPORT = "afterlog.broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         "data_folder_in": str(AFTERLOG_HOME / "broker"),
@@ -134,6 +134,7 @@ CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_TIMER_PRECISION = 0.2  # a stopping worker waits out its timer
 CELERY_IMPORTS = ["ledger.tasks"]
 # The sweep has a queue and a worker to itself, so that slow executors never delay it.
 CELERY_TASK_ROUTES = {"ledger.tasks.sweep": {"queue": "sweep"}}

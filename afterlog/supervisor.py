@@ -32,6 +32,7 @@ class Child:
     env: Mapping[str, str] = field(default_factory=dict)
     restart: bool = True
     pass_fds: Sequence[int] = ()
+    quiet: bool = False  # drop its standard output; errors still show
 
 
 @dataclass
@@ -120,6 +121,7 @@ class Supervisor:
             cwd=self._folder,
             env={**os.environ, **slot.child.env},
             stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL if slot.child.quiet else None,
             pass_fds=slot.child.pass_fds,
             start_new_session=True,  # its own process group, which the terminal's Ctrl-C does not reach
         )
