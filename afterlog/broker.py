@@ -18,7 +18,7 @@ from kombu.utils.json import dumps, loads
 logger = logging.getLogger(__name__)
 
 
-class Channel(filesystem.Channel):  # type: ignore[misc]
+class Channel(filesystem.Channel):
     @property
     def folder(self) -> Path:
         """Made again at every use, so that deleting it loses messages and nothing else."""
@@ -26,17 +26,17 @@ class Channel(filesystem.Channel):  # type: ignore[misc]
         folder.mkdir(exist_ok=True)
         return folder
 
-    def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:
-        headers = payload["headers"]
-        call = dumps([headers.get("task"), headers.get("eta"), payload["body"]])
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
+        headers = message["headers"]
+        call = dumps([headers.get("task"), headers.get("eta"), message["body"]])
         path = self.folder / f"{hashlib.sha256(call.encode()).hexdigest()}.{queue}.msg"
         if path.exists():
             return
         with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".draft", delete=False) as draft:
-            draft.write(dumps(payload))
+            draft.write(dumps(message))
         Path(draft.name).replace(path)
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         for path in self._waiting(queue):
             try:
                 content = path.read_bytes()
@@ -63,9 +63,9 @@ class Channel(filesystem.Channel):  # type: ignore[misc]
         """Tasks go straight to their queue by name, so there is no routing table on disk to be half written."""
 
 
-class Transport(filesystem.Transport):  # type: ignore[misc]
+class Transport(filesystem.Transport):
     Channel = Channel
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, **kwargs: Any) -> None:
         # The worker asks for two seconds, and only between calls does it notice Ctrl-C or take on more work.
-        super().drain_events(connection, timeout and min(timeout, self.polling_interval))
+        super().drain_events(connection, timeout=self.polling_interval if kwargs.get("timeout") else None)

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ import urllib3
 
 from tests.support.backend import free_port
 from tests.support.caller import Caller
+from tests.support.processes import alive, family, process_table
 from tests.support.waiting import wait_for
 
 ROLES = ("agent", "viewer", "operator", "admin")
@@ -90,6 +90,13 @@ class Server(Installation):
         self.process.terminate()
         self.process.wait()
 
+    def kill(self):
+        """SIGKILL the supervisor, and wait for its children to follow."""
+        processes = family(self.process.pid)
+        self.process.kill()
+        self.process.wait()
+        wait_for(lambda: not alive(processes))
+
     def pids(self):
         """The supervisor's children by name: web, worker, sweeper and beat."""
         return {
@@ -100,14 +107,16 @@ class Server(Installation):
         }
 
     def lose_messages(self):
-        """Delete everything that the broker holds."""
+        """Delete the messages that wait for the delivery worker, and say whether there were any."""
         if self.redis:
             import redis
 
             with redis.Redis.from_url(self.redis.url) as connection:
-                connection.flushall()
-        else:
-            shutil.rmtree(self.home / "broker", ignore_errors=True)
+                return bool(connection.delete("celery"))
+        messages = list(self.home.glob("broker/*.celery.msg"))
+        for message in messages:
+            message.unlink()
+        return bool(messages)
 
     def quick_cli(self, *arguments):
         """As `cli`, in a process that stays."""
@@ -154,9 +163,8 @@ class Project:
         """Returns the signing secret."""
         return self.server.quick_cli("executor", "add", "--project", self.name, "--agent", agent, "--url", url)
 
-
-def process_table():
-    """The id, parent and command line of every live process."""
-    table = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,stat=,args="], text=True, errors="replace")
-    rows = (line.split(maxsplit=3) for line in table.splitlines())
-    return [(int(pid), int(parent), "".join(command)) for pid, parent, state, *command in rows if state[0] != "Z"]
+    def assert_a_silent_agent_is_noticed(self, run):
+        """This takes the web server, beat, the broker and the sweeper: with no writes, only a sweep records a lapse."""
+        assert self.agent.post("/events", {"type": "start", "run": run, "lease": 1}).status == 200
+        wait_for(lambda: len(self.viewer.get(f"/runs/{run}/events").json["items"]) > 1)
+        assert self.viewer.get(f"/runs/{run}").json["reason"] == "lease_expired"
