@@ -43,7 +43,7 @@ class Run:
     resumed_at: float = 0.0  # When a resume was last approved.
     earlier_status: str = ""  # Where a compensation that leaves something standing returns to.
     earlier_reason: str = ""
-    recovery_seq: int = 0
+    undoing_groups: str = ""  # The groups that the compensation undoes, one to a line.
     pausing: bool = False  # The compensation stops after the undo in flight.
     decided_by: str = ""
     decided: str = ""
@@ -259,7 +259,6 @@ class Action:
     position: int = 0
     created_at: float = 0.0
     step: str = ""
-    step_seq: int = 0  # The step's `changed_seq` that a probe asks about.
     idempotency_key: str = ""
     status: str = ActionStatus.PENDING
     open: bool = True

@@ -42,7 +42,7 @@ class Run(models.Model):
     resumed_at = models.FloatField()
     earlier_status = models.TextField()
     earlier_reason = models.TextField()
-    recovery_seq = models.BigIntegerField()
+    undoing_groups = models.TextField()
     pausing = models.BooleanField()
     decided_by = models.TextField()
     decided = models.TextField()

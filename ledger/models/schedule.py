@@ -17,7 +17,6 @@ class Action(models.Model):
     position = models.BigIntegerField()
     created_at = models.FloatField()
     step = models.TextField()
-    step_seq = models.BigIntegerField()
     idempotency_key = models.TextField()
     status = models.TextField()
     open = models.BooleanField()
@@ -27,6 +26,7 @@ class Action(models.Model):
     uncertain = models.BooleanField()
     outcome = models.TextField()
     last_error = models.TextField()
+    queued_at = models.FloatField(null=True)  # When the sweep last sent Celery a message for it.
 
     class Meta:
         indexes = (

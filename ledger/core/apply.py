@@ -1,0 +1,162 @@
+"""Folds a record's changes into the state. It decides nothing, so replaying it gives the same state for ever."""
+
+from dataclasses import dataclass, field
+
+from ledger.core import texts
+from ledger.core.book import Book
+from ledger.core.state import Attempt, EffectKey, Group, Run, Step
+from ledger.core.values import Json
+from ledger.core.words import Effect, GroupState, Reason, State, Status
+
+UNSTARTED = 1 << 40  # Ranks a step after every `seq`.
+_TRAIL_HEAD, _TRAIL_TAIL = 20, 180  # An agent that asks for ever must not make its step's row grow for ever.
+_WATCHED = (State.RUNNING, State.ORPHANED, State.COMPENSATING)
+
+
+@dataclass(slots=True)
+class Moment:
+    """The event that is being applied."""
+
+    book: Book
+    run: Run
+    seq: int
+    now: float
+    type: str
+    content: Json  # Empty once erased.
+    findings: Json = field(default_factory=dict)
+    _planned: dict[str, Json] | None = None
+
+    def declaration_of(self, step: str) -> Json:
+        if self.type != "plan":
+            return self.content
+        if self._planned is None:
+            self._planned = {str(one["step"]): one for one in self.content.get("steps", ())}
+        return self._planned.get(step, {})
+
+
+def replay(book: Book, record: Json, record_hash: str, payload: Json) -> None:
+    """Applies a stored record, through the same functions that a `Draft` used as it was written."""
+    run = book.run(record["run"])
+    content, findings = payload.get("content", {}), payload.get("findings", {})
+    moment = Moment(book, run, record["seq"], record["recorded_at"], record["type"], content, findings)
+    changes = record["changes"]
+    to_run(moment, changes.get("run", {}))
+    for number, facts in changes.get("attempts", {}).items():
+        to_attempt(moment, book.attempt(run.name, int(number)), facts)
+    for name, facts in changes.get("steps", {}).items():
+        to_step(moment, book.step(run.name, name) or Step(run.name, name), facts)
+    for fingerprint, facts in changes.get("keys", {}).items():
+        to_key(moment, book.key(fingerprint), facts)
+    to_head(moment, record.get("step"), record_hash)
+
+
+def to_head(moment: Moment, about: str | None, record_hash: str) -> None:
+    run = moment.run
+    run.seq, run.head, run.updated_at = moment.seq, record_hash, moment.now
+    run.created_at = run.created_at or moment.now
+    run.needs_attention = (
+        run.status == Status.INTERRUPTED or run.reason == Reason.NOT_PICKED_UP or bool(run.blocking and not run.accepted)
+    )
+    moment.book.touch(run)
+    if about and (step := moment.book.step(run.name, about)):
+        _mention(moment, step)
+
+
+def to_run(moment: Moment, facts: Json) -> None:
+    _set(moment.run, facts)
+    if "described_seq" in facts:
+        moment.run.title, moment.run.labels = texts.of_run(moment.run, moment.type, moment.content)
+
+
+def to_attempt(moment: Moment, attempt: Attempt, facts: Json) -> None:
+    _set(attempt, facts)
+    earlier = moment.book.attempt(attempt.run, attempt.number - 1) if "started_seq" in facts else None
+    texts.of_attempt(attempt, earlier, facts, moment.content)
+    moment.book.touch(attempt)
+
+
+def to_key(moment: Moment, key: EffectKey, facts: Json) -> None:
+    """Several runs change one key, and runs replay in any order: each change is whole, and the latest wins."""
+    if facts["version"] > key.version:
+        _set(key, facts)
+        moment.book.touch(key)
+
+
+def to_step(moment: Moment, step: Step, facts: Json) -> None:
+    run = moment.run
+    if step.position:
+        _count(moment, step, -1)
+    else:
+        run.steps += 1
+        step.position, step.changed_seq, step.changed_at = run.steps, moment.seq, moment.now
+        moment.book.add_step(step)
+    _set(step, facts)
+    if "state" in facts or "reason" in facts or "tries" in facts or "disputed" in facts:
+        step.changed_seq, step.changed_at = moment.seq, moment.now
+    if "key" in facts:
+        moment.book.index(step)
+    step.rank = step.started_seq or UNSTARTED + step.position
+    step.blocking = step.disputed or (step.state == State.ORPHANED and not step.repeatable)
+    step.stands = step.state == State.COMMITTED and step.is_write and not step.undoes and not step.reused
+    step.watched = step.disputed or step.owed or step.state in _WATCHED
+    _count(moment, step, +1)
+
+    if "declared_seq" in facts:
+        texts.declare(step, moment.declaration_of(step.name), afresh=moment.type == "plan", changed="changed" in facts)
+    if "undo_seq" in facts:
+        texts.replace_undo(step, moment.content)
+    if "evidence_seq" in facts:
+        step.evidence = texts.evidence(moment.content, moment.findings) if step.evidence_seq else "{}"
+    _mention(moment, step)
+
+
+def _set(thing: object, facts: Json) -> None:
+    for name, value in facts.items():
+        setattr(thing, name, value)
+
+
+def _mention(moment: Moment, step: Step) -> None:
+    trail = step.trail.split()
+    if trail[-1:] != [seq := str(moment.seq)]:
+        trail.append(seq)
+        del trail[_TRAIL_HEAD:-_TRAIL_TAIL]
+        step.trail = " ".join(trail)
+    moment.book.touch(step)
+
+
+def _count(moment: Moment, step: Step, sign: int) -> None:
+    """Adds the step to the counts of its run and group, or takes it out of them."""
+    run = moment.run
+    setattr(run, step.state, getattr(run, step.state) + sign)
+    if step.effect != Effect.READ:
+        run.writes += sign
+        run.standing += sign * step.stands
+        run.unknown_writes += sign * (step.state == State.ORPHANED)
+    run.blocking += sign * step.blocking
+    run.owed += sign * step.owed
+    if step.group:
+        group = moment.book.group(run.name, step.group)
+        was = group.state
+        _count_member(group, step, sign)
+        run.broken_groups += (group.state == GroupState.BROKEN) - (was == GroupState.BROKEN)
+        run.partial_groups += (group.state == GroupState.PARTIAL) - (was == GroupState.PARTIAL)
+        moment.book.touch(group)
+
+
+def _count_member(group: Group, step: Step, sign: int) -> None:
+    group.members += sign
+    group.committed += sign * (step.state == State.COMMITTED)
+    group.troubled += sign * (step.state in (State.FAILED, State.ORPHANED))
+    group.engaged += sign * (step.stands or step.state in (State.RUNNING, State.COMPENSATING))
+    if step.state not in (State.COMMITTED, State.SKIPPED):
+        group.left += sign
+        group.left_tokens += sign * step.estimate_tokens
+        # Rounded, so that adding and taking away leaves nothing behind.
+        group.left_cost = round(group.left_cost + sign * step.estimate_cost, 6)
+        group.left_seconds = round(group.left_seconds + sign * step.estimate_seconds, 6)
+    if group.members and group.committed == group.members:
+        group.state = GroupState.WHOLE
+    elif group.troubled:
+        group.state = GroupState.BROKEN
+    else:
+        group.state = GroupState.PARTIAL if group.engaged else GroupState.CLEAR

@@ -1,0 +1,96 @@
+"""An event being decided: the only way for a rule to change anything."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ledger.core import apply, records
+from ledger.core.book import Book
+from ledger.core.state import Action, Attempt, EffectKey, Run, Step
+from ledger.core.values import Json
+from ledger.core.words import LEDGER, ActionStatus
+
+_TICK = 1e-6
+
+
+class Draft(apply.Moment):
+    """Notes each change in the event's record and applies it at once, so that the next rule sees it.
+
+    Nothing takes a change back: a rule that refuses an event does so before it changes anything.
+    """
+
+    __slots__ = ("afterwards", "changes", "facts", "heading")
+
+    def __init__(self, book: Book, run: Run, kind: str, actor: str = LEDGER, content: Json | None = None) -> None:
+        # Time rises strictly within a run, whatever the clocks of several servers do, so rules may compare it.
+        now = round(max(book.now, run.updated_at + _TICK), 6)
+        super().__init__(book, run, run.seq + 1, now, kind, content or {})
+        self.heading: Json = {"actor": actor}  # Also `id`, `request`, `step`, `attempt` and `at`.
+        self.facts: Json = {}  # What was answered or found, for whoever reads the record. Ids, enums and numbers only.
+        self.changes: Json = {}
+        self.afterwards: list[Callable[[], None]] = []  # What this event causes in other runs.
+
+    def set_run(self, **facts: Any) -> None:
+        if facts := _differing(self.run, facts):
+            self.changes.setdefault("run", {}).update(facts)
+            apply.to_run(self, facts)
+
+    def set_attempt(self, attempt: Attempt, **facts: Any) -> None:
+        if facts := _differing(attempt, facts):
+            self._noted("attempts", str(attempt.number)).update(facts)
+            apply.to_attempt(self, attempt, facts)
+
+    def set_step(self, step: Step, **facts: Any) -> None:
+        """Adds the step to the run if it is new."""
+        facts = _differing(step, facts)
+        if "state" in facts or "disputed" in facts or "reused" in facts:
+            # Other runs decide by this step while they hold its key's lock, but not its run's.
+            self.book.lock_keys([step.key, facts.get("key", "")])
+        if facts or not step.position:
+            self._noted("steps", step.name).update(facts)
+            apply.to_step(self, step, facts)
+
+    def set_key(self, key: EffectKey, **facts: Any) -> None:
+        if _differing(key, facts):
+            whole = {"version": key.version + 1, "generation": key.generation, "undone_at": key.undone_at} | facts
+            self._noted("keys", key.fingerprint).update(whole)
+            apply.to_key(self, key, whole)
+
+    def add_action(self, kind: str, step: str = "", **fields: Any) -> Action:
+        made = self.facts.setdefault("actions", {})
+        action_id = "act_" + self.book.fingerprint("action", [self.run.name, self.seq, len(made)])
+        action = Action(self.run.name, action_id, kind, self.run.agent, self.seq, len(made), self.now, step, **fields)
+        made[action_id] = {"type": kind, "step": step, "status": action.status}
+        self.book.add_action(action)
+        return action
+
+    def end_action(self, action: Action, status: ActionStatus) -> None:
+        action.status, action.open, action.due_at = status, False, None
+        self.book.touch(action)
+        self.facts.setdefault("actions", {})[action.id] = {"type": action.type, "step": action.step, "status": status}
+
+    def write(self) -> None:
+        record = {
+            "v": records.VERSION,
+            "project": self.book.terms.project,
+            "run": self.run.name,
+            "seq": self.seq,
+            "prev": self.run.head,
+            "type": self.type,
+            "recorded_at": self.now,
+            **self.heading,
+            "facts": self.facts,
+            "changes": self.changes,
+        }
+        written = records.write(record, self.content, self.findings, self.book.salt(16))
+        apply.to_head(self, self.heading.get("step"), written.hash)
+        self.book.add_written(written)
+        for consequence in self.afterwards:
+            consequence()
+
+    def _noted(self, kind: str, name: str) -> Json:
+        noted: Json = self.changes.setdefault(kind, {}).setdefault(name, {})
+        return noted
+
+
+def _differing(thing: object, facts: Json) -> Json:
+    return {name: value for name, value in facts.items() if getattr(thing, name) != value}

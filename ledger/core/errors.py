@@ -1,0 +1,22 @@
+"""What the ledger answers when it will not do as asked."""
+
+
+class Problem(Exception):  # noqa: N818  Named after the problem+json that it becomes.
+    """`code` is stable, for programs. `detail` tells a person what was wrong and what to do."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+
+
+class Invalid(Problem):
+    """The request is wrong in itself."""
+
+
+class Missing(Problem):
+    """It names something that the project does not have."""
+
+
+class Refused(Problem):
+    """The state of the run does not allow it."""

@@ -1,0 +1,204 @@
+"""The events that agents send. A null field is the same as a missing one."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StrictBool,
+    StrictStr,
+    WithJsonSchema,
+)
+
+_LAST_SECOND = 253_402_214_400  # A day short of the year 10000, which no time zone can then reach.
+_FIRST_MILLISECOND = 100_000_000_000  # As seconds it is the year 5138, and as milliseconds 1973.
+
+
+def read_id(value: object) -> str:
+    text = str(value) if type(value) in (int, float) else value
+    if not isinstance(text, str) or not 0 < len(text) <= 200 or not text.isprintable():
+        raise ValueError("must be 1 to 200 printable characters, or a number")
+    return text
+
+
+def _run_id(text: str) -> str:
+    if "/" in text or text in (".", ".."):
+        raise ValueError('cannot hold "/" or be "." or "..", as it is part of an address')
+    return text
+
+
+def _time(value: object) -> float:
+    seconds = -1.0
+    if isinstance(value, str):
+        try:
+            moment = datetime.fromisoformat(value.upper())
+        except ValueError:
+            pass
+        else:
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    elif isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _LAST_SECOND * 1000:
+        seconds = value / 1000 if value >= _FIRST_MILLISECOND else float(value)
+    if not 0 <= seconds < _LAST_SECOND:
+        raise ValueError("must be an RFC 3339 time from 1970 on, or epoch seconds or milliseconds")
+    return seconds
+
+
+def _text(value: object) -> str:
+    if type(value) not in (str, int, float):
+        raise ValueError("must be text")
+    return str(value)
+
+
+Id = Annotated[str, PlainValidator(read_id), WithJsonSchema({"type": "string", "minLength": 1, "maxLength": 200})]
+RunId = Annotated[Id, AfterValidator(_run_id)]
+Text = Annotated[str, PlainValidator(_text), WithJsonSchema({"type": "string"})]
+Time = Annotated[float, PlainValidator(_time), WithJsonSchema({"type": ["string", "number"]})]
+Amount = Annotated[float, Field(strict=True, ge=0, le=1e12)]  # Bounded, so that sums fit their columns.
+Count = Annotated[int, Field(strict=True, ge=0, le=10**9)]
+Seconds = Annotated[float, Field(strict=True, gt=0, le=366 * 86_400)]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+
+class Usage(Shape):
+    tokens: Amount | None = None
+    cost: Amount | None = None
+    seconds: Amount | None = None
+
+
+class Budget(Usage):
+    steps: Count | None = None
+    reserve: Annotated[float, Field(strict=True, ge=0, le=1)] | None = None
+
+
+class Call(Shape):
+    tool: Id
+    args: Any = None
+
+
+class Declaration(Shape):
+    step: Id
+    tool: Id | None = Field(None, description="Required, unless the step was declared before.")
+    args: Any = None
+    title: Text | None = None
+    effect: Literal["read", "write", "irreversible"] | None = None
+    idempotent: StrictBool | None = None
+    undo: Call | None = None
+    probe: Call | None = None
+    key: Text | None = None
+    match: list[StrictStr] | None = None
+    resource: Text | None = None
+    after: list[Id] | None = None
+    group: Id | None = None
+    batch: Id | None = None
+    expect: dict[str, Any] | StrictBool | None = None
+    estimate: Usage | None = None
+    timeout: Seconds | None = None
+    undoes: Id | None = None
+
+
+class Event(Shape):
+    type: str
+    run: RunId
+    id: Id | None = None
+    attempt: Count | None = None
+    at: Time | None = None
+    agent: Id | None = None
+    step: Id | None = None
+    usage: Usage | None = None
+    run_title: Text | None = Field(None, description="Names a run that sends no `start`.")
+    labels: Annotated[dict[Id, Any], Field(max_length=64)] | None = None
+    parent: RunId | None = None
+
+
+class Start(Event):
+    type: Literal["start"]
+    title: Text | None = None
+    policy: Text | None = None
+    turn: Id | None = None
+    lease: Annotated[float, Field(strict=True, ge=1, le=86_400)] | None = None
+    budget: Budget | None = None
+    resume: Literal["approval", "auto"] | None = None
+
+
+class Plan(Event):
+    type: Literal["plan"]
+    steps: list[Declaration]
+
+
+class Intent(Declaration, Event):
+    type: Literal["intent"]
+    step: Id
+    record: StrictBool | None = None
+
+
+class Receipt(Declaration, Event):
+    type: Literal["receipt"]
+    step: Id
+    outcome: Literal["ok", "error", "unknown", "skipped"]
+    try_: Count | None = Field(None, alias="try")
+    result: Any = None
+    error: Any = None
+    observed: Any = None
+
+
+class Checkpoint(Event):
+    type: Literal["checkpoint"]
+    state: Any
+
+
+class UsageReport(Event):
+    type: Literal["usage"]
+    usage: Usage
+
+
+class BudgetChange(Event):
+    type: Literal["budget"]
+    budget: Budget
+
+
+class Conflict(Event):
+    type: Literal["conflict"]
+    cause: Text | None = None
+    sources: dict[str, Any] | None = None
+    action: Literal["retry", "reread", "abandon", "no_write", "escalate"] | None = None
+
+
+class Hold(Event):
+    type: Literal["hold"]
+    reason: Text | None = None
+    seconds: Seconds | None = None
+
+
+class Release(Event):
+    type: Literal["release"]
+    ready: StrictBool | None = None
+    reason: Text | None = None
+
+
+class Finish(Event):
+    type: Literal["finish"]
+    outcome: Literal["ok", "idle", "handoff", "halted", "failed"]
+    reason: Text | None = None
+    result: Any = None
+
+
+EVENTS: dict[str, type[Event]] = {
+    "start": Start,
+    "plan": Plan,
+    "intent": Intent,
+    "receipt": Receipt,
+    "checkpoint": Checkpoint,
+    "usage": UsageReport,
+    "budget": BudgetChange,
+    "conflict": Conflict,
+    "hold": Hold,
+    "release": Release,
+    "finish": Finish,
+}

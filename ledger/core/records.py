@@ -1,0 +1,27 @@
+"""The stored format: a record's text, its payload's text, and the hashes that bind them. See docs/format.md."""
+
+from dataclasses import dataclass
+
+from ledger.core.values import Json, dumps, sha256
+
+VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """An event, ready to be stored."""
+
+    record: Json
+    text: str
+    hash: str
+    payload: str | None
+
+
+def write(record: Json, content: Json, findings: Json, salt: str) -> Written:
+    payload = None
+    if content or findings:
+        # The salt goes with the payload, so that an erased value cannot be guessed from its digest.
+        payload = dumps({"salt": salt, "content": content, "findings": findings})
+        record["payload"] = sha256(payload)
+    text = dumps(record)
+    return Written(record, text, sha256(text), payload)

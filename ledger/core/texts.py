@@ -1,0 +1,81 @@
+"""The parts of the state that come from payloads, and so go when those are erased."""
+
+import json
+import re
+from typing import Any
+
+from ledger.core.events import Declaration
+from ledger.core.state import Attempt, Run, Step
+from ledger.core.values import Json, dumps, line
+
+_DECLARED = frozenset(Declaration.model_fields) - {"step"}
+_EVIDENCE = frozenset(
+    field + part for field in ("result", "error", "observed") for part in ("", "_missing", "_head", "_sha256")
+)
+_SECRET = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn", re.IGNORECASE)
+
+
+def of_run(run: Run, kind: str, content: Json) -> tuple[str, str]:
+    """The run's title and labels, once this event has had its say."""
+    title = content.get("title") if kind == "start" else None
+    if title is None:
+        title = content.get("run_title")
+    labels = run.labels
+    if given := content.get("labels"):
+        labels = dumps(json.loads(labels) | {name: line(value) for name, value in given.items()})
+    return run.title if title is None else line(title), labels
+
+
+def of_attempt(attempt: Attempt, earlier: Attempt | None, facts: Json, content: Json) -> None:
+    if earlier:
+        attempt.policy = _given(content, "policy") or earlier.policy
+        attempt.turn = _given(content, "turn") or earlier.turn
+    if "cause_seq" in facts:
+        attempt.cause = _given(content, "cause")
+    if "said_seq" in facts:
+        attempt.said = _given(content, "reason", 500)
+
+
+def declared(step: Step) -> Json:
+    fields: Json = {} if step.declaration == "{}" else json.loads(step.declaration)
+    return fields
+
+
+def declare(step: Step, given: Json, *, afresh: bool, changed: bool) -> None:
+    """An intent adds to what was declared before. A revised plan replaces it."""
+    fields = {} if afresh else declared(step)
+    if changed and "args" in fields:
+        fields["planned_args"] = fields["args"]
+    fields.update((name, value) for name, value in given.items() if name in _DECLARED and value is not None)
+    step.declaration = dumps(fields)
+    step.title = _given(fields, "title") or _summary(fields.get("args"))
+    step.key_text = _given(fields, "key", 500)
+    step.resource_text = _given(fields, "resource", 500)
+
+
+def replace_undo(step: Step, receipt: Json) -> None:
+    if "undo" in receipt:
+        step.declaration = dumps(declared(step) | {"undo": receipt["undo"]})
+
+
+def evidence(content: Json, findings: Json) -> str:
+    if not content:
+        return dumps({"result_missing": True})
+    return dumps({name: value for name, value in content.items() if name in _EVIDENCE} | findings)
+
+
+def _given(content: Json, field: str, most: int = 200) -> str:
+    return "" if content.get(field) is None else line(content[field], most)
+
+
+def _summary(args: Any) -> str:
+    """The first few plain arguments, leaving out any whose name suggests a secret."""
+    if not isinstance(args, dict):
+        return line(args, 120) if isinstance(args, str) else ""
+    shown = []
+    for name, value in args.items():
+        if type(value) in (str, int, float) and value != "" and not _SECRET.search(name):
+            shown.append(line(value, 80) if isinstance(value, str) else line(f"{name} {value}", 80))
+            if len(shown) == 3:
+                break
+    return line(", ".join(shown), 120)

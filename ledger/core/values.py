@@ -1,0 +1,63 @@
+"""JSON values as the ledger stores, compares and displays them."""
+
+import hashlib
+import hmac
+import json
+import math
+import re
+from typing import Any
+
+Json = dict[str, Any]
+
+# ASCII only, so that NUL and lone surrogates survive any database.
+dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_sorted = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False, sort_keys=True).encode
+_WHOLE_FLOAT = re.compile(r"\d(?:\.0|e\+\d+)(?:[,\]}]|$)")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Control characters, surrogates, and the marks that reverse the direction of the text around them.
+_UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+
+
+def canonical(value: Any) -> str:
+    """One text for equal values: keys are sorted, and 1.0 is 1, as it is to a JavaScript agent."""
+    text = _sorted(value)
+    return _sorted(_mapped(value, _whole)) if _WHOLE_FLOAT.search(text) else text
+
+
+def fingerprint(secret: bytes, purpose: str, value: Any) -> str:
+    """Lets the rules compare values that may later be erased. 128 bits: a collision would merge two effects."""
+    return hmac.digest(secret, f"{purpose}:{canonical(value)}".encode(), "sha256")[:16].hex()
+
+
+def sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def finite(value: Any) -> Any:
+    """With NaN and the infinities, which JSON lacks, spelled out as text."""
+    return _mapped(value, lambda leaf: json.dumps(leaf) if isinstance(leaf, float) and not math.isfinite(leaf) else leaf)
+
+
+def encodable(value: Any) -> Any:
+    """With lone surrogates, which UTF-8 lacks, replaced."""
+    return _mapped(value, lambda leaf: _SURROGATE.sub("\ufffd", leaf) if isinstance(leaf, str) else leaf)
+
+
+def line(value: Any, most: int = 200) -> str:
+    """One short line that any column can hold and any page can show."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if len(text) > most:
+        text = text[: most - 1] + "…"
+    return text if text.isprintable() else _UNSHOWABLE.sub(lambda hit: " " if hit[0].isspace() else "\ufffd", text)
+
+
+def _whole(leaf: Any) -> Any:
+    return int(leaf) if isinstance(leaf, float) and leaf.is_integer() else leaf
+
+
+def _mapped(value: Any, change: Any) -> Any:
+    if isinstance(value, dict):
+        return {change(name): _mapped(item, change) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_mapped(item, change) for item in value]
+    return change(value)
