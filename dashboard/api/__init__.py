@@ -1,0 +1,1 @@
+"""The API's routes for people and their scripts: reading, and deciding."""

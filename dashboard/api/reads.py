@@ -1,0 +1,97 @@
+"""The routes that read."""
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from ninja import Query, Router
+
+from dashboard.api import schemas
+from ledger import documents, queries
+from ledger.brief import brief
+from ledger.core.words import PROJECT_RUN, State, Status
+from ledger.models import Action, Event, Step
+from ledger.web import schemas as shared
+from ledger.web.access import READERS, KeyedRequest, find_run
+from ledger.web.answers import answer
+from ledger.web.fields import Term
+from ledger.web.paging import Window, page
+
+router = Router(auth=READERS)
+
+
+@router.get("/runs", response=schemas.Runs)
+def list_runs(
+    request: KeyedRequest,
+    window: Query[Window],
+    status: Status | None = None,
+    agent: Term = "",
+    needs_attention: bool | None = None,
+    q: Term = "",
+) -> HttpResponse:
+    """The project's runs, newest first. `q` searches run ids, titles, tools, keys and resources."""
+    runs = queries.runs(request.auth.project, status or "", agent, needs_attention, q)
+    return page(runs, ["-id"], window, lambda rows: documents.runs(list(rows)))
+
+
+@router.get("/runs/{run}", response=schemas.Run)
+def get_run(request: KeyedRequest, run: Term) -> HttpResponse:
+    return answer(documents.runs([find_run(request, run)])[0])
+
+
+@router.get("/runs/{run}/steps", response=schemas.Steps)
+def list_steps(
+    request: KeyedRequest, run: Term, window: Query[Window], state: State | None = None, step: Term | None = None
+) -> HttpResponse:
+    """A run's steps, in order of first mention. `step` picks one by its id, which may hold a slash."""
+    steps = Step.objects.filter(run=find_run(request, run)).select_related("run")
+    if state:
+        steps = steps.filter(state=state)
+    if step is not None:
+        steps = steps.filter(name=step)
+    return page(steps, ["position"], window, _steps)
+
+
+@router.get("/runs/{run}/events", response=schemas.Events)
+def list_events(request: KeyedRequest, run: Term, window: Query[Window]) -> HttpResponse:
+    """A run's ledger, oldest first."""
+    events = Event.objects.filter(run=find_run(request, run))
+    return page(events, ["seq"], window, lambda rows: [documents.event(entry) for entry in queries.entries(rows)])
+
+
+@router.get("/runs/{run}/brief", response=shared.Brief)
+def get_brief(request: KeyedRequest, run: Term) -> HttpResponse:
+    """What a fresh context needs to know about the run."""
+    return answer(brief(find_run(request, run)))
+
+
+@router.get("/runs/{run}/actions", response=schemas.Actions)
+def list_actions(request: KeyedRequest, run: Term, window: Query[Window]) -> HttpResponse:
+    """A run's undos, probes and resumes, in the order of execution."""
+    actions = Action.objects.filter(run=find_run(request, run)).select_related("run")
+    return page(actions, ["seq", "position", "id"], window, lambda rows: [documents.action(row) for row in rows])
+
+
+@router.get("/steps", response=schemas.Steps)
+def find_steps(
+    request: KeyedRequest,
+    window: Query[Window],
+    key: str | None = None,
+    resource: str | None = None,
+    tool: Term | None = None,
+) -> HttpResponse:
+    """Was this done already? Steps across the project's runs, newest run first."""
+    steps = queries.effects(request.auth.project, key, resource, tool)
+    return page(steps, ["-run_id", "-position"], window, _steps)
+
+
+@router.get("/decisions", response=schemas.Decisions)
+def list_decisions(request: KeyedRequest, window: Query[Window], run: Term | None = None) -> HttpResponse:
+    """Who decided what about the project's runs, when and why. Newest first."""
+    events = Event.objects.filter(project=request.auth.project, decision=True).exclude(run__name=PROJECT_RUN)
+    if run is not None:
+        events = events.filter(run__name=run)
+    order = ["-recorded_at", "-run_id", "-seq"]
+    return page(events, order, window, lambda rows: [documents.decision(entry) for entry in queries.entries(rows)])
+
+
+def _steps(rows: QuerySet[Step]) -> list[dict[str, object]]:
+    return documents.steps(list(rows))

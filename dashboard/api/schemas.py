@@ -1,0 +1,107 @@
+"""What the reading and deciding routes take and answer."""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, Field, PlainValidator
+
+from ledger.core.events import Id, Text
+from ledger.core.words import GroupState, Reason, State, Status, Verdict
+from ledger.web.schemas import Action, Step
+
+Item = TypeVar("Item")
+Kind = Literal["resume", "compensate"]
+
+
+class Since(BaseModel):
+    since: Id = Field(description="This step, and those started after it.")
+
+
+Scope = Literal["all", "unsafe"] | Since | list[Id]
+
+
+class Reasoned(BaseModel):
+    reason: Text = Field(description="Why, for whoever reads the record later.")
+
+
+class Probe(Reasoned):
+    step: Id
+
+
+class Repair(Probe):
+    verdict: Verdict
+    result: Any = Field(None, description="With `applied`: what the call returned, if that is known.")
+
+
+class Recovery(BaseModel):
+    kind: Kind
+    # The ledger checks it, and explains a wrong one better than a union's errors would.
+    scope: Annotated[Any, PlainValidator(lambda scope: scope, json_schema_input_type=Scope)] = "all"
+
+
+class Approval(Recovery, Reasoned):
+    digest: Id = Field(description="Of the preview that was reviewed.")
+
+
+class Decided(BaseModel):
+    run: str
+    seq: int = Field(description="Of the event that records the decision.")
+    run_status: Status
+
+
+class PreviewStep(BaseModel):
+    step: str
+    action: Literal["keep", "run", "undo", "manual", "stays"]
+    tool: str
+
+
+class Remark(BaseModel):
+    code: str
+    detail: str
+    step: str
+
+
+class Preview(BaseModel):
+    kind: Kind
+    scope: Scope
+    digest: str
+    steps: list[PreviewStep] = Field(description="In the order of execution.")
+    blockers: list[Remark]
+    warnings: list[Remark]
+    groups: list[str] = Field(description="Those that a compensation undoes.")
+
+
+class Run(BaseModel):
+    run: str
+
+
+class Event(BaseModel):
+    seq: int
+
+
+class Decision(BaseModel):
+    seq: int
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="The `cursor` of the next page, if there is one.")
+
+
+class Runs(Page[Run]):
+    pass
+
+
+class Steps(Page[Step]):
+    pass
+
+
+class Events(Page[Event]):
+    pass
+
+
+class Actions(Page[Action]):
+    pass
+
+
+class Decisions(Page[Decision]):
+    pass

@@ -1,0 +1,102 @@
+"""The routes that agents and executors call."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from ninja import Query, Router
+
+from ingest import body, schemas
+from ledger import actions, append
+from ledger.core.errors import Invalid
+from ledger.web import bodies
+from ledger.web.access import AGENTS, KeyedRequest
+from ledger.web.answers import answer, problem
+from ledger.web.fields import Term
+from ledger.web.openapi import takes
+from ledger.web.schemas import Action
+
+router = Router(auth=AGENTS)
+
+_STRICT_STATUS = {"done": 409, "stop": 412, "wait": 423}
+
+
+@router.post("/events", response=schemas.Results, openapi_extra=schemas.writing())
+def write_events(request: KeyedRequest, strict: Query[bool] = False) -> HttpResponse:
+    """Applies events in order, and answers one result for each. A bad event never costs a good one.
+
+    The body is one event, an array, `{"events": [...]}` or JSON Lines, gzipped or not, under any Content-Type.
+    """
+    return _write(request, strict)
+
+
+@router.post("/intents", response=schemas.Results, openapi_extra=schemas.writing("intent"))
+def write_intents(request: KeyedRequest, strict: Query[bool] = False) -> HttpResponse:
+    """Asks to execute steps. As `/events`, with `type` preset to `intent`."""
+    return _write(request, strict, preset="intent")
+
+
+@router.post("/receipts", response=schemas.Results, openapi_extra=schemas.writing("receipt"))
+def write_receipts(request: KeyedRequest, strict: Query[bool] = False) -> HttpResponse:
+    """Reports what happened to steps. As `/events`, with `type` preset to `receipt`."""
+    return _write(request, strict, preset="receipt")
+
+
+@router.post("/runs/{run}/heartbeat", response=schemas.Renewal, openapi_extra=takes(schemas.Heartbeat))
+def heartbeat(request: KeyedRequest, run: Term) -> HttpResponse:
+    """Renews the run's lease, and says whether the attempt may go on."""
+    beat = bodies.parse(request, schemas.Heartbeat)
+    return answer(append.heartbeat(request.auth.project, run, beat.attempt))
+
+
+@router.post("/actions/claim", response={200: schemas.Delivery, 204: None}, openapi_extra=takes(schemas.Claim))
+def claim_action(request: KeyedRequest) -> HttpResponse:
+    """Leases the next undo, probe or resume for an agent. 204 if there is none."""
+    action = actions.claim(request.auth.project, bodies.parse(request, schemas.Claim).agent)
+    return HttpResponse(status=204) if action is None else answer(action)
+
+
+@router.post(
+    "/actions/{action}/result",
+    response=Action,
+    openapi_extra=takes(schemas.Report, conflict="The action is not waiting for a result."),
+)
+def report_result(request: KeyedRequest, action: Term) -> HttpResponse:
+    """Gives the outcome of an action that was claimed, or was pushed and answered 202."""
+    report = bodies.parse(request, schemas.Report)
+    key = request.auth
+    return answer(actions.report(key.project, key.actor, action, report.outcome, report.result, report.error or ""))
+
+
+def _write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpResponse:
+    events = body.events(bodies.read(request))
+    if strict and len(events) != 1:
+        # A script would take the 200 for a `go`.
+        raise Invalid(
+            "invalid_request", f"`strict` needs exactly one event, not {len(events)}. Send them one at a time."
+        )
+    if preset:
+        events = [_typed(event, preset) for event in events]
+    request_id = request.META.get("HTTP_IDEMPOTENCY_KEY")
+    if request_id and len(events) == 1 and isinstance(events[0], dict) and events[0].get("id") is None:
+        events[0]["id"] = request_id
+    results = append.submit(request.auth.project, request.auth.actor, events)
+    if rejected := [number for number, result in enumerate(results) if result["status"] == "rejected"]:
+        return _rejection(results, rejected)
+    status = _STRICT_STATUS.get(results[0].get("decision", ""), 200) if strict else 200
+    return answer({"results": results}, status)
+
+
+def _typed(event: object, preset: str) -> object:
+    if not isinstance(event, dict):
+        return event
+    if event.get("type") not in (None, preset):
+        return Invalid("invalid_event", f"`type` must be {preset} here, or left out. Send other events to /events.")
+    return {**event, "type": preset}
+
+
+def _rejection(results: list[dict[str, Any]], rejected: list[int]) -> HttpResponse:
+    first = results[rejected[0]]
+    detail = first["detail"]
+    if len(results) > 1:
+        detail = f"Rejected {len(rejected)} of {len(results)} events: see `results`. Event {rejected[0] + 1}: {detail}"
+    return problem(422, first["code"], detail, results=results)

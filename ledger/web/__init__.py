@@ -1,0 +1,1 @@
+"""What the agents' routes and the people's routes share: keys and roles, bodies, answers and paging."""

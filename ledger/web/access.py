@@ -1,0 +1,69 @@
+"""Who is calling, what their role allows, and which runs they can see."""
+
+import time
+
+from django.conf import settings
+from django.http import HttpRequest
+from ninja.security import HttpBearer
+
+from ledger import accounts
+from ledger.core.errors import Missing
+from ledger.models import Key, Role, Run
+from ledger.web.answers import HttpProblem
+from ledger.web.rate import Buckets
+
+_buckets = Buckets()
+
+
+class KeyedRequest(HttpRequest):
+    """A request that a `Bearer` has let in."""
+
+    auth: Key
+
+
+class Bearer(HttpBearer):
+    """Lets in the keys of some roles."""
+
+    openapi_description = "An API key, from `afterlog key create --project P --role R`."
+
+    def __init__(self, *roles: Role) -> None:
+        super().__init__()
+        self.roles = roles
+
+    def __call__(self, request: HttpRequest) -> Key:
+        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+        if scheme.lower() != "bearer" or not token.strip():
+            raise _unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
+        return self.authenticate(request, token.strip())
+
+    def authenticate(self, request: HttpRequest, token: str) -> Key:
+        key = accounts.authenticate(token)
+        if key is None:
+            raise _unauthorized("This key is unknown or revoked. `afterlog key create` makes a new one.")
+        rate = settings.AFTERLOG_MAX_RATE
+        if not _buckets.take(key.pk, rate, time.monotonic()):
+            detail = f"A key may send {rate:,} requests a second (AFTERLOG_MAX_RATE). Slow down, or batch the events."
+            raise HttpProblem(429, "rate_limited", detail, {"Retry-After": "1"})
+        if key.role not in self.roles:
+            detail = f"This key has the role {key.role}. Use one with the role {' or '.join(self.roles)}."
+            raise HttpProblem(403, "forbidden", detail)
+        return key
+
+
+AGENTS = Bearer(Role.AGENT, Role.ADMIN)
+READERS = Bearer(*Role)
+DECIDERS = Bearer(Role.OPERATOR, Role.ADMIN)
+
+
+def find_run(request: KeyedRequest, name: str) -> Run:
+    """Another project's run gets the same answer as one that does not exist."""
+    project = request.auth.project
+    run = Run.objects.of(project).filter(name=name).first()
+    if run is None:
+        raise Missing("not_found", f"The project {project.slug} has no run {name!r}.")
+    run.project = project
+    return run
+
+
+def _unauthorized(detail: str) -> HttpProblem:
+    return HttpProblem(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,57 @@
+"""The OpenAPI description. Routes read their own bodies, so ninja cannot infer those, nor the errors."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ledger.web.answers import PROBLEM
+from ledger.web.schemas import Problem
+
+_ANY_ROUTE = {
+    401: "The key is missing, unknown or revoked.",
+    422: "A field is missing or wrong.",
+    429: "The key sent too many requests. See Retry-After.",
+    503: "The database is unavailable or full. See Retry-After.",
+}
+_NAMED = {404: "The key's project has nothing by that id."}
+_ANY_POST = {
+    400: "The body broke off.",
+    403: "The key's role does not allow this.",
+    413: "The body is too large.",
+    415: "The Content-Encoding is not gzip.",
+}
+
+
+def schema(shape: Any) -> dict[str, Any]:
+    # As the item of a list, a model becomes a reference like any other, and keeps its name.
+    listed = TypeAdapter(list[shape]).json_schema(ref_template="#/components/schemas/{model}")
+    return {**listed["items"], "$defs": listed.get("$defs", {})}
+
+
+def takes(shape: Any, conflict: str = "") -> dict[str, Any]:
+    """For a route's `openapi_extra`: its JSON body, and when it answers 409."""
+    return {
+        "requestBody": {"required": True, "content": {"application/json": {"schema": schema(shape)}}},
+        "responses": problems({409: conflict} if conflict else {}),
+    }
+
+
+def problems(meanings: Mapping[int, str], shape: Any = Problem) -> dict[int, Any]:
+    return {
+        status: {"description": meaning, "content": {PROBLEM: {"schema": schema(shape)}}}
+        for status, meaning in meanings.items()
+    }
+
+
+def complete(document: dict[str, Any]) -> None:
+    """Adds the errors that routes share, and moves the definitions made by `schema` to the components."""
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            shared = _ANY_ROUTE | (_ANY_POST if method == "post" else {}) | (_NAMED if "{" in path else {})
+            operations[method] = operation = copy.deepcopy(operation)  # Parts of it belong to the route.
+            operation["responses"] = dict(sorted((problems(shared) | operation["responses"]).items()))
+            for part in (operation.get("requestBody", {}), *operation["responses"].values()):
+                for content in part.get("content", {}).values():
+                    document["components"]["schemas"].update(content["schema"].pop("$defs", {}))
