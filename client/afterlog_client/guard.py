@@ -13,7 +13,7 @@ from afterlog_client.context import STEP, setting
 from afterlog_client.declarations import Call
 from afterlog_client.errors import Refused, Rejected, Unavailable
 from afterlog_client.steps import Step
-from afterlog_client.termination import sigterm
+from afterlog_client.termination import Terminated, sigterm
 from afterlog_client.transport import Json
 from afterlog_client.values import from_json
 
@@ -47,22 +47,22 @@ class Guard:
                 protection.enter_context(sigterm.deferred())
             while (pause := self._ask()) is not None:
                 time.sleep(pause)
-            if self._answer["decision"] == "done":
-                return self._stored_result()
-            with self._executing():
-                result = effect()
-                if inspect.iscoroutine(result):
-                    result.close()
-                    raise Refused(f"{self._call.tool} returned a coroutine: make it `async def`.")
-            self._report(result)
+            result = self._stored_result() if self._answer["decision"] == "done" else self._perform(effect)
         sigterm.check()
         return result
 
     async def execute_async(self, effect: Callable[[], Awaitable[Any]]) -> Any:
         import asyncio
 
+        async def ask() -> float | None:
+            try:
+                return await asyncio.to_thread(self._ask)
+            except Terminated:
+                # A SystemExit in a task would stop the loop under the other writes in flight.
+                raise asyncio.CancelledError from None
+
         async def perform() -> Any:
-            while (pause := await asyncio.to_thread(self._ask)) is not None:
+            while (pause := await ask()) is not None:
                 await asyncio.sleep(pause)
                 if self._abandoned:
                     return None
@@ -90,6 +90,15 @@ class Guard:
         except asyncio.CancelledError:
             self._abandoned = True
             raise
+
+    def _perform(self, effect: Callable[[], Any]) -> Any:
+        with self._executing():
+            result = effect()
+            if inspect.iscoroutine(result):
+                result.close()
+                raise Refused(f"{self._call.tool} returned a coroutine: make it `async def`.")
+        self._report(result)
+        return result
 
     def _ask(self) -> float | None:
         """Send the intent. Returns the pause before the next one, if the answer is `wait`."""

@@ -1,0 +1,1 @@
+"""A small shop, and real agents that work for it through the client."""

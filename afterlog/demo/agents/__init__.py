@@ -1,0 +1,6 @@
+"""The example agents. To add one, write a module that fits `afterlog.demo.example.Example`, and name it here."""
+
+EXAMPLES = (
+    "fulfilment",
+    "stocktake",
+)

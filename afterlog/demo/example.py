@@ -1,0 +1,47 @@
+"""What a module in `agents` has to offer, and how one of its runs becomes a process."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Protocol, cast
+
+from afterlog.demo.agents import EXAMPLES
+from afterlog_client import Afterlog
+
+
+@dataclass(frozen=True)
+class Job:
+    run: str
+    killed_after: str | None = None
+    """A tool. The process gets SIGKILL between that tool's effect and its receipt."""
+
+
+class Example(Protocol):
+    log: Afterlog
+
+    def jobs(self) -> Iterator[Job]:
+        """The runs to start, each as soon as it is yielded."""
+
+    def work(self, run_id: str, lease: float) -> None:
+        """One attempt at a run, whether the first or a resumed one."""
+
+
+def load(name: str) -> Example:
+    return cast("Example", import_module(f"afterlog.demo.agents.{name}"))
+
+
+def for_each(function: Callable[[str, Example], None]) -> None:
+    """Call `function` for all examples at once, and wait for them."""
+    threads = [threading.Thread(target=function, args=(name, load(name))) for name in EXAMPLES]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def run_process(name: str, job: Job) -> None:
+    killed_after = [job.killed_after] if job.killed_after else []
+    subprocess.run([sys.executable, "-m", "afterlog.demo.agent", name, job.run, *killed_after], check=False)

@@ -1,0 +1,149 @@
+"""What the shop can be asked to do. Amounts are in cents."""
+
+import json
+import sqlite3
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+from afterlog.demo.shop.caller import Declined
+
+Answer = dict[str, Any]
+
+FIRST_ORDER = 1042
+
+
+@dataclass(frozen=True)
+class Operations:
+    """One request: each public method is an operation, and runs in a transaction of its own."""
+
+    db: sqlite3.Connection
+    key: str
+
+    def place_order(self, customer: str, items: dict[str, int], coupon: str | None = None) -> Answer:
+        order = self._insert(
+            "INSERT INTO orders SELECT coalesce(max(id) + 1, ?), ?, ?, ?, 0 FROM orders",
+            FIRST_ORDER,
+            customer,
+            json.dumps(items),
+            coupon,
+        )
+        return {"order": order}
+
+    def get_order(self, order: int) -> Answer:
+        row = self._one(f"order {order}", "SELECT * FROM orders WHERE id = ?", order)
+        items = json.loads(row["items"])
+        price = sum(self.get_stock(sku)["price"] * quantity for sku, quantity in items.items())
+        total = price * (100 - row["discount"]) // 100
+        return {"order": order, "customer": row["customer"], "items": items, "coupon": row["coupon"], "total": total}
+
+    def get_stock(self, sku: str) -> Answer:
+        return self._one(sku, "SELECT * FROM stock WHERE sku = ?", sku)
+
+    def get_customer(self, customer: str) -> Answer:
+        return self._one(customer, "SELECT id, zone FROM customers WHERE id = ?", customer)
+
+    def get_rates(self, parcels: int) -> Answer:
+        return {"service": "next day", "price": 450 * parcels}
+
+    def apply_coupon(self, order: int, code: str) -> Answer:
+        coupon = self._one(code, "SELECT * FROM coupons WHERE code = ?", code)
+        if coupon["expired"]:
+            raise Declined(f"{code} has expired")
+        self.db.execute("UPDATE orders SET discount = ? WHERE id = ?", (coupon["percent"], order))
+        return {"percent": coupon["percent"], "total": self.get_order(order)["total"]}
+
+    def remove_coupon(self, order: int) -> Answer:
+        self.db.execute("UPDATE orders SET discount = 0 WHERE id = ?", (order,))
+        return {"total": self.get_order(order)["total"]}
+
+    def set_ticket(self, order: int, state: str) -> Answer:
+        self.db.execute("INSERT OR REPLACE INTO tickets VALUES (?, ?)", (order, state))
+        return {"ticket": f"T-{order}", "state": state}
+
+    def reserve(self, order: int, sku: str, quantity: int) -> Answer:
+        if self.get_stock(sku)["available"] < quantity:
+            raise Declined(f"{sku} is out of stock")
+        self.db.execute("UPDATE stock SET available = available - ? WHERE sku = ?", (quantity, sku))
+        self.db.execute("INSERT INTO reservations VALUES (NULL, ?, ?, ?)", (order, sku, quantity))
+        return {"reserved": quantity, "available": self.get_stock(sku)["available"]}
+
+    def release(self, order: int, sku: str) -> Answer:
+        held = self._one(
+            f"reservation of {sku} for order {order}",
+            "SELECT * FROM reservations WHERE order_id = ? AND sku = ?",
+            order,
+            sku,
+        )
+        self.db.execute("DELETE FROM reservations WHERE id = ?", (held["id"],))
+        self.db.execute("UPDATE stock SET available = available + ? WHERE sku = ?", (held["quantity"], sku))
+        return {"released": held["quantity"], "available": self.get_stock(sku)["available"]}
+
+    def charge(self, order: int, customer: str, amount: int) -> Answer:
+        """Like a card network, this does not ask whether the order was paid before."""
+        if self._one(customer, "SELECT card FROM customers WHERE id = ?", customer)["card"] != "valid":
+            raise Declined(f"the card of {customer} was declined")
+        payment = self._insert(
+            "INSERT INTO payments VALUES (NULL, ?, ?, ?, ?, NULL)", order, customer, amount, self.key
+        )
+        return {"charge": f"ch_{payment}", "amount": amount}
+
+    def refund(self, order: int, charge_key: str) -> Answer:
+        charge = self._one(
+            f"unrefunded charge for order {order} under that key",
+            """SELECT * FROM payments AS charge WHERE order_id = ? AND request_key = ? AND refunds IS NULL
+               AND NOT EXISTS (SELECT 1 FROM payments WHERE refunds = charge.id)""",
+            order,
+            charge_key,
+        )
+        payment = self._insert(
+            "INSERT INTO payments VALUES (NULL, ?, ?, ?, ?, ?)",
+            order,
+            charge["customer"],
+            -charge["amount"],
+            self.key,
+            charge["id"],
+        )
+        return {"refund": f"re_{payment}", "amount": charge["amount"]}
+
+    def book_courier(self, order: int, parcels: int) -> Answer:
+        zone = self.get_customer(self.get_order(order)["customer"])["zone"]
+        if zone != "city":
+            raise Declined(f"no courier serves the {zone} zone")
+        shipment = self._insert("INSERT INTO shipments VALUES (NULL, ?, 'booked')", order)
+        return {"tracking": f"TRK-{shipment:05d}", "parcels": parcels}
+
+    def cancel_courier(self, order: int) -> Answer:
+        cancelled = self.db.execute("UPDATE shipments SET state = 'cancelled' WHERE order_id = ?", (order,))
+        return {"cancelled": cancelled.rowcount}
+
+    def send_mail(self, order: int, recipient: str, subject: str) -> Answer:
+        message = self._insert("INSERT INTO mail VALUES (NULL, ?, ?)", recipient, subject)
+        return {"message": f"msg_{message}", "order": order}
+
+    def begin_stocktake(self) -> Answer:
+        return {"stocktake": self._insert("INSERT INTO stocktakes VALUES (NULL)")}
+
+    def get_shelf(self, shelf: str) -> Answer:
+        return {"shelf": shelf, "units": zlib.crc32(shelf.encode()) % 90 + 10}
+
+    def record_count(self, stocktake: int, shelf: str, units: int) -> Answer:
+        self.db.execute("INSERT OR REPLACE INTO counts VALUES (?, ?, ?)", (stocktake, shelf, units))
+        return {"shelf": shelf, "units": units}
+
+    def get_count(self, stocktake: int, shelf: str) -> Answer:
+        row = self.db.execute("SELECT shelf, units FROM counts WHERE stocktake = ? AND shelf = ?", (stocktake, shelf))
+        return dict(row.fetchone() or {})
+
+    def discard_count(self, stocktake: int, shelf: str) -> Answer:
+        gone = self.db.execute("DELETE FROM counts WHERE stocktake = ? AND shelf = ?", (stocktake, shelf))
+        return {"discarded": gone.rowcount}
+
+    def _one(self, what: str, query: str, *values: object) -> Answer:
+        row = self.db.execute(query, values).fetchone()
+        if row is None:
+            raise Declined(f"there is no {what}")
+        return dict(row)
+
+    def _insert(self, statement: str, *values: object) -> int | None:
+        return self.db.execute(statement, values).lastrowid

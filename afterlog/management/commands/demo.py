@@ -1,0 +1,67 @@
+import os
+import shlex
+import socket
+import sys
+from typing import Any
+
+from django.conf import settings
+
+from afterlog.management.commands import up
+from afterlog.supervisor import Child
+from ledger import accounts
+from ledger.models.projects import Project, Role
+
+PROJECT = "shop"
+USER = "oncall"
+
+
+class Command(up.Command):
+    help = "Run Afterlog with a small shop and its agents, one of which gets killed."
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        if not os.environ.get("AFTERLOG_HOME"):
+            # The settings were read before this command was chosen, so only a new process can use another folder.
+            os.environ["AFTERLOG_HOME"] = f"{settings.AFTERLOG_HOME}-demo"
+            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+        with socket.create_server(("127.0.0.1", 0)) as self.shop:
+            return super().execute(*args, **options)
+
+    def extra_children(self, url: str) -> list[Child]:
+        descriptor = self.shop.fileno()
+        argv = [*_python("shop"), str(descriptor), str(settings.AFTERLOG_HOME / "shop.sqlite3")]
+        return [Child("shop", argv, pass_fds=[descriptor])]
+
+    def on_ready(self, url: str) -> None:
+        project = accounts.ensure_project(PROJECT, accounts.COMMAND_LINE)
+        user = accounts.ensure_user(USER)
+        accounts.add_member(project, user, Role.ADMIN, accounts.COMMAND_LINE)
+        key = _agent_key(project)
+        shop = f"http://127.0.0.1:{self.shop.getsockname()[1]}"
+        self.stdout.write(
+            f"The Afterlog demo is running at {url}\n\n"
+            f"  Sign in    {accounts.create_link(user)}\n"
+            f"  The shop   {shop}\n"
+            f"  Agent key  {key}\n\n"
+            "In a few seconds an agent is killed just after it has charged a card. Find its run in the inbox,\n"
+            "check the charge in the shop, mark the repair, and then resume the run or undo it.\n\n"
+            "The link works once. For another:\n"
+            f"  AFTERLOG_HOME={shlex.quote(str(settings.AFTERLOG_HOME))} {shlex.quote(sys.executable)}"
+            f" -m afterlog user link --user {USER}\n\n"
+            "Ctrl-C stops it all.\n\n"
+        )
+        env = {"AFTERLOG_KEY": key, "AFTERLOG_SPOOL": str(settings.AFTERLOG_HOME / "spool"), "SHOP_URL": shop}
+        self.supervisor.start(Child("executor", _python("executor"), env))
+        self.supervisor.start(Child("traffic", _python("traffic"), env, restart=False))
+
+
+def _python(module: str) -> list[str]:
+    return [sys.executable, "-m", f"afterlog.demo.{module}"]
+
+
+def _agent_key(project: Project) -> str:
+    """The same key at every start: receipts in the spool are delivered only under the key that earned them."""
+    kept = settings.AFTERLOG_HOME / "demo-agent.key"
+    kept.touch(mode=0o600)
+    if accounts.authenticate(kept.read_text()) is None:
+        kept.write_text(accounts.create_key(project, Role.AGENT, accounts.COMMAND_LINE))
+    return kept.read_text()

@@ -1,0 +1,156 @@
+"""The whole loop, in a browser, on the real demo. What counts is what ends up in the shop's own database."""
+
+import re
+import sqlite3
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.caller import Caller
+from tests.support.server import Installation
+from tests.support.waiting import wait_for
+
+
+class Demo:
+    def __init__(self, server):
+        self.server = server
+        self.starts = 1
+
+    def printed(self, label):
+        def latest():
+            found = re.findall(rf"^  {label} +(\S+)\n", self.server.output, re.MULTILINE)
+            return len(found) == self.starts and found[-1]
+
+        return wait_for(latest)
+
+    def restart(self):
+        self.server.stop()
+        self.server.start()
+        self.starts += 1
+
+    def run(self, name):
+        return Caller(self.server.anonymous.base, self.printed("Agent key")).get(f"/runs/{name}").json
+
+    def reaches(self, name, status):
+        wait_for(lambda: self.run(name).get("status") == status, message=f"{name} is {status}")
+
+    def shop(self, query, *values):
+        with closing(sqlite3.connect(self.server.home / "shop.sqlite3")) as db:
+            return db.execute(query, values).fetchall()
+
+    def payments(self, order):
+        return [amount for (amount,) in self.shop("SELECT amount FROM payments WHERE order_id = ? ORDER BY id", order)]
+
+    def stock(self, *skus):
+        return [dict(self.shop("SELECT sku, available FROM stock"))[sku] for sku in skus]
+
+    def requests(self, order):
+        """What the shop was asked to change, in order, and how often each request came again."""
+        return self.shop(
+            "SELECT operation, args ->> 'sku', repeats FROM requests WHERE order_id = ? ORDER BY id", order
+        )
+
+
+@pytest.fixture(scope="module")
+def demo(running_server):
+    with running_server("demo") as server:
+        yield Demo(server)
+
+
+def open_from_inbox(page, demo, order, link=None):
+    demo.reaches(f"order-{order}", "interrupted")
+    page.goto(link or demo.server.quick_cli("user", "link", "--user", "oncall"))
+    page.get_by_role("link", name=f"Fulfil order {order}").click()
+
+
+def steps(page, state):
+    return page.locator(f".step[data-state={state}]")
+
+
+def mark_the_charge_repaired(page):
+    panel = page.locator("#panel")
+    panel.get_by_role("radio", name="It happened").check()
+    panel.get_by_label("How do you know?").fill("The shop lists the charge.")
+    panel.get_by_role("button", name="Mark repaired").click()
+    expect(steps(page, "orphaned")).to_have_count(0)
+
+
+def approve(page, link, button):
+    page.get_by_role("link", name=link).first.click()
+    page.get_by_role("textbox", name="Reason").fill("Checked against the shop.")
+    page.get_by_role("button", name=button).click()
+
+
+def test_the_killed_run_is_repaired_and_resumed_with_exactly_one_charge(demo, page):
+    open_from_inbox(page, demo, 1042, demo.printed("Sign in"))
+    expect(steps(page, "orphaned")).to_have_attribute("data-tool", "charge_card")
+    expect(steps(page, "committed")).to_have_count(8)
+    expect(steps(page, "failed")).to_have_attribute("data-tool", "apply_coupon")
+    expect(steps(page, "planned")).to_have_count(3)
+    assert demo.payments(1042) == [18400]
+
+    mark_the_charge_repaired(page)
+    approve(page, "Resume…", "Approve resume")
+
+    expect(page.locator("#status")).to_contain_text("completed", ignore_case=True)
+    assert demo.payments(1042) == [18400]
+    assert demo.requests(1042) == [
+        ("set_ticket", None, 0),
+        ("reserve", "SKU-77", 0),
+        ("reserve", "SKU-12", 0),
+        ("charge", None, 0),
+        ("book_courier", None, 0),
+        ("send_mail", None, 0),
+        ("set_ticket", None, 0),
+    ]
+    demo.server.cli("rebuild", "--check")
+
+
+def test_a_run_that_failed_half_way_is_undone_newest_first(demo, page):
+    open_from_inbox(page, demo, 1044)
+    assert (demo.stock("SKU-40", "SKU-58"), demo.payments(1044)) == ([149, 299], [13400])
+
+    approve(page, "Undo…", "Approve 4 undos")
+
+    expect(page.locator("#status")).to_contain_text("compensated", ignore_case=True)
+    expect(steps(page, "compensated")).to_have_count(4)
+    assert (demo.stock("SKU-40", "SKU-58"), demo.payments(1044)) == ([150, 300], [13400, -13400])
+    undos = [request[:2] for request in demo.requests(1044)[4:]]
+    assert undos == [("refund", None), ("release", "SKU-58"), ("release", "SKU-40"), ("set_ticket", None)]
+    demo.server.cli("rebuild", "--check")
+
+    page.goto(demo.printed("The shop"))
+    expect(page.locator("#payments tr", has_text="Order 1044").first).to_contain_text("refund")
+
+
+def test_other_agents_finish_back_out_and_keep_running(demo):
+    demo.reaches("order-1043", "completed")
+    demo.reaches("order-1045", "completed")
+    demo.reaches("stocktake-1", "active")
+    assert demo.payments(1043) == [3060]
+    assert (demo.payments(1045), demo.stock("SKU-63")) == ([], [250])
+
+
+def test_a_second_start_kills_another_agent_whose_charge_can_be_refunded(demo, page):
+    demo.reaches("order-1042", "completed" if demo.run("order-1042").get("attempt") == 2 else "interrupted")
+    before = demo.stock("SKU-77", "SKU-12")
+    demo.restart()
+    killed = wait_for(lambda: re.findall(r"order-(\d+): SIGKILL", demo.server.output)[1:])[0]
+    open_from_inbox(page, demo, killed, demo.printed("Sign in"))
+
+    mark_the_charge_repaired(page)
+    approve(page, "Undo…", "Approve 4 undos")
+
+    expect(page.locator("#status")).to_contain_text("compensated", ignore_case=True)
+    assert (demo.stock("SKU-77", "SKU-12"), demo.payments(killed)) == (before, [18400, -18400])
+
+
+def test_without_a_data_folder_the_demo_keeps_out_of_the_usual_one(tmp_path):
+    with Installation(tmp_path, {"AFTERLOG_HOME": "", "XDG_DATA_HOME": tmp_path}).spawn("demo", "--port", 0) as process:
+        try:
+            wait_for((tmp_path / "afterlog-demo" / "shop.sqlite3").exists)
+        finally:
+            process.terminate()
+            process.communicate()
+    assert not (tmp_path / "afterlog" / "afterlog.sqlite3").exists()

@@ -1,0 +1,38 @@
+"""An operator's view of the run `r`, through the API and not through the client."""
+
+from tests.support.waiting import wait_for
+
+
+class Ledger:
+    def __init__(self, project):
+        self.project = project
+        self._api = project.operator
+
+    def run(self):
+        return self._api.get("/runs/r").json
+
+    def steps(self):
+        return self._items("steps")
+
+    def states(self):
+        return [step["state"] for step in self.steps()]
+
+    def events(self):
+        return self._items("events")
+
+    def actions(self):
+        return self._items("actions")
+
+    def reaches(self, status):
+        wait_for(lambda: self.run().get("status") == status, message=f"status {status}")
+
+    def decide(self, route, **body):
+        answer = self._api.post(f"/runs/r/{route}", {"reason": "a test", **body})
+        assert answer.status < 300, answer.text
+
+    def approve(self, kind):
+        what = {"kind": kind} | ({"scope": "all"} if kind == "compensate" else {})
+        self.decide("recoveries", **what, digest=self._api.post("/runs/r/previews", what).json["digest"])
+
+    def _items(self, name):
+        return self._api.get(f"/runs/r/{name}", limit=1000).json["items"]
