@@ -26,14 +26,14 @@ class Channel(filesystem.Channel):
         folder.mkdir(exist_ok=True)
         return folder
 
-    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
-        headers = message["headers"]
-        call = dumps([headers.get("task"), headers.get("eta"), message["body"]])
+    def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:  # type: ignore[override]
+        headers = payload["headers"]
+        call = dumps([headers.get("task"), headers.get("eta"), payload["body"]])
         path = self.folder / f"{hashlib.sha256(call.encode()).hexdigest()}.{queue}.msg"
         if path.exists():
             return
         with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".draft", delete=False) as draft:
-            draft.write(dumps(message))
+            draft.write(dumps(payload))
         Path(draft.name).replace(path)
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
@@ -66,6 +66,6 @@ class Channel(filesystem.Channel):
 class Transport(filesystem.Transport):
     Channel = Channel
 
-    def drain_events(self, connection: Any, **kwargs: Any) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:  # type: ignore[override]
         # The worker asks for two seconds, and only between calls does it notice Ctrl-C or take on more work.
-        super().drain_events(connection, timeout=self.polling_interval if kwargs.get("timeout") else None)
+        super().drain_events(connection, timeout=self.polling_interval if timeout else None)
