@@ -4,6 +4,7 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from dashboard.access import DECIDERS
 from ledger.models import Member, Run
 
 
@@ -12,10 +13,11 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
     if member is None:
         return {}
     memberships = Member.objects.filter(user=member.user_id).order_by("project__slug")
-    # Both are lazy, so a fragment that has no bar pays for neither.
+    # The last two are lazy, so a fragment that has no bar pays for neither.
     return {
         "member": member,
         "project": member.project,
+        "may_decide": member.role in DECIDERS,
         "projects": memberships.values_list("project__slug", flat=True),
         "attention": Run.objects.of(member.project).filter(needs_attention=True).count,
     }

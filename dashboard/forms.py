@@ -1,0 +1,79 @@
+"""What people type, and what addresses carry."""
+
+import json
+from typing import Any
+
+from django import forms
+
+from dashboard.waterfall import FILTERS
+from ledger.core.words import Status, Verdict
+
+MAX_REASON = 2_000
+
+
+def _number() -> forms.IntegerField:
+    return forms.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
+
+
+def _choice(values: Any) -> forms.ChoiceField:
+    return forms.ChoiceField(required=False, choices=[(value, value) for value in values])
+
+
+class Query(forms.Form):
+    """A mangled address still opens its page: what cannot be read is left out."""
+
+    def values(self) -> dict[str, Any]:
+        self.is_valid()
+        return {name: self.cleaned_data.get(name, field.to_python(None)) for name, field in self.fields.items()}
+
+
+class TimelineQuery(Query):
+    step = forms.CharField(required=False, strip=False)
+    show = _choice(FILTERS)
+    start = _number()
+
+
+class RunsQuery(Query):
+    PERIODS = {"hour": 3600, "day": 86400, "week": 7 * 86400}
+
+    q = forms.CharField(required=False)
+    status = _choice([*Status, "attention"])
+    agent = forms.CharField(required=False, strip=False)
+    parent = forms.CharField(required=False, strip=False)
+    within = _choice(PERIODS)
+    before = _number()
+
+
+class Decision(forms.Form):
+    reason = forms.CharField(
+        max_length=MAX_REASON,
+        error_messages={
+            "required": "Give a reason. It goes into the ledger beside your name.",
+            "max_length": f"Keep the reason to {MAX_REASON:,} characters.",
+        },
+    )
+
+    def problems(self) -> list[str]:
+        return [str(message) for messages in self.errors.values() for message in messages]
+
+
+class Approval(Decision):
+    digest = forms.CharField(error_messages={"required": "Approve from the preview, so that you see the plan first."})
+
+
+class Repair(Decision):
+    verdict = forms.ChoiceField(
+        choices=[(verdict, verdict) for verdict in Verdict], error_messages={"required": "Choose what happened."}
+    )
+    result = forms.CharField(required=False)
+    seen = _number()
+
+    def clean_result(self) -> Any:
+        typed = self.cleaned_data["result"]
+        try:
+            return json.loads(typed, parse_constant=str) if typed else None
+        except (ValueError, RecursionError) as error:
+            # The agent will be handed this result, so a slip in an object must not turn it into a string.
+            if typed.startswith(("{", "[")):
+                raise forms.ValidationError(f"The result starts like JSON, but is not: {error}.") from error
+            return typed

@@ -1,0 +1,86 @@
+"""Agents' values, cut to a size and made fit for a page."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from ledger.models import Run
+
+SHOWN = 2_000  # Characters of one value in the step panel. The rest loads on demand.
+MAX_PAIRS = 24
+# UTF-8 cannot encode a lone surrogate, and a browser would drop or obey the control characters.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A small flat object as `pairs`, or anything else as the first part of its `text`."""
+
+    pairs: tuple[tuple[str, str], ...] = ()
+    text: str = ""
+    hidden: int = 0  # Characters left out.
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def line(value: object, limit: int = 200) -> str:
+    """A value on one short line."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    words = " ".join(text[: limit * 4].split())
+    return printable(words if len(words) <= limit and len(text) <= limit * 4 else words[:limit] + "…")
+
+
+def whole(value: object) -> str:
+    """A value in full. Tools often return JSON inside a string, which reads better indented."""
+    value = _unwrapped(value)
+    return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def show(value: object) -> Shown:
+    value = _unwrapped(value)
+    text = whole(value) or '""'
+    if len(text) > SHOWN:
+        return Shown(text=text[:SHOWN], hidden=len(text) - SHOWN)
+    if isinstance(value, dict) and 0 < len(value) <= MAX_PAIRS:
+        pairs = [(printable(name), printable(json.dumps(item, ensure_ascii=False))) for name, item in value.items()]
+        if all(len(item) <= 120 for _, item in pairs):
+            return Shown(pairs=tuple(pairs))
+    return Shown(text=text)
+
+
+def call(declared: object) -> str:
+    """A declared undo or probe, written as a function call."""
+    if not isinstance(declared, dict):
+        return ""
+    args = declared.get("args")
+    if isinstance(args, dict):
+        args = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
+    return f"{line(declared.get('tool', ''))}({'' if args is None else line(args, 300)})"
+
+
+def head(text: str) -> dict[str, Any]:
+    """As much of a stored JSON object as its first characters hold, so that a row need not load a whole payload."""
+    try:
+        fields = from_json(text, allow_partial="trailing-strings")
+    except ValueError:  # A lone surrogate, or a cut inside an escape. The step panel still shows the value.
+        return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def is_logged(run: Run) -> bool:
+    """Whether the run was read from a log, which reports errors but cannot vouch that a call changed nothing."""
+    return "source" in json.loads(run.labels)
+
+
+def _unwrapped(value: object) -> object:
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        try:
+            return from_json(value.encode(errors="surrogatepass"))
+        except ValueError:
+            return value
+    return value

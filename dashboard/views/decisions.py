@@ -1,0 +1,113 @@
+"""The decisions that need no preview: repair, probe, pause, close and note."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_http_methods
+
+from dashboard import panel, steps
+from dashboard.access import DECIDERS, MemberRequest, project_page
+from dashboard.addresses import run_url
+from dashboard.forms import Decision, Repair
+from dashboard.responses import attempt, done, sheet
+from ledger import decisions
+from ledger.models import Run, Step
+
+form_page = require_http_methods(["GET", "HEAD", "POST"])
+
+
+@dataclass(frozen=True)
+class Prompt:
+    heading: str
+    explanation: str
+    button: str
+    recorded: str
+    label: str = "Reason"
+
+
+PAUSE = Prompt(
+    "Pause",
+    "The agent is refused its next step, and a step that is running now is left in doubt until its receipt comes. "
+    "If undos are running, they stop after the one in flight.",
+    "Pause the run",
+    "Paused.",
+)
+CLOSE = Prompt(
+    "Close",
+    "This accepts the run as it is and takes it out of the inbox. Nothing is undone, steps in doubt stay in doubt, "
+    "and the run cannot be resumed.",
+    "Close the run",
+    "Closed.",
+)
+NOTE = Prompt(
+    "Add a note to",
+    "The note joins the timeline, and the agent gets it in its brief when it next starts.",
+    "Add the note",
+    "Note added.",
+    label="Note",
+)
+PROBE = Prompt(
+    "Probe a step of",
+    "The agent's executor looks in the outside system for this step's effect. A clear answer settles the step.",
+    "Ask the executor",
+    "The executor will be asked.",
+)
+
+
+def _ask(request: MemberRequest, run: Run, prompt: Prompt, decide: Callable[..., int], step: str = "") -> HttpResponse:
+    failure = {}
+    if request.method == "POST":
+        failure = attempt(Decision(request.POST), partial(decide, run, request.user.get_username()))
+        if not failure:
+            return done(request, prompt.recorded, run_url(run, step=step))
+    return sheet(request, "dashboard/decision.html", {"run": run, "prompt": prompt, **failure})
+
+
+def _step(request: MemberRequest, run: Run) -> Step:
+    if step := steps.named(run, request.GET.get("step", "")):
+        return step
+    raise Http404
+
+
+@form_page
+@project_page(DECIDERS)
+def pause(request: MemberRequest, run: Run) -> HttpResponse:
+    return _ask(request, run, PAUSE, decisions.pause)
+
+
+@form_page
+@project_page(DECIDERS)
+def close(request: MemberRequest, run: Run) -> HttpResponse:
+    return _ask(request, run, CLOSE, decisions.close)
+
+
+@form_page
+@project_page(DECIDERS)
+def note(request: MemberRequest, run: Run) -> HttpResponse:
+    return _ask(request, run, NOTE, decisions.note)
+
+
+@form_page
+@project_page(DECIDERS)
+def probe(request: MemberRequest, run: Run) -> HttpResponse:
+    name = _step(request, run).name
+    return _ask(request, run, PROBE, partial(decisions.probe, step=name), name)
+
+
+@form_page
+@project_page(DECIDERS)
+def repair(request: MemberRequest, run: Run) -> HttpResponse:
+    name, failure = _step(request, run).name, {}
+    back = request.POST.get("back", "")  # The preview that this step was blocking.
+    if not back.startswith((run_url(run, "resume"), run_url(run, "undo"))):
+        back = ""
+    if request.method == "POST":
+        failure = attempt(Repair(request.POST), partial(decisions.repair, run, request.user.get_username(), step=name))
+        if not failure:
+            return redirect(back) if back else done(request, "Repair recorded.", run_url(run, step=name))
+    # Read afresh: if the step changed under the person, they must see what it is now before they insist.
+    context = {"run": run, "panel": panel.describe(run, _step(request, run)), "back": back, **failure}
+    return sheet(request, "dashboard/repair.html", context)

@@ -1,0 +1,136 @@
+"""What approving a resume or an undo would do, and the approval of exactly that."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.core.paginator import Paginator
+from django.db.models import Max, Q
+from django.http import HttpResponse, QueryDict
+
+from dashboard import panel, payloads, progress, steps
+from dashboard.access import DECIDERS, MemberRequest, project_page
+from dashboard.addresses import run_url
+from dashboard.forms import Approval
+from dashboard.responses import attempt, done, sheet
+from dashboard.views.decisions import form_page
+from ledger import decisions, executors
+from ledger.core.errors import Problem
+from ledger.core.recovery import Preview
+from ledger.models import Executor, Run, Step
+
+PAGE = 50
+MAX_BLOCKERS = 3  # With a form each. The next ones appear as these are settled.
+MAX_WARNINGS = 10
+MAX_CHOICES = 200
+MAX_LEFT = 10
+EXECUTED = ("run", "undo")
+
+
+@dataclass(frozen=True)
+class Scope:
+    name: str
+    value: str | list[str] | dict[str, str] | None  # As the ledger takes it. None until some step is chosen.
+    picks: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Item:
+    action: str
+    step: Step
+    undo: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+@form_page
+@project_page(DECIDERS)
+def resume(request: MemberRequest, run: Run) -> HttpResponse:
+    return _review(request, run, "resume", Scope("all", "all"))
+
+
+@form_page
+@project_page(DECIDERS)
+def undo(request: MemberRequest, run: Run) -> HttpResponse:
+    return _review(request, run, "compensate", _scope(run, request.GET))
+
+
+def _scope(run: Run, query: QueryDict) -> Scope:
+    """Steps are picked by number: a hundred ids would not fit in an address."""
+    name = query.get("scope") or ("unsafe" if run.broken_groups or run.partial_groups else "all")
+    if name in ("all", "unsafe"):
+        return Scope(name, name)
+    picks = tuple(int(pick) for pick in query.getlist("pick") if pick.isdecimal() and len(pick) < 12)
+    names = list(steps.of(run).filter(position__in=picks).values_list("name", flat=True))
+    if name == "since" and names:
+        return Scope(name, {"since": names[0]}, picks[:1])
+    return Scope("steps", names or None, picks)
+
+
+def _review(request: MemberRequest, run: Run, kind: str, scope: Scope) -> HttpResponse:
+    context: dict[str, Any] = {}
+    if request.method == "POST" and scope.value:
+        approve = partial(decisions.approve, run, request.user.get_username(), kind=kind, scope=scope.value)
+        context = attempt(Approval(request.POST), approve)
+        if not context:
+            return done(request, "Resume approved." if kind == "resume" else "Undo approved.", run_url(run))
+        run.refresh_from_db()
+    try:
+        if scope.value:
+            context |= _plan(run, decisions.preview(run, kind, scope.value), request.GET.get("page"))
+    except Problem as problem:
+        context |= {"problems": [problem.detail], "refused": problem.code}
+    if scope.name == "steps":
+        context["choices"] = steps.of(run).filter(stands=True).reverse()[:MAX_CHOICES]
+    context |= {"run": run, "undoing": kind == "compensate", "scope": scope, **_carrier(run)}
+    return sheet(request, "dashboard/preview.html", context)
+
+
+def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]:
+    ordered = sorted(preview.steps, key=lambda item: item.action not in EXECUTED)
+    page = Paginator(ordered, PAGE).get_page(page_number)
+    undoing = preview.kind == "compensate"
+    chosen = steps.of(run).filter(name__in=[item.step for item in page])
+    found = {step.name: step for step in chosen}
+    undos = {step.name: payloads.call(step.declared.get("undo")) for step in chosen.defer(None).only("declaration")}
+    items = [
+        Item(
+            item.action,
+            found[item.step],
+            undos[item.step] if item.action == "undo" else "",
+            tuple(warning.detail for warning in preview.warnings if warning.step == item.step),
+        )
+        for item in page
+    ]
+    left = [item for item in items if item.action not in EXECUTED]
+    outside = 0
+    if undoing and preview.scope != "all" and not page.has_next():
+        inside = {item.step for item in preview.steps}
+        outside = run.standing - len(inside)
+        some = steps.of(run).filter(stands=True)[: MAX_LEFT + PAGE]
+        shown = [Item("stands", step) for step in some if step.name not in inside][:MAX_LEFT]
+        left, outside = left + shown, outside - len(shown)
+    blocking = [blocker.step for blocker in preview.blockers][:MAX_BLOCKERS]
+    warnings = [warning.detail for warning in preview.warnings if warning.step not in found]
+    return {
+        "preview": preview,
+        "page": page,
+        "executed": [item for item in items if item.action in EXECUTED],
+        "executed_total": sum(item.action in EXECUTED for item in ordered),
+        "left": left,
+        "more_left": max(outside, 0),
+        "blockers": [panel.describe(run, step) for step in steps.of(run).defer(None).filter(name__in=blocking)],
+        "warnings": warnings[:MAX_WARNINGS],
+        "more_warnings": max(len(warnings) - MAX_WARNINGS, 0),
+    }
+
+
+def _carrier(run: Run) -> dict[str, Any]:
+    """Who would carry the actions out. Of an address only the host is shown, since the rest may hold a token."""
+    pushed = executors.find(run.project, run.agent)
+    pullers = Executor.objects.filter(Q(agent=run.agent) | Q(agent=executors.ANY_AGENT), project=run.project)
+    return {
+        "pushed_to": urlsplit(pushed.url).netloc if pushed else "",
+        "pulled_at": pullers.aggregate(last=Max("seen_at"))["last"],
+        "worker": progress.worker(),
+    }

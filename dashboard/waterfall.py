@@ -1,0 +1,221 @@
+"""One window of a run's timeline: its steps in order of starting, with what happened between them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Left, Right
+
+from dashboard import narration, payloads, steps, wording
+from dashboard.narration import Line
+from dashboard.spans import duration
+from dashboard.timescale import WIDTH, Mark, Scale
+from dashboard.wording import Look
+from ledger import queries
+from ledger.core.words import Effect, State
+from ledger.models import Event, Group, Run, Step
+
+WINDOW = 150
+LEAD_IN = 20  # Steps shown before the one that a window opens at.
+MAX_MILESTONES = 100
+MAX_TRY_EVENTS = 300
+MIN_BAR = 1.2  # Per cent of the track.
+OPEN_BAR = 8.0  # For a try whose end nobody knows.
+
+FILTERS = {
+    "": Q(),
+    "problems": Q(state__in=[State.FAILED, State.ORPHANED]) | Q(disputed=True),
+    "writes": ~Q(effect=Effect.READ),
+    **{state.value: Q(state=state) for state in State},
+}
+
+
+@dataclass(frozen=True)
+class Try:
+    start: float
+    end: float | None
+    state: str
+    earlier: bool = False
+
+
+@dataclass(frozen=True)
+class Bar:
+    x: float
+    width: float
+    state: str
+    tone: str
+    earlier: bool = False
+
+
+@dataclass(frozen=True)
+class StepRow:
+    kind: ClassVar[str] = "step"
+    step: Step
+    look: Look
+    tags: list[Look]
+    bars: list[Bar]
+    took: str
+    error: str
+    result: str
+
+
+@dataclass(frozen=True)
+class GroupRow:
+    kind: ClassVar[str] = "group"
+    group: Group
+    above: int  # The position of the step below it.
+
+
+@dataclass(frozen=True)
+class Window:
+    steps: list[Step]
+    start: int  # The rank that it opens at: 0 for the top.
+    earlier: int | None  # Where the windows before and after it open.
+    later: int | None
+    next_seq: int | None = None  # When the first step after it started.
+
+
+@dataclass(frozen=True)
+class Waterfall:
+    window: Window
+    rows: list[StepRow | GroupRow | Line]
+    timed: bool
+    marks: list[Mark] = field(default_factory=list)
+    milestones_left_out: bool = False
+
+
+def draw(run: Run, show: str = "", start: int | None = None, selected: Step | None = None) -> Waterfall:
+    window = _window(run, steps.of(run).filter(FILTERS[show]), start, selected)
+    tries = _tries(run, window.steps)
+    spans = [(one.start, max(one.start, one.end or one.start)) for each in tries.values() for one in each]
+    # A log with no times has only the moment of its import.
+    untimed = payloads.is_logged(run) and all(step.started_at == step.granted_at for step in window.steps)
+    scale = Scale(spans) if spans and not untimed else None
+    milestones = [] if show else _milestones(run, window)
+    rows = _interleave(run, _step_rows(run, window.steps, tries, scale), milestones[-MAX_MILESTONES:])
+    marks = scale.marks() if scale else []
+    return Waterfall(window, list(rows), not untimed, marks, len(milestones) > MAX_MILESTONES)
+
+
+def _window(run: Run, chosen: QuerySet[Step], start: int | None, selected: Step | None) -> Window:
+    def back(rank: int, by: int) -> int:
+        ranks = list(chosen.filter(rank__lt=rank).reverse().values_list("rank", flat=True)[: by + 1])
+        return ranks[by - 1] if len(ranks) > by else 0
+
+    if start is None and run.steps > WINDOW:
+        focus = selected
+        if focus is None and (run.running or run.planned or run.live):
+            focus = chosen.exclude(started_seq=0).last()
+        start = back(focus.rank, LEAD_IN) if focus else 0
+    start = start or 0
+    # A row shows the first words of an error or result, and needs only the latest events to draw its tries.
+    rows = chosen.filter(rank__gte=start).annotate(gist=Left("evidence", 600), recent=Right("trail", 120))
+    found: list[Step] = list(rows[: WINDOW + 1])
+    earlier = back(start, WINDOW) if start else None
+    if len(found) <= WINDOW:
+        return Window(found, start, earlier, None)
+    after = found.pop()
+    return Window(found, start, earlier, after.rank, after.started_seq or None)
+
+
+def _tries(run: Run, shown: list[Step]) -> dict[str, list[Try]]:
+    """A step's row holds its latest try. Earlier ones are read back from the events."""
+    retried = {step.name: step for step in shown if step.tries > 1}
+    # A number that the cut shortened names some other event, which does no harm: each entry says whose it is.
+    seqs = [int(seq) for step in retried.values() for seq in vars(step)["recent"].split()]
+    starts: dict[tuple[str, int], float] = {}
+    ends: dict[tuple[str, int], tuple[float, str]] = {}
+    events = Event.objects.filter(run=run, seq__in=seqs[-MAX_TRY_EVENTS:], type__in=["intent", "receipt"])
+    for entry in queries.entries(events.order_by("seq"), max_content=0) if seqs else []:
+        change = entry.changes.get("steps", {}).get(entry.step, {})
+        which, moment = (entry.step or "", entry.facts.get("try", 0)), entry.at or entry.recorded_at
+        if "tries" in change:
+            starts[which[0], change["tries"]] = moment
+        if entry.facts.get("outcome") in ("ok", "error"):
+            ends.setdefault(which, (moment, State.FAILED if entry.facts["outcome"] == "error" else State.COMMITTED))
+    tries = defaultdict(list)
+    for (name, number), start in starts.items():
+        if name in retried and 0 < number < retried[name].tries:
+            end, state = ends.get((name, number), (None, State.ORPHANED))
+            tries[name].append(Try(start, end, state, earlier=True))
+    for step in shown:
+        began = step.started_at if step.started_at is not None else step.ended_at
+        if began is not None and step.state != State.PLANNED:
+            tries[step.name].append(Try(began, step.ended_at, step.state))
+    return tries
+
+
+def _bars(step: Step, tries: list[Try], scale: Scale | None) -> list[Bar]:
+    if not tries or scale is None:
+        return [Bar(100 - OPEN_BAR * 0.8, OPEN_BAR * 0.8, step.state, wording.STEP[step.state].tone)]
+    bars = []
+    for one in tries:
+        x = scale.x(one.start)
+        width = OPEN_BAR if one.end is None else max(scale.x(one.end) - x, MIN_BAR)
+        if one.state == State.RUNNING:
+            width = WIDTH + OPEN_BAR - x
+        elif one.state == State.ORPHANED:
+            width = max(width, OPEN_BAR)
+        bars.append(Bar(x, round(width, 2), one.state, wording.STEP[one.state].tone, one.earlier))
+    return bars
+
+
+def _took(step: Step) -> str:
+    if step.started_at is not None and step.ended_at is not None and step.ended_at >= step.started_at:
+        return duration(step.ended_at - step.started_at)
+    return "?" if step.state == State.ORPHANED else ""
+
+
+def _step_rows(run: Run, shown: list[Step], tries: dict[str, list[Try]], scale: Scale | None) -> Iterator[StepRow]:
+    logged = payloads.is_logged(run)
+    batches = Counter(step.batch for step in shown)
+    for step in shown:
+        words = [flag for flag in step.flags if flag != "disputed"]
+        if step.effect == Effect.IRREVERSIBLE:
+            words.append("irreversible")
+        if step.batch and batches[step.batch] > 1:
+            words.append("parallel")
+        tags = [wording.FLAG[word] for word in words]
+        if step.tries > 1:
+            tags.append(Look(f"try {step.tries}", "", "quiet", "It was executed more than once."))
+        evidence = payloads.head(vars(step)["gist"])
+        error = evidence.get("error") or evidence.get("mismatch") or evidence.get("result")
+        yield StepRow(
+            step,
+            steps.look(step, logged),
+            tags,
+            _bars(step, tries.get(step.name, []), scale),
+            _took(step),
+            payloads.line(error) if error and step.state == State.FAILED else "",
+            payloads.line(evidence["result"], 100) if "result" in evidence else "",
+        )
+
+
+def _milestones(run: Run, window: Window) -> list[Line]:
+    events = Event.objects.filter(run=run, milestone=True)
+    if window.start:
+        if not (window.steps and window.steps[0].started_seq):
+            return []
+        events = events.filter(seq__gt=window.steps[0].started_seq)
+    if window.next_seq:
+        events = events.filter(seq__lt=window.next_seq)
+    latest = list(events.order_by("-seq").values_list("seq", flat=True)[: MAX_MILESTONES + 1])
+    return narration.milestones(run, narration.read(run, events.filter(seq__in=latest)))
+
+
+def _interleave(run: Run, rows: Iterator[StepRow], milestones: list[Line]) -> Iterator[StepRow | GroupRow | Line]:
+    listed = list(rows)
+    names = {row.step.group for row in listed} - {""}
+    groups = {group.name: group for group in Group.objects.filter(run=run, name__in=names)}
+    waiting, open_group = milestones[::-1], ""
+    for row in listed:
+        # What has not started comes after everything that has happened.
+        while waiting and (not row.step.started_seq or waiting[-1].seq < row.step.started_seq):
+            yield waiting.pop()
+        if row.step.group != open_group and row.step.group in groups:
+            yield GroupRow(groups[row.step.group], row.step.position)
+        open_group = row.step.group
+        yield row
+    yield from reversed(waiting)

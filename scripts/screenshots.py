@@ -1,0 +1,120 @@
+"""Starts the demo in a temporary folder, and photographs its dashboard with Chromium.
+
+With no arguments it writes the README's picture. Given a folder, it writes every page there, in three looks.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import Page, expect, sync_playwright
+
+README_PICTURE = Path(__file__).resolve().parents[1] / "docs" / "images" / "run.png"
+AFTERLOG = [sys.executable, "-m", "afterlog"]
+LOOKS = {"light": ("light", 1440, 900), "dark": ("dark", 1440, 900), "phone": ("light", 390, 844)}
+
+
+@contextmanager
+def demo() -> Iterator[tuple[str, dict[str, str]]]:
+    """Yields a sign-in link, and the environment in which commands reach the demo's data."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    own = ("AFTERLOG_", "DATABASE_URL", "CELERY_")
+    with tempfile.TemporaryDirectory() as home:
+        env = {name: value for name, value in os.environ.items() if not name.startswith(own)}
+        env |= {"AFTERLOG_HOME": home, "PYTHONUNBUFFERED": "1"}
+        command = [*AFTERLOG, "demo", "--port", str(port)]
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                links = (found[0] for line in server.stdout or () if (found := re.search(r"http\S+/link/\S+", line)))
+                yield next(links, "") or sys.exit("The demo stopped before it printed a sign-in link."), env
+            finally:
+                server.terminate()
+                server.communicate()
+
+
+def photograph(page: Page, folder: Path, name: str) -> None:
+    for look, (scheme, width, height) in LOOKS.items():
+        page.emulate_media(color_scheme="dark" if scheme == "dark" else "light")
+        page.set_viewport_size({"width": width, "height": height})
+        page.screenshot(path=folder / f"{name}-{look}.png", full_page=not page.get_by_role("dialog").is_visible())
+    page.set_viewport_size({"width": 1440, "height": 900})
+
+
+def tour(page: Page, folder: Path, env: dict[str, str], logs: list[Path]) -> None:
+    """From the killed run's page, through a repair and an undo, to the other pages."""
+    site = page.url.partition("/p/")[0]
+    killed = page.url
+    page.get_by_role("link", name="Inbox").click()
+    photograph(page, folder, "inbox")
+    page.goto(killed)
+    photograph(page, folder, "run")
+    dialog = page.get_by_role("dialog")
+    page.get_by_role("link", name="Undo…").click()
+    dialog.get_by_label("It happened").check()
+    photograph(page, folder, "blocked")
+    dialog.get_by_label("How do you know?").fill("The shop lists the charge")
+    dialog.get_by_role("button", name="Mark repaired").click()
+    dialog.get_by_label("Reason").fill("The customer cancelled")
+    photograph(page, folder, "undo")
+    dialog.get_by_role("link", name="Cancel").click()
+    page.get_by_role("link", name="Resume…").click()
+    dialog.get_by_label("Reason").wait_for()
+    photograph(page, folder, "resume")
+    page.goto(killed.partition("?")[0] + "/undo?scope=all")
+    page.get_by_label("Reason").fill("The customer cancelled")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator("#status")).to_contain_text("compensated")
+    photograph(page, folder, "undone")
+
+    for log in logs:
+        subprocess.run([*AFTERLOG, "import", "--project", "shop", log], env=env, check=True)
+        page.goto(f"{site}/p/shop/runs")
+        page.locator(".entry", has_text=log.stem).locator(".name").first.click()
+        photograph(page, folder, log.stem)
+    page.goto(f"{site}/p/shop/runs")
+    photograph(page, folder, "runs")
+    new_project = ["key", "create", "--project", "new", "--role", "admin", "--user", "oncall"]
+    subprocess.run([*AFTERLOG, *new_project], env=env, check=True, stdout=subprocess.DEVNULL)
+    page.goto(f"{site}/p/new/")
+    photograph(page, folder, "empty")
+    page.context.clear_cookies()
+    page.goto(site)
+    photograph(page, folder, "sign-in")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--log", type=Path, action="append", default=[], help="also import and photograph this log")
+    arguments = parser.parse_args()
+    program = shutil.which(os.environ.get("CHROMIUM", "chromium")) or sys.exit("Put chromium on PATH, or set CHROMIUM.")
+    expect.set_options(timeout=60_000)
+    with demo() as (link, env), sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=program).new_page(viewport={"width": 1440, "height": 900})
+        page.goto(link)
+        expect(page.get_by_role("heading", level=1)).to_be_visible()
+        inbox = page.url.partition("/p/")[0] + "/p/shop/"
+        # A new project's page leaves for its first run, so wait for that before asking for the inbox.
+        expect(page.get_by_text("its first run")).to_be_hidden()
+        page.goto(inbox)
+        page.get_by_role("link", name="Settle…").first.click(timeout=90_000)
+        page.get_by_role("button", name="Mark repaired").wait_for()
+        page.goto(page.url.partition("?")[0])
+        if arguments.folder:
+            arguments.folder.mkdir(parents=True, exist_ok=True)
+            tour(page, arguments.folder, env, arguments.log)
+        else:
+            page.screenshot(path=README_PICTURE, full_page=True)
+
+
+if __name__ == "__main__":
+    main()

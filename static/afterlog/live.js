@@ -1,0 +1,79 @@
+// Keeps a page current, and follows `data-quick` links without a reload.
+// <main data-live="URL" data-version="V" data-every="SECONDS">: the URL answers 204 while V is still current.
+
+import { morph } from "./morph.js";
+import { localise } from "./times.js";
+
+const PATIENCE_MS = 15000;
+const main = () => document.querySelector("main");
+let state = "Live";
+let paused = false;
+let pending = null;
+
+function show(next) {
+  state = next;
+  label(document);
+}
+
+function label(root) {
+  const button = root.getElementById("pulse");
+  if (button) button.textContent = button.dataset.state = paused ? "Paused" : state;
+}
+
+// Resolves to whether the page now shows `url`. A later call cancels an earlier one, so a slow poll cannot undo a click.
+async function load(url, headers = {}) {
+  pending?.abort();
+  const request = (pending = new AbortController());
+  const timer = setTimeout(() => request.abort(), PATIENCE_MS);
+  try {
+    const response = await fetch(url, { headers, signal: request.signal });
+    if (response.redirected && new URL(response.url).pathname === document.body.dataset.signIn) {
+      show("Signed out");
+      return false;
+    }
+    if (response.redirected) location.assign(response.url);
+    else if (response.status === 200) apply(await response.text());
+    show(response.ok ? "Live" : "Offline");
+    return response.ok;
+  } catch {
+    if (pending === request) show("Offline");
+    return pending !== request;
+  } finally {
+    clearTimeout(timer);
+    if (pending === request) pending = null;
+  }
+}
+
+function apply(html) {
+  const fresh = new DOMParser().parseFromString(html, "text/html");
+  localise(fresh);
+  label(fresh);
+  document.title = fresh.title;
+  morph(document.getElementById("page"), fresh.getElementById("page"));
+  htmx.process(main());
+}
+
+async function poll() {
+  const { live, version = "", every } = main().dataset;
+  if (!live) return;
+  if (!paused && !pending && !document.hidden) await load(live, { "Afterlog-Version": version });
+  setTimeout(poll, every * 1000);
+}
+
+document.addEventListener("click", async (event) => {
+  if (event.target.id === "pulse") {
+    paused = !paused;
+    return show(state);
+  }
+  const link = event.target.closest("a[data-quick]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  const url = new URL(link.getAttribute("href"), location);
+  const reveal = link.dataset.quick;
+  if (!(await load(url))) return location.assign(url);
+  history.replaceState(null, "", url.pathname + url.search);
+  for (const element of reveal ? document.querySelectorAll(reveal) : []) element.scrollIntoView({ block: "nearest" });
+  if (url.hash === "#repair") document.querySelector("#panel [name=verdict]")?.focus();
+});
+
+setTimeout(poll, 1000);

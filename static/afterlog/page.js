@@ -1,0 +1,61 @@
+// Small comforts on pages that work without them: dialogs, menus and copying.
+
+import "./live.js";
+import { localise } from "./times.js";
+
+document.documentElement.classList.add("scripted");
+const dialog = document.getElementById("dialog");
+
+document.addEventListener("htmx:afterSwap", () => {
+  localise(dialog);
+  if (!dialog.open) dialog.showModal();
+});
+
+// An answer that is a whole page (signed out, forbidden, a fault) belongs in the window and not in the dialog.
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const { xhr, requestConfig } = event.detail;
+  if (!/^\s*<!doctype/i.test(xhr.responseText)) return;
+  event.preventDefault();
+  if (requestConfig.verb === "get" || xhr.status === 200) location.assign(xhr.responseURL);
+  else complain(`The server answered ${xhr.status}. Reload the run to see whether anything was recorded.`);
+});
+
+document.addEventListener("htmx:sendError", () =>
+  complain("The server did not answer. Reload the run to see whether anything was recorded."),
+);
+
+function complain(text) {
+  dialog.querySelector(":scope > .notice")?.remove();
+  dialog.prepend(Object.assign(document.createElement("p"), { className: "notice tone-bad", role: "alert", textContent: text }));
+  if (!dialog.open) dialog.showModal();
+}
+
+dialog.addEventListener("close", () => dialog.replaceChildren());
+
+async function copy(button) {
+  const { copy: source, copyLink } = button.dataset;
+  const text = copyLink ? new URL(copyLink, location).href : document.getElementById(source).textContent;
+  // Browsers offer the clipboard only over HTTPS and on localhost.
+  if (!navigator.clipboard) return prompt("Copy this:", text);
+  await navigator.clipboard.writeText(text);
+  const words = (button.dataset.words ??= button.textContent);
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = words), 1500);
+}
+
+document.addEventListener("click", (event) => {
+  const { target } = event;
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    if (!menu.contains(target) || target.closest("a")) menu.open = false;
+  }
+  if (target.matches("[data-copy], [data-copy-link]")) copy(target);
+  if (target.matches("dialog [data-cancel]")) {
+    event.preventDefault();
+    dialog.close();
+  }
+});
+
+// An address that names a step opens at that step, unless the panel is above the timeline, as on a phone.
+if (new URLSearchParams(location.search).has("step") && matchMedia("(min-width: 981px)").matches) {
+  document.querySelector(".step[aria-current]")?.scrollIntoView({ block: "nearest" });
+}
