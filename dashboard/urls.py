@@ -1,4 +1,4 @@
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from dashboard.views import decisions, home, inbox, preview, run, runs, sessions, start
 
@@ -13,7 +13,7 @@ of_a_run = [
     path("note", decisions.note, name="note"),
 ]
 
-of_a_project = [
+of_a_project: list[URLPattern | URLResolver] = [
     path("", inbox.inbox, name="inbox"),
     path("start", start.start, name="start"),
     path("start/key", start.first_key, name="first-key"),

@@ -50,7 +50,7 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
     context = {
         "run": run,
         "version": version,
-        "live_url": run_url(run, step=selected and selected.name, show=query["show"], start=timeline.window.start),
+        "live_url": run_url(run, step=name, show=query["show"], start=timeline.window.start),
         "step_url": run_url(run, **view) + ("&" if view["show"] or view["start"] is not None else "?") + "step=",
         "show": query["show"],
         "worker": worker,
@@ -96,10 +96,11 @@ def _version(run: Run, worker_alive: bool) -> str:
 
 def _chips(run: Run, show: str) -> list[Chip]:
     disputed = steps.of(run).filter(watched=True, disputed=True).exclude(state__in=[State.FAILED, State.ORPHANED])
+    looks = wording.STEP | ({State.FAILED: wording.LOGGED_FAILURE} if payloads.is_logged(run) else {})
     chips = [
         Chip("", "All", run.steps),
         Chip("problems", "Problems", run.failed + run.orphaned + disputed.count()),
         Chip("writes", "Writes", run.writes),
-        *(Chip(state, state, run.counts[state], look) for state, look in wording.STEP.items()),
+        *(Chip(state, state, run.counts[state], look) for state, look in looks.items()),
     ]
     return [chip for chip in chips if chip.number or chip.show in ("", show)]
