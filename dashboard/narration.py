@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from django.db.models import QuerySet
 from django.db.models.functions import Left
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from ledger.queries import Entry
 
@@ -66,7 +66,7 @@ def milestones(run: Run, entries: list[Entry]) -> list[Line]:
         step = named.get(entry.step or "")
         subject = format_html("step {}, {},", step.position, code(step.tool)) if step else text("a step")
         if words := _tell(run, entry, subject):
-            lines.append(_line(entry, words))
+            lines.append(_line(run, entry, words))
     return lines
 
 
@@ -75,20 +75,24 @@ def evidence(run: Run, step: Step, entries: list[Entry]) -> list[Line]:
     for entry in entries:
         if entry.type in ("intent", "receipt") and entry.step != step.name:
             words = text("Another step was reported" if entry.type == "receipt" else "Another step was started")
+        elif entry.type == "action" and entry.step != step.name:
+            words = text("Its turn came")
         else:
             subject = text("it" if entry.step == step.name else "another step")
             words = _tell(run, entry, subject) or text(entry.type.capitalize())
         change = entry.changes.get("steps", {}).get(step.name, {})
         state = "disputed" if change.get("disputed") else change.get("state")
         if state and not (entry.type == "intent" and state == State.RUNNING):
-            words = format_html("{} → <b>{}</b>", words, state)
-        lines.append(_line(entry, words))
+            words = format_html("{} →&nbsp;<b>{}</b>", words, state)
+        lines.append(_line(run, entry, words))
     return lines
 
 
-def _line(entry: Entry, words: SafeString) -> Line:
+def _line(run: Run, entry: Entry, words: SafeString) -> Line:
     human = entry.type in (*_DECISIONS, "repair", "probe", "recovery")
-    return Line(entry.seq, entry.recorded_at if entry.at is None else entry.at, words, human)
+    # One clock keeps the lines in order. Only for a log is the ledger's own, the time of the import, of no use.
+    at = entry.at if entry.at is not None and payloads.is_logged(run) else entry.recorded_at
+    return Line(entry.seq, at, words, human)
 
 
 def _saying(words: str | SafeString, entry: Entry, field: str = "reason", limit: int = 200) -> SafeString:
@@ -149,7 +153,7 @@ def _of_an_action(entry: Entry) -> SafeString:
     if entry.facts["kind"] == ActionType.PROBE:
         early = ", but the call may still be in flight" if entry.facts.get("too_early") else ""
         return _saying(f"Probe: {_PROBES.get(outcome, 'no clear answer')}{early}", entry, "error")
-    words = {"ok": "An undo succeeded", "error": "An undo failed"}.get(outcome, "An undo got no clear answer")
+    words = {"ok": "Its undo succeeded", "error": "Its undo failed"}.get(outcome, "Its undo got no clear answer")
     return _saying(words, entry, "error")
 
 
@@ -172,10 +176,8 @@ def _of_the_agent(run: Run, entry: Entry) -> SafeString | None:
             return None
         case "release":
             return text("Released" if change["status"] == Status.RESUMING else "Released, but it could not go on")
-    parts = [_saying("Conflict", entry, "cause")]
-    if action := entry.facts.get("action"):
-        parts.append(format_html("the agent chose {}", code(action)))
-    return format_html_join(" · ", "{}", ((part,) for part in parts))
+    conflict, action = _saying("Conflict", entry, "cause"), entry.facts.get("action")
+    return format_html("{} · the agent chose {}", conflict, code(action)) if action else conflict
 
 
 def _of_the_ledger(entry: Entry) -> SafeString:

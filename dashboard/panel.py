@@ -19,9 +19,9 @@ from ledger.models import Action, Event, Run, Step
 
 MAX_EVIDENCE = 40
 PARTS = {
+    "error": "Error",
     "args": "Arguments",
     "planned_args": "Arguments in the plan",
-    "error": "Error",
     "mismatch": "How it differs from what was expected",
     "result": "Result",
     "result_head": "Start of the result",

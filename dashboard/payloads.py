@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from pydantic_core import from_json
@@ -33,6 +35,23 @@ def line(value: object, limit: int = 200) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     words = " ".join(text[: limit * 4].split())
     return printable(words if len(words) <= limit and len(text) <= limit * 4 else words[:limit] + "…")
+
+
+def gist(value: object) -> str:
+    """The first plain values in an answer, without the names and brackets that would fill a row. It may be cut off."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        value = head('{"value":' + value).get("value", value)
+    if value in ([], {}):
+        return "empty"
+    return line(", ".join(islice(_leaves(value), 12)), 100)
+
+
+def _leaves(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value not in (None, ""):
+        yield line(value)
 
 
 def whole(value: object) -> str:

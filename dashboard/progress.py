@@ -63,3 +63,10 @@ def latest(run: Run) -> Progress | None:
     found = {step.name: step for step in steps.of(run).filter(name__in=[action.step for action in shown])}
     items = [Item(action, found.get(action.step)) for action in shown]
     return Progress(undoing, items, sums["total"], sums["done"], skip + 1)
+
+
+def unfinished(run: Run) -> list[str]:
+    """The steps whose undos the latest compensation did not get through."""
+    undos = Action.objects.filter(run=run, type=ActionType.COMPENSATE)
+    batch = undos.filter(seq=undos.aggregate(last=Max("seq"))["last"] or 0)
+    return list(batch.exclude(status=ActionStatus.SUCCEEDED).values_list("step", flat=True))

@@ -147,9 +147,9 @@ def _tries(run: Run, shown: list[Step]) -> dict[str, list[Try]]:
     return tries
 
 
-def _bars(step: Step, tries: list[Try], scale: Scale | None) -> list[Bar]:
+def _bars(tries: list[Try], scale: Scale | None) -> list[Bar]:
     if not tries or scale is None:
-        return [Bar(100 - OPEN_BAR * 0.8, OPEN_BAR * 0.8, step.state, wording.STEP[step.state].tone)]
+        return [Bar(100 - OPEN_BAR * 0.8, OPEN_BAR * 0.8, State.PLANNED, "quiet")]
     bars = []
     for one in tries:
         x = scale.x(one.start)
@@ -186,10 +186,10 @@ def _step_rows(run: Run, shown: list[Step], tries: dict[str, list[Try]], scale: 
             step,
             steps.look(step, logged),
             tags,
-            _bars(step, tries.get(step.name, []), scale),
+            _bars(tries.get(step.name, []), scale),
             _took(step),
             payloads.line(error) if error and step.state == State.FAILED else "",
-            payloads.line(evidence["result"], 100) if "result" in evidence else "",
+            payloads.gist(evidence.get("result")),
         )
 
 

@@ -40,7 +40,6 @@ FLAG = _looks(
     ("changed", "", "doubt", "Its arguments differ from the plan."),
     ("reused", "", "quiet", "Another step with the same key had done it, so it was not executed."),
     ("irreversible", "", "quiet", "It cannot be undone."),
-    ("write", "", "quiet", "It may change something outside the agent."),
     ("parallel", "", "quiet", "It was issued together with its neighbours."),
 )
 

@@ -4,6 +4,7 @@ With no arguments it writes the README's picture. Given a folder, it writes ever
 """
 
 import argparse
+import json
 import os
 import re
 import shutil
@@ -76,9 +77,8 @@ def tour(page: Page, folder: Path, env: dict[str, str], logs: list[Path]) -> Non
     photograph(page, folder, "undone")
 
     for log in logs:
-        subprocess.run([*AFTERLOG, "import", "--project", "shop", log], env=env, check=True)
-        page.goto(f"{site}/p/shop/runs")
-        page.locator(".entry", has_text=log.stem).locator(".name").first.click()
+        imported = subprocess.check_output([*AFTERLOG, "import", "--project", "shop", "--json", log], env=env)
+        page.goto(json.loads(imported)["runs"][0]["url"])
         photograph(page, folder, log.stem)
     page.goto(f"{site}/p/shop/runs")
     photograph(page, folder, "runs")
@@ -104,7 +104,7 @@ def main() -> None:
         expect(page.get_by_role("heading", level=1)).to_be_visible()
         inbox = page.url.partition("/p/")[0] + "/p/shop/"
         # A new project's page leaves for its first run, so wait for that before asking for the inbox.
-        expect(page.get_by_text("its first run")).to_be_hidden()
+        expect(page.get_by_text("your first run")).to_be_hidden()
         page.goto(inbox)
         page.get_by_role("link", name="Settle…").first.click(timeout=90_000)
         page.get_by_role("button", name="Mark repaired").wait_for()

@@ -18,6 +18,7 @@ from dashboard.views.decisions import form_page
 from ledger import decisions, executors
 from ledger.core.errors import Problem
 from ledger.core.recovery import Preview
+from ledger.core.words import Reason
 from ledger.models import Executor, Run, Step
 
 PAGE = 50
@@ -58,6 +59,9 @@ def undo(request: MemberRequest, run: Run) -> HttpResponse:
 def _scope(run: Run, query: QueryDict) -> Scope:
     """Steps are picked by number: a hundred ids would not fit in an address."""
     name = query.get("scope") or ("unsafe" if run.broken_groups or run.partial_groups else "all")
+    # Trying again must not widen what the person chose the first time.
+    if run.reason == Reason.RECOVERY_FAILED and query.get("scope", "rest") == "rest":
+        return Scope("rest", progress.unfinished(run))
     if name in ("all", "unsafe"):
         return Scope(name, name)
     picks = tuple(int(pick) for pick in query.getlist("pick") if pick.isdecimal() and len(pick) < 12)

@@ -53,6 +53,11 @@ function apply(html) {
   htmx.process(main());
 }
 
+function startsInView(element) {
+  const { top } = element.getBoundingClientRect();
+  return top >= 0 && top < innerHeight - 40;
+}
+
 async function poll() {
   const { live, version = "", every } = main().dataset;
   if (!live) return;
@@ -72,7 +77,8 @@ document.addEventListener("click", async (event) => {
   const reveal = link.dataset.quick;
   if (!(await load(url))) return location.assign(url);
   history.replaceState(null, "", url.pathname + url.search);
-  for (const element of reveal ? document.querySelectorAll(reveal) : []) element.scrollIntoView({ block: "nearest" });
+  const element = reveal && document.querySelector(reveal);
+  if (element && !startsInView(element)) element.scrollIntoView({ block: "nearest" });
   if (url.hash === "#repair") document.querySelector("#panel [name=verdict]")?.focus();
 });
 

@@ -135,6 +135,16 @@ def test_progress_shows_an_undos_last_error_and_next_try(site, failed, operator)
     assert "next try in" in progress
 
 
+def test_trying_again_offers_only_the_rest_of_what_was_chosen(site, failed, operator):
+    approve(operator, f"{RUN}/undo?scope=since&pick=2")
+    site.execute()
+    site.execute("error", "The depot is shut")
+    again = operator.get(f"{RUN}/undo")
+    assert "unlabel" in words(again, 'id="executed"', "</section>")
+    assert "Approve 1 undo" in words(again)
+    assert "Approve 2 undos" in words(operator.get(f"{RUN}/undo?scope=all"))
+
+
 def test_a_run_is_paused_noted_and_closed(site, operator):
     site.begin()
     for page in ("pause", "note", "close"):

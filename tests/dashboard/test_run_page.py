@@ -50,10 +50,12 @@ def test_each_try_has_its_own_bar_and_a_long_wait_is_folded(site, operator):
 
 def test_a_log_without_times_shows_answers_in_place_of_bars(site, operator):
     refusal = {"type": "receipt", "run": "order", "step": "book", "tool": "book", "outcome": "error", "error": "Full"}
-    site.send(*call("order", "find", "find", result="Seat 4A", labels={"source": "chat"}), refusal)
+    site.send(
+        *call("order", "find", "find", result='[{"seat": "4A", "price": 90}]', labels={"source": "chat"}), refusal
+    )
     page = operator.get(RUN, {"step": "book"})
     assert 'class="track"' not in page.text
-    assert "→ Seat 4A" in words(page)
+    assert "→ 4A, 90" in words(page)
     assert "The log reports: Full" in words(page)
     assert "known not to have happened" not in page.text
 
