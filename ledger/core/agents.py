@@ -88,7 +88,9 @@ def _submit(book: Book, run: Run, actor: str, arrival: Arrival) -> Json:
     request = book.fingerprint("request", arrival.content) if event.id else ""
     first = book.record(run.name, event.id) if event.id else None
     if first and first["request"] != request:
-        raise Invalid("id_reused", f"`id` {event.id} was used for another event of this run. Make it random per request.")
+        raise Invalid(
+            "id_reused", f"`id` {event.id} was used for another event of this run. Make it random per request."
+        )
     fenced = _hear(book, run, event, resent=first is not None)
 
     draft = Draft(book, run, event.type, actor, arrival.content)
@@ -232,4 +234,6 @@ def _again(draft: Draft, event: Event, first: Json, *, fenced: bool) -> Json:
 
 
 def _attempt_required() -> Invalid:
-    return Invalid("attempt_required", "`attempt` is required in a run that was opened by `start`. Send the one it gave.")
+    return Invalid(
+        "attempt_required", "`attempt` is required in a run that was opened by `start`. Send the one it gave."
+    )

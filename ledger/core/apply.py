@@ -55,7 +55,9 @@ def to_head(moment: Moment, about: str | None, record_hash: str) -> None:
     run.seq, run.head, run.updated_at = moment.seq, record_hash, moment.now
     run.created_at = run.created_at or moment.now
     run.needs_attention = (
-        run.status == Status.INTERRUPTED or run.reason == Reason.NOT_PICKED_UP or bool(run.blocking and not run.accepted)
+        run.status == Status.INTERRUPTED
+        or run.reason == Reason.NOT_PICKED_UP
+        or bool(run.blocking and not run.accepted)
     )
     moment.book.touch(run)
     if about and (step := moment.book.step(run.name, about)):

@@ -54,7 +54,9 @@ class Source(Protocol):
 
 
 class Book:
-    def __init__(self, source: Source, terms: Terms, now: float, salt: Callable[[int], str] = secrets.token_hex) -> None:
+    def __init__(
+        self, source: Source, terms: Terms, now: float, salt: Callable[[int], str] = secrets.token_hex
+    ) -> None:
         self.source = source
         self.terms = terms
         self.now = now
@@ -149,7 +151,9 @@ class Book:
         self.key(source.key)
         self._adopt(self.source.bearers([source.key], reused=True))
         link = (source.run, source.name)
-        return [step for step in self._bearing(source.key) if step.reused and (step.source_run, step.source_step) == link]
+        return [
+            step for step in self._bearing(source.key) if step.reused and (step.source_run, step.source_step) == link
+        ]
 
     def _bearing(self, key: str) -> list[Step]:
         if not key:

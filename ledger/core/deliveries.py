@@ -45,7 +45,11 @@ def claim(book: Book, action: Action) -> bool:
     clock.catch_up(book, book.run(action.run))
     if action.status != ActionStatus.PENDING or action.due_at is None or action.due_at > book.now:
         return False
-    action.status, action.tries, action.due_at = ActionStatus.LEASED, action.tries + 1, book.now + book.terms.action_lease
+    action.status, action.tries, action.due_at = (
+        ActionStatus.LEASED,
+        action.tries + 1,
+        book.now + book.terms.action_lease,
+    )
     action.sent_at = action.sent_at or book.now
     book.touch(action)
     return True
@@ -93,7 +97,9 @@ def hear(book: Book, action: Action, reply: Reply, actor: str = LEDGER, number: 
 
 
 def _draft(book: Book, run: Run, action: Action, reply: Reply, actor: str) -> Draft:
-    content: Json = {name: value for name, value in (("result", reply.result), ("error", reply.error or None)) if value is not None}
+    content: Json = {
+        name: value for name, value in (("result", reply.result), ("error", reply.error or None)) if value is not None
+    }
     draft = Draft(book, run, "action", actor, intake.storable(content, book.terms.limits))
     if action.step:
         draft.heading["step"] = action.step

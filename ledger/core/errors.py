@@ -1,7 +1,7 @@
 """What the ledger answers when it will not do as asked."""
 
 
-class Problem(Exception):  # noqa: N818  Named after the problem+json that it becomes.
+class Problem(Exception):
     """`code` is stable, for programs. `detail` tells a person what was wrong and what to do."""
 
     def __init__(self, code: str, detail: str) -> None:

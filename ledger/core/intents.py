@@ -110,7 +110,9 @@ def _rulings(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts)
 
     for one in subjects:
         if one.disputed:
-            yield Ruling("stop", "disputed", f"Evidence about {_named(one, run)} conflicts. A person must settle it.", one)
+            yield Ruling(
+                "stop", "disputed", f"Evidence about {_named(one, run)} conflicts. A person must settle it.", one
+            )
     for one in subjects:
         if one.state in _BOUND and (one.tool, one.match, one.key) != (asked.tool, asked.match, asked.key):
             detail = f"{_named(one, run)} is already {one.state}, with other arguments. Repeat those, or undo it first."
@@ -143,7 +145,9 @@ def _orphans_in_the_way(book: Book, run: Run, subjects: list[Step], asked: Step)
             yield one
     if asked.is_write and run.blocking:
         for one in book.steps_where(run.name, "watched", True):
-            alike = one.tool == asked.tool and (one.resource == asked.resource or not one.resource or not asked.resource)
+            alike = one.tool == asked.tool and (
+                one.resource == asked.resource or not one.resource or not asked.resource
+            )
             if one.blocking and one.state == State.ORPHANED and alike:
                 yield one
 
@@ -167,7 +171,9 @@ def _out_of_order(book: Book, run: Run, asked: Step) -> Iterator[Ruling]:
     if asked.undoes:
         target = book.step(run.name, asked.undoes)
         if target is None or not target.stands or target.disputed:
-            detail = f"This step undoes {_told(target, asked.undoes, run)}. Only an undisputed write that stands can be."
+            detail = (
+                f"This step undoes {_told(target, asked.undoes, run)}. Only an undisputed write that stands can be."
+            )
             yield blocked_by(target, detail)
         # Two undos of one write would repeat an effect just as two tries of it would.
         for one in book.steps_where(run.name, "undoes", asked.undoes):

@@ -19,7 +19,9 @@ LONGEST_REASON = 10_000
 def pause(book: Book, run: Run, actor: str, reason: str) -> int:
     draft = _draft(book, run, "pause", actor, reason)
     if run.status not in PAUSABLE or run.pausing:
-        raise not_allowed(run, f"The run is {'already pausing' if run.pausing else run.status}: there is nothing to pause.")
+        raise not_allowed(
+            run, f"The run is {'already pausing' if run.pausing else run.status}: there is nothing to pause."
+        )
     if run.status == Status.COMPENSATING:
         compensation.pause(draft)
     else:
@@ -86,7 +88,9 @@ def repair(
     return _decided(draft)
 
 
-def approve(book: Book, run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str, *, listening: bool) -> int:
+def approve(
+    book: Book, run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str, *, listening: bool
+) -> int:
     draft = _draft(book, run, "recovery", actor, reason)
     preview = recovery.preview(book, run, kind, scope, listening=listening)
     if digest != preview.digest:

@@ -49,7 +49,9 @@ def _check(plan: list[Declaration], known: dict[str, Step]) -> None:
             raise Invalid("invalid_event", f"`steps.{index}.tool` is required.")
         for name in one.after or ():
             if name not in counts and name not in known:
-                raise Invalid("bad_plan", f"`steps.{index}.after` names {name}, which is in neither the plan nor the run.")
+                raise Invalid(
+                    "bad_plan", f"`steps.{index}.after` names {name}, which is in neither the plan nor the run."
+                )
 
 
 def _dependencies(draft: Draft, plan: list[Declaration]) -> dict[str, list[str]]:

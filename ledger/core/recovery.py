@@ -169,4 +169,6 @@ def _split(steps: list[Step], standing: list[Step]) -> Iterator[Remark]:
         if step.stands and step.group in touched and step.name not in chosen:
             left.setdefault(step.group, []).append(step.tool)
     for group, tools in left.items():
-        yield Remark("splits_group", f"This splits the all-or-nothing group {group}: {line(', '.join(tools))} will stay.")
+        yield Remark(
+            "splits_group", f"This splits the all-or-nothing group {group}: {line(', '.join(tools))} will stay."
+        )

@@ -50,7 +50,9 @@ def running_steps(book: Book, run: Run) -> list[Step]:
 def stop_attempt(draft: Draft, outcome: str, orphan_as: Orphaned = Orphaned.NO_RECEIPT, **facts: Any) -> None:
     for step in running_steps(draft.book, draft.run):
         steps.orphan(draft, step, orphan_as)
-    draft.set_attempt(draft.book.attempt(draft.run.name, draft.run.attempt), outcome=outcome, ended_at=draft.now, **facts)
+    draft.set_attempt(
+        draft.book.attempt(draft.run.name, draft.run.attempt), outcome=outcome, ended_at=draft.now, **facts
+    )
 
 
 def fence_if_lapsed(draft: Draft) -> None:

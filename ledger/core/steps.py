@@ -1,6 +1,5 @@
 """The moves of a step, each with what it means for its key, its probes and the steps that relied on it."""
 
-from functools import partial
 from typing import Any
 
 from ledger.core.book import Book

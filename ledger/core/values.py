@@ -35,7 +35,9 @@ def sha256(text: str) -> str:
 
 def finite(value: Any) -> Any:
     """With NaN and the infinities, which JSON lacks, spelled out as text."""
-    return _mapped(value, lambda leaf: json.dumps(leaf) if isinstance(leaf, float) and not math.isfinite(leaf) else leaf)
+    return _mapped(
+        value, lambda leaf: json.dumps(leaf) if isinstance(leaf, float) and not math.isfinite(leaf) else leaf
+    )
 
 
 def encodable(value: Any) -> Any:

@@ -1,0 +1,133 @@
+"""The one write path: lock, load, decide, apply, write. Agents, importers, operators and tasks all come through here."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from celery import current_app
+from django.conf import settings
+from django.db import transaction
+
+from ledger import brief, documents
+from ledger.core import agents, intake, operators, state
+from ledger.core.book import Book, Terms
+from ledger.core.errors import Invalid, Missing
+from ledger.core.events import read_id
+from ledger.core.intake import Arrival, Limits
+from ledger.core.values import Json, line
+from ledger.core.words import PROJECT_RUN, ActionStatus
+from ledger.models import Project, Run
+from ledger.store import Store, Unlocked
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+
+def terms(project: Project) -> Terms:
+    return Terms(
+        project.slug,
+        bytes.fromhex(project.secret),
+        project.pickup_seconds,
+        project.allow_auto_resume,
+        settings.AFTERLOG_ACTION_LEASE,
+        settings.AFTERLOG_ACTION_BACKOFF,
+        Limits(settings.AFTERLOG_MAX_VALUE, settings.AFTERLOG_MAX_PLAN_STEPS),
+    )
+
+
+def transact(project: Project, runs: Iterable[str], rule: Callable[[Book], T]) -> T:
+    """Runs a rule in one transaction, with these runs locked. If it raises, nothing is stored.
+
+    The rule may be run again from the start, with more locks, so it must have no effect outside its book.
+    """
+    runs, keys = set(runs), set[str]()
+    while True:
+        try:
+            with transaction.atomic():
+                store = Store(project.pk, runs, keys)
+                book = Book(store, terms(project), time.time())  # The time is read once the locks are held.
+                result = rule(book)
+                store.save(book)
+                if due := _due_actions(book):
+                    transaction.on_commit(partial(wake, due))
+                return result
+        except Unlocked as needed:
+            runs |= needed.runs
+            keys |= needed.keys
+
+
+def wake(action_ids: Iterable[str]) -> None:
+    """Saves these actions the wait for the sweep, which finds them anyway if the broker is down."""
+    try:
+        for action_id in action_ids:
+            current_app.send_task("ledger.tasks.deliver", args=[action_id], ignore_result=True)
+    except Exception as error:  # noqa: BLE001  Each transport has its own, and the write has been committed.
+        logger.warning("The broker did not take a message, so the sweep will send it again: %s", error)
+
+
+def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]:
+    """Applies events in order, and gives one result for each. An item that is an `Invalid` is rejected as such."""
+    limits = terms(project).limits
+    read = [_read(event, limits) for event in events]
+    arrivals = [one for one in read if isinstance(one, Arrival)]
+    decided = iter(
+        transact(project, (one.event.run for one in arrivals), partial(agents.submit, actor=actor, arrivals=arrivals))
+        if arrivals
+        else ()
+    )
+    results = [next(decided) if isinstance(one, Arrival) else one for one in read]
+    for one, result in zip(read, results, strict=True):
+        if isinstance(one, Arrival) and one.event.type == "start" and result["status"] != "rejected":
+            result["url"] = documents.url(project, result["run"])
+            if result["decision"] == "go":
+                result["brief"] = brief.brief(Run.objects.get(project=project, name=result["run"]))
+    return results
+
+
+def heartbeat(project: Project, run_name: str, attempt: int | None) -> Json:
+    missing = Missing("not_found", f"The project has no run {line(run_name)}.")
+    if _run_named(run_name) is None or run_name == PROJECT_RUN:
+        raise missing
+
+    def rule(book: Book) -> Json:
+        run = book.run(run_name)
+        if not run.seq:
+            raise missing
+        return agents.heartbeat(book, run, attempt)
+
+    return transact(project, [run_name], rule)
+
+
+def configure(project: Project, actor: str, change: str, **details: Any) -> None:
+    """Records a change to the project's configuration in its own chain."""
+    transact(project, [PROJECT_RUN], partial(operators.configure, actor=actor, change=change, details=details))
+
+
+def _read(event: object, limits: Limits) -> Arrival | Json:
+    if isinstance(event, Invalid):
+        return agents.rejected(event, None)
+    try:
+        return intake.read(event, limits)
+    except Invalid as problem:
+        return agents.rejected(problem, _run_named(event.get("run")) if isinstance(event, dict) else None)
+
+
+def _run_named(value: object) -> str | None:
+    try:
+        return read_id(value)
+    except ValueError:
+        return None
+
+
+def _due_actions(book: Book) -> list[str]:
+    soon = time.time()
+    return [
+        action.id
+        for action in book.touched.values()
+        if isinstance(action, state.Action)
+        and action.status == ActionStatus.PENDING
+        and action.due_at is not None
+        and action.due_at <= soon
+    ]

@@ -1,0 +1,90 @@
+"""Recomputes every projection from the events, and compares it with what is stored or puts it in its place."""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from django.db import connection, transaction
+
+from ledger.append import terms
+from ledger.audit.snapshot import snapshot
+from ledger.core import apply, state
+from ledger.core.book import Book
+from ledger.core.shelf import Shelf
+from ledger.core.values import line, sha256
+from ledger.models import Project
+from ledger.store import save_state
+from ledger.tables import ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, Table, query, write
+
+_OPERATIONAL = ("lease_until", "next_timeout", "quiet_until", "due_at")
+_PAGE = 200  # Events read at once. Each may hold megabytes.
+
+
+def rebuild(check: bool) -> list[str]:
+    """Returns the differences that it found. Unless `check` is set, it has also removed them."""
+    with snapshot() if check else transaction.atomic():
+        if not check and connection.vendor == "postgresql":
+            write("LOCK TABLE ledger_run IN EXCLUSIVE MODE", [()])  # Every write begins by locking a run.
+        return [found for project in Project.objects.order_by("slug") for found in _project(project, check=check)]
+
+
+def _project(project: Project, *, check: bool) -> Iterator[str]:
+    keys: dict[str, state.EffectKey] = {}
+    for run_id, name in query("SELECT id, name FROM ledger_run WHERE project_id = %s ORDER BY id", [project.pk]):
+        book = Book(Shelf(keys), terms(project), time.time())
+        for record, payload in _events(run_id):
+            apply.replay(book, json.loads(record), sha256(record), json.loads(payload or "{}"))
+        run, things = book.run(name), list(book.touched.values())
+        (stored,) = RUNS.select("t.id = %s", [run_id])
+        for field in _OPERATIONAL:
+            setattr(run, field, getattr(stored, field))
+
+        where = f"{project.slug}, run {name}"
+        found = list(_differences(where, RUNS, [stored], [run]))
+        for table in (STEPS, ATTEMPTS, GROUPS):
+            replayed = [thing for thing in things if isinstance(thing, table.kind)]
+            found += _differences(where, table, table.select("t.run_id = %s", [run_id]), replayed)
+        if found and not check:
+            for table in (STEPS, ATTEMPTS, GROUPS):
+                write(f"DELETE FROM {table.name} WHERE run_id = %s", [(run_id,)])
+            run.next_timeout = run.due_at = book.now  # The sweep works out the true deadlines.
+            save_state(project.pk, {name: run_id}, [one for one in things if not isinstance(one, state.EffectKey)])
+        yield from found
+
+    # A key that no record has changed is only a lock.
+    changed = [key for key in keys.values() if key.version]
+    stored_keys = [
+        key for key in KEYS.select("project_id = %s", [project.pk]) if key != state.EffectKey(key.fingerprint)
+    ]
+    found = list(_differences(project.slug, KEYS, stored_keys, changed))
+    if found and not check:
+        write("DELETE FROM ledger_effectkey WHERE project_id = %s", [(project.pk,)])
+        save_state(project.pk, {}, changed)
+    yield from found
+
+
+def _events(run_id: int) -> Iterator[tuple[str, str | None]]:
+    sql = f"""
+        SELECT e.seq, e.record, p.text FROM ledger_event e
+        LEFT JOIN ledger_payload p ON p.run_id = e.run_id AND p.seq = e.seq
+        WHERE e.run_id = %s AND e.seq > %s ORDER BY e.seq LIMIT {_PAGE}
+    """
+    last = 0
+    while rows := query(sql, [run_id, last]):
+        last = rows[-1][0]
+        yield from ((record, payload) for _, record, payload in rows)
+
+
+def _differences(where: str, table: Table[Any], stored: list[Any], replayed: list[Any]) -> Iterator[str]:
+    have, want = ({table.values(thing)[0]: table.values(thing) for thing in side} for side in (stored, replayed))
+    for name in have | want:
+        what = where if table is RUNS else f"{where}, {table.kind.__name__.lower()} {name}"
+        if name not in want:
+            yield f"{what}: is stored, but no event made it"
+        elif name not in have:
+            yield f"{what}: is missing"
+        elif have[name] != want[name]:
+            for field, was, right in zip(table.fields, have[name], want[name], strict=True):
+                if was != right:
+                    yield f"{what}: {field} is {line(was, 80)}, but the events give {line(right, 80)}"

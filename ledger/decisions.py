@@ -1,0 +1,55 @@
+"""What a person can decide about a run. The API and the dashboard both call these; each returns its event's `seq`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ledger import executors
+from ledger.append import transact
+from ledger.core import clock, operators, recovery, state
+from ledger.core.book import Book
+from ledger.core.recovery import Preview
+from ledger.models import Run
+
+T = TypeVar("T")
+
+
+def pause(run: Run, actor: str, reason: str) -> int:
+    return _decide(run, operators.pause, actor, reason)
+
+
+def close(run: Run, actor: str, reason: str) -> int:
+    return _decide(run, operators.close, actor, reason)
+
+
+def note(run: Run, actor: str, reason: str) -> int:
+    return _decide(run, operators.note, actor, reason)
+
+
+def probe(run: Run, actor: str, reason: str, step: str) -> int:
+    return _decide(run, operators.probe, actor, reason, step)
+
+
+def repair(
+    run: Run, actor: str, reason: str, step: str, verdict: str, result: Any = None, seen: int | None = None
+) -> int:
+    """With `seen`, the step's `changed_seq` as the person saw it, a step that has changed since is left alone."""
+    return _decide(run, operators.repair, actor, reason, step, verdict, result, seen)
+
+
+def preview(run: Run, kind: str, scope: Any = "all") -> Preview:
+    listening = executors.listening(run.project, run.agent)
+
+    def rule(book: Book, locked: state.Run) -> Preview:
+        clock.catch_up(book, locked)
+        return recovery.preview(book, locked, kind, scope, listening=listening)
+
+    return _decide(run, rule)
+
+
+def approve(run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str) -> int:
+    listening = executors.listening(run.project, run.agent)
+    return _decide(run, operators.approve, actor, reason, kind, scope, digest, listening=listening)
+
+
+def _decide(run: Run, rule: Callable[..., T], *args: Any, **options: Any) -> T:
+    return transact(run.project, [run.name], lambda book: rule(book, book.run(run.name), *args, **options))

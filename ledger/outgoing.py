@@ -1,0 +1,105 @@
+"""One POST to an address that an admin registered: checked before connecting, and bounded in time and size."""
+
+import socket
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from http.client import HTTPException
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+from django.conf import settings
+from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3.exceptions import HTTPError
+from urllib3.util import Url, parse_url
+
+CONNECT_SECONDS = 5.0
+_NAT64 = ip_network("64:ff9b::/96")  # Counted as global, but it leads to whichever IPv4 address it ends in.
+
+
+class Forbidden(Exception):
+    """The address is not one that the ledger may call."""
+
+
+class Unreached(Exception):
+    """No byte of the request was sent."""
+
+
+class Unanswered(Exception):
+    """The request may have arrived, but no whole answer did."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    status: int
+    retry_after: str
+    body: bytes
+
+
+def post(url: str, headers: dict[str, str], body: bytes, seconds: float, most_bytes: int) -> Answer:
+    """Follows no redirect, and reads at most `most_bytes` of the answer."""
+    parts = parse_url(url)
+    connection = _connect(parts, seconds)
+    # A socket's own timeout starts again with every byte, so an answer that trickles in would never trip it.
+    watchdog = threading.Timer(seconds, _cut, [connection.sock])
+    watchdog.start()
+    try:
+        connection.timeout = seconds
+        headers = headers | {"Host": str(parts.netloc)}
+        connection.request("POST", parts.request_uri, body=body, headers=headers, preload_content=False)
+        response = connection.getresponse()
+        answer = Answer(response.status, response.headers.get("Retry-After", ""), response.read(most_bytes))
+    except (OSError, HTTPException, HTTPError) as error:
+        late = watchdog.finished.is_set() or isinstance(error, TimeoutError)
+        raise Unanswered(
+            f"No answer came within {seconds:g} s." if late else f"The connection broke: {error}"
+        ) from error
+    finally:
+        watchdog.cancel()
+        connection.close()
+    return answer
+
+
+def allowed(address: IPv4Address | IPv6Address) -> bool:
+    if isinstance(address, IPv6Address):
+        inner = (
+            IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else address.ipv4_mapped or address.sixtofour
+        )
+        if inner:
+            return allowed(inner)
+    if any(address in network for network in settings.AFTERLOG_ALLOWED_NETWORKS):
+        return True
+    site_local = isinstance(address, IPv6Address) and address.is_site_local
+    return address.is_global and not (address.is_multicast or address.is_reserved or site_local)
+
+
+def _connect(parts: Url, seconds: float) -> HTTPConnection:
+    """Connects to an address that it has checked, and not to the name, which could resolve to another next time."""
+    secure = parts.scheme == "https"
+    host, port = str(parts.host).strip("[]"), parts.port or (443 if secure else 80)
+    try:
+        found = [ip_address(info[4][0]) for info in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+    except (OSError, UnicodeError) as error:
+        raise Unreached(f"{host} could not be looked up: {error}") from error
+    addresses = [str(address) for address in dict.fromkeys(found) if allowed(address)]
+    if not addresses:
+        raise Forbidden(f"{host} is at {found[0]}, which is not public. Add its network to AFTERLOG_ALLOWED_NETWORKS.")
+    timeout, cause = min(seconds, CONNECT_SECONDS), ""
+    for address in addresses:
+        connection = (
+            HTTPSConnection(address, port, timeout=timeout, server_hostname=host)
+            if secure
+            else HTTPConnection(address, port, timeout=timeout)
+        )
+        try:
+            connection.connect()
+        except (OSError, HTTPError) as error:
+            connection.close()
+            cause = str(error.__cause__ or error)
+        else:
+            return connection
+    raise Unreached(f"Could not connect to {parts.netloc}: {cause}")
+
+
+def _cut(sock: socket.socket) -> None:
+    with suppress(OSError):
+        sock.shutdown(socket.SHUT_RDWR)

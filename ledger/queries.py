@@ -1,0 +1,99 @@
+"""Reading the ledger."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+
+from ledger.core.values import Json, fingerprint, line
+from ledger.models import Event, Payload, Project, Run, Step
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An event, with its record and payload opened."""
+
+    run: str
+    seq: int
+    type: str
+    actor: str
+    recorded_at: float
+    hash: str
+    step: str | None
+    attempt: int | None
+    at: float | None
+    facts: Json
+    changes: Json
+    content: Json | None  # None if it was erased.
+
+
+def runs(
+    project: Project, status: str = "", agent: str = "", needs_attention: bool | None = None, q: str = ""
+) -> QuerySet[Run]:
+    found = Run.objects.of(project).select_related("project").order_by("-id")
+    if status:
+        found = found.filter(status=line(status))
+    if agent:
+        found = found.filter(agent=line(agent))
+    if needs_attention is not None:
+        found = found.filter(needs_attention=needs_attention)
+    if q := line(q).strip():
+        texts = Q(name=q) | Q(tool__icontains=q) | Q(key_text__icontains=q) | Q(resource_text__icontains=q)
+        steps = Step.objects.filter(texts | Q(idempotency_key=q), run=OuterRef("pk"))
+        found = found.filter(Q(name__icontains=q) | Q(title__icontains=q) | Q(agent=q) | Exists(steps))
+    return found
+
+
+def effects(
+    project: Project, key: str | None = None, resource: str | None = None, tool: str | None = None
+) -> QuerySet[Step]:
+    """Was this done already? It goes by fingerprints, so it finds a step whose payloads were erased too."""
+    secret = bytes.fromhex(project.secret)
+    found = Step.objects.filter(run__project=project).select_related("run")
+    if key is not None:
+        found = found.filter(key=fingerprint(secret, "key", key), key__gt="")
+    if resource is not None:
+        found = found.filter(resource=fingerprint(secret, "resource", resource), resource__gt="")
+    if tool is not None:
+        found = found.filter(tool=line(tool))
+    return found.order_by("-run_id", "position")
+
+
+def entries(events: QuerySet[Event]) -> list[Entry]:
+    payload = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values("text")
+    rows = events.annotate(payload=Subquery(payload)).values_list("record", "hash", "payload")
+    return [_entry(json.loads(record), record_hash, text) for record, record_hash, text in rows]
+
+
+def trail(step: Step) -> list[Entry]:
+    return entries(Event.objects.filter(run=step.run_id, seq__in=step.trail.split()).order_by("seq"))
+
+
+def content(run: Run, seq: int) -> Json | None:
+    payload = Payload.objects.filter(run=run, seq=seq).first() if seq else None
+    return payload.content if payload else None
+
+
+def outcome(step: Step) -> Json:
+    return outcomes([step])[0]
+
+
+def outcomes(steps: Iterable[Step]) -> list[Json]:
+    """What was reported of each step. A reused step has its source's, which is in another run."""
+    steps = list(steps)
+    sources: dict[tuple[Any, ...], str] = {}
+    if keys := {step.key for step in steps if step.reused}:
+        holders = Step.objects.filter(key__in=keys, key__gt="", reused=False)
+        sources = {tuple(row[:3]): row[3] for row in holders.values_list("key", "run__name", "name", "evidence")}
+    return [json.loads(sources.get((step.key, step.source_run, step.source_step), step.evidence)) for step in steps]
+
+
+def _entry(record: Json, record_hash: str, payload: str | None) -> Entry:
+    erased = payload is None and "payload" in record
+    return Entry(
+        *(record["run"], record["seq"], record["type"], record["actor"], record["recorded_at"], record_hash),
+        *(record.get("step"), record.get("attempt"), record.get("at"), record["facts"], record["changes"]),
+        content=None if erased else json.loads(payload)["content"] if payload else {},
+    )

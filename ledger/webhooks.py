@@ -1,0 +1,66 @@
+"""Pushes an action as a signed Standard Webhook, and says what the answer proves."""
+
+import json
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from django.conf import settings
+from standardwebhooks import Webhook
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
+
+from ledger import outgoing
+from ledger.core.deliveries import OUTCOMES, Heard, Reply
+from ledger.core.state import Action
+from ledger.core.values import Json, dumps, line
+from ledger.models import Executor
+
+_BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+def push(executor: Executor, action: Action, message: Json) -> Reply:
+    body, now = dumps(message), datetime.now(UTC)
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": "afterlog",
+        "webhook-id": action.id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(executor.secret).sign(action.id, now, body),
+    }
+    # It must be over before the action's lease is, or the next delivery would overlap it.
+    seconds = min(settings.AFTERLOG_DELIVERY_TIMEOUT, settings.AFTERLOG_ACTION_LEASE)
+    try:
+        answer = outgoing.post(executor.url, headers, body.encode(), seconds, settings.AFTERLOG_MAX_BODY)
+    except outgoing.Forbidden as error:
+        return Reply(Heard.REFUSED, error=str(error))
+    except outgoing.Unreached as error:
+        return Reply(Heard.UNREACHED, error=str(error))
+    except outgoing.Unanswered as error:
+        return Reply(Heard.LOST, error=str(error))
+    return _reply(action, answer)
+
+
+def _reply(action: Action, answer: outgoing.Answer) -> Reply:
+    status = answer.status
+    error = f"The executor answered {status}. {line(answer.body[:1000].decode(errors='replace'))}".strip()
+    if status == HTTPStatus.ACCEPTED:
+        return Reply(Heard.ACCEPTED)
+    if status in _BUSY or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        heard = Heard.UNREACHED if status in _BUSY else Heard.LOST
+        return Reply(heard, error=error, retry_after=_seconds(answer.retry_after))
+    if status >= HTTPStatus.MULTIPLE_CHOICES:
+        return Reply(Heard.REFUSED, error=error)
+    try:
+        said = json.loads(answer.body)
+    except (ValueError, RecursionError):
+        said = None
+    if status != HTTPStatus.OK or not isinstance(said, dict) or said.get("outcome") not in OUTCOMES[action.type]:
+        return Reply(Heard.MUTE, error=f"The executor answered {status} with no `outcome`, which proves nothing.")
+    return Reply(Heard.OUTCOME, said["outcome"], said.get("result"), line(said.get("error") or "", 2000))
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        return Retry().parse_retry_after(retry_after)
+    except (InvalidHeader, ValueError, OverflowError):
+        return 0.0
