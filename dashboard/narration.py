@@ -1,20 +1,20 @@
 """Events, told as sentences: between the steps of a timeline, and as the evidence about one step."""
 
-from dataclasses import dataclass, replace
+import json
+from dataclasses import dataclass, fields
 from typing import ClassVar
 
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.db.models.functions import Left
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
-from ledger.queries import Entry
 
 from dashboard import payloads, steps, wording
 from dashboard.markup import code, quote, text
 from dashboard.spans import age
-from ledger import queries
 from ledger.core.words import ActionType, Reason, State, Status, Verdict
 from ledger.models import Event, Payload, Run, Step
+from ledger.queries import Entry
 
 HEAD = 4_000  # Characters of a payload that a sentence may draw on.
 
@@ -53,10 +53,12 @@ class Line:
 
 def read(run: Run, events: QuerySet[Event]) -> list[Entry]:
     """Entries with no more than the head of each payload, however large the results in them are."""
-    entries = queries.entries(events.filter(run=run).order_by("seq"), max_content=HEAD)
-    cut = Payload.objects.filter(run=run, seq__in=[entry.seq for entry in entries if entry.content == {}])
-    heads = {seq: payloads.head(head).get("content", {}) for seq, head in cut.values_list("seq", Left("text", HEAD))}
-    return [replace(entry, content=heads[entry.seq]) if entry.seq in heads else entry for entry in entries]
+    head = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values_list(Left("text", HEAD))
+    entries = []
+    for stored, digest, payload in events.filter(run=run).order_by("seq").values_list("record", "hash", Subquery(head)):
+        record = json.loads(stored) | {"hash": digest, "content": payloads.head(payload or "{}").get("content", {})}
+        entries.append(Entry(**{field.name: record.get(field.name) for field in fields(Entry)}))
+    return entries
 
 
 def milestones(run: Run, entries: list[Entry]) -> list[Line]:

@@ -13,7 +13,6 @@ from dashboard.narration import Line
 from dashboard.spans import duration
 from dashboard.timescale import WIDTH, Mark, Scale
 from dashboard.wording import Look
-from ledger import queries
 from ledger.core.words import Effect, State
 from ledger.models import Event, Group, Run, Step
 
@@ -128,7 +127,7 @@ def _tries(run: Run, shown: list[Step]) -> dict[str, list[Try]]:
     starts: dict[tuple[str, int], float] = {}
     ends: dict[tuple[str, int], tuple[float, str]] = {}
     events = Event.objects.filter(run=run, seq__in=seqs[-MAX_TRY_EVENTS:], type__in=["intent", "receipt"])
-    for entry in queries.entries(events.order_by("seq"), max_content=0) if seqs else []:
+    for entry in narration.read(run, events) if seqs else []:
         change = entry.changes.get("steps", {}).get(entry.step, {})
         which, moment = (entry.step or "", entry.facts.get("try", 0)), entry.at or entry.recorded_at
         if "tries" in change:
