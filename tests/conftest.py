@@ -17,6 +17,7 @@ from tests.support import backend
 from tests.support.server import Installation, Server
 
 BACKEND_FIXTURES = {"db", "django_db_setup", "database_env"}
+LIVE_SERVERS = pytest.StashKey[list]()
 
 
 def pytest_report_header():
@@ -42,8 +43,12 @@ def _forbid_skip_in_ci(report):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return _forbid_skip_in_ci((yield))
+def pytest_runtest_makereport(item):
+    report = _forbid_skip_in_ci((yield))
+    if report.failed:
+        for server in item.config.stash.get(LIVE_SERVERS, []):
+            report.sections.append((f"End of the log of {server.url}", server.output[-4000:]))
+    return report
 
 
 @pytest.hookimpl(wrapper=True)
@@ -84,7 +89,7 @@ def installation(tmp_path, database_env):
 
 
 @pytest.fixture(scope="session")
-def running_server(tmp_path_factory, database_env):
+def running_server(pytestconfig, tmp_path_factory, database_env):
     """A context manager for a server, to build fixtures of any scope from. It ends with `rebuild --check`."""
 
     @contextmanager
@@ -98,7 +103,9 @@ def running_server(tmp_path_factory, database_env):
                 stack.callback(redis.stop)
                 env = {"CELERY_BROKER_URL": redis.url} | env
             server = Server(tmp_path_factory.mktemp("server") / "home", database_env() | env, command, redis)
-            stack.callback(lambda: print(server.output))
+            live = pytestconfig.stash.setdefault(LIVE_SERVERS, [])
+            live.append(server)
+            stack.callback(live.remove, server)
             stack.callback(server.stop)
             server.start()
             yield server
