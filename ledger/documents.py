@@ -70,7 +70,8 @@ def _run(run: Run, groups: dict[str, str], total_groups: int) -> Json:
 
 def steps(listed: Sequence[Step]) -> list[Json]:
     names = dict(Run.objects.filter(pk__in={step.run_id for step in listed}).values_list("pk", "name"))
-    return [_step(names[step.run_id], *pair) for pair in zip(listed, queries.outcomes(listed), strict=True)]
+    pairs = zip(listed, queries.outcomes(listed), strict=True)
+    return [_step(names[step.run_id], step, outcome) for step, outcome in pairs]
 
 
 def _step(run: str, step: Step, outcome: Json) -> Json:
