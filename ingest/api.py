@@ -58,7 +58,7 @@ def claim_action(request: KeyedRequest) -> HttpResponse:
 @router.post(
     "/actions/{action}/result",
     response=Action,
-    openapi_extra=takes(schemas.Report, conflict="The action is not waiting for a result."),
+    openapi_extra=takes(schemas.Report, conflict="The action has not been handed to an executor."),
 )
 def report_result(request: KeyedRequest, action: Term) -> HttpResponse:
     """Gives the outcome of an action that was claimed, or was pushed and answered 202."""

@@ -1,5 +1,6 @@
 """What the reading and deciding routes take and answer."""
 
+from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, PlainValidator
@@ -72,14 +73,50 @@ class Preview(BaseModel):
 
 class Run(BaseModel):
     run: str
-
-
-class Event(BaseModel):
+    url: str = Field(description="Of its page.")
+    agent: str | None
+    title: str | None
+    labels: dict[str, str]
+    parent: str | None
+    managed: bool
+    status: Status
+    reason: Reason | None
+    attempt: int | None
+    needs_attention: bool
+    counts: dict[State, int]
+    groups: dict[str, GroupState] = Field(description="At most 200, troubled ones first.")
+    totals: dict[Literal["steps", "groups", "standing", "blocking"], int]
+    usage: dict[Literal["tokens", "cost", "seconds"], float]
     seq: int
+    created_at: datetime
+    updated_at: datetime
+    status_at: datetime
+    held_until: datetime | None
 
 
-class Decision(BaseModel):
+class Recorded(BaseModel):
+    run: str
     seq: int
+    type: str
+    actor: str
+    recorded_at: datetime
+    hash: str
+
+
+class Event(Recorded, extra="allow"):
+    """The fields that were sent stand beside these."""
+
+    facts: dict[str, Any] = Field(description="What the ledger decided.")
+    content: dict[str, Any] | None = Field(description="As it was sent. Null if it was erased.")
+
+
+class Decision(Recorded):
+    step: str | None
+    reason: str | None
+    kind: Kind | None
+    verdict: Verdict | None
+    change: str | None
+    preview: Preview | None = Field(description="What was approved.")
 
 
 class Page(BaseModel, Generic[Item]):

@@ -48,9 +48,9 @@ def problems(meanings: Mapping[int, str], shape: Any = Problem) -> dict[int, Any
 def complete(document: dict[str, Any]) -> None:
     """Adds the errors that routes share, and moves the definitions made by `schema` to the components."""
     for path, operations in document["paths"].items():
-        for method, operation in operations.items():
+        for method, declared in operations.items():
             shared = _ANY_ROUTE | (_ANY_POST if method == "post" else {}) | (_NAMED if "{" in path else {})
-            operations[method] = operation = copy.deepcopy(operation)  # Parts of it belong to the route.
+            operations[method] = operation = copy.deepcopy(declared)  # Parts of it belong to the route.
             operation["responses"] = dict(sorted((problems(shared) | operation["responses"]).items()))
             for part in (operation.get("requestBody", {}), *operation["responses"].values()):
                 for content in part.get("content", {}).values():

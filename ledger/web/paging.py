@@ -31,15 +31,13 @@ def page(
         except signing.BadSignature as error:
             raise Invalid("bad_cursor", "`cursor` is not from this list. Pass its `next` unchanged.") from error
     places = list(rows.values_list(*(column.lstrip("-") for column in order))[: window.limit + 1])
-    if len(places) <= window.limit:
-        last = places[-1] if places else None
-        cursor = None
-    else:
-        last = places[-2]
-        cursor = signer.sign_object(last)
+    if not places:
+        return answer({"items": [], "next": None})
+    first, last = places[0], places[: window.limit][-1]
     # Bounded by place and not by count: a row that arrives between the two queries must not push one off the page.
-    items = render(rows.exclude(_after(order, last))) if last else []
-    return answer({"items": items, "next": cursor})
+    backwards = [column[1:] if column.startswith("-") else f"-{column}" for column in order]
+    items = render(rows.exclude(_after(backwards, first)).exclude(_after(order, last)))
+    return answer({"items": items, "next": signer.sign_object(last) if len(places) > window.limit else None})
 
 
 def _after(order: Sequence[str], place: Sequence[Any]) -> Q:

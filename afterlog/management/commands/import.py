@@ -1,0 +1,62 @@
+# ruff: noqa: N999
+# Django names a command after its module, keyword or not.
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError, CommandParser
+
+from afterlog.management.base import AfterlogCommand
+from ingest import importing
+from ledger import accounts, documents
+from ledger.core.errors import Invalid
+from ledger.models import Project, Run
+
+
+class Command(AfterlogCommand):
+    help = "Read agents' logs into a project's ledger."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--project", required=True, help="created if need be")
+        parser.add_argument("--json", action="store_true", help='print {"runs": [...]}, each as the API gives it')
+        parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a log file, or a folder of them")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        project = accounts.ensure_project(options["project"], accounts.COMMAND_LINE)
+        runs: dict[str, dict[str, Any]] = {}
+        problems = 0
+        for given in options["paths"]:
+            for path, outcome in self.outcomes(project, given):
+                if isinstance(outcome, Invalid):
+                    problems += 1
+                    self.stderr.write(f"{path}: {outcome.detail}")
+                    continue
+                [runs[outcome.run]] = documents.runs([Run.objects.of(project).get(name=outcome.run)])
+                if not options["json"]:
+                    self.stdout.write(f"{path}: {_summary(runs[outcome.run], outcome.added)}")
+        if options["json"]:
+            self.stdout.write(json.dumps({"runs": list(runs.values())}, indent=2))
+        if problems:
+            raise CommandError(f"Problems: {problems}, listed above. Runs imported: {len(runs)}.")
+
+    def outcomes(self, project: Project, given: Path) -> Iterator[tuple[Path, importing.Imported | Invalid]]:
+        logs = 0
+        for path in importing.files_in(given) if given.is_dir() else [given]:
+            outcomes = list(importing.import_file(project, accounts.COMMAND_LINE, path))
+            match outcomes:
+                case [Invalid(code=importing.UNKNOWN_FORMAT)] if path != given:
+                    self.stderr.write(f"{path}: skipped, as it is in no known log format.")
+                    continue
+                case []:
+                    self.stderr.write(f"{path}: skipped, as it has no tool calls.")
+            logs += 1
+            yield from ((path, outcome) for outcome in outcomes)
+        if not logs:
+            yield given, Invalid("no_logs", "The folder holds no log in a .json, .jsonl or .ndjson file.")
+
+
+def _summary(run: dict[str, Any], added: int) -> str:
+    counts = ", ".join(f"{count} {state}" for state, count in run["counts"].items() if count)
+    news = f"{added} new event{'s' * (added > 1)}" if added else "nothing new"
+    return f"{counts} ({news})\n  {run['url']}"

@@ -1,0 +1,22 @@
+"""Guesses from a tool's name whether it only reads. A write taken for a read would be hidden, so doubt means write."""
+
+import re
+
+from ledger.core.words import Effect
+
+_READ_VERBS = frozenset({"get", "list", "search", "read", "find", "lookup", "describe", "count"})
+_READ_NAMES = frozenset({"think", "calculate", "calculator", "grep", "glob", "ls", "web_search"})
+# As in `get_or_create_user`, `search_replace` and `get_lock`.
+_MAY_WRITE = frozenset(
+    {"and", "or", "then", "add", "append", "create", "delete", "insert", "lock", "pop", "remove", "replace", "send"}
+    | {"set", "update", "upsert", "write"}
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+")
+
+
+def guess(tool: str) -> Effect:
+    own_name = re.split(r"__|\.", tool)[-1]  # Without the server in `mcp__crm__get_user` or `crm.get_user`.
+    words = [word.lower() for word in _WORD.findall(own_name)]
+    if "_".join(words) in _READ_NAMES or (words and words[0] in _READ_VERBS and _MAY_WRITE.isdisjoint(words)):
+        return Effect.READ
+    return Effect.WRITE

@@ -1,0 +1,107 @@
+"""A log's calls, results and usage as events, whatever format they were read from."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+
+from ingest import effects
+from ingest.readers.log import Call, Entry, Result, Usage
+from ledger.core.values import canonical, finite
+
+ID_PREFIX = "import:"
+_NAME_LENGTH = 180  # Ids end at 200 characters, and a repeated one needs room for its number.
+_HEAD_LENGTH = 2000
+
+
+def events(run: str, entries: Iterable[Entry]) -> Iterator[dict[str, Any]]:
+    """Each `id` holds the event's place in the log, and a digest of the log up to there."""
+    steps = _Steps()
+    digest = hashlib.sha256(run.encode(errors="surrogatepass"))
+    for place, entry in enumerate(entries, 1):
+        # Of the entry and not of the event: a better guess at a tool's effect must not make an old log look new.
+        digest.update(canonical(finite(vars(entry))).encode())
+        yield {"id": f"{ID_PREFIX}{place}:{digest.hexdigest()[:16]}", **_event(entry, steps)}
+
+
+def place(event_id: str) -> str:
+    return event_id.rpartition(":")[0]
+
+
+def ending(last_id: str) -> dict[str, Any]:
+    """More may follow a log's last line, so the run is left idle. Calls still unanswered become orphans."""
+    return {"id": last_id.replace(ID_PREFIX, f"{ID_PREFIX}end-"), "type": "finish", "outcome": "idle"}
+
+
+def name(text: str) -> str:
+    """As much of `text` as an id can hold."""
+    return "".join(filter(str.isprintable, text[:_NAME_LENGTH])).strip()
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    step: str
+    call: Call
+
+
+class _Steps:
+    """Names each call's step, and finds it again for the result, although a log may use one call id many times."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+        self._waiting: dict[str, list[_Waiting]] = {}
+
+    def new(self, wanted: str) -> str:
+        step = base = name(wanted) or "call"
+        while self._uses[step]:
+            self._uses[base] += 1
+            step = f"{base}-{self._uses[base]}"
+        self._uses[step] += 1
+        return step
+
+    def open(self, call: Call) -> str:
+        step = self.new(call.id or call.tool)
+        # Once a later message uses an id again, a result with that id is no longer about the earlier call.
+        same_message = [other for other in self._waiting.get(call.id, []) if call.batch == other.call.batch != ""]
+        self._waiting[call.id] = [*same_message, _Waiting(step, call)]
+        return step
+
+    def close(self, result: Result) -> str | None:
+        waiting = self._waiting.get(result.call)
+        if not waiting:
+            return None
+        answered = next((other for other in waiting if other.call.tool == result.tool), waiting[0])
+        waiting.remove(answered)
+        return answered.step
+
+
+def _event(entry: Entry, steps: _Steps) -> dict[str, Any]:
+    match entry:
+        case Usage():
+            return {"type": "usage", "usage": {"tokens": entry.tokens}}
+        case Call():
+            declaration = _declaration(steps.open(entry), entry.tool)
+            batch = {"batch": entry.batch} if entry.batch else {}
+            return {"type": "intent", "record": True, **declaration, "args": _fitted(entry.args), **batch}
+        case Result():
+            step = steps.close(entry)
+            subject = {"step": step} if step else _declaration(steps.new(entry.call or entry.tool), entry.tool)
+            if entry.error:
+                return {"type": "receipt", **subject, "outcome": "error", "error": entry.value}
+            return {"type": "receipt", **subject, "outcome": "ok", "result": entry.value}
+
+
+def _declaration(step: str, tool: str) -> dict[str, Any]:
+    return {"step": step, "tool": name(tool) or "unknown", "effect": effects.guess(tool).value}
+
+
+def _fitted(value: object) -> object:
+    """The call has happened already, so it is worth more with the head of oversized arguments than rejected."""
+    text = json.dumps(value)
+    if len(text) <= settings.AFTERLOG_MAX_VALUE:
+        return value
+    return {"truncated": text[: min(_HEAD_LENGTH, settings.AFTERLOG_MAX_VALUE // 4)], "bytes": len(text)}

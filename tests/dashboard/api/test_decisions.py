@@ -1,0 +1,114 @@
+import gzip
+import json
+
+import pytest
+
+from tests.support.scenes import assert_problem, interrupted, recover, repair, send, steps_of
+
+
+@pytest.fixture
+def project(server):
+    project = server.new_project()
+    interrupted(project.agent)
+    return project
+
+
+def decisions(project):
+    return project.viewer.get("/decisions").json["items"]
+
+
+def test_a_repair_settles_the_step_and_names_the_person(project):
+    answer = repair(project.operator, verdict="applied", result={"charge": "ch\x00\ud83d"})
+
+    step = steps_of(project.viewer, "order")["charge"]
+    assert (step["state"], step["result"]) == ("committed", {"charge": "ch\x00\ud83d"})
+    assert "repaired" in step["flags"]
+    [decision] = decisions(project)
+    assert (decision["seq"], decision["actor"]) == (answer.json["seq"], project.users["operator"])
+
+
+def test_a_repair_of_an_unknown_step_is_not_found(project):
+    assert_problem(repair(project.operator, step="absent"), 404, naming="absent")
+
+
+def test_an_orphan_blocks_a_resume_until_it_is_repaired(project):
+    preview = project.operator.post("/runs/order/previews", {"kind": "resume"}).json
+    assert [blocker["step"] for blocker in preview["blockers"]] == ["charge"]
+    assert_problem(recover(project.operator, "order", "resume"), 409, "blocked")
+    assert decisions(project) == []
+
+    repair(project.operator)
+    approval = recover(project.operator, "order", "resume")
+
+    assert (approval.status, approval.json["run_status"]) == (202, "resuming")
+    assert send(project.agent, {"type": "start", "run": "order"})[0]["attempt"] == 2
+
+
+def test_a_preview_that_has_changed_cannot_be_approved(project):
+    repair(project.operator)
+    digest = project.operator.post("/runs/order/previews", {"kind": "compensate"}).json["digest"]
+    repair(project.admin, verdict="applied")
+
+    answer = project.operator.post("/runs/order/recoveries", {"kind": "compensate", "digest": digest, "reason": "Go"})
+
+    assert_problem(answer, 409, "stale_preview")
+
+
+@pytest.mark.parametrize(
+    ("scope", "steps"),
+    [
+        ("all", ["charge", "reserve"]),
+        ("unsafe", []),
+        ({"since": "charge"}, ["charge"]),
+        (["reserve"], ["reserve"]),
+    ],
+)
+def test_a_scope_picks_what_a_compensation_covers(project, scope, steps):
+    repair(project.operator, verdict="applied")
+
+    preview = project.operator.post("/runs/order/previews", {"kind": "compensate", "scope": scope}).json
+
+    assert [item["step"] for item in preview["steps"]] == steps
+
+
+def test_a_decision_that_the_state_forbids_says_who_acted_last(project):
+    assert project.admin.post("/runs/order/close", {"reason": "Handled by phone"}).json["run_status"] == "closed"
+
+    answer = project.operator.post("/runs/order/pause", {"reason": "Too late"})
+
+    assert_problem(answer, 409, "not_allowed", project.users["admin"])
+
+
+def test_a_note_reaches_the_brief_even_gzipped_and_in_chunks(project):
+    body = iter([gzip.compress(json.dumps({"reason": "Use the other card"}).encode())])
+
+    assert project.operator.request("POST", "/runs/order/notes", body=body, chunked=True).status == 200
+    assert "Use the other card" in json.dumps(project.agent.get("/runs/order/brief").json["notes"])
+
+
+def test_every_decision_needs_a_reason(project):
+    fields = {"step": "charge", "verdict": "applied", "kind": "resume", "digest": "0"}
+    for route in ("pause", "repairs", "probes", "recoveries", "close", "notes"):
+        for reason in ({}, {"reason": "  "}, {"reason": None}):
+            assert_problem(project.operator.post(f"/runs/order/{route}", fields | reason), 422, naming="reason")
+
+    assert decisions(project) == []
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "naming"),
+    [
+        ("repairs", {"step": "charge", "verdict": "maybe", "reason": "x"}, "verdict"),
+        ("repairs", {"step": "\x00", "verdict": "applied", "reason": "x"}, "step"),
+        ("previews", {"kind": "retry"}, "kind"),
+        ("previews", {"kind": "compensate", "scope": "some"}, "scope"),
+        ("previews", {"kind": "compensate", "scope": {"since": None}}, "scope"),
+        ("previews", {"kind": "compensate", "scope": ["\x00"]}, "scope"),
+        ("recoveries", {"kind": "resume", "reason": "x"}, "digest"),
+        ("notes", b'{"reason": ', "column 12"),
+        ("notes", [], "object"),
+        ("notes", b'{"reason": "a", "reason": "b"}', "twice"),
+    ],
+)
+def test_a_bad_body_is_explained(project, route, body, naming):
+    assert_problem(project.operator.post(f"/runs/order/{route}", body), 422, naming=naming)

@@ -1,0 +1,228 @@
+import gzip
+import io
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from ingest import importing
+from ledger import documents
+from ledger.audit.rebuild import rebuild
+from ledger.models import Event, Run, Step
+from tests.support.chats import ASKED, answers, calls
+
+CHAT = [
+    ASKED,
+    calls(("c1", "get_order", {"order": 7}), ("c2", "refund", {"order": 7})),
+    answers("c2", "Error: the card has expired"),
+    answers("c1", '{"cents": 1200}'),
+    calls(("c1", "send_voucher")),
+    answers("c1", "sent"),
+]
+
+
+@pytest.fixture
+def run_import(db, tmp_path):
+    """Imports paths, or anything else as a file's content. Afterwards the events must still add up to the state."""
+
+    def run(*inputs):
+        paths = [item if isinstance(item, Path) else written(item) for item in inputs]
+        output, errors, failed = io.StringIO(), io.StringIO(), True
+        with suppress(CommandError):
+            call_command("import", "--project", "logs", "--json", *map(str, paths), stdout=output, stderr=errors)
+            failed = False
+        return SimpleNamespace(runs=json.loads(output.getvalue())["runs"], errors=errors.getvalue(), failed=failed)
+
+    def written(content):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.json"
+        path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+        return path
+
+    yield run
+    assert rebuild(check=True) == []
+
+
+def steps(run):
+    return documents.steps(list(Step.objects.filter(run__name=run["run"]).order_by("position")))
+
+
+def states(run):
+    return {step["step"]: step["state"] for step in steps(run)}
+
+
+def test_the_sample_logs_import_with_the_expected_counts(run_import, shared_logs):
+    expected = json.loads((shared_logs / "expected.json").read_text())
+    paths = sorted((shared_logs / "openai-chat").iterdir())
+    assert len(paths) == 5
+    for path in paths:
+        [run] = run_import(path).runs
+        found = steps(run)
+        strays = sum("no_intent" in step["flags"] for step in found)
+
+        assert expected[f"openai-chat/{path.name}"] == {
+            "calls": len(found) - strays,
+            "without_result": run["counts"]["orphaned"],
+            "errors": run["counts"]["failed"],
+            "results_without_call": strays,
+            "parallel_batches": len({step["batch"] for step in found if step.get("batch")}),
+        }
+        assert (run["status"], run["needs_attention"]) == ("idle", False)
+
+    stored = Event.objects.count()
+    assert len(run_import(shared_logs / "openai-chat").runs) == 5
+    assert Event.objects.count() == stored
+
+
+def test_a_chat_becomes_a_described_run_of_steps(run_import):
+    [run] = run_import({"messages": CHAT, "model": "helpdesk", "id": 12}).runs
+
+    assert (run["title"], run["agent"], run["status"]) == ("Please refund order 7.", "helpdesk", "idle")
+    assert json.loads(Run.objects.get(name=run["run"]).labels) == {"id": "12", "source": "openai-chat"}
+    assert states(run) == {"c1": "committed", "c2": "failed", "c1-2": "committed"}
+    read, refund, voucher = steps(run)
+    assert (read["effect"], read["args"], read["result"]) == ("read", {"order": 7}, {"cents": 1200})
+    assert (refund["effect"], refund["error"]) == ("write", "Error: the card has expired")
+    assert read["batch"] == refund["batch"] != voucher.get("batch")
+
+
+def test_a_call_with_no_result_is_orphaned_at_once(run_import):
+    [run] = run_import(CHAT[:5]).runs
+
+    assert states(run)["c1-2"] == "orphaned"
+    assert (run["status"], run["needs_attention"]) == ("interrupted", True)
+
+
+def test_a_log_imported_as_it_grows_ends_as_one_run_with_nothing_twice(run_import):
+    for length in range(2, len(CHAT) + 1):
+        [run] = run_import(CHAT[:length]).runs
+        assert run["counts"]["running"] == 0
+
+    assert states(run) == {"c1": "committed", "c2": "failed", "c1-2": "committed"}
+    assert (run["status"], run["needs_attention"]) == ("idle", False)
+    assert Event.objects.filter(type__in=["intent", "receipt"]).count() == 6
+
+
+def test_the_same_log_or_a_shorter_copy_adds_nothing(run_import):
+    first = run_import(CHAT)
+    stored = Event.objects.count()
+
+    assert run_import(CHAT, CHAT[:3], {"messages": CHAT, "title": "Renamed"}) == first
+    assert Event.objects.count() == stored
+
+
+def test_an_import_that_was_cut_off_goes_on_where_it_stopped(run_import, monkeypatch):
+    submit = importing.append.submit
+
+    def submit_once(*arguments):
+        patch.setattr(importing.append, "submit", lambda *_: sys.exit())
+        return submit(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(importing, "CHUNK", 3)
+        patch.setattr(importing.append, "submit", submit_once)
+        with pytest.raises(SystemExit):
+            run_import(CHAT)
+    assert Step.objects.count() == 2
+
+    [run] = run_import(CHAT).runs
+
+    assert (run["status"], len(steps(run))) == ("idle", 3)
+
+
+def test_chats_that_open_alike_and_part_ways_are_separate_runs(run_import):
+    other = [*CHAT[:4], calls(("c1", "escalate")), answers("c1")]
+
+    first, second = run_import(CHAT, other).runs
+
+    assert [steps(run)[-1]["tool"] for run in (first, second)] == ["send_voucher", "escalate"]
+    assert run_import(other, CHAT).runs == [second, first]
+
+
+def test_a_result_belongs_to_the_latest_call_with_its_id(run_import):
+    [run] = run_import([calls(("c", "charge")), calls(("c", "charge")), answers("c"), answers("x", name="mail")]).runs
+
+    assert states(run) == {"c": "orphaned", "c-2": "committed", "x": "committed"}
+    assert "no_intent" in steps(run)[-1]["flags"]
+
+
+def test_calls_without_ids_are_paired_by_tool_and_order(run_import):
+    made = calls((None, "a"), (None, "b"), (None, "b"))
+
+    [run] = run_import([made, answers(None, "first b", name="b"), answers(None, "only a"), answers(None, "last")]).runs
+
+    assert {step["step"]: step["result"] for step in steps(run)} == {"a": "only a", "b": "first b", "b-2": "last"}
+
+
+def test_awkward_content_loses_no_call(run_import, settings):
+    settings.AFTERLOG_MAX_VALUE = 5000
+    odd = "\x00\ud83d" + "x" * 6000
+    unparsable = {"id": "b", "function": {"name": "t", "arguments": '{"cut": '}}
+    chat = [
+        {"role": "user", "content": odd},
+        calls((odd, odd, {"text": odd}), ("c", "t")) | {"usage": {"total_tokens": 40}},
+        answers(odd, f"Error {odd}"),
+        answers("c", '{"error": {"code": 4}}'),
+        {"role": "assistant", "tool_calls": [unparsable]},
+        answers("b", odd),
+    ]
+
+    outcome = run_import({"messages": chat, "id": odd, "model": odd})
+
+    assert outcome.errors == ""
+    assert list(states(outcome.runs[0]).values()) == ["failed", "failed", "committed"]
+    assert outcome.runs[0]["usage"]["tokens"] == 40
+
+
+def test_a_log_cut_off_in_its_last_line_is_imported_up_to_there(run_import):
+    outcome = run_import("\n".join(map(json.dumps, CHAT)).encode()[:-9])
+
+    assert outcome.failed
+    assert "Line 6 is not JSON" in outcome.errors
+    assert states(outcome.runs[0])["c1-2"] == "orphaned"
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (b"", "empty"),
+        (json.dumps(CHAT, indent=1).encode()[:90], "is not JSON"),
+        (b"\x89PNG\r\n", "is not JSON"),
+        ({"name": "package"}, "no known log format"),
+        (Path("absent.json"), "No such file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_is_named_and_the_others_are_imported(run_import, bad, cause):
+    outcome = run_import(bad, CHAT)
+
+    assert outcome.failed
+    assert ".json: " in outcome.errors
+    assert cause in outcome.errors
+    assert len(outcome.runs) == 1
+
+
+def test_a_folder_is_searched_and_what_is_no_log_is_skipped(run_import, tmp_path):
+    (tmp_path / "may").mkdir()
+    assert run_import(tmp_path).failed
+    (tmp_path / "may/chat.json.gz").write_bytes(gzip.compress(json.dumps(CHAT).encode()))
+    (tmp_path / "package.json").write_text("{}")
+    (tmp_path / "hello.json").write_text(json.dumps([ASKED]))
+
+    outcome = run_import(tmp_path)
+
+    assert (outcome.failed, len(outcome.runs), outcome.errors.count("skipped")) == (False, 1, 2)
+
+
+def test_the_example_in_the_manual_works(installation, pytestconfig, tmp_path):
+    snippet = (pytestconfig.rootpath / "docs/import.md").read_text().split("```sh\n")[1].split("```")[0]
+    env = installation.env | {"PATH": f"{Path(sys.executable).parent}:{installation.env['PATH']}"}
+
+    output = subprocess.check_output(["sh", "-ec", snippet], env=env, cwd=tmp_path, text=True)
+
+    assert "chat.json: 1 committed, 1 orphaned" in output
+    assert "/p/support/runs/chat-" in output
