@@ -30,11 +30,10 @@ def _payments(db: sqlite3.Connection) -> str:
     )
     rows = []
     for payment in payments:
-        kind = "refund" if payment["refunds"] else "refunded" if payment["returned"] else "charge"
-        word = "charge, refunded" if kind == "refunded" else kind
+        kind = "refund" if payment["refunds"] else "reversed" if payment["returned"] else "charge"
         order, customer, key = (escape(str(payment[name])) for name in ("order_id", "customer", "request_key"))
         about = f"<b>Order {order}</b> {customer}<code>{key}</code>"
-        rows.append([about, f'<span class="tag {kind}">{word}</span>', _dollars(payment["amount"])])
+        rows.append([about, f'<span class="tag {kind}">{kind}</span>', _dollars(payment["amount"])])
     return _table(["Order and idempotency key", "Kind", "Amount"], rows, "No payments yet.")
 
 

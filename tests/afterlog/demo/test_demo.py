@@ -76,8 +76,10 @@ def mark_the_charge_repaired(page):
     expect(steps(page, "orphaned")).to_have_count(0)
 
 
-def approve(page, link, button):
-    page.get_by_role("link", name=link).first.click()
+def approve(page, *links, button):
+    for link in links:
+        page.get_by_role("link", name=link).first.click()
+    expect(page.get_by_role("button", name=button)).to_be_visible()
     page.get_by_role("textbox", name="Reason").fill("Checked against the shop.")
     page.get_by_role("button", name=button).click()
 
@@ -91,7 +93,7 @@ def test_the_killed_run_is_repaired_and_resumed_with_exactly_one_charge(demo, pa
     assert demo.payments(1042) == [18400]
 
     mark_the_charge_repaired(page)
-    approve(page, "Resume…", "Approve resume")
+    approve(page, "Resume…", button="Approve resume")
 
     expect(page.locator("#status")).to_contain_text("completed", ignore_case=True)
     assert demo.payments(1042) == [18400]
@@ -111,7 +113,7 @@ def test_a_run_that_failed_half_way_is_undone_newest_first(demo, page):
     open_from_inbox(page, demo, 1044)
     assert (demo.stock("SKU-40", "SKU-58"), demo.payments(1044)) == ([149, 299], [13400])
 
-    approve(page, "Undo…", "Approve 4 undos")
+    approve(page, "Undo…", "Everything", button="Approve 4 undos")
 
     expect(page.locator("#status")).to_contain_text("compensated", ignore_case=True)
     expect(steps(page, "compensated")).to_have_count(4)
@@ -133,16 +135,16 @@ def test_other_agents_finish_back_out_and_keep_running(demo):
 
 
 def test_a_second_start_kills_another_agent_whose_charge_can_be_refunded(demo, page):
-    demo.reaches("order-1042", "completed" if demo.run("order-1042").get("attempt") == 2 else "interrupted")
+    wait_for(lambda: "order-1042: SIGKILL" in demo.server.output)
     before = demo.stock("SKU-77", "SKU-12")
     demo.restart()
     killed = wait_for(lambda: re.findall(r"order-(\d+): SIGKILL", demo.server.output)[1:])[0]
     open_from_inbox(page, demo, killed, demo.printed("Sign in"))
 
     mark_the_charge_repaired(page)
-    approve(page, "Undo…", "Approve 4 undos")
+    approve(page, "Undo…", button="Approve 3 undos")
 
-    expect(page.locator("#status")).to_contain_text("compensated", ignore_case=True)
+    expect(steps(page, "compensated")).to_have_count(3)
     assert (demo.stock("SKU-77", "SKU-12"), demo.payments(killed)) == (before, [18400, -18400])
 
 
