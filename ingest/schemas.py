@@ -48,6 +48,7 @@ class Result(BaseModel):
     source: StepRef | None = Field(None, description="With `done`: the step that did it.")
     attempt: int | None = Field(None, description="With a start's `go`: send it in every later event.")
     lease: float | None = None
+    url: str = Field("", description="With a start: the address of the run's page.")
     brief: Brief | None = None
     state: State | None = Field(None, description="Of the step, after a receipt.")
     mismatch: str = Field("", description="How the result differs from `expect`.")
@@ -76,6 +77,7 @@ class Order(BaseModel):
     action: str
     run: str
     agent: str
+    try_: int = Field(alias="try", description="Which delivery of the action this is.")
     brief: Brief | None = None
     step: Step | None = None
     call: Call | None = None

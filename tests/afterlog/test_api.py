@@ -1,7 +1,5 @@
 """What holds for the API as a whole: its errors, and its description."""
 
-import json
-
 import jsonschema_rs
 import pytest
 from django.db import connection
@@ -65,7 +63,7 @@ class Described:
     def check(self, content, value):
         schema = {**content["schema"], "components": self.document["components"]}
         errors = [f"{error.instance_path}: {error.message}" for error in jsonschema_rs.iter_errors(schema, value)]
-        assert not errors, json.dumps(value)
+        assert not errors
 
     def __call__(self, route, body=None, run="order", action="", query=""):
         path = route.format(run=run, action=action) + query
