@@ -15,7 +15,7 @@ from ledger.web.fields import Term
 from ledger.web.openapi import takes
 from ledger.web.schemas import Action
 
-router = Router(auth=AGENTS)
+router = Router(auth=AGENTS, by_alias=True)
 
 _STRICT_STATUS = {"done": 409, "stop": 412, "wait": 423}
 

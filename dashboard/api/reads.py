@@ -15,7 +15,7 @@ from ledger.web.answers import answer
 from ledger.web.fields import Term
 from ledger.web.paging import Window, page
 
-router = Router(auth=READERS)
+router = Router(auth=READERS, by_alias=True)
 
 
 @router.get("/runs", response=schemas.Runs)
