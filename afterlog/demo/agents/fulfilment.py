@@ -147,6 +147,7 @@ def prepare(run: Run, order: int) -> Answer:
     quote = get_order(order)
     run.parallel(get_customer.step(quote["customer"]), map(get_stock.step, quote["items"]), group="lookups")
     if quote["coupon"]:
+        run.plan([apply_coupon.step(order, quote["coupon"])])
         with suppress(Declined):
             quote["total"] = apply_coupon(order, quote["coupon"])["total"]
     get_rates(len(quote["items"]))
