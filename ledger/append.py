@@ -1,4 +1,4 @@
-"""The one write path: lock, load, decide, apply, write. Agents, importers, operators and tasks all come through here."""
+"""The one write path: lock, load, decide, apply, write. Agents, importers, operators and tasks all use it."""
 
 import logging
 import time

@@ -1,8 +1,8 @@
 """What a fresh context needs to know about a run: what is done, what is unknown, what is left, and why it stopped."""
 
-from django.db.models import Case, Q, QuerySet, TextField, Value, When
-from django.db.models.functions import Length
-from django.db.models.lookups import LessThanOrEqual
+from functools import partial
+
+from django.db.models import Case, Q, QuerySet, When
 
 from ledger import documents, queries
 from ledger.core.values import Json, dumps, line
@@ -65,10 +65,7 @@ def brief(run: Run) -> Json:
 
 
 def _listed(steps: QuerySet[Step]) -> list[Step]:
-    def small(column: str) -> Case:
-        fits = LessThanOrEqual(Length(column), LARGEST_TEXT)
-        return Case(When(fits, then=column), default=Value('{"omitted":true}'), output_field=TextField())
-
+    small = partial(queries.at_most, characters=LARGEST_TEXT, otherwise='{"omitted":true}')
     trimmed = steps.defer("declaration", "evidence").annotate(asked=small("declaration"), told=small("evidence"))
     listed = []
     for step in trimmed[:MOST_LISTED]:

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
+from django.db.models.functions import Length
+from django.db.models.lookups import LessThanOrEqual
 
 from ledger.core.values import Json, fingerprint, line
 from ledger.models import Event, Payload, Project, Run, Step
@@ -61,8 +63,16 @@ def effects(
     return found.order_by("-run_id", "position")
 
 
-def entries(events: QuerySet[Event]) -> list[Entry]:
-    payload = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values("text")
+def at_most(column: str, characters: int, otherwise: str) -> Case:
+    """A text column, or a stand-in where it is long: a page of rows must not pull in megabytes."""
+    fits = LessThanOrEqual(Length(column), characters)
+    return Case(When(fits, then=column), default=Value(otherwise), output_field=TextField())
+
+
+def entries(events: QuerySet[Event], max_content: int | None = None) -> list[Entry]:
+    """In the order given. A payload that is longer than `max_content` is read as empty."""
+    text = F("text") if max_content is None else at_most("text", max_content, '{"content":{}}')
+    payload = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values(kept=text)
     rows = events.annotate(payload=Subquery(payload)).values_list("record", "hash", "payload")
     return [_entry(json.loads(record), record_hash, text) for record, record_hash, text in rows]
 

@@ -7,7 +7,7 @@ and collects what they change. Whoever opened it stores `written` and `touched`,
 import json
 import secrets
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ledger.core.intake import Limits
@@ -26,7 +26,7 @@ class Terms:
     allow_auto_resume: bool = True
     action_lease: float = 60
     action_backoff: float = 1
-    limits: Limits = Limits()
+    limits: Limits = field(default_factory=Limits)
 
 
 class Source(Protocol):
