@@ -4,7 +4,7 @@ asyncio, urllib3 and thread pools are imported where they are first needed: a ho
 """
 
 from afterlog_client.context import current_run, current_step
-from afterlog_client.declarations import Call, Declaration
+from afterlog_client.declarations import Call, Declaration, Prepared
 from afterlog_client.errors import (
     AfterlogError,
     AlreadyDone,
@@ -33,6 +33,7 @@ __all__ = [
     "Halted",
     "NeedsApproval",
     "NoRun",
+    "Prepared",
     "Refused",
     "Rejected",
     "Run",

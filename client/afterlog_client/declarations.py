@@ -17,6 +17,14 @@ Exceptions = type[BaseException] | tuple[type[BaseException], ...]
 TEMPLATES = ("key", "resource", "title", "undoes")
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """The arguments of a call's undo and of its probe, where those depend on what the call finds."""
+
+    undo: Mapping[str, Any]
+    probe: Mapping[str, Any]
+
+
 class Options(TypedDict, total=False):
     """The keywords of `log.tool` and `run.call`: see `Declaration`."""
 
@@ -34,6 +42,8 @@ class Options(TypedDict, total=False):
     not_applied: Exceptions
     failed_if: Callable[[Any], object]
     redact: Collection[str]
+    prepare: Callable[[Mapping[str, Any]], Prepared]
+    recorded_as: Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,10 @@ class Declaration:
     not_applied: Exceptions = ()
     failed_if: Callable[[Any], object] | None = None
     redact: Collection[str] = ()
+    prepare: Callable[[Mapping[str, Any]], Prepared] | None = None
+    """Given the arguments before each intent, so that its answer is in the ledger before the effect."""
+    recorded_as: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict
+    """Gives the arguments the one spelling under which they are recorded and matched."""
     undo: str | None = None
     probe: str | None = None
     returns: Callable[[], Any] = lambda: Any
@@ -88,7 +102,7 @@ class Declaration:
         return isinstance(error, (Refused, self.not_applied))
 
     def call(self, args: Mapping[str, Any]) -> "Call":
-        return Call(self, args, group=GROUP.get() or self.group)
+        return Call(self, self.recorded_as(args), group=GROUP.get() or self.group)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +141,7 @@ class Call:
         names = frozenset(self.declaration.redact)
         return redact(to_json(value), names, echoes_of=to_json(self.args) if names else None)
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self, prepared: Prepared | None = None) -> dict[str, Any]:
         """The step declaration, without the ids that only a run can give."""
         declared = self.declaration
         args = self.public(self.args)
@@ -151,7 +165,8 @@ class Call:
                 fields[option] = id_for_key(text) if option == "undoes" else text
         for option, handler in (("undo", declared.undo), ("probe", declared.probe)):
             if handler:
-                fields[option] = {"tool": handler, "args": self._matched(args)}
+                given = self.public(getattr(prepared, option)) if prepared else self._matched(args)
+                fields[option] = {"tool": handler, "args": given}
         return {name: value for name, value in fields.items() if value is not None}
 
     def _matched(self, args: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -121,7 +121,7 @@ class Executor:
             handler = own.undo_handler if undo else own.probe_handler
             if handler and handler.__name__ == name:
                 known = as_tuple(own.declaration.not_applied) + as_tuple(own.undo_not_applied)
-                return handler, replace(own.declaration, not_applied=known, failed_if=None)
+                return handler, replace(own.declaration, not_applied=known, failed_if=None, recorded_as=dict)
         other = self.tools.get(name)
         # A probe is sent without anyone's approval, so it may only ever name a read.
         if other and (undo or not other.declaration.is_write):

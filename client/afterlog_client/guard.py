@@ -10,7 +10,7 @@ from typing import Any
 from afterlog_client.attempt import Attempt, pause_asked
 from afterlog_client.boundaries import Boundary, cross
 from afterlog_client.context import STEP, setting
-from afterlog_client.declarations import Call
+from afterlog_client.declarations import Call, Prepared
 from afterlog_client.errors import Refused, Rejected, Unavailable
 from afterlog_client.steps import Step
 from afterlog_client.termination import Terminated, sigterm
@@ -37,6 +37,7 @@ class Guard:
             self._fields["after"] = [attempt.ids.find(step) for step in call.after]
         self._id = attempt.ids.assign(call)
         self._answer: Json = {}
+        self._prepared: Prepared | None = None
         self._abandoned = False
 
     def execute(self, effect: Callable[[], Any]) -> Any:
@@ -103,6 +104,9 @@ class Guard:
     def _ask(self) -> float | None:
         """Send the intent. Returns the pause before the next one, if the answer is `wait`."""
         sigterm.check()
+        if prepare := self._call.declaration.prepare:
+            self._prepared = prepare(self._call.args)
+            self._fields.update(self._call.fields(self._prepared))
         intent = {**self._fields, "step": self._id}
         try:
             self._answer = self._attempt.send("intent", intent, optional=not self._is_write)
@@ -132,6 +136,7 @@ class Guard:
             call_key=key,
             try_number=self._answer.get("try") or 0,
             title=self._fields.get("title", ""),
+            handler_args=self._prepared.undo if self._prepared else {},
         )
         cross(Boundary.BEFORE_EFFECT, self._call)
         try:

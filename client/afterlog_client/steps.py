@@ -25,7 +25,10 @@ class Step:
     result: Any = None
     error: Any = None
     handler_args: Mapping[str, Any] = field(default_factory=dict)
-    """In an undo or a probe: the arguments that the step declared for that handler."""
+    """In an undo or a probe: the arguments that the step declared for that handler.
+
+    In a tool that has `prepare`: those of its undo.
+    """
     omitted: bool = False
     """The brief left out large `args` or a large `result`; `run.step(id)` has them."""
 

@@ -85,8 +85,9 @@ class Definition:
         """Declare a call without executing it. Also takes `after` and `estimate`."""
         ours = {"after", "estimate"} - self._signature.parameters.keys()
         extras = {name: kwargs.pop(name) for name in ours if name in kwargs}
-        call = self._call(self._signature.bind_partial(*args, **kwargs))
-        if missing := self._identifying() - call.args.keys():
+        bound = self._signature.bind_partial(*args, **kwargs)
+        call = self._call(bound)
+        if missing := self._identifying() - call.args.keys() - bound.arguments.keys():
             raise TypeError(
                 f"{call.tool}.step() needs {', '.join(sorted(missing))}, or the real call could not be matched to it."
             )
