@@ -1,17 +1,19 @@
 # Each target makes or updates .venv by itself.
 PYTHON ?= python3
 PORT ?= 8000
+SEEDS ?= 100000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # Two processes, with a test file kept in one of them so that its servers and browser start once.
 PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
-.PHONY: help demo test test-sqlite test-postgres lint
+.PHONY: help demo test test-sqlite test-postgres simulate lint
 .NOTPARALLEL:
 
 help:
 	@echo "make demo [PORT=8000]  run Afterlog with a small shop and its agents"
 	@echo "make test              run the tests on SQLite, then on PostgreSQL and Redis"
+	@echo "make simulate          run the rules against 100,000 seeded histories of faults"
 	@echo "make lint              run ruff, mypy and import-linter"
 
 demo: .venv/.server
@@ -24,6 +26,9 @@ test-sqlite: .venv/.dev
 
 test-postgres: .venv/.dev
 	TEST_BACKEND=postgres $(PYTEST)
+
+simulate: .venv/.server
+	$(BIN)/python -m tests.simulation $(SEEDS)
 
 # mypy loads the settings, which make a data folder: keep it out of the real one.
 lint: .venv/.dev
