@@ -1,0 +1,23 @@
+"""python -m tests.simulation SEEDS [--first N]: tries that many seeds, and tells the story of the first that fails."""
+
+import argparse
+import sys
+from collections import Counter
+
+from tests.simulation.simulation import Simulation
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("seeds", type=int)
+parser.add_argument("--first", type=int, default=0)
+options = parser.parse_args()
+
+tally = Counter()
+for seed in range(options.first, options.first + options.seeds):
+    simulation = Simulation(seed)
+    try:
+        tally += simulation.run()
+    except AssertionError as violation:
+        print(*simulation.scripts.items(), *simulation.story(), sep="\n")
+        sys.exit(f"Seed {seed}: {violation}")
+print(*(f"{count:>12,} {name}" for name, count in sorted(tally.items())), sep="\n")
+print(f"{options.seeds:,} seeds, no violation")

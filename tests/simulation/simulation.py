@@ -1,0 +1,191 @@
+"""Runs the real rules against failing agents, networks, executors and operators. One seed gives one history.
+
+A storm of faults is followed by a calm, in which every run must be brought to an end without closing it.
+"""
+
+import heapq
+import itertools
+import json
+import random
+from contextlib import suppress
+
+from ledger.core import agents, apply, clock, deliveries, intake
+from ledger.core.book import Book, Terms
+from ledger.core.errors import Refused
+from ledger.core.shelf import Shelf
+from tests.simulation import actors
+from tests.simulation.world import Call, Violation, World
+
+TERMS = Terms("simulation", b"secret", pickup_seconds=60, action_lease=20)
+BEGINNING = 1000.0
+STORM = 120
+ENDED = ("completed", "compensated", "closed")
+
+
+class Simulation:
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        self.now, self.stormy = BEGINNING, True
+        self.shelf, self.world = Shelf(), World()
+        self.calls, self.undos_made, self.flagged = {}, set(), set()
+        self._queue, self._counter = [], itertools.count()
+        idempotent_keys = {key: self.rng.random() < 0.4 for key in ("k1", "k2")}
+        self.scripts = {run: self._script(run, idempotent_keys) for run in "ABC"[: self.rng.randint(1, 3)]}
+        self.resume = {run: self.rng.choice(["auto", "approval"]) for run in self.scripts}
+
+    def _script(self, run, idempotent_keys):
+        rng, script, keys = self.rng, {}, list(idempotent_keys)
+        grouped = rng.random() < 0.4
+        for index in range(rng.randint(1, 3)):
+            name, effect = f"s{index}", rng.choice(["write"] * 4 + ["read", "irreversible"])
+            key = keys.pop(rng.randrange(len(keys))) if effect == "write" and keys and rng.random() < 0.5 else None
+            idempotent = idempotent_keys[key] if key else rng.random() < 0.3
+            script[name] = {"step": name, "tool": key or name, "effect": effect, "key": key, "idempotent": idempotent}
+            script[name] |= {"group": "g"} if grouped and index < 2 else {}
+            script[name] |= {"after": [f"s{index - 1}"]} if index and rng.random() < 0.5 else {}
+            if effect != "read":
+                self.calls[run, name] = Call(run, name, key, idempotent)
+                for field, value in (("undo", {"tool": "u"}), ("probe", {"tool": "p"}), ("timeout", 5)):
+                    script[name] |= {field: value} if rng.random() < (0.9 if field == "undo" else 0.4) else {}
+        return script
+
+    # What actors use
+
+    def fault(self, chance, name):
+        happens = self.stormy and self.rng.random() < chance
+        self.world.tally[name] += happens
+        return happens
+
+    def new_id(self):
+        return str(next(self._counter))
+
+    def spawn(self, actor, delay=0):
+        heapq.heappush(self._queue, (self.now + delay, next(self._counter), actor))
+
+    def later(self, delay, event):
+        yield delay
+        self.submit(event)
+
+    def submit(self, event):
+        (result,) = self.rule(agents.submit, "agent", [intake.read(event, TERMS.limits)])
+        if result["status"] == "rejected":
+            raise Violation(f"a good event was rejected: {event} {result}")
+        self.world.tally[" ".join(filter(None, (result.get("decision"), result.get("reason")))) or "recorded"] += 1
+        return result
+
+    def execute(self, run, declaration, idempotency_key):
+        if "undoes" in declaration:
+            self.undos_made.add((run, declaration["step"]))
+            self.world.undo(self.calls[run, declaration["undoes"]], idempotency_key)
+        elif declaration["effect"] != "read":
+            self.world.do(self.calls[run, declaration["step"]], idempotency_key)
+
+    def rule(self, rule, *args, **options):
+        self.now += 0.001
+        book = Book(self.shelf, TERMS, self.now, salt=lambda _: "")
+        try:
+            return rule(book, *args, **options)
+        finally:  # A refusal comes before any change of its own, but after the clock's.
+            self.shelf.save(book)
+            for written in book.written:
+                for name, facts in written.record["changes"].get("steps", {}).items():
+                    if facts.get("disputed") and (call := self.calls.get((written.record["run"], name))):
+                        self.flagged.add(call.effect)
+
+    # The history
+
+    def run(self):
+        for run in self.scripts:
+            for _ in range(self.rng.choice([1, 1, 2])):  # Sometimes a rival process too.
+                self.spawn(actors.Agent(self, run).live(), self.rng.uniform(0, 30))
+        self.spawn(actors.operator(self))
+        self._advance(BEGINNING + STORM)
+        self.stormy = False
+        for _ in range(12):
+            self._advance(self.now + 600)
+            if all(self._ended(self.shelf.run(name)) for name in self.scripts):
+                break
+            self._clear_up()
+        else:
+            raise Violation(f"no end: {[(run.name, run.status, run.reason) for run in self.shelf.runs.values()]}")
+        self._check_world()
+        self._check_replay()
+        self.world.tally.update(run.status for run in self.shelf.runs.values())
+        self.world.tally.update({"repeated and flagged": len(self.world.repeated)})
+        return self.world.tally
+
+    def _advance(self, until):
+        while True:
+            due = [(one.due_at, one) for one in (*self.shelf.runs.values(), *self.shelf.actions.values()) if one.due_at]
+            swept_at, swept = min(due, key=lambda pair: pair[0], default=(until, None))
+            acts_at = self._queue[0][0] if self._queue else until
+            if min(swept_at, acts_at) >= until:
+                self.now = max(self.now, until)
+                return
+            self.now = max(self.now, min(swept_at, acts_at))
+            if acts_at <= swept_at:
+                self._act(heapq.heappop(self._queue)[2])
+            elif not hasattr(swept, "type"):
+                self.rule(clock.catch_up, swept)
+            elif swept.status == "pending":
+                self._act(actors.delivery(self, swept))
+            else:
+                self.rule(deliveries.expire, swept, pulled=False)
+
+    def _act(self, actor):
+        with suppress(StopIteration):
+            self.spawn(actor, next(actor))
+
+    def _ended(self, run):
+        return run.status in ENDED and not run.blocking and not run.unknown_writes
+
+    def _clear_up(self):
+        for name in self.scripts:
+            actors.settle(self, self.shelf.run(name))
+        for name in self.scripts:
+            run = self.shelf.run(name)
+            if run.status == "interrupted":
+                with suppress(Refused):
+                    list(actors.approve(self, run, "resume"))
+            elif run.status == "resuming" or not run.seq:
+                self.spawn(actors.Agent(self, name).live())
+
+    def _check_world(self):
+        if unflagged := self.world.repeated - self.flagged:
+            raise Violation(f"repeated, and not flagged: {sorted(unflagged)}")
+        for effect in {call.effect for call in self.calls.values()}:
+            steps = [self.shelf.all_steps.get(place) for place, call in self.calls.items() if call.effect == effect]
+            believed = any(step and step.stands for step in steps)
+            if believed != bool(self.world.standing[effect]):
+                raise Violation(f"the ledger says that {effect} {'stands' if believed else 'does not stand'}: wrong")
+
+    def _check_replay(self):
+        copy = Shelf()
+        book = Book(copy, TERMS, self.now)
+        for run in self.rng.sample(sorted(self.shelf.events), len(self.shelf.events)):
+            for written in self.shelf.events[run]:
+                apply.replay(book, json.loads(written.text), written.hash, json.loads(written.payload or "{}"))
+        copy.save(book)
+        for name in ("all_steps", "attempts", "groups"):
+            if getattr(copy, name) != getattr(self.shelf, name):
+                raise Violation(f"replay gives other {name}")
+        if any(key.version and copy.effect_keys.get(name) != key for name, key in self.shelf.effect_keys.items()):
+            raise Violation("replay gives other keys")
+
+    def story(self):
+        """Every event in order, for reading a seed that failed."""
+        records = sorted(
+            (written.record for events in self.shelf.events.values() for written in events),
+            key=lambda record: record["recorded_at"],
+        )
+        for record in records:
+            moves = {
+                name: {fact: facts[fact] for fact in ("state", "reason", "disputed", "reused") if fact in facts}
+                for name, facts in record["changes"].get("steps", {}).items()
+            }
+            facts = {
+                name: value for name, value in record["facts"].items() if name not in ("actions", "digest", "action")
+            }
+            status = record["changes"].get("run", {}).get("status", "")
+            time = record["recorded_at"] - BEGINNING
+            yield f"{time:7.1f} {record['run']} {record['type']} {record.get('step', '')} {facts} {moves} {status}"

@@ -1,0 +1,41 @@
+from collections import Counter
+
+import pytest
+
+from ledger.core import intents, runs, steps
+from ledger.core.state import Step
+from tests.simulation.simulation import Simulation
+from tests.simulation.world import Violation
+
+SEEDS = range(600)
+
+
+def test_no_history_repeats_an_effect_unflagged_undoes_nothing_or_leaves_a_run_without_an_end():
+    tally = sum((Simulation(seed).run() for seed in SEEDS), Counter())
+    # A simulation that never got this far would prove nothing.
+    reached = ("stop fenced", "stop orphaned", "stop disputed", "stop undone", "stop budget", "stop group_failed")
+    for what in (*reached, "done", "undos", "repeated and flagged", "completed", "compensated"):
+        assert tally[what], what
+
+
+def test_a_seed_gives_the_same_history_every_time():
+    first, second = Simulation(7), Simulation(7)
+    assert first.run() == second.run()
+    assert list(first.story()) == list(second.story())
+
+
+BROKEN_RULES = {
+    "an orphan may be repeated": (intents, "_orphans_in_the_way", lambda *args: ()),
+    "keys do not reach across runs": (Step, "claims_key", property(lambda step: False)),
+    "late evidence disputes nothing": (steps, "dispute", lambda *args: None),
+    "an orphan counts as committed": (steps, "orphan", lambda draft, step, reason, **_: steps.commit(draft, step)),
+    "an ended attempt leaves its steps running": (runs, "running_steps", lambda book, run: []),
+}
+
+
+@pytest.mark.parametrize("rule", BROKEN_RULES)
+def test_the_simulation_catches_a_broken_rule(rule, monkeypatch):
+    monkeypatch.setattr(*BROKEN_RULES[rule])
+    with pytest.raises(Violation):  # noqa: PT012
+        for seed in SEEDS:
+            Simulation(seed).run()
