@@ -1,5 +1,6 @@
 """One agent process: `python -m afterlog.demo.agent EXAMPLE RUN [KILLED_AFTER]`."""
 
+import itertools
 import os
 import signal
 import sys
@@ -14,8 +15,11 @@ DOOMED_LEASE = 3
 
 
 def main(name: str, run_id: str, killed_after: str | None = None) -> None:
+    tool, _, number = (killed_after or "").partition(":")
+    calls = itertools.count(1)
+
     def kill(boundary: boundaries.Boundary, call: Call) -> None:
-        if boundary is boundaries.Boundary.AFTER_EFFECT and call.tool == killed_after:
+        if boundary is boundaries.Boundary.AFTER_EFFECT and call.tool == tool and next(calls) == int(number or 1):
             print(f"{run_id}: SIGKILL between {call.tool} and its receipt", flush=True)
             os.kill(os.getpid(), signal.SIGKILL)
 

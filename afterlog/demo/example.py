@@ -1,10 +1,11 @@
 """What a module in `agents` has to offer, and how one of its runs becomes a process."""
 
+import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Protocol, cast
 
@@ -16,7 +17,11 @@ from afterlog_client import Afterlog
 class Job:
     run: str
     killed_after: str | None = None
-    """A tool. The process gets SIGKILL between that tool's effect and its receipt."""
+    """A tool. The process gets SIGKILL between that tool's effect and its receipt. `tool:3` is its third call."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Environment variables for this attempt alone."""
+    decision: str | None = None
+    """What the demo's script decides about the run, once its process has ended."""
 
 
 class Example(Protocol):
@@ -44,4 +49,5 @@ def for_each(function: Callable[[str, Example], None]) -> None:
 
 def run_process(name: str, job: Job) -> None:
     killed_after = [job.killed_after] if job.killed_after else []
-    subprocess.run([sys.executable, "-m", "afterlog.demo.agent", name, job.run, *killed_after], check=False)
+    command = [sys.executable, "-m", "afterlog.demo.agent", name, job.run, *killed_after]
+    subprocess.run(command, env={**os.environ, **job.settings}, check=False)

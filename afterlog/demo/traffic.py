@@ -1,14 +1,23 @@
 """Starts a process for every job of every example."""
 
+import os
 import threading
+from functools import partial
 
-from afterlog.demo.example import Example, for_each, run_process
+from afterlog.demo import script
+from afterlog.demo.example import Example, Job, for_each, run_process
 
 
-def launch(name: str, example: Example) -> None:
+def launch(operator_key: str, name: str, example: Example) -> None:
+    def carry_out(job: Job) -> None:
+        run_process(name, job)
+        if job.decision:
+            script.decide(operator_key, job.run, job.decision)
+
     for job in example.jobs():
-        threading.Thread(target=run_process, args=(name, job)).start()
+        threading.Thread(target=carry_out, args=(job,)).start()
 
 
 if __name__ == "__main__":
-    for_each(launch)
+    # Taken out of the environment, which the agents inherit.
+    for_each(partial(launch, os.environ.pop("DEMO_OPERATOR_KEY")))

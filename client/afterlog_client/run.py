@@ -168,6 +168,8 @@ class Run:
     def record_hold(self, hold: Hold) -> None:
         answer = self._attempt.end("hold", {"reason": hold.reason, "seconds": hold.seconds})
         self.status = answer.get("run_status") or "held"
+        if self._attempt.halt and self._attempt.halt.reason == "budget":
+            self._attempt.halt = None  # the hold is the agent's answer to it
 
     def public(self, value: Any) -> Any:
         """`value` as it may leave the process."""

@@ -3,4 +3,8 @@
 EXAMPLES = (
     "fulfilment",
     "stocktake",
+    "rename",
+    "restock",
+    "support",
+    "reminder",
 )

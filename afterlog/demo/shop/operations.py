@@ -11,6 +11,7 @@ from afterlog.demo.shop.caller import Declined
 Answer = dict[str, Any]
 
 FIRST_ORDER = 1042
+QUOTES = {"east": 7400, "north": 6100, "west": 6900}
 
 
 @dataclass(frozen=True)
@@ -117,9 +118,48 @@ class Operations:
         cancelled = self.db.execute("UPDATE shipments SET state = 'cancelled' WHERE order_id = ?", (order,))
         return {"cancelled": cancelled.rowcount}
 
-    def send_mail(self, order: int, recipient: str, subject: str) -> Answer:
+    def send_mail(self, recipient: str, subject: str, order: int | None = None) -> Answer:
         message = self._insert("INSERT INTO mail VALUES (NULL, ?, ?)", recipient, subject)
-        return {"message": f"msg_{message}", "order": order}
+        return {"message": f"msg_{message}"} | ({} if order is None else {"order": order})
+
+    def get_mail(self, starting: str) -> Answer:
+        found = self.db.execute("SELECT 'msg_' || id AS message FROM mail WHERE instr(subject, ?) = 1", (starting,))
+        return dict(found.fetchone() or {})
+
+    def begin_invoice(self) -> Answer:
+        return {"invoice": self._insert("INSERT INTO invoices VALUES (NULL)")}
+
+    def begin_question(self, tokens: int) -> Answer:
+        return {"question": self._insert("INSERT INTO questions VALUES (NULL, ?)", tokens)}
+
+    def get_credit(self, question: int) -> Answer:
+        return self._one(f"question {question}", "SELECT tokens FROM questions WHERE id = ?", question)
+
+    def add_credit(self, question: int, tokens: int) -> Answer:
+        self.db.execute("UPDATE questions SET tokens = tokens + ? WHERE id = ?", (tokens, question))
+        return self.get_credit(question)
+
+    def begin_purchase(self, blanks: int) -> Answer:
+        return {"purchase": self._insert("INSERT INTO purchases VALUES (NULL, ?)", blanks)}
+
+    def get_quote(self, purchase: int, supplier: str) -> Answer:
+        if supplier not in QUOTES:
+            raise Declined(f"there is no supplier {supplier}")
+        blank = "UPDATE purchases SET blanks = blanks - 1 WHERE id = ? AND blanks > 0"
+        if QUOTES[supplier] == min(QUOTES.values()) and self.db.execute(blank, (purchase,)).rowcount:
+            return {}
+        return {"supplier": supplier, "price": QUOTES[supplier]}
+
+    def buy(self, purchase: int, supplier: str) -> Answer:
+        self._insert("INSERT INTO bought VALUES (NULL, ?, ?)", purchase, supplier)
+        return self.get_purchase(purchase)
+
+    def get_purchase(self, purchase: int) -> Answer:
+        found = self.db.execute("SELECT purchase, supplier FROM bought WHERE purchase = ?", (purchase,))
+        return dict(found.fetchone() or {})
+
+    def cancel_purchase(self, purchase: int) -> Answer:
+        return {"cancelled": self.db.execute("DELETE FROM bought WHERE purchase = ?", (purchase,)).rowcount}
 
     def begin_stocktake(self) -> Answer:
         return {"stocktake": self._insert("INSERT INTO stocktakes VALUES (NULL)")}

@@ -19,6 +19,7 @@ def render(db: sqlite3.Connection, dashboard: str) -> str:
         payments=_payments(db),
         stock=_stock(db),
         mail=_mail(db),
+        purchases=_purchases(db),
     )
 
 
@@ -52,6 +53,11 @@ def _stock(db: sqlite3.Connection) -> str:
 def _mail(db: sqlite3.Connection) -> str:
     mail = db.execute("SELECT subject, recipient FROM mail ORDER BY id DESC LIMIT ?", (ROWS,))
     return _table(["Subject", "To"], ([escape(text) for text in message] for message in mail), "No mail yet.")
+
+
+def _purchases(db: sqlite3.Connection) -> str:
+    bought = db.execute("SELECT 'Purchase ' || purchase, supplier FROM bought ORDER BY id DESC LIMIT ?", (ROWS,))
+    return _table(["Purchase", "From"], ([escape(text) for text in row] for row in bought), "Nothing bought yet.")
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], if_empty: str) -> str:

@@ -25,6 +25,12 @@ CREATE TABLE IF NOT EXISTS stocktakes (id INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS counts (
     stocktake INTEGER NOT NULL, shelf TEXT NOT NULL, units INTEGER NOT NULL, PRIMARY KEY (stocktake, shelf)
 );
+-- `blanks` is how many more times the cheapest supplier will answer with nothing.
+CREATE TABLE IF NOT EXISTS purchases (id INTEGER PRIMARY KEY, blanks INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS bought (id INTEGER PRIMARY KEY, purchase INTEGER NOT NULL, supplier TEXT NOT NULL);
+-- `tokens` is the credit of the account that asked.
+CREATE TABLE IF NOT EXISTS questions (id INTEGER PRIMARY KEY, tokens INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS invoices (id INTEGER PRIMARY KEY);
 -- Every change that was carried out, and how often its idempotency key came again.
 CREATE TABLE IF NOT EXISTS requests (
     id INTEGER PRIMARY KEY, request_key TEXT NOT NULL UNIQUE, operation TEXT NOT NULL, order_id INTEGER,

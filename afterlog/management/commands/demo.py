@@ -13,6 +13,7 @@ from ledger.models.projects import Project, Role
 
 PROJECT = "shop"
 USER = "oncall"
+SCRIPT = "demo-script"
 
 
 class Command(up.Command):
@@ -35,12 +36,14 @@ class Command(up.Command):
         project = accounts.ensure_project(PROJECT, accounts.COMMAND_LINE)
         user = accounts.ensure_user(USER)
         accounts.add_member(project, user, Role.ADMIN, accounts.COMMAND_LINE)
-        key = _agent_key(project)
+        key = _kept_key(project, Role.AGENT)
+        files = settings.AFTERLOG_HOME / "files"
         shop = f"http://127.0.0.1:{self.shop.getsockname()[1]}"
         self.stdout.write(
             f"The Afterlog demo is running at {url}\n\n"
             f"  Sign in    {accounts.create_link(user)}\n"
             f"  The shop   {shop}\n"
+            f"  The files  {files}\n"
             f"  Agent key  {key}\n\n"
             "In a few seconds an agent is killed just after it has charged a card. Find its run in the inbox,\n"
             "check the charge in the shop, mark the repair, and then resume the run or undo it.\n\n"
@@ -50,18 +53,21 @@ class Command(up.Command):
             "Ctrl-C stops it all.\n\n"
         )
         env = {"AFTERLOG_KEY": key, "AFTERLOG_SPOOL": str(settings.AFTERLOG_HOME / "spool"), "SHOP_URL": shop}
+        env["DEMO_FILES"] = str(files)
+        deciding = {"DEMO_OPERATOR_KEY": _kept_key(project, Role.OPERATOR, SCRIPT)}
         self.supervisor.start(Child("executor", _python("executor"), env))
-        self.supervisor.start(Child("traffic", _python("traffic"), env, restart=False))
+        self.supervisor.start(Child("traffic", _python("traffic"), env | deciding, restart=False))
 
 
 def _python(module: str) -> list[str]:
     return [sys.executable, "-m", f"afterlog.demo.{module}"]
 
 
-def _agent_key(project: Project) -> str:
+def _kept_key(project: Project, role: Role, user: str | None = None) -> str:
     """The same key at every start: receipts in the spool are delivered only under the key that earned them."""
-    kept = settings.AFTERLOG_HOME / "demo-agent.key"
+    kept = settings.AFTERLOG_HOME / f"demo-{role}.key"
     kept.touch(mode=0o600)
     if accounts.authenticate(kept.read_text()) is None:
-        kept.write_text(accounts.create_key(project, Role.AGENT, accounts.COMMAND_LINE))
+        owner = accounts.ensure_user(user) if user else None
+        kept.write_text(accounts.create_key(project, role, accounts.COMMAND_LINE, owner))
     return kept.read_text()
