@@ -33,9 +33,10 @@ def receive(draft: Draft, event: Receipt) -> Json:
         _declare(draft, step, event)
 
     if number < latest:
-        budgets.spend(draft, book.attempt(run.name, event.attempt or step.attempt), event.usage, "discarded")
+        attempt = book.attempt(run.name, min(event.attempt or step.attempt, run.attempt))
+        budgets.spend(draft, attempt, event.usage, "discarded")
         if result_print:  # It may have happened twice.
-            draft.set_step(step, late=True)
+            draft.set_step(step, late=True, earlier_ok=True)
             steps.dispute(draft, step)
     else:
         attempt = book.attempt(run.name, step.attempt if step.tries else run.attempt)
@@ -69,6 +70,11 @@ def _weigh(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
     elif step.state == State.COMMITTED and not (step.reused and outcome == "ok"):
         if outcome == "ok" and step.verdict == Verdict.APPLIED:
             draft.set_step(step, verdict="", **_reported(draft, step, event, result_print))
+            # The verdict may have rested on another try's effect, and then this is a second one.
+            if step.earlier_ok:
+                steps.dispute(draft, step)
+            if not step.reused:
+                steps.contest(draft, step)
         elif outcome in ("ok", "error"):
             steps.dispute(draft, step)
     elif outcome == "ok":

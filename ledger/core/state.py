@@ -35,7 +35,7 @@ class Run:
     has_plan: bool = False
     finishing: str = ""  # The status that an incomplete run takes once nothing is open.
     pinned: bool = False  # Only an operator moves it on.
-    acted: bool = False  # An operator has acted since the attempt began.
+    acted: bool = False  # An operator has acted since the run was last active.
     accepted: bool = False  # Closed with its blocking steps as they stand.
     barren_attempts: int = 0  # Interrupted in a row with no write committed, before the current one.
     barren_holds: int = 0
@@ -143,6 +143,7 @@ class Step:
     attempt: int = 0
     idempotency_key: str = ""
     repeats: str = ""  # The reason of the orphan that this try repeats.
+    earlier_ok: bool = False  # An earlier try reported success after this one began.
     granted_at: float | None = None
     deadline: float | None = None
     started_at: float | None = None  # These two follow the agent's clock, and only draw the timeline.

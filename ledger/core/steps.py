@@ -46,7 +46,7 @@ def begin(draft: Draft, step: Step, at: float | None, **facts: Any) -> None:
         )
     if step.tries:
         facts |= {"tokens": 0, "cost": 0.0, "evidence_seq": 0, "verdict": "", "repaired": False, "late": False}
-        facts |= {"ended_at": None, "undone_at": 0.0}
+        facts |= {"ended_at": None, "undone_at": 0.0, "earlier_ok": False}
     draft.set_step(
         step,
         tries=step.tries + 1,
@@ -113,7 +113,7 @@ def compensate(draft: Draft, step: Step, *, by_operator: bool, **facts: Any) -> 
     if step.key:
         draft.set_key(draft.book.key(step.key), undone_at=undone_at)
         for twin in rivals(draft.book, step):
-            if twin.idempotent and twin.idempotency_key == step.idempotency_key:  # The two were one effect.
+            if twin.idempotent:  # The two were one effect.
                 dispute(draft, twin, step)
 
 
@@ -129,6 +129,8 @@ def renew_idempotency_key(draft: Draft, step: Step) -> None:
 def dispute(draft: Draft, step: Step, because: Step | None = None) -> None:
     """`because` is the step whose fate contradicts this one's, which may be in another run."""
     if because is None or step.run == draft.run.name:
+        if step.state == State.ORPHANED and step.has_probe:
+            cancel_probes(draft, step)
         draft.set_step(step, disputed=True)
         draft.set_run(accepted=False)
         return

@@ -1,8 +1,7 @@
 import django.db.models.deletion
+import ledger.models.projects
 from django.conf import settings
 from django.db import migrations, models
-
-import ledger.models.projects
 
 
 class Migration(migrations.Migration):
@@ -362,6 +361,7 @@ class Migration(migrations.Migration):
                 ("attempt", models.BigIntegerField()),
                 ("idempotency_key", models.TextField()),
                 ("repeats", models.TextField()),
+                ("earlier_ok", models.BooleanField()),
                 ("granted_at", models.FloatField(null=True)),
                 ("deadline", models.FloatField(null=True)),
                 ("started_at", models.FloatField(null=True)),

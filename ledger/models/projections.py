@@ -145,6 +145,7 @@ class Step(models.Model):
     attempt = models.BigIntegerField()
     idempotency_key = models.TextField()
     repeats = models.TextField()
+    earlier_ok = models.BooleanField()
     granted_at = models.FloatField(null=True)
     deadline = models.FloatField(null=True)
     started_at = models.FloatField(null=True)
