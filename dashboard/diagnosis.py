@@ -1,21 +1,23 @@
 """Says what happened to a run, what is at risk, and what to do now."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 
-from django.db.models import OuterRef, Q, Subquery
-from django.db.models.functions import Left
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from dashboard import payloads, steps, wording
+from dashboard import payloads, spending, wording
 from dashboard.addresses import run_url
+from dashboard.clues import Clues, Standing, gather
 from dashboard.markup import code, joined, quote, text, until
 from dashboard.wording import count
-from ledger.core.words import ActionStatus, ActionType, Orphaned, Reason, State, Status
-from ledger.models import Action, Attempt, Run, Step
+from ledger import queries
+from ledger.core.runs import PATIENCE
+from ledger.core.words import Orphaned, Reason, State, Status
+from ledger.models import Run, Step
+
+_UNASKED = {"handoff": "The agent handed over", "held": "The hold was released"}
 
 
 @dataclass(frozen=True)
@@ -37,44 +39,19 @@ class Diagnosis:
     culprit: Step | None
 
 
-@dataclass(frozen=True)
-class Clues:
-    """What a diagnosis needs beyond the run's own row."""
-
-    culprit: Step | None = None  # The first blocking step, or else the first orphan.
-    said: str = ""  # The agent's own reason for stopping or holding.
-    undo_tool: str = ""  # The step whose undo was given up, and what its executor said.
-    undo_error: str = ""
-
-
 def diagnose(runs: Sequence[Run]) -> dict[int, Diagnosis]:
-    """By run id, in two queries."""
-    clues = _gather(runs)
+    """By run id, in a fixed number of queries."""
+    clues = gather(runs)
     return {run.pk: _diagnose(run, clues[run.pk]) for run in runs}
-
-
-def _gather(runs: Sequence[Run]) -> dict[int, Clues]:
-    troubled = Step.objects.filter(Q(blocking=True) | Q(state=State.ORPHANED), run=OuterRef("pk"), watched=True)
-    attempt = Attempt.objects.filter(run=OuterRef("pk"), number=OuterRef("attempt"))
-    failed = Action.objects.filter(run=OuterRef("pk"), type=ActionType.COMPENSATE, status=ActionStatus.FAILED)
-    undo = failed.order_by("-seq")
-    undone = Step.objects.filter(run=OuterRef("run"), name=OuterRef("step")).values("tool")
-    rows = Run.objects.filter(pk__in=[run.pk for run in runs]).values_list(
-        "pk",
-        Subquery(troubled.order_by("-blocking", "rank").values("name")[:1]),
-        Subquery(attempt.values_list(Left("said", 300))[:1]),
-        Subquery(undo.values_list(Subquery(undone))[:1]),
-        Subquery(undo.values_list(Left("last_error", 300))[:1]),
-    )
-    wanted = [Q(run=pk, name=name) for pk, name, *_ in rows if name is not None]
-    culprits = {step.run_id: step for step in steps.light().filter(reduce(or_, wanted))} if wanted else {}
-    return {pk: Clues(culprits.get(pk), said or "", tool or "", error or "") for pk, _, said, tool, error in rows}
 
 
 def _diagnose(run: Run, clues: Clues) -> Diagnosis:
     advice, move = _advise(run, clues)
     tone = "doubt" if run.needs_attention else wording.RUN[run.status].tone
-    return Diagnosis(_happened(run, clues), _at_risk(run), advice, tone, move, clues.culprit)
+    at_risk = _at_risk(run, clues.standing)
+    if clues.breaker and run.status not in (Status.COMPENSATING, Status.COMPENSATED):
+        at_risk = format_html("{} {}", _broken(clues.breaker), at_risk)
+    return Diagnosis(_happened(run, clues), at_risk, advice, tone, move, clues.culprit or clues.breaker)
 
 
 def _unsettled(run: Run, clues: Clues) -> Step | None:
@@ -111,12 +88,18 @@ def _why_interrupted(run: Run, clues: Clues) -> SafeString:
             return format_html("The agent went silent{}.", during or (" between steps" if run.steps else ""))
         case Reason.FAILED:
             return _saying(format_html("The agent failed{}", during), clues.said)
+        case Reason.HALTED if clues.attempt and (spent := spending.spent(clues.attempt)):
+            unsafe = during or run.partial_groups or run.broken_groups
+            where = during if unsafe else " at a safe boundary"
+            return _saying(format_html("The agent halted{}, with {} spent", where, spent), clues.said)
         case Reason.HALTED:
             return _saying(format_html("The agent halted{}", during), clues.said)
         case Reason.PAUSED:
             return format_html("A person paused the run{}.", during)
         case Reason.HOLD_EXPIRED:
             return _saying("The agent's wait ran out", clues.said)
+        case Reason.HOLD_FAILED if run.barren_holds >= PATIENCE:
+            return _saying(f"The agent waited {run.barren_holds} times in a row, and got nothing done", clues.said)
         case Reason.HOLD_FAILED:
             return _saying("The agent could not go on after its wait", clues.said)
         case Reason.RECOVERY_FAILED:
@@ -137,6 +120,9 @@ def _how_it_stands(run: Run, clues: Clues) -> SafeString:
             return _saying("The agent is waiting", clues.said)
         case Status.RESUMING if run.reason == Reason.NOT_PICKED_UP:
             return text("The run may go on, but no agent has picked it up.")
+        case Status.RESUMING if clues.attempt and not run.acted:
+            how = _UNASKED.get(clues.attempt.outcome, "The agent stopped with nothing in doubt")
+            return text(f"{how}, so the run goes on by itself when an agent starts it.")
         case Status.RESUMING:
             return text("The run may go on, and waits for an agent to start it.")
         case Status.COMPENSATING:
@@ -150,13 +136,36 @@ def _how_it_stands(run: Run, clues: Clues) -> SafeString:
     return text("The run finished." if run.status == Status.COMPLETED else "Nothing is open, and more may follow.")
 
 
-def _at_risk(run: Run) -> SafeString:
+def _broken(member: Step) -> SafeString:
+    opening = format_html("Group {} is broken: step {}, {},", code(member.group), member.position, code(member.tool))
+    evidence = queries.head(vars(member)["gist"])
+    if evidence.get("mismatch"):
+        return _saying(format_html("{} did not answer as expected", opening), evidence["mismatch"])
+    what = "failed" if member.state == State.FAILED else "is in doubt"
+    return _saying(format_html("{} {}", opening, what), evidence.get("error", ""))
+
+
+def _at_risk(run: Run, standing: Standing) -> SafeString:
     if run.status == Status.COMPENSATED or not run.steps:
         return text("")
+    if standing.paths:
+        paths = format_html_join(", ", "{}", ((code(path),) for path in standing.paths))
+        share = f"{len(standing.paths)} of {count(standing.files, 'file')}"
+        changed = format_html("It changed {}: {}.", share, paths)
+        rest = _besides(run, count(run.unknown_writes, "more write"))
+        return format_html("{} {}.", changed, joined(rest)) if rest else changed
+    stands = text(count(run.standing, "write stands", "writes stand") if run.standing else "No write stands")
+    if standing.tools:
+        times = ((code(tool), f" {n} times" if n > 1 else "") for tool, n in Counter(standing.tools).items())
+        stands = format_html("{} ({})", stands, format_html_join(", ", "{}{}", times))
+    return format_html("{}.", joined([stands, *_besides(run, f"{run.unknown_writes:,}")]))
+
+
+def _besides(run: Run, unknown: str) -> list[SafeString]:
     ongoing = run.status in (Status.ACTIVE, Status.HELD, Status.RESUMING)
-    parts = [text(count(run.standing, "write stands", "writes stand") if run.standing else "No write stands")]
+    parts = []
     if run.unknown_writes:
-        parts.append(format_html("<strong>{} may or may not have happened</strong>", f"{run.unknown_writes:,}"))
+        parts.append(format_html("<strong>{} may or may not have happened</strong>", unknown))
     if run.compensated:
         parts.append(text(count(run.compensated, "was undone", "were undone")))
     if run.failed and payloads.is_logged(run):
@@ -167,7 +176,7 @@ def _at_risk(run: Run) -> SafeString:
         parts.append(text(f"{count(run.planned, 'step is', 'steps are')} still to come"))
     elif run.planned:
         parts.append(text(f"{count(run.planned, 'step')} never started"))
-    return format_html("{}.", joined(parts))
+    return parts
 
 
 def _advise(run: Run, clues: Clues) -> tuple[SafeString, Move | None]:
@@ -186,6 +195,12 @@ def _advise(run: Run, clues: Clues) -> tuple[SafeString, Move | None]:
         advice = "Mend the cause and try again: what was undone is not undone twice."
         return text(advice), Move("undo", "Try again…", run_url(run, "undo"))
     resume = Move("resume", "Resume…", run_url(run, "resume"))
+    if run.reason in (Reason.HOLD_EXPIRED, Reason.HOLD_FAILED):
+        return text("Resume once what it waited for has cleared."), resume
+    if run.standing and (run.partial_groups or run.broken_groups):
+        return text("Resume to finish the work, or undo back to the last safe boundary."), resume
+    if run.broken_groups:
+        return text("Resume to try it again."), resume
     if run.standing:
         return text("Resume to finish the work, or undo it."), resume
     return text("It is safe to resume."), resume

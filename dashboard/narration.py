@@ -1,21 +1,23 @@
 """Events, told as sentences: between the steps of a timeline, and as the evidence about one step."""
 
-import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from typing import ClassVar
 
-from django.db.models import OuterRef, QuerySet, Subquery
-from django.db.models.functions import Left
+from django.db.models import Exists, OuterRef
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from dashboard import payloads, steps, wording
-from dashboard.markup import code, quote, text
+from dashboard import payloads, spending, steps, wording
+from dashboard.markup import clock, code, joined, quote, text
 from dashboard.spans import age
+from ledger.core.values import Json
 from ledger.core.words import ActionType, Reason, State, Status, Verdict
-from ledger.models import Event, Payload, Run, Step
+from ledger.models import Attempt, Event, Run, Step
 from ledger.queries import Entry
 
+STOP = '"decision":"stop"'  # In the record of an event that was refused. An agent's own quotes are escaped.
+MAX_SOURCES = 3
 HEAD = 4_000  # Characters of a payload that a sentence may draw on.
 
 _VERDICTS = {
@@ -34,7 +36,6 @@ _FINISHES = {
 _RECEIPTS = {"ok": "ok", "error": "an error", "unknown": "outcome unknown", "skipped": "skipped"}
 _PROBES = {"applied": "it happened", "not_applied": "it has not happened"}
 _PLAIN = {
-    "budget": "The budget was changed",
     "revival": "The agent was heard from again",
     "auto_resume": "Cleared to resume by itself, as nothing was in doubt",
     "timeout": "Its timeout passed",
@@ -49,27 +50,47 @@ class Line:
     at: float
     words: SafeString
     human: bool
-
-
-def read(run: Run, events: QuerySet[Event]) -> list[Entry]:
-    """Entries with no more than the head of each payload, however large the results in them are."""
-    head = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values_list(Left("text", HEAD))
-    entries = []
-    for stored, digest, payload in events.filter(run=run).order_by("seq").values_list("record", "hash", Subquery(head)):
-        record = json.loads(stored) | {"hash": digest, "content": payloads.head(payload or "{}").get("content", {})}
-        entries.append(Entry(**{field.name: record.get(field.name) for field in fields(Entry)}))
-    return entries
+    stop: bool = False  # An intent that was refused.
 
 
 def milestones(run: Run, entries: list[Entry]) -> list[Line]:
     named = {step.name: step for step in steps.of(run).filter(name__in=[e.step for e in entries if e.step])}
+    endings = _endings(run, [entry.seq for entry in entries if entry.type in ("finish", "hold")])
     lines = []
-    for entry in entries:
+    # An agent that asks again and again gets one line.
+    for _, alike in groupby(entries, lambda e: (e.step, e.facts.get("reason")) if e.type == "intent" else e.seq):
+        *before, entry = alike
         step = named.get(entry.step or "")
+        if entry.type == "intent":
+            lines.append(replace(_line(run, entry, _stopped(entry, step, len(before) + 1)), stop=True))
+            continue
         subject = format_html("step {}, {},", step.position, code(step.tool)) if step else text("a step")
         if words := _tell(run, entry, subject):
-            lines.append(_line(run, entry, words))
+            lines.append(_line(run, entry, format_html("{}{}", words, endings.get(entry.seq, ""))))
     return lines
+
+
+def _endings(run: Run, seqs: list[int]) -> dict[int, str]:
+    """What each attempt had spent and saved, by the event that ended it."""
+    within = {"seq__gt": OuterRef("started_seq"), "seq__lt": OuterRef("said_seq")}
+    saved = Exists(Event.objects.filter(run=run, type="checkpoint", **within).exclude(record__contains=STOP))
+    endings = {}
+    for attempt in Attempt.objects.filter(run=run, said_seq__in=seqs).annotate(saved=saved):
+        spent = spending.spent(attempt)
+        kept = " · checkpoint saved" if vars(attempt)["saved"] and attempt.outcome != "ok" else ""
+        endings[attempt.said_seq] = (f" · {spent} spent" if spent else "") + kept
+    return endings
+
+
+def _stopped(entry: Entry, step: Step | None, times: int) -> SafeString:
+    tool = code(step.tool if step else (entry.content or {}).get("tool", entry.step))
+    subject = format_html("step {}, {}", step.position, tool) if step else tool
+    return format_html("<b>Stopped</b> {}{}: {}", subject, f", {times} times" if times > 1 else "", _why_stopped(entry))
+
+
+def _why_stopped(entry: Entry) -> str:
+    reason = entry.facts.get("reason", "")
+    return wording.WHY_STOPPED.get(reason, f"the run was {reason}")
 
 
 def evidence(run: Run, step: Step, entries: list[Entry]) -> list[Line]:
@@ -108,7 +129,7 @@ def _tell(run: Run, entry: Entry, subject: SafeString) -> SafeString | None:
         return _saying(format_html("<b>{}</b> {}", entry.actor, deed), entry, limit=HEAD)
     if entry.type in ("plan", "intent", "receipt", "action", "dispute"):
         return _of_a_step(run, entry)
-    if entry.type in ("start", "finish", "hold", "release", "conflict"):
+    if entry.type in ("start", "finish", "hold", "release", "budget", "conflict"):
         return _of_the_agent(run, entry)
     return _of_the_ledger(entry)
 
@@ -134,27 +155,43 @@ def _of_a_step(run: Run, entry: Entry) -> SafeString:
             return text("Planned")
         case "intent", "go":
             return text(f"Intent granted, try {facts['try']}")
+        case "intent", "done" if _change(entry).get("reused"):
+            return format_html("Answered with the result from {}", code(_change(entry)["source_run"]))
         case "intent", "done":
             return text("Asked again, and answered with the stored result")
         case "intent", "stop":
-            return format_html("Intent refused: {}", code(facts.get("reason", "")))
+            return text(f"Stopped: {_why_stopped(entry)}")
         case "intent", _:
             return text("The log shows the call" if payloads.is_logged(run) else "The call was reported")
         case "receipt", _ if payloads.is_logged(run):
             return text("The log shows an error" if facts["outcome"] == "error" else "The log shows its answer")
         case "receipt", _:
-            return _saying(f"Receipt for try {facts['try']}: {_RECEIPTS[facts['outcome']]}", entry, "error", 100)
+            return _of_a_receipt(entry)
         case "dispute", _:
             sentence = "A step of {} with the same key is now {}"
             return format_html(sentence, code(facts["source_run"]), facts["source_state"])
     return _of_an_action(entry)
 
 
+def _change(entry: Entry) -> Json:
+    change: Json = entry.changes.get("steps", {}).get(entry.step, {})
+    return change
+
+
+def _of_a_receipt(entry: Entry) -> SafeString:
+    change, outcome = _change(entry), entry.facts["outcome"]
+    words = f"{'Late receipt' if change.get('late') else 'Receipt'} for try {entry.facts['try']}: {_RECEIPTS[outcome]}"
+    if outcome == "ok" and change.get("state") in (State.FAILED, State.ORPHANED):
+        words += ", but not what was expected"
+    return _saying(words, entry, "error", 100)
+
+
 def _of_an_action(entry: Entry) -> SafeString:
     outcome = entry.facts["outcome"]
     if entry.facts["kind"] == ActionType.PROBE:
         early = ", but the call may still be in flight" if entry.facts.get("too_early") else ""
-        return _saying(f"Probe: {_PROBES.get(outcome, 'no clear answer')}{early}", entry, "error")
+        said = "error" if "error" in (entry.content or {}) else "result"
+        return _saying(f"Probe: {_PROBES.get(outcome, 'no clear answer')}{early}", entry, said)
     words = {"ok": "Its undo succeeded", "error": "Its undo failed"}.get(outcome, "Its undo got no clear answer")
     return _saying(words, entry, "error")
 
@@ -164,22 +201,42 @@ def _of_the_agent(run: Run, entry: Entry) -> SafeString | None:
     if entry.facts.get("decision") in ("stop", "done"):
         return None
     match entry.type:
+        case "start" if "attempt" not in change:
+            return None
         case "start":
-            return format_html("<b>Attempt {}</b> started", change["attempt"]) if "attempt" in change else None
+            limit = spending.budget((entry.content or {}).get("budget"))
+            return format_html("<b>Attempt {}</b> started{}", change["attempt"], limit and f" · budget {limit}")
+        case "budget":
+            limit = spending.budget((entry.content or {}).get("budget"))
+            return text(f"Budget changed to {limit}, from the next boundary on" if limit else "The budget was lifted")
         case "finish" if payloads.is_logged(run):
             return _saying("End of the log", entry)
         case "finish":
             words = _FINISHES[entry.facts.get("outcome", "ok")]
             return _saying(words + (", with work open" if change.get("reason") == Reason.INCOMPLETE else ""), entry)
         case "hold":
-            until = change.get("held_until")
-            return _saying(f"Held for up to {age(round(until - entry.recorded_at))}" if until else "Held", entry)
+            held, until = _saying(format_html("<b>{}</b>", "Held"), entry), change.get("held_until")
+            if not until:
+                return held
+            return format_html("{} · for up to {}, until {}", held, age(round(until - entry.recorded_at)), clock(until))
         case "release" if "status" not in change:
             return None
+        case "release" if change["status"] == Status.RESUMING:
+            return text("Released: the agent may go on")
         case "release":
-            return text("Released" if change["status"] == Status.RESUMING else "Released, but it could not go on")
-    conflict, action = _saying("Conflict", entry, "cause"), entry.facts.get("action")
-    return format_html("{} · the agent chose {}", conflict, code(action)) if action else conflict
+            ready = entry.facts.get("ready", True)
+            return text("Released, but it could not go on" if ready else "The hold failed: its cause did not clear")
+    return _of_a_conflict(entry)
+
+
+def _of_a_conflict(entry: Entry) -> SafeString:
+    words = _saying(format_html("<b>{}</b>", "Conflict"), entry, "cause")
+    if sources := (entry.content or {}).get("sources"):
+        read = [format_html("{} at {}", code(name), code(seen)) for name, seen in islice(sources.items(), MAX_SOURCES)]
+        more = [text(f"{len(sources) - MAX_SOURCES:,} more")] if len(sources) > MAX_SOURCES else []
+        words = format_html("{} · it had read {}", words, joined(read + more))
+    choice = wording.CHOICES.get(entry.facts.get("action", ""))
+    return format_html("{} · the agent chose {}", words, choice) if choice else words
 
 
 def _of_the_ledger(entry: Entry) -> SafeString:

@@ -1,13 +1,15 @@
 """Everything about one step, for the panel beside the timeline."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from dashboard import narration, payloads, steps, wording
+from dashboard import diffs, disputes, masking, narration, payloads, steps, wording
 from dashboard.addresses import run_url
+from dashboard.diffs import Diff
 from dashboard.markup import code, text
 from dashboard.narration import Line
 from dashboard.payloads import Shown
@@ -15,18 +17,20 @@ from dashboard.wording import Look
 from ledger import queries
 from ledger.core.recovery import SERVES
 from ledger.core.words import ActionType, Effect, Orphaned, State
-from ledger.models import Action, Event, Run, Step
+from ledger.models import Action, Event, Group, Run, Step
+from ledger.queries import Entry
 
 MAX_EVIDENCE = 40
+MAX_AFTER = 10
 PARTS = {
     "error": "Error",
     "args": "Arguments",
     "planned_args": "Arguments in the plan",
-    "mismatch": "How it differs from what was expected",
     "result": "Result",
     "result_head": "Start of the result",
     "observed": "Observed",
     "expect": "Expected",
+    "undo": "Undo",
 }
 
 
@@ -38,12 +42,33 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Mismatch:
+    why: str
+    sides: tuple[Part, Part]  # What was expected, and what came.
+
+
+@dataclass(frozen=True)
+class Departure:
+    """An argument that is not as planned."""
+
+    name: str
+    planned: str
+    sent: str
+
+
+@dataclass(frozen=True)
 class Panel:
     step: Step
     look: Look
     meaning: SafeString
     flags: list[Look]
+    diff: Diff | None
+    mismatch: Mismatch | None
+    departures: list[Departure]
     parts: list[Part]
+    group: Group | None
+    after: list[tuple[Step, Look]]
+    after_left_out: int
     result_missing: bool
     handles: list[tuple[str, str]]  # What to search for in the outside system.
     undo: str
@@ -63,27 +88,37 @@ def describe(run: Run, step: Step) -> Panel:
     logged = payloads.is_logged(run)
     found = values(step)
     headings = {**PARTS, "error": "What the log reports"} if logged else PARTS
-    if not found.get("mismatch"):
-        found.pop("expect", None)
+    mismatch, departures = _mismatch(found), _departures(found)
+    told = {"expect", "undo", *(side.name for side in (mismatch.sides if mismatch else ()))}
+    if departures:
+        told.add("planned_args")
+    after = step.after.splitlines()
     handles = [("idempotency key", step.idempotency_key if step.effect != Effect.READ and not logged else "")]
     handles += [("key", step.key_text), ("resource", step.resource_text), ("step id", step.name)]
     seqs = [int(seq) for seq in step.trail.split()]
-    events = Event.objects.filter(seq__in=seqs[-MAX_EVIDENCE:])
+    events = Event.objects.filter(run=run, seq__in=seqs[-MAX_EVIDENCE:]).order_by("seq")
+    entries = queries.entries(events, narration.HEAD)
     probes = Action.objects.filter(run=run, type=ActionType.PROBE, step=step.name).order_by("-seq")
     return Panel(
         step=step,
         look=steps.look(step, logged),
-        meaning=meaning(run, step),
+        meaning=_meaning(run, step, entries),
         flags=[wording.FLAG[flag] for flag in step.flags if flag != "disputed"],
+        diff=diffs.of(found) if step.effect != Effect.READ else None,
+        mismatch=mismatch,
+        departures=departures,
         parts=[
             Part(name, heading, payloads.show(found[name]))
             for name, heading in headings.items()
-            if found.get(name) is not None
+            if found.get(name) is not None and name not in told
         ],
+        group=Group.objects.filter(run=run, name=step.group).first() if step.group else None,
+        after=[(one, steps.look(one, logged)) for one in steps.of(run).filter(name__in=after[:MAX_AFTER])],
+        after_left_out=max(0, len(after) - MAX_AFTER),
         result_missing=bool(found.get("result_missing")),
         handles=[(name, payloads.line(value, 300)) for name, value in handles if value],
         undo=payloads.call(found.get("undo")),
-        evidence=narration.evidence(run, step, narration.read(run, events)),
+        evidence=narration.evidence(run, step, entries),
         evidence_left_out=max(0, len(seqs) - MAX_EVIDENCE),
         probe=probes.first() if step.has_probe and step.state == State.ORPHANED else None,
         repairable=step.state not in (State.RUNNING, State.COMPENSATING),
@@ -91,9 +126,36 @@ def describe(run: Run, step: Step) -> Panel:
     )
 
 
-def meaning(run: Run, step: Step) -> SafeString:
+def _mismatch(found: dict[str, Any]) -> Mismatch | None:
+    if not found.get("mismatch"):
+        return None
+    came = next((name for name in ("observed", "result_head") if found.get(name) is not None), "result")
+    expected = Part("expect", "Expected", payloads.show(found.get("expect")))
+    sides = expected, Part(came, "What came", payloads.show(found.get(came)))
+    return Mismatch(payloads.line(found["mismatch"], 500), sides)
+
+
+def _departures(found: dict[str, Any]) -> list[Departure]:
+    """A plan may leave arguments out, so only those that it names can differ."""
+    planned, sent = found.get("planned_args"), found.get("args")
+    if not (isinstance(planned, dict) and isinstance(sent, dict)):
+        return []
+
+    def shown(args: dict[str, Any], name: str) -> str:
+        if name not in args:
+            return "left out"
+        return payloads.line(json.dumps(masking.value(args[name], name), ensure_ascii=False))
+
+    names = [name for name in planned if name not in sent or sent[name] != planned[name]][: payloads.MAX_PAIRS]
+    return [Departure(payloads.line(name), shown(planned, name), shown(sent, name)) for name in names]
+
+
+def _meaning(run: Run, step: Step, entries: list[Entry]) -> SafeString:
     if step.disputed:
-        return text(f"The evidence conflicts. It counts as {step.state} until someone finds out what happened.")
+        why = disputes.explain(run, step, entries)
+        return format_html("{} It counts as {} until someone finds out what happened.", why, step.state)
+    if step.state == State.FAILED and step.effect == Effect.READ and step.result_try == step.tries > 0:
+        return text("It answered, but not with what was expected, so the answer does not count.")
     if step.state == State.ORPHANED:
         return text(_doubt(run, step))
     if step.reused:

@@ -1,14 +1,15 @@
-"""Agents' values, cut to a size and made fit for a page."""
+"""Agents' values, masked, cut to a size and made fit for a page."""
 
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 from pydantic_core import from_json
 
+from dashboard import masking
+from ledger import queries
 from ledger.models import Run
 
 SHOWN = 2_000  # Characters of one value in the step panel. The rest loads on demand.
@@ -32,18 +33,18 @@ def printable(text: str) -> str:
 
 def line(value: object, limit: int = 200) -> str:
     """A value on one short line."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    words = " ".join(text[: limit * 4].split())
+    text = value if isinstance(value, str) else json.dumps(masking.value(value), ensure_ascii=False)
+    words = " ".join(masking.text(text[: limit * 4]).split())
     return printable(words if len(words) <= limit and len(text) <= limit * 4 else words[:limit] + "…")
 
 
 def gist(value: object) -> str:
     """The first plain values in an answer, without the names and brackets that would fill a row. It may be cut off."""
     if isinstance(value, str) and value.startswith(("{", "[")):
-        value = head('{"value":' + value).get("value", value)
+        value = queries.head('{"value":' + value).get("value", value)
     if value in ([], {}):
         return "empty"
-    return line(", ".join(islice(_leaves(value), 12)), 100)
+    return line(", ".join(islice(_leaves(masking.value(value)), 12)), 100)
 
 
 def _leaves(value: object) -> Iterator[str]:
@@ -56,13 +57,16 @@ def _leaves(value: object) -> Iterator[str]:
 
 def whole(value: object) -> str:
     """A value in full. Tools often return JSON inside a string, which reads better indented."""
-    value = _unwrapped(value)
+    return _indented(masking.value(_unwrapped(value)))
+
+
+def _indented(value: object) -> str:
     return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
 
 
 def show(value: object) -> Shown:
-    value = _unwrapped(value)
-    text = whole(value) or '""'
+    value = masking.value(_unwrapped(value))
+    text = _indented(value) or '""'
     if len(text) > SHOWN:
         return Shown(text=text[:SHOWN], hidden=len(text) - SHOWN)
     if isinstance(value, dict) and 0 < len(value) <= MAX_PAIRS:
@@ -78,17 +82,15 @@ def call(declared: object) -> str:
         return ""
     args = declared.get("args")
     if isinstance(args, dict):
-        args = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
+        args = ", ".join(f"{name}={_argument(name, value)}" for name, value in args.items())
     return f"{line(declared.get('tool', ''))}({'' if args is None else line(args, 300)})"
 
 
-def head(text: str) -> dict[str, Any]:
-    """As much of a stored JSON object as its first characters hold, so that a row need not load a whole payload."""
-    try:
-        fields = from_json(text, allow_partial="trailing-strings")
-    except ValueError:  # A lone surrogate, or a cut inside an escape. The step panel still shows the value.
-        return {}
-    return fields if isinstance(fields, dict) else {}
+def _argument(name: str, value: object) -> str:
+    """A long text, such as the file that an undo would restore, is given by its size."""
+    if isinstance(value, str) and (len(value) > 120 or "\n" in value) and not masking.is_secret(name):
+        return f"<{len(value):,} characters>"
+    return json.dumps(masking.value(value, name), ensure_ascii=False)
 
 
 def is_logged(run: Run) -> bool:

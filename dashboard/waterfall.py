@@ -13,12 +13,14 @@ from dashboard.narration import Line
 from dashboard.spans import duration
 from dashboard.timescale import WIDTH, Mark, Scale
 from dashboard.wording import Look
+from ledger import queries
 from ledger.core.words import Effect, State
 from ledger.models import Event, Group, Run, Step
 
 WINDOW = 150
 LEAD_IN = 20  # Steps shown before the one that a window opens at.
 MAX_MILESTONES = 100
+MAX_STOPS = 30
 MAX_TRY_EVENTS = 300
 MIN_BAR = 1.2  # Per cent of the track.
 OPEN_BAR = 8.0  # For a try whose end nobody knows.
@@ -127,7 +129,7 @@ def _tries(run: Run, shown: list[Step]) -> dict[str, list[Try]]:
     starts: dict[tuple[str, int], float] = {}
     ends: dict[tuple[str, int], tuple[float, str]] = {}
     events = Event.objects.filter(run=run, seq__in=seqs[-MAX_TRY_EVENTS:], type__in=["intent", "receipt"])
-    for entry in narration.read(run, events) if seqs else []:
+    for entry in queries.entries(events.order_by("seq"), narration.HEAD):
         change = entry.changes.get("steps", {}).get(entry.step, {})
         which, moment = (entry.step or "", entry.facts.get("try", 0)), entry.at or entry.recorded_at
         if "tries" in change:
@@ -179,29 +181,33 @@ def _step_rows(run: Run, shown: list[Step], tries: dict[str, list[Try]], scale: 
         tags = [wording.FLAG[word] for word in words]
         if step.tries > 1:
             tags.append(Look(f"try {step.tries}", "", "quiet", "It was executed more than once."))
-        evidence = payloads.head(vars(step)["gist"])
-        error = evidence.get("error") or evidence.get("mismatch") or evidence.get("result")
+        evidence = queries.head(vars(step)["gist"])
+        error = evidence.get("error") or evidence.get("result")
+        if mismatch := evidence.get("mismatch"):
+            error = f"Not as expected: {mismatch}"
         yield StepRow(
             step,
             steps.look(step, logged),
             tags,
             _bars(tries.get(step.name, []), scale),
             _took(step),
-            payloads.line(error) if error and step.state == State.FAILED else "",
+            payloads.line(error) if error and (mismatch or step.state == State.FAILED) else "",
             payloads.gist(evidence.get("result")),
         )
 
 
 def _milestones(run: Run, window: Window) -> list[Line]:
-    events = Event.objects.filter(run=run, milestone=True)
+    events = Event.objects.filter(run=run)
     if window.start:
         if not (window.steps and window.steps[0].started_seq):
             return []
         events = events.filter(seq__gt=window.steps[0].started_seq)
     if window.next_seq:
         events = events.filter(seq__lt=window.next_seq)
-    latest = list(events.order_by("-seq").values_list("seq", flat=True)[: MAX_MILESTONES + 1])
-    return narration.milestones(run, narration.read(run, events.filter(seq__in=latest)))
+    latest = events.order_by("-seq").values_list("seq", flat=True)
+    stops = latest.filter(type="intent", record__contains=narration.STOP)
+    seqs = [*latest.filter(milestone=True)[: MAX_MILESTONES + 1], *stops[:MAX_STOPS]]
+    return narration.milestones(run, queries.entries(events.filter(seq__in=seqs).order_by("seq"), narration.HEAD))
 
 
 def _interleave(run: Run, rows: Iterator[StepRow], milestones: list[Line]) -> Iterator[StepRow | GroupRow | Line]:

@@ -90,5 +90,26 @@ WHY_ORPHANED: dict[str, str] = {
 }
 
 
+WHY_STOPPED = {
+    "fenced": "its attempt had ended",
+    "disputed": "the evidence about it conflicts",
+    "args_changed": "it was already asked for with other arguments",
+    "orphaned": "an earlier call like it may or may not have happened",
+    "undone": "a person had undone it",
+    "group_failed": "a group was broken",
+    "order": "a step that it depends on was not committed",
+    "budget": "the budget could not cover it, or the group that it opens",
+    "try_ended": "that request had been answered before",
+}
+
+CHOICES = {
+    "retry": "to try again",
+    "reread": "to read again",
+    "abandon": "to give up",
+    "no_write": "not to write",
+    "escalate": "to escalate",
+}
+
+
 def count(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"

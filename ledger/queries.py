@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
-from django.db.models.functions import Length
+from django.db.models.functions import Left, Length
 from django.db.models.lookups import LessThanOrEqual
+from pydantic_core import from_json
 
 from ledger.core.values import Json, fingerprint, line
 from ledger.models import Event, Payload, Project, Run, Step
@@ -70,11 +71,23 @@ def at_most(column: str, characters: int, otherwise: str) -> Case:
 
 
 def entries(events: QuerySet[Event], max_content: int | None = None) -> list[Entry]:
-    """In the order given. A payload that is longer than `max_content` is read as empty."""
-    text = F("text") if max_content is None else at_most("text", max_content, '{"content":{}}')
+    """In the order given. Of a long payload, only what its first `max_content` characters hold is read."""
+    text = F("text") if max_content is None else Left("text", max_content)
     payload = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values(kept=text)
     rows = events.annotate(payload=Subquery(payload)).values_list("record", "hash", "payload")
     return [_entry(json.loads(record), record_hash, text) for record, record_hash, text in rows]
+
+
+def head(text: str) -> Json:
+    """As much of a stored JSON object as `text`, its first characters, holds."""
+    try:
+        fields = json.loads(text)
+    except ValueError:
+        try:
+            fields = from_json(text, allow_partial="trailing-strings")
+        except ValueError:  # A lone surrogate, or a cut inside an escape.
+            return {}
+    return fields if isinstance(fields, dict) else {}
 
 
 def trail(step: Step) -> list[Entry]:
@@ -105,5 +118,5 @@ def _entry(record: Json, record_hash: str, payload: str | None) -> Entry:
     return Entry(
         *(record["run"], record["seq"], record["type"], record["actor"], record["recorded_at"], record_hash),
         *(record.get("step"), record.get("attempt"), record.get("at"), record["facts"], record["changes"]),
-        content=None if erased else json.loads(payload)["content"] if payload else {},
+        content=None if erased else head(payload).get("content", {}) if payload else {},
     )

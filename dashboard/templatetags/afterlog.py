@@ -4,6 +4,7 @@ from django.utils.safestring import SafeString
 
 from dashboard import addresses, markup, payloads, wording
 from dashboard.wording import Look
+from ledger.models import Run
 
 register = template.Library()
 register.filter(markup.clock)
@@ -19,6 +20,11 @@ _LOOKS = {
     "action": wording.ACTION,
     "preview": wording.PREVIEW,
 }
+
+
+@register.filter
+def called(run: Run) -> str:
+    return payloads.line(str(run))
 
 
 @register.filter

@@ -18,12 +18,14 @@ SHOWN = 25  # In each section.
 _NEEDY = Q(needs_attention=True)
 _SETTLED = _NEEDY & Q(blocking=0)
 _STALLED = Q(reason=Reason.NOT_PICKED_UP)
+_WAITED = Q(reason__in=[Reason.HOLD_EXPIRED, Reason.HOLD_FAILED])
 _HALF_DONE = Q(standing__gt=0) | Q(unknown_writes__gt=0) | Q(broken_groups__gt=0)
 SECTIONS = {
     "unknown": ("An effect is unknown or disputed", _NEEDY & Q(blocking__gt=0)),
-    "half-done": ("Half done", _SETTLED & ~_STALLED & _HALF_DONE),
+    "half-done": ("Half done", _SETTLED & ~_STALLED & ~_WAITED & _HALF_DONE),
+    "waited": ("A hold ran out or failed", _SETTLED & _WAITED),
     "stalled": ("No agent has picked it up", _SETTLED & _STALLED),
-    "safe": ("Safe to resume", _SETTLED & ~_STALLED & ~_HALF_DONE),
+    "safe": ("Safe to resume", _SETTLED & ~_STALLED & ~_WAITED & ~_HALF_DONE),
     "held": ("Waiting, no action needed", Q(status=Status.HELD, needs_attention=False)),
 }
 

@@ -8,7 +8,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import panel, payloads, progress, steps, strips, waterfall, wording
+from dashboard import masking, panel, payloads, progress, steps, strips, waterfall, wording
 from dashboard.access import MemberRequest, project_page
 from dashboard.addresses import run_url
 from dashboard.diagnosis import diagnose
@@ -63,7 +63,7 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
         "panel": panel.describe(run, selected) if selected else None,
         "progress": progress.latest(run),
         "logged": payloads.is_logged(run),
-        "labels": list(json.loads(run.labels).items())[:MAX_LABELS],
+        "labels": list(masking.value(json.loads(run.labels)).items())[:MAX_LABELS],
         "parent": family.filter(name=run.parent).first() if run.parent else None,
         "children": family.filter(parent=run.name, parent__gt="").order_by("-pk")[:MAX_CHILDREN],
         "can": {

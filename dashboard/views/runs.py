@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import listing, wording
+from dashboard import effects, listing, wording
 from dashboard.access import MemberRequest, project_page
 from dashboard.forms import RunsQuery
 from dashboard.views.start import instructions
@@ -35,7 +35,11 @@ def runs(request: MemberRequest) -> HttpResponse:
         found = found.filter(pk__lt=query["before"])
     page = list(found[: PAGE + 1])
     agents = every.exclude(agent="").order_by("agent").values_list("agent", flat=True).distinct()[:MAX_AGENTS]
+    answer = effects.answer(project, query["q"]) if query["q"] else None
+    if query["q"] and not answer and not page:
+        answer = effects.NEVER
     context = {
+        "answer": answer,
         "entries": listing.entries(project, page[:PAGE]).values(),
         "older": page[PAGE - 1].pk if len(page) > PAGE else None,
         "query": query,

@@ -164,7 +164,7 @@ def test_the_second_of_two_people_is_told_who_was_first(site, failed, operator):
 def test_a_probe_can_be_asked_for(site, operator):
     site.send(*call("order", "charge", outcome="unknown", agent="packer", probe={"tool": "find_charge"}))
     site.execute("unknown")
-    assert "Ask the executor what happened" in words(operator.get(RUN))
+    assert "Ask again" in words(operator.get(RUN))
     operator.post(f"{RUN}/probe?step=charge", {"reason": "The bank is back"})
     site.execute("applied")
     assert "Probe: it happened → committed" in words(operator.get(f"{RUN}?step=charge"))

@@ -18,8 +18,8 @@ def approve(site, kind):
 def test_a_killed_agent(site, diagnosis):
     site.kill()
     assert diagnosis() == (
-        "The agent went silent during charge. 2 writes stand, 1 may or may not have happened and 1 step never started. "
-        "Settle that step, then resume or undo."
+        "The agent went silent during charge. 2 writes stand (reserve, label), 1 may or may not have happened "
+        "and 1 step never started. Settle that step, then resume or undo."
     )
 
 
@@ -42,7 +42,9 @@ def test_an_agent_that_died_before_any_write_is_safe_to_resume(site, diagnosis):
 def test_an_agent_that_stopped_half_way(site, diagnosis, outcome, opening):
     site.begin(writes=["reserve"])
     site.finish(outcome, reason="Out of tokens")
-    assert diagnosis() == f"{opening} 1 write stands and 2 steps never started. Resume to finish the work, or undo it."
+    assert diagnosis() == (
+        f"{opening} 1 write stands (reserve) and 2 steps never started. Resume to finish the work, or undo it."
+    )
 
 
 def test_a_hold_gives_its_cause_and_deadline(site, diagnosis):
@@ -66,7 +68,7 @@ def test_a_refused_undo_names_the_step_and_the_error(site, diagnosis):
     assert diagnosis().startswith("Its writes are being undone.")
     site.execute()
     site.execute("error", "403 from the depot")
-    assert diagnosis().startswith("The undo of reserve failed: 403 from the depot. 1 write stands, 1 was undone")
+    assert diagnosis().startswith("The undo of reserve failed: 403 from the depot. 1 write stands (reserve), 1 was")
 
 
 def test_an_approved_resume_waits_for_an_agent(site, diagnosis):
