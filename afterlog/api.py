@@ -14,7 +14,7 @@ from ninja.errors import ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
-from dashboard.api import decisions, reads
+from dashboard.api import abort_budget, decisions, reads
 from ingest import api as agents
 from ledger.core.errors import Missing, Problem, Refused
 from ledger.web import openapi
@@ -78,6 +78,7 @@ api = Api(
 )
 api.add_router("", agents.router, tags=["Agents"])
 api.add_router("", reads.router, tags=["Reading"])
+api.add_router("", abort_budget.router, tags=["Reading"])
 api.add_router("", decisions.router, tags=["Deciding"])
 
 

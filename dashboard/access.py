@@ -6,7 +6,7 @@ from typing import Concatenate
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404
 
 from ledger.models import Member, Role, Run
@@ -22,8 +22,8 @@ class MemberRequest(HttpRequest):
     member: Member
 
 
-View = Callable[..., HttpResponse]
-ProjectView = Callable[Concatenate[MemberRequest, ...], HttpResponse]
+View = Callable[..., HttpResponseBase]
+ProjectView = Callable[Concatenate[MemberRequest, ...], HttpResponseBase]
 
 
 def project_page(roles: tuple[Role, ...] = READERS) -> Callable[[ProjectView], View]:
@@ -31,7 +31,7 @@ def project_page(roles: tuple[Role, ...] = READERS) -> Callable[[ProjectView], V
 
     def guard(view: ProjectView) -> View:
         @wraps(view)
-        def guarded(request: MemberRequest, project: str, run: str | None = None) -> HttpResponse:
+        def guarded(request: MemberRequest, project: str, run: str | None = None) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 # A form's address cannot be opened with a GET after signing in.
                 return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")

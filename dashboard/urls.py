@@ -1,6 +1,6 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from dashboard.views import decisions, home, inbox, preview, run, runs, sessions, start
+from dashboard.views import abort_budget, decisions, home, inbox, preview, run, runs, sessions, start
 
 of_a_run = [
     path("value", run.value, name="value"),
@@ -17,6 +17,8 @@ of_a_project: list[URLPattern | URLResolver] = [
     path("", inbox.inbox, name="inbox"),
     path("start", start.start, name="start"),
     path("start/key", start.first_key, name="first-key"),
+    path("abort-budget", abort_budget.page, name="abort-budget"),
+    path("abort-budget.csv", abort_budget.export, name="abort-budget-csv"),
     path("runs", runs.runs, name="runs"),
     path("runs/<str:run>", run.run_page, name="run"),
     path("runs/<str:run>/", include(of_a_run)),

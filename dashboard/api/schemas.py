@@ -142,3 +142,40 @@ class Actions(Page[Action]):
 
 class Decisions(Page[Decision]):
     pass
+
+
+class AbortTotal(BaseModel):
+    name: str | None = Field(description="The policy, agent or cause, or `RUN/ATTEMPT`. Null where none was given.")
+    attempts: int = Field(description="Those that had a conflict or ended early. The figures are theirs.")
+    runs: int = Field(description="All of a policy's or an agent's runs, aborted or not.")
+    completed: int = Field(description="Of `runs`.")
+    actions: dict[str, int] = Field(description="Conflicts, by what the agent did about them.")
+    reasoning_seconds: float
+    discarded_cost: float
+    discarded_tokens: int
+    writes_preserved: int
+    human_repairs: int
+
+
+class Conflict(BaseModel):
+    seq: int
+    action: str
+    cause: str | None
+    sources: dict[str, Any] = Field(description="The version of each resource that the agent worked from.")
+
+
+class AbortedAttempt(AbortTotal):
+    run: str
+    attempt: int = Field(description="0 in an observed run.")
+    url: str
+    title: str | None
+    agent: str | None
+    policy: str | None
+    cause: str = Field(description="Of its first conflict, or else how it ended.")
+    outcome: str | None
+    started_at: datetime
+    conflicts: list[Conflict] = Field(description="The first ten.")
+
+
+class AbortBudget(Page[AbortedAttempt | AbortTotal]):
+    pass
