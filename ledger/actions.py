@@ -30,7 +30,7 @@ _CLAIM_CANDIDATES = 10  # Executors that poll together see the same oldest actio
 def claim(project: Project, agent: str) -> Json | None:
     """Leases the agent's oldest due action to a pulling executor. The agent "*" takes any agent's."""
     executors.seen(project, agent)
-    due = _due(time.time()).filter(run__project=project, status=ActionStatus.PENDING, pushed=False)
+    due = _due(time.time()).filter(~_pushed(), run__project=project, status=ActionStatus.PENDING)
     if agent != executors.ANY_AGENT:
         due = due.filter(agent=agent)
     for action in due[:_CLAIM_CANDIDATES]:
@@ -73,12 +73,12 @@ def sweep() -> None:
         _alone(partial(transact, run.project, [run.name], partial(_catch_up, name=run.name)))
 
     pending = Q(status=ActionStatus.PENDING)
-    unclaimed = Q(pushed=False, due_at__lte=now - F("run__project__pickup_seconds")) & ~Q(type=ActionType.RESUME)
+    unclaimed = Q(~_pushed(), due_at__lte=now - F("run__project__pickup_seconds")) & ~Q(type=ActionType.RESUME)
     for action in _due(now).filter(~pending | unclaimed)[:SWEEP_BATCH]:
         _alone(partial(_with, action, partial(deliveries.expire, pulled=action.status == ActionStatus.PENDING)))
 
     unsent = Q(queued_at=None) | Q(queued_at__lt=F("due_at")) | Q(queued_at__lt=now - REQUEUE_SECONDS)
-    if ids := list(_due(time.time()).filter(pending, unsent, pushed=True).values_list("id", flat=True)[:SWEEP_BATCH]):
+    if ids := list(_due(time.time()).filter(pending, unsent, _pushed()).values_list("id", flat=True)[:SWEEP_BATCH]):
         for action_id in ids:  # One row at a time: a write that holds a run's lock may be updating several.
             Action.objects.filter(id=action_id).update(queued_at=time.time())
         wake(ids)
@@ -88,12 +88,15 @@ def worker_seen() -> float | None:
     return pulse.seen_at()
 
 
-def _due(now: float) -> QuerySet[Action, Any]:
+def _due(now: float) -> QuerySet[Action]:
+    return Action.objects.filter(due_at__lte=now).select_related("run__project").order_by("due_at")
+
+
+def _pushed() -> Exists:
     addresses = Executor.objects.filter(
         Q(agent=OuterRef("agent")) | Q(agent=executors.ANY_AGENT), project=OuterRef("run__project")
     ).exclude(url="")
-    due = Action.objects.filter(due_at__lte=now).alias(pushed=Exists(addresses))
-    return due.select_related("run__project").order_by("due_at")
+    return Exists(addresses)
 
 
 def _with(action: Action, rule: Callable[[Book, state.Action], T]) -> T:

@@ -67,7 +67,7 @@ def brief(run: Run) -> Json:
 def _listed(steps: QuerySet[Step]) -> list[Step]:
     small = partial(queries.at_most, characters=LARGEST_TEXT, otherwise='{"omitted":true}')
     trimmed = steps.defer("declaration", "evidence").annotate(asked=small("declaration"), told=small("evidence"))
-    listed = []
+    listed: list[Step] = []
     for step in trimmed[:MOST_LISTED]:
         step.declaration, step.evidence = step.asked, step.told
         listed.append(step)

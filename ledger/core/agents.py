@@ -109,7 +109,7 @@ def _submit(book: Book, run: Run, actor: str, arrival: Arrival) -> Json:
             _write(draft, event, answer)
             answer.update(status="recorded", seq=draft.seq)
 
-    result = {"status": "", "run": run.name, "seq": None} | answer
+    result: Json = {"status": "", "run": run.name, "seq": None} | answer
     if warnings := arrival.warnings + result.pop("warnings", []):
         result["warnings"] = warnings
     if isinstance(event, Finish | Hold | Release):
@@ -177,7 +177,8 @@ def _account(draft: Draft, event: Event) -> None:
         draft.facts["action"] = event.action
         draft.heading["attempt"] = number
         return
-    budgets.spend(draft, attempt, event.usage)
+    step = draft.book.step(run.name, event.step) if event.step and event.usage else None
+    budgets.spend(draft, attempt, event.usage, step if step and step.tries and step.attempt == number else "loose")
     if isinstance(event, Checkpoint):
         draft.set_run(checkpoint_seq=draft.seq)
         budgets.keep_loose(draft, attempt)

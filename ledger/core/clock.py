@@ -35,6 +35,7 @@ def hear(book: Book, run: Run, attempt: int | None) -> bool:
         return False
     if run.status != Status.ACTIVE:
         revive(book, run)
+        catch_up(book, run)  # A step that runs again may have passed its own timeout meanwhile.
     runs.renew(book, run)
     return True
 

@@ -38,7 +38,7 @@ def inherited(draft: Draft, step: Step, given: Declaration) -> Json:
         names = earlier.get("match") if given.match is None else given.match
         facts["match"] = _match(draft.book, args, names)
     if not step.position:
-        facts["unplanned"] = draft.run.has_plan and given.effect != Effect.READ
+        facts["unplanned"] = draft.run.has_plan and facts.get("effect") != Effect.READ
     elif step.state == State.PLANNED and _departs(earlier, given):
         facts["changed"] = True
     return facts

@@ -130,7 +130,7 @@ def _weigh_verdict(draft: Draft, step: Step, action: Action, reply: Reply) -> No
         runs.fence_if_lapsed(draft)
     elif reply.outcome == Verdict.NOT_APPLIED:
         # Until then the call may still be in flight. The first delivery counts, as the answer may be to that one.
-        safe_from = step.deadline if step.timeout and step.deadline else step.changed_at + draft.run.lease
+        safe_from = (step.granted_at or 0) + step.timeout if step.timeout else step.changed_at + draft.run.lease
         if (action.sent_at or 0) < safe_from:
             draft.facts["too_early"] = True
             steps.ask_probe(draft, step, max(safe_from, draft.now))

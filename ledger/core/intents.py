@@ -116,7 +116,7 @@ def _rulings(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts)
     for one in subjects:
         if one.state in _BOUND and (one.tool, one.match, one.key) != (asked.tool, asked.match, asked.key):
             detail = f"{_named(one, run)} is already {one.state}, with other arguments. Repeat those, or undo it first."
-            yield Ruling("stop", "args_changed", detail)
+            yield Ruling("stop", "args_changed", detail, one)
     for one in subjects:
         if one.state == State.COMMITTED:
             yield Ruling("done", by=one)
@@ -200,8 +200,10 @@ def _run(draft: Draft, step: Step, event: Intent, declared: Json) -> None:
     run = draft.run
     repeats = next((one.reason for one in [step, *draft.book.claims(declared.get("key", step.key))] if one.reason), "")
     timeout = declared.get("timeout", step.timeout)
-    if timeout is None and not (run.managed and run.live):  # No lease will lapse for it.
+    if timeout is None and not (run.managed and run.status == Status.ACTIVE):  # No lease will lapse for it.
         timeout = run.lease if run.managed else OBSERVED_LEASE
+    if step.undo_seq and step.state != State.ORPHANED:  # That receipt's undo names what an earlier try created.
+        declared = declared | {"undo_seq": 0, "has_undo": event.undo is not None}
     steps.move(draft, step, State.RUNNING, **declared)
     steps.begin(draft, step, event.at, repeats=repeats, deadline=timeout and round(draft.now + timeout, 6))
     runs.watch(run, step)
@@ -213,7 +215,7 @@ def _reuse(draft: Draft, step: Step, holder: Step, event: Intent, declared: Json
     if step.reused or step.state in (State.RUNNING, State.COMMITTED, State.COMPENSATING) or step.blocking:
         return  # What this step did itself is still to be told.
     at = draft.now if event.at is None else event.at
-    link = {"reused": True, "source_run": holder.run, "source_step": holder.name}
+    link: Json = {"reused": True, "source_run": holder.run, "source_step": holder.name}
     steps.move(draft, step, State.COMMITTED, **declared, **link)
     if not step.tries:
         draft.set_step(step, attempt=draft.run.attempt, started_seq=draft.seq, started_at=at, ended_at=at)

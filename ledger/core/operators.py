@@ -101,7 +101,7 @@ def approve(
     draft.content["preview"] = preview.document()
     draft.facts.update(kind=kind, digest=digest)
     if kind == "resume":
-        runs.move(draft, Status.RESUMING, resumed_at=draft.now, accepted=False, barren_attempts=0, barren_holds=0)
+        runs.move(draft, Status.RESUMING, resumed_at=draft.now, accepted=False)
     else:
         compensation.begin(draft, preview)
     return _decided(draft, kind)

@@ -17,6 +17,8 @@ def move(draft: Draft, status: str, reason: str = "", **facts: Any) -> None:
     was = run.status
     if status not in (Status.INTERRUPTED, Status.COMPENSATING):
         facts = {"pinned": False} | facts
+    if was == Status.ACTIVE:
+        facts = {"acted": False} | facts
     facts = {"finishing": "", "held_until": None} | facts
     draft.set_run(status=status, reason=reason, status_at=draft.now, status_seq=draft.seq, **facts)
     if was == Status.RESUMING:

@@ -53,9 +53,10 @@ def declare(step: Step, given: Json, *, afresh: bool, changed: bool) -> None:
     step.resource_text = _given(fields, "resource", 500)
 
 
-def replace_undo(step: Step, receipt: Json) -> None:
-    if "undo" in receipt:
-        step.declaration = dumps(declared(step) | {"undo": receipt["undo"]})
+def replace_undo(step: Step, event: Json) -> None:
+    fields = declared(step)
+    fields.pop("undo", None)
+    step.declaration = dumps(fields | ({"undo": event["undo"]} if event.get("undo") else {}))
 
 
 def evidence(content: Json, findings: Json) -> str:
