@@ -1,0 +1,40 @@
+from importlib.util import find_spec
+
+import pytest
+
+from tests.support import backend
+from tests.support.executor import Order, PushExecutor, Reply
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def database():
+    """A PostgreSQL that no other test uses, as this one stops it."""
+    if not (backend.postgres_folder() and find_spec("psycopg")):
+        pytest.skip("PostgreSQL (initdb and psycopg) is not installed")
+    service = backend.Postgres()
+    yield service
+    service.close()
+
+
+def test_a_database_restart_strands_no_run_and_needs_no_other_restart(database, start_server):
+    server = start_server(DATABASE_URL=database.new_database())
+    project = server.new_project()
+    order = Order(project)
+    with PushExecutor(project) as executor:
+        executor.replies["charge"] = [Reply(202)]  # No result follows, so only a sweep can send it again.
+        order.approve()
+        wait_for(lambda: executor.deliveries_of("charge"))
+        processes = server.pids()
+
+        database.stop()
+        try:
+            assert project.viewer.get("/runs").status == 503
+        finally:
+            database.start()
+
+        wait_for(lambda: len(executor.undone) == 3)
+        assert order.ending()["status"] == "compensated"
+    assert executor.undone == ["ship", "charge", "reserve"]
+    project.assert_a_silent_agent_is_noticed("silent")
+    assert server.pids() == processes

@@ -1,0 +1,51 @@
+"""The stored record, as docs/format.md describes it, and the triggers that keep it."""
+
+import hashlib
+import hmac
+import json
+
+import pytest
+from django.db import IntegrityError, connection, transaction
+
+from ledger.models import Event, Payload
+
+
+def sha256(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def test_each_record_is_bound_to_its_run_its_payload_and_the_one_before(run):
+    run.do("charge", args={"note": "é"})
+    previous = ""
+    for seq, event in enumerate(Event.objects.order_by("seq"), 1):
+        record = json.loads(event.record)
+        assert [record[name] for name in ("v", "project", "run", "seq", "prev")] == [1, "shop", "order", seq, previous]
+        assert record["payload"] == sha256(Payload.objects.get(seq=seq).text)
+        assert event.hash == sha256(event.record)
+        previous = event.hash
+    assert (run.row.seq, run.row.head) == (3, previous)
+
+
+def test_a_record_holds_no_text_that_may_have_to_be_erased(desk):
+    text = "PRIVATE"
+    run = desk.managed(title=text, labels={text: text}, policy=text, turn=text)
+    run.do("charge", args=text, result=text, key=text, resource=text, title=text, expect={"const": 1})
+    run.send("conflict", cause=text)
+    run.finish("failed", reason=text)
+    run.repair("charge", "applied", result=text)
+    assert text not in json.dumps(run.records)
+
+
+def test_a_fingerprint_is_keyed_by_the_projects_secret(desk, run):
+    run.ask("charge", args={"b": 1.0, "a": "é"})
+    digest = hmac.digest(bytes.fromhex(desk.project.secret), rb'match:{"a":"\u00e9","b":1}', "sha256")
+    assert run.records[-1]["changes"]["steps"]["charge"]["match"] == digest[:16].hex()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["UPDATE ledger_event SET actor = 'other'", "DELETE FROM ledger_event", "UPDATE ledger_payload SET text = '{}'"],
+)
+def test_the_database_refuses_to_change_the_record(run, statement):
+    with pytest.raises(IntegrityError, match="append-only"), transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute(statement)
