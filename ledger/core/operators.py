@@ -116,6 +116,9 @@ def configure(book: Book, actor: str, change: str, details: Json) -> None:
 
 def _settle(draft: Draft, step: Step, verdict: Verdict, *, has_result: bool) -> None:
     settled: Json = {"verdict": verdict, "repaired": True, "disputed": False, "repeats": ""}
+    if step.disputed and step.reason == Orphaned.UNDO_UNKNOWN:
+        # The undo may have taken one of two effects. Under its old key, the next would be answered and not done.
+        settled["undo_generation"] = step.undo_generation + 1
     source = draft.book.step(step.source_run, step.source_step) if step.reused and draft.book.key(step.key) else None
     if verdict == Verdict.NOT_APPLIED:
         steps.move(draft, step, State.FAILED, owed=step.is_write, **settled)

@@ -108,12 +108,12 @@ def rivals(book: Book, step: Step) -> list[Step]:
 
 def compensate(draft: Draft, step: Step, *, by_operator: bool, **facts: Any) -> None:
     undone_at = draft.now if by_operator else 0.0
-    move(draft, step, State.COMPENSATED, undone_at=undone_at, undo_generation=step.undo_generation + 1, **facts)
+    move(draft, step, State.COMPENSATED, undone_at=undone_at, **(facts | {"undo_generation": step.undo_generation + 1}))
     renew_idempotency_key(draft, step)
     if step.key:
         draft.set_key(draft.book.key(step.key), undone_at=undone_at)
-        for twin in rivals(draft.book, step):
-            if twin.idempotent:  # The two were one effect.
+        for twin in draft.book.claims(step.key):
+            if twin.idempotent and twin is not step:  # The two were one effect, even if its receipt is yet to come.
                 dispute(draft, twin, step)
 
 

@@ -8,6 +8,12 @@ from tests.simulation.simulation import Simulation
 from tests.simulation.world import Violation
 
 SEEDS = range(600)
+RARE = {
+    1260: "two idempotent steps stand under one key, and one is undone",
+    3298: "a verdict rests on try 1, and then try 2 reports success",
+    5515: "a key's effect is undone while an idempotent twin is in flight",
+    12999: "an undo of unknown outcome takes one of two effects",
+}
 
 
 def test_no_history_repeats_an_effect_unflagged_undoes_nothing_or_leaves_a_run_without_an_end():
@@ -16,6 +22,11 @@ def test_no_history_repeats_an_effect_unflagged_undoes_nothing_or_leaves_a_run_w
     reached = ("stop fenced", "stop orphaned", "stop disputed", "stop undone", "stop budget", "stop group_failed")
     for what in (*reached, "done", "undos", "repeated and flagged", "completed", "compensated"):
         assert tally[what], what
+
+
+@pytest.mark.parametrize("seed", RARE)
+def test_a_rare_history_leaves_the_ledger_and_the_world_agreeing(seed):
+    assert Simulation(seed).run()["undos"]
 
 
 def test_a_seed_gives_the_same_history_every_time():
