@@ -36,6 +36,11 @@ class Guard:
         if call.after:
             self._fields["after"] = [attempt.ids.find(step) for step in call.after]
         self._id = attempt.ids.assign(call)
+        # Only the ledger knows whether a read met `expect`. So its step is asked for first, and
+        # if that one stands, the read is made under the id that is kept here.
+        self._fresh_id: str | None = None
+        if earlier := attempt.ids.earlier_read(self._id):
+            self._id, self._fresh_id = earlier, self._id
         self._answer: Json = {}
         self._prepared: Prepared | None = None
         self._abandoned = False
@@ -113,14 +118,19 @@ class Guard:
         except Unavailable:
             if self._is_write:
                 raise
-            if any(step.id == self._id for step in self._attempt.brief.done):
+            if self._fresh_id or any(step.id == self._id for step in self._attempt.brief.done):
                 # A second, different result for a committed step would dispute it.
                 self._id = self._attempt.ids.fresh(self._id)
             self._answer = {"decision": "go"}
         match self._answer.get("decision"):
             case "wait":
                 return pause_asked(self._answer)
+            case "done" if self._fresh_id:
+                self._id, self._fresh_id = self._fresh_id, None
+                return self._ask()
             case "go" | "done":
+                if not self._is_write:
+                    self._attempt.ids.watch_read(self._call, self._id)
                 return None
         raise Rejected("no_decision", f"The intent of {self._call.tool} got no decision.")
 

@@ -41,6 +41,7 @@ class Batch:
                 pool.submit(contextvars.copy_context().run, _execute, guard, effect)
                 for guard, effect in zip(guards, self._effects, strict=True)
             ]
+        self._attempt.ids.together(self.steps)
         sigterm.check()
         _raise_gravest([future.exception() for future in futures])
         return self._whole([future.result() for future in futures])
@@ -57,6 +58,7 @@ class Batch:
             for call, effect in zip(self.calls, self._effects, strict=True)
         ]
         results = await asyncio.gather(*tasks, return_exceptions=True)
+        self._attempt.ids.together(self.steps)
         _raise_gravest([task.exception() for task in tasks])
         return await asyncio.to_thread(self._whole, results)
 

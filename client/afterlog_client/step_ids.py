@@ -42,6 +42,7 @@ class StepIds:
         self._planned = set(planned)
         self._in_plan: dict[Call, str] = {}
         self._latest: dict[str, _Occurrence] = {}
+        self._watched_reads = {_identity(step): step for step in self._planned if _is_fresh(step)}
         self._writes = 0
         self._reads = 0
 
@@ -59,10 +60,26 @@ class StepIds:
         """An id that nothing else has, for a read that must be executed again."""
         with self._lock:
             self._reads += 1
-            return f"{step.partition('-')[0]}-r{self._attempt}.{self._reads}"
+            return f"{_identity(step)}-r{self._attempt}.{self._reads}"
+
+    def earlier_read(self, step: str) -> str | None:
+        """For a fresh read: the same read before it, if that may have failed and so be keeping a group broken."""
+        with self._lock:
+            return self._watched_reads.pop(_identity(step), None) if _is_fresh(step) else None
+
+    def watch_read(self, call: "Call", step: str) -> None:
+        if call.group or step in self._planned:
+            with self._lock:
+                self._watched_reads[_identity(step)] = step
+
+    def together(self, steps: Iterable[str]) -> None:
+        """None of these came after another, so a retry of their batch must not take one for a new step."""
+        with self._lock:
+            for identity in map(_identity, steps):
+                self._latest[identity] = replace(self._latest[identity], writes_seen=self._writes)
 
     def commit(self, call: "Call", step: str) -> None:
-        identity = step.partition("-")[0]
+        identity = _identity(step)
         with self._lock:
             latest = self._latest[identity]
             if not latest.committed and step == _numbered(identity, latest):
@@ -106,6 +123,14 @@ class StepIds:
         if call.declaration.key is None and self._writes > latest.writes_seen:
             return _Occurrence(latest.number + 1, seen)
         return latest
+
+
+def _identity(step: str) -> str:
+    return step.partition("-")[0]
+
+
+def _is_fresh(step: str) -> bool:
+    return step.partition("-")[2].startswith("r")
 
 
 def _numbered(identity: str, occurrence: _Occurrence) -> str:
