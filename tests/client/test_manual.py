@@ -1,11 +1,27 @@
 import re
 from pathlib import Path
 
-MANUAL = Path(__file__).parents[2] / "docs" / "client.md"
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+RUNS_LEFT = {
+    "client.md": {
+        "order-1042": "completed",
+        "order-1043": "completed",
+        "tidy-1": "completed",
+        "chat-7": "idle",
+        "report-3": "resuming",
+    },
+    "change-many-files.md": {"rename-1": "completed"},
+    "check-a-batch.md": {"restock-7": "completed"},
+    "hold-a-run.md": {"question-1": "completed"},
+    "send-once.md": {"morning": "completed", "evening": "completed"},
+}
 
 
-def test_the_manuals_snippets_run_one_after_another(spawn, project):
-    snippets = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
-    assert spawn("\n".join(snippets)).wait() == 0
+@pytest.mark.parametrize("name", RUNS_LEFT)
+def test_a_pages_snippets_run_one_after_another(spawn, project, name):
+    snippets = re.findall(r"```python\n(.*?)```", (DOCS / name).read_text(), re.DOTALL)
+    assert spawn("\n".join(snippets)).wait(timeout=120) == 0
     runs = {run["run"]: run["status"] for run in project.viewer.get("/runs").json["items"]}
-    assert runs == {"order-1042": "completed", "order-1043": "completed", "chat-7": "idle", "report-3": "resuming"}
+    assert runs == RUNS_LEFT[name]
