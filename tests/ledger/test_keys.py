@@ -110,3 +110,11 @@ def test_effects_are_found_across_runs(desk, run, other):
         ["charge", "mail"],
         ["charge"],
     )
+
+
+def test_undoing_one_of_two_idempotent_steps_with_one_key_disputes_the_other(run, other):
+    run.do("grant", "unknown", key="k", idempotent=True)
+    other.do("grant", key="k", idempotent=True)
+    run.repair("grant", "applied")
+    run.do("revoke", undoes="grant")
+    assert other.state("grant") == "committed disputed"

@@ -136,3 +136,12 @@ def test_the_undo_of_an_undone_try_is_not_used_for_the_next(run, declared, actio
     run.finish()
     assert run.step("charge").get("undo") == declared
     assert [item.action for item in run.preview().steps] == [action]
+
+
+def test_ok_is_disputed_if_the_verdict_before_it_may_have_rested_on_an_earlier_try(run):
+    run.do("charge", "error")
+    run.do("charge", "unknown")
+    run.tell("charge", number=1)
+    run.repair("charge", "applied")
+    run.tell("charge", number=2)
+    assert run.state("charge") == "committed disputed"
