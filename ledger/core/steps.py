@@ -108,7 +108,8 @@ def rivals(book: Book, step: Step) -> list[Step]:
 
 def compensate(draft: Draft, step: Step, *, by_operator: bool, **facts: Any) -> None:
     undone_at = draft.now if by_operator else 0.0
-    move(draft, step, State.COMPENSATED, undone_at=undone_at, **(facts | {"undo_generation": step.undo_generation + 1}))
+    facts.update(undone_at=undone_at, undo_generation=step.undo_generation + 1)
+    move(draft, step, State.COMPENSATED, **facts)
     renew_idempotency_key(draft, step)
     if step.key:
         draft.set_key(draft.book.key(step.key), undone_at=undone_at)
