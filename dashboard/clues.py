@@ -27,6 +27,7 @@ class Standing:
     tools: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()  # Only if every one of them changed a file.
     files: int = 0  # How many the run changed or meant to.
+    last: str = ""  # The id of the latest.
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def _any(tests: list[Q]) -> Q:
 def _standing(runs: list[int]) -> dict[int, Standing]:
     writes: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     rows = Step.objects.filter(run__in=runs, stands=True).order_by("rank")
-    for run, tool, declaration in rows.values_list("run", "tool", Left("declaration", _HEAD)):
+    for run, name, tool, declaration in rows.values_list("run", "name", "tool", Left("declaration", _HEAD)):
+        writes[run]["names"].append(name)
         writes[run]["tools"].append(tool)
         writes[run]["paths"].append(diffs.path_of(queries.head(declaration)) if _FILE_TOOL.search(tool) else "")
     edits = [Q(run=run, tool__in=found["tools"]) for run, found in writes.items() if all(found["paths"])]
@@ -94,7 +96,10 @@ def _standing(runs: list[int]) -> dict[int, Standing]:
     files = dict(alike.values_list("run").annotate(files=Count(target, distinct=True)))
     return {
         run: Standing(
-            tuple(found["tools"]), tuple(dict.fromkeys(found["paths"])) if run in files else (), files.get(run, 0)
+            tuple(found["tools"]),
+            tuple(dict.fromkeys(found["paths"])) if run in files else (),
+            files.get(run, 0),
+            found["names"][-1],
         )
         for run, found in writes.items()
     }

@@ -1,5 +1,6 @@
 """Says what happened to a run, what is at risk, and what to do now."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from ledger.core.runs import PATIENCE
 from ledger.core.words import Orphaned, Reason, State, Status
 from ledger.models import Run, Step
 
+# A client that halts passes on the ledger's own words, most of which are meant for a model.
+_SHORTFALL = re.compile(r"The attempt cannot go on: ([^`]*)\. Save a checkpoint")
 _UNASKED = {"handoff": "The agent handed over", "held": "The hold was released"}
 
 
@@ -36,7 +39,7 @@ class Diagnosis:
     advice: SafeString
     tone: str
     move: Move | None
-    culprit: Step | None
+    focus: str  # The id of the step to look at first, or "".
 
 
 def diagnose(runs: Sequence[Run]) -> dict[int, Diagnosis]:
@@ -50,8 +53,10 @@ def _diagnose(run: Run, clues: Clues) -> Diagnosis:
     tone = "doubt" if run.needs_attention else wording.RUN[run.status].tone
     at_risk = _at_risk(run, clues.standing)
     if clues.breaker and run.status not in (Status.COMPENSATING, Status.COMPENSATED):
-        at_risk = format_html("{} {}", _broken(clues.breaker), at_risk)
-    return Diagnosis(_happened(run, clues), at_risk, advice, tone, move, clues.culprit or clues.breaker)
+        at_risk = format_html("{} {}", _broken(clues.breaker, _unsettled(run, clues)), at_risk)
+    troubled = clues.culprit or clues.breaker
+    focus = troubled.name if troubled else clues.standing.last
+    return Diagnosis(_happened(run, clues), at_risk, advice, tone, move, focus)
 
 
 def _unsettled(run: Run, clues: Clues) -> Step | None:
@@ -60,7 +65,7 @@ def _unsettled(run: Run, clues: Clues) -> Step | None:
 
 
 def _saying(sentence: str | SafeString, said: str) -> SafeString:
-    return format_html("{}: {}.", sentence, quote(said)) if said else format_html("{}.", sentence)
+    return format_html("{}: {}.", sentence, quote(said.removesuffix("."))) if said else format_html("{}.", sentence)
 
 
 def _happened(run: Run, clues: Clues) -> SafeString:
@@ -86,11 +91,15 @@ def _why_interrupted(run: Run, clues: Clues) -> SafeString:
     match run.reason:
         case Reason.LEASE_EXPIRED:
             return format_html("The agent went silent{}.", during or (" between steps" if run.steps else ""))
+        case Reason.FAILED if clues.breaker and not step:  # The broken member's own error says it better.
+            return text("The agent failed.")
         case Reason.FAILED:
             return _saying(format_html("The agent failed{}", during), clues.said)
         case Reason.HALTED if clues.attempt and (spent := spending.spent(clues.attempt)):
             unsafe = during or run.partial_groups or run.broken_groups
             where = during if unsafe else " at a safe boundary"
+            if short := _SHORTFALL.search(clues.said):
+                return format_html("The agent halted{}: {}.", where, payloads.line(short[1]))
             return _saying(format_html("The agent halted{}, with {} spent", where, spent), clues.said)
         case Reason.HALTED:
             return _saying(format_html("The agent halted{}", during), clues.said)
@@ -136,13 +145,16 @@ def _how_it_stands(run: Run, clues: Clues) -> SafeString:
     return text("The run finished." if run.status == Status.COMPLETED else "Nothing is open, and more may follow.")
 
 
-def _broken(member: Step) -> SafeString:
-    opening = format_html("Group {} is broken: step {}, {},", code(member.group), member.position, code(member.tool))
+def _broken(member: Step, unsettled: Step | None) -> SafeString:
     evidence = queries.head(vars(member)["gist"])
+    if member is unsettled and not evidence.get("mismatch"):
+        return format_html("That leaves group {} broken.", code(member.group))
+    title = f" ({payloads.line(member.title, 60)})" if member.title else ""
+    opening = format_html("Group {} is broken: {}{}", code(member.group), code(member.tool), title)
     if evidence.get("mismatch"):
         return _saying(format_html("{} did not answer as expected", opening), evidence["mismatch"])
     what = "failed" if member.state == State.FAILED else "is in doubt"
-    return _saying(format_html("{} {}", opening, what), evidence.get("error", ""))
+    return _saying(format_html("{} {}", opening, what), payloads.line(evidence.get("error") or ""))
 
 
 def _at_risk(run: Run, standing: Standing) -> SafeString:
@@ -151,12 +163,14 @@ def _at_risk(run: Run, standing: Standing) -> SafeString:
     if standing.paths:
         paths = format_html_join(", ", "{}", ((code(path),) for path in standing.paths))
         share = f"{len(standing.paths)} of {count(standing.files, 'file')}"
-        changed = format_html("It changed {}: {}.", share, paths)
+        changed = format_html("It changed {}: {}", share, paths)
         rest = _besides(run, count(run.unknown_writes, "more write"))
-        return format_html("{} {}.", changed, joined(rest)) if rest else changed
+        return format_html("{}; {}.", changed, joined(rest)) if rest else format_html("{}.", changed)
     stands = text(count(run.standing, "write stands", "writes stand") if run.standing else "No write stands")
     if standing.tools:
-        times = ((code(tool), f" {n} times" if n > 1 else "") for tool, n in Counter(standing.tools).items())
+        times = (
+            (code(tool), {1: "", 2: " twice"}.get(n, f" {n} times")) for tool, n in Counter(standing.tools).items()
+        )
         stands = format_html("{} ({})", stands, format_html_join(", ", "{}{}", times))
     return format_html("{}.", joined([stands, *_besides(run, f"{run.unknown_writes:,}")]))
 
@@ -199,6 +213,8 @@ def _advise(run: Run, clues: Clues) -> tuple[SafeString, Move | None]:
         return text("Resume once what it waited for has cleared."), resume
     if run.standing and (run.partial_groups or run.broken_groups):
         return text("Resume to finish the work, or undo back to the last safe boundary."), resume
+    if run.reason == Reason.HALTED and _SHORTFALL.search(clues.said):
+        return text("It is safe to resume, if the next attempt has the budget."), resume
     if run.broken_groups:
         return text("Resume to try it again."), resume
     if run.standing:

@@ -66,8 +66,8 @@ def value(given: Any, name: str = "") -> Any:
     if isinstance(given, dict):
         # Headers and environment variables often come as {"name": ..., "value": ...}.
         label = given.get("name", given.get("key"))
-        names = {"value": label} if isinstance(label, str) else {}
-        return {text(field): value(item, names.get(field, field)) for field, item in given.items()}
+        names: dict[str, str] = {"value": label} if isinstance(label, str) else {}
+        return {text(field): value(item, names.get(field) or field) for field, item in given.items()}
     if isinstance(given, list):
         return [value(item) for item in given]
     return text(given) if isinstance(given, str) else given

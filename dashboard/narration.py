@@ -65,7 +65,7 @@ def milestones(run: Run, entries: list[Entry]) -> list[Line]:
             lines.append(replace(_line(run, entry, _stopped(entry, step, len(before) + 1)), stop=True))
             continue
         subject = format_html("step {}, {},", step.position, code(step.tool)) if step else text("a step")
-        if words := _tell(run, entry, subject):
+        if words := _tell(run, entry, step, subject):
             lines.append(_line(run, entry, format_html("{}{}", words, endings.get(entry.seq, ""))))
     return lines
 
@@ -85,11 +85,14 @@ def _endings(run: Run, seqs: list[int]) -> dict[int, str]:
 def _stopped(entry: Entry, step: Step | None, times: int) -> SafeString:
     tool = code(step.tool if step else (entry.content or {}).get("tool", entry.step))
     subject = format_html("step {}, {}", step.position, tool) if step else tool
-    return format_html("<b>Stopped</b> {}{}: {}", subject, f", {times} times" if times > 1 else "", _why_stopped(entry))
+    why = _why_stopped(entry, step)
+    return format_html("<b>Stopped</b> {}{}: {}", subject, f", {times} times" if times > 1 else "", why)
 
 
-def _why_stopped(entry: Entry) -> str:
+def _why_stopped(entry: Entry, step: Step | None) -> str:
     reason = entry.facts.get("reason", "")
+    if reason == "budget" and step and step.group:
+        return "the budget could not cover its whole group"
     return wording.WHY_STOPPED.get(reason, f"the run was {reason}")
 
 
@@ -102,7 +105,7 @@ def evidence(run: Run, step: Step, entries: list[Entry]) -> list[Line]:
             words = text("Its turn came")
         else:
             subject = text("it" if entry.step == step.name else "another step")
-            words = _tell(run, entry, subject) or text(entry.type.capitalize())
+            words = _tell(run, entry, step, subject) or text(entry.type.capitalize())
         change = entry.changes.get("steps", {}).get(step.name, {})
         state = "disputed" if change.get("disputed") else change.get("state")
         if state and not (entry.type == "intent" and state == State.RUNNING):
@@ -123,12 +126,12 @@ def _saying(words: str | SafeString, entry: Entry, field: str = "reason", limit:
     return format_html("{}: {}", words, quote(said, limit)) if said else format_html("{}", words)
 
 
-def _tell(run: Run, entry: Entry, subject: SafeString) -> SafeString | None:
+def _tell(run: Run, entry: Entry, step: Step | None, subject: SafeString) -> SafeString | None:
     """None for an event that changed nothing worth a line."""
     if deed := _deed(entry, subject):
         return _saying(format_html("<b>{}</b> {}", entry.actor, deed), entry, limit=HEAD)
     if entry.type in ("plan", "intent", "receipt", "action", "dispute"):
-        return _of_a_step(run, entry)
+        return _of_a_step(run, entry, step)
     if entry.type in ("start", "finish", "hold", "release", "budget", "conflict"):
         return _of_the_agent(run, entry)
     return _of_the_ledger(entry)
@@ -148,7 +151,7 @@ def _deed(entry: Entry, subject: SafeString) -> str | SafeString:
     return _DECISIONS.get(entry.type, "")
 
 
-def _of_a_step(run: Run, entry: Entry) -> SafeString:
+def _of_a_step(run: Run, entry: Entry, step: Step | None) -> SafeString:
     facts = entry.facts
     match entry.type, facts.get("decision"):
         case "plan", _:
@@ -160,7 +163,7 @@ def _of_a_step(run: Run, entry: Entry) -> SafeString:
         case "intent", "done":
             return text("Asked again, and answered with the stored result")
         case "intent", "stop":
-            return text(f"Stopped: {_why_stopped(entry)}")
+            return text(f"Stopped: {_why_stopped(entry, step)}")
         case "intent", _:
             return text("The log shows the call" if payloads.is_logged(run) else "The call was reported")
         case "receipt", _ if payloads.is_logged(run):

@@ -14,6 +14,7 @@ from ledger.models import Run
 
 SHOWN = 2_000  # Characters of one value in the step panel. The rest loads on demand.
 MAX_PAIRS = 24
+_FILE_STATE = {"before", "before_base64", "sha256_before"}  # What a file's undo keeps. The diff says it better.
 # UTF-8 cannot encode a lone surrogate, and a browser would drop or obey the control characters.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -81,16 +82,19 @@ def call(declared: object) -> str:
     if not isinstance(declared, dict):
         return ""
     args = declared.get("args")
-    if isinstance(args, dict):
+    if isinstance(args, dict) and "path" in args and args.keys() & _FILE_STATE:
+        args = f"path={_argument('path', args['path'])}, …"
+    elif isinstance(args, dict):
         args = ", ".join(f"{name}={_argument(name, value)}" for name, value in args.items())
     return f"{line(declared.get('tool', ''))}({'' if args is None else line(args, 300)})"
 
 
 def _argument(name: str, value: object) -> str:
-    """A long text, such as the file that an undo would restore, is given by its size."""
-    if isinstance(value, str) and (len(value) > 120 or "\n" in value) and not masking.is_secret(name):
-        return f"<{len(value):,} characters>"
-    return json.dumps(masking.value(value, name), ensure_ascii=False)
+    """A long one would crowd out the rest."""
+    shown = json.dumps(masking.value(value, name), ensure_ascii=False)
+    if len(shown) <= 60:
+        return shown
+    return f"<{len(value):,} characters>" if isinstance(value, str) and "\n" in value else shown[:40] + "…"
 
 
 def is_logged(run: Run) -> bool:

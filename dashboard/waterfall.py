@@ -135,7 +135,8 @@ def _tries(run: Run, shown: list[Step]) -> dict[str, list[Try]]:
         if "tries" in change:
             starts[which[0], change["tries"]] = moment
         if entry.facts.get("outcome") in ("ok", "error"):
-            ends.setdefault(which, (moment, State.FAILED if entry.facts["outcome"] == "error" else State.COMMITTED))
+            told = State.FAILED if entry.facts["outcome"] == "error" else State.COMMITTED
+            ends.setdefault(which, (moment, change.get("state", told)))  # An `ok` that missed its `expect` is none.
     tries = defaultdict(list)
     for (name, number), start in starts.items():
         if name in retried and 0 < number < retried[name].tries:

@@ -98,7 +98,7 @@ WHY_STOPPED = {
     "undone": "a person had undone it",
     "group_failed": "a group was broken",
     "order": "a step that it depends on was not committed",
-    "budget": "the budget could not cover it, or the group that it opens",
+    "budget": "the budget could not cover it",
     "try_ended": "that request had been answered before",
 }
 

@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,13 @@ from playwright.sync_api import Page, expect, sync_playwright
 README_PICTURE = Path(__file__).resolve().parents[1] / "docs" / "images" / "run.png"
 AFTERLOG = [sys.executable, "-m", "afterlog"]
 LOOKS = {"light": ("light", 1440, 900), "dark": ("dark", 1440, 900), "phone": ("light", 390, 844)}
+PATIENCE = 90  # Seconds. The last of the examples starts within the demo's first minute.
+EXAMPLES = (
+    ("cut-off", "rename-1", "3 of 7 files"),
+    ("halted", "rename-2", "The agent halted"),
+    ("broken-group", "restock-2", "Resume to try it again"),
+    ("held", "question-3", "The agent is waiting"),
+)
 
 
 @contextmanager
@@ -50,12 +58,26 @@ def photograph(page: Page, folder: Path, name: str) -> None:
     page.set_viewport_size({"width": 1440, "height": 900})
 
 
+def visit(page: Page, url: str, sign: str) -> None:
+    """Opens a run's page once the demo has brought the run to where it says `sign`."""
+    deadline = time.monotonic() + PATIENCE
+    while sign not in page.request.get(url).text():
+        if time.monotonic() > deadline:
+            sys.exit(f"After {PATIENCE} s, {url} still does not say {sign!r}.")
+        time.sleep(0.5)
+    page.goto(url)
+
+
 def tour(page: Page, folder: Path, env: dict[str, str], logs: list[Path]) -> None:
-    """From the killed run's page, through a repair and an undo, to the other pages."""
+    """The examples, then the killed run through a repair and an undo, then the other pages."""
     site = page.url.partition("/p/")[0]
     killed = page.url
-    page.get_by_role("link", name="Inbox").click()
-    photograph(page, folder, "inbox")
+    for name, run, sign in EXAMPLES:
+        visit(page, f"{site}/p/shop/runs/{run}", sign)
+        photograph(page, folder, name)
+    for name, address in (("inbox", ""), ("done-already", "runs?q=charge:1042")):
+        page.goto(f"{site}/p/shop/{address}")
+        photograph(page, folder, name)
     page.goto(killed)
     photograph(page, folder, "run")
     dialog = page.get_by_role("dialog")
@@ -76,6 +98,8 @@ def tour(page: Page, folder: Path, env: dict[str, str], logs: list[Path]) -> Non
     expect(page.locator("#status")).to_contain_text("compensated")
     photograph(page, folder, "undone")
 
+    page.goto(f"{site}/p/shop/abort-budget")
+    photograph(page, folder, "abort-budget")
     for log in logs:
         imported = subprocess.check_output([*AFTERLOG, "import", "--project", "shop", "--json", log], env=env)
         page.goto(json.loads(imported)["runs"][0]["url"])
@@ -106,14 +130,17 @@ def main() -> None:
         # A new project's page leaves for its first run, so wait for that before asking for the inbox.
         expect(page.get_by_text("your first run")).to_be_hidden()
         page.goto(inbox)
-        page.get_by_role("link", name="Settle…").first.click(timeout=90_000)
+        # Other examples are in doubt too, but only until their probes answer.
+        killed = page.get_by_role("listitem").filter(has_text="went silent during charge_card")
+        killed.get_by_role("link", name="Settle…").click(timeout=PATIENCE * 1000)
         page.get_by_role("button", name="Mark repaired").wait_for()
         page.goto(page.url.partition("?")[0])
         if arguments.folder:
             arguments.folder.mkdir(parents=True, exist_ok=True)
             tour(page, arguments.folder, env, arguments.log)
         else:
-            page.screenshot(path=README_PICTURE, full_page=True)
+            page.set_viewport_size({"width": 1440, "height": 1180})  # The step panel scrolls in a lower window.
+            page.screenshot(path=README_PICTURE)
 
 
 if __name__ == "__main__":

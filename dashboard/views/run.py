@@ -41,7 +41,7 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
         return unchanged()
     query = TimelineQuery(request.GET).values()
     diagnosis = diagnose([run])[run.pk]
-    name = query["step"] or (diagnosis.culprit.name if diagnosis.culprit else "")
+    name = query["step"] or diagnosis.focus
     selected = steps.named(run, name) if name else None
     timeline = waterfall.draw(run, query["show"], query["start"], selected)
     # Polls and links name the window and the step outright, so that neither shifts as the run goes on.

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from ledger import append, decisions
@@ -25,7 +27,7 @@ def receipt(step="charge", outcome="ok", run="order", **fields):
 def test_a_rename_that_was_cut_off_names_its_files_and_undoes_to_the_boundary(site, operator, read):
     messes.rename(site)
     site.lapse("rename")
-    assert "It changed 3 of 7 files: a.py, b.py, c.py. 5 steps never started." in read("rename", "diagnosis")
+    assert "It changed 3 of 7 files: a.py, b.py, c.py; 5 steps never started." in read("rename", "diagnosis")
     assert "a.py, b.py, c.py" in words(operator.get("/p/shop/"))
     assert "partial 3 of 7 committed" in read("rename", "rows")
     assert 'aria-current="true">Back to the last safe boundary' in operator.get("/p/shop/runs/rename/undo").text
@@ -50,14 +52,27 @@ def test_a_halt_says_what_was_refused_spent_and_saved(site, read):
     messes.halt(site)
     rows = read("small-budget", "rows")
     assert "Attempt 1 started · budget 2,000 tokens" in rows
-    assert "Stopped step 1, edit_file: the budget could not cover it" in rows
+    assert "Stopped step 1, edit_file: the budget could not cover its whole group" in rows
     assert "640 of 2,000 tokens spent · checkpoint saved" in rows
     assert "halted at a safe boundary, with 640 of 2,000 tokens spent" in read("small-budget", "diagnosis")
 
 
+def test_a_halt_that_repeats_the_ledgers_refusal_gives_only_the_shortfall(site, read):
+    messes.rename(site, done=0, budget={"tokens": 2000})
+    [refusal] = attempt(site, "rename", {"type": "intent", "step": "a.py"})
+    site.finish("halted", "rename", reason=refusal["detail"])
+    assert "boundary: it needs 3,500 of its budget of tokens, and 1,800 is left. No" in read("rename", "diagnosis")
+
+
+def test_an_earlier_try_that_missed_its_expectation_is_drawn_as_failed(site, operator):
+    for rates in ([], [4]):
+        site.send(*call("order", "look", effect="read", expect=messes.RATES, result={"rates": rates}))
+    assert re.findall(r'class="try (\w+)', operator.get("/p/shop/runs/order").text) == ["failed", "committed"]
+
+
 def test_an_empty_answer_is_shown_beside_what_was_expected(site, read):
     messes.empty_answer(site)
-    assert "Group lists is broken: step 2, get_rates, did not answer as expected: /rates" in read("rates", "diagnosis")
+    assert "Group lists is broken: get_rates (south) did not answer as expected: /rates" in read("rates", "diagnosis")
     assert "Stopped publish, 2 times: a group was broken" in read("rates", "rows")
     assert "minItems" in read("rates", "part-expect")
     assert read("rates", "part-result") == "What came status200rates[]"
