@@ -54,6 +54,11 @@ class Afterlog:
         self._executor = Executor()
         self._outboxes: dict[int, Outbox] = {}
 
+    @property
+    def url(self) -> str:
+        """The ledger's address."""
+        return _required(self._url, "url", "AFTERLOG_URL").rstrip("/")
+
     def run(
         self,
         id: str | int,  # noqa: A002 - the protocol's word
@@ -146,6 +151,10 @@ class Afterlog:
         """Claim and carry out this agent's undos, probes and resumes, until `stop` is set."""
         pull.serve(self._executor, self._outbox(), self.agent, stop or threading.Event(), poll)
 
+    def serve_due(self) -> int:
+        """Carry out the actions that are due now, in this thread, and return how many there were."""
+        return pull.serve_due(self._executor, self._outbox(), self.agent)
+
     def wsgi(self, secret: str | Sequence[str] | None = None) -> WsgiApp:
         """The same handlers as a WSGI app. Give two secrets while changing from one to another."""
         return self._receiver(secret).wsgi
@@ -168,7 +177,7 @@ class Afterlog:
         # One per process: a forked child must not share its parent's sockets or locks.
         if outbox := self._outboxes.get(os.getpid()):
             return outbox
-        url = _required(self._url, "url", "AFTERLOG_URL").rstrip("/")
+        url = self.url
         key = _required(self._key, "key", "AFTERLOG_KEY")
         spool = Spool(Path(self._spool or default_folder()), url, key)
         return self._outboxes.setdefault(os.getpid(), Outbox(Transport(url, key), spool))

@@ -14,6 +14,8 @@ logger = logging.getLogger("afterlog_client")
 WORKERS = 8
 # An action is leased for 60 s; after that the ledger delivers it again anyway.
 RESULT_PATIENCE = 60.0
+# One undo's result makes the next one due, so after an action the pauses start short and double.
+FIRST_PAUSE = 0.05
 
 
 def serve(executor: Executor, outbox: Outbox, agent: str, stop: threading.Event, poll: float) -> None:
@@ -24,8 +26,7 @@ def serve(executor: Executor, outbox: Outbox, agent: str, stop: threading.Event,
 
     def carry_out(action: Json) -> None:
         try:
-            path = f"/actions/{quote(str(action['data']['action']), safe='')}/result"
-            outbox.transport.post(path, executor.handle(action), RESULT_PATIENCE)
+            _carry_out(executor, outbox, action)
         except AfterlogError as error:
             logger.warning("The outcome of a %s was not recorded: %s", action["type"], error)
         except Exception:
@@ -33,15 +34,31 @@ def serve(executor: Executor, outbox: Outbox, agent: str, stop: threading.Event,
         finally:
             free.release()
 
+    pause = poll
     with ThreadPoolExecutor(WORKERS, thread_name_prefix="afterlog-action") as pool:
         while not stop.is_set():
             if not free.acquire(timeout=poll):
                 continue
             if action := _claim(outbox, agent):
                 pool.submit(carry_out, action)
+                pause = min(FIRST_PAUSE, poll)
             else:
                 free.release()
-                stop.wait(poll)
+                stop.wait(pause)
+                pause = min(2 * pause, poll)
+
+
+def serve_due(executor: Executor, outbox: Outbox, agent: str) -> int:
+    served = 0
+    while action := _claim(outbox, agent):
+        _carry_out(executor, outbox, action)
+        served += 1
+    return served
+
+
+def _carry_out(executor: Executor, outbox: Outbox, action: Json) -> None:
+    path = f"/actions/{quote(str(action['data']['action']), safe='')}/result"
+    outbox.transport.post(path, executor.handle(action), RESULT_PATIENCE)
 
 
 def _claim(outbox: Outbox, agent: str) -> Json:

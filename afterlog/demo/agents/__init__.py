@@ -7,4 +7,5 @@ EXAMPLES = (
     "restock",
     "support",
     "reminder",
+    "handbook",
 )
