@@ -103,7 +103,7 @@ class Files:
     def compare_file(self, step: Step) -> Json | None:
         """The probe."""
         kept = step.handler_args
-        if "sha256_after" not in kept:
+        if kept.keys() == {"path"}:
             return None  # the first look found that the call could not be made
         with self._folder.locked():
             now = self._now(kept)

@@ -111,7 +111,7 @@ def test_a_rename_with_too_small_a_budget_halts_before_the_first_file_and_finish
     assert stage.work("rename", run, RENAME_TOKENS="4000") == 1
     assert (run.run()["reason"], run.states(), snapshot(stage.files)) == ("halted", ["planned"] * 7, original)
     assert len(stage.project.viewer.get(f"/runs/{run.name}/brief").json["checkpoint"]) == 7
-    assert "budget" in stage.page(f"runs/{run.name}").words
+    assert "needs 6,300 of its budget" in stage.page(f"runs/{run.name}").words
 
     stage.serve("rename")
     run.approve("resume")
