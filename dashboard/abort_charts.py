@@ -60,6 +60,7 @@ class Chart:
     reading: Reading
     meaning: str
     bars: list[Bar]
+    peak: str  # What the top of the chart stands for.
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,9 @@ def _seconds(figures: Figures) -> str:
 def _cost(figures: Figures) -> str:
     """With no currency, since agents report a bare number."""
     cost = figures.discarded_cost
-    return f"{cost:,.2f}" if cost >= 1 or not cost else f"{cost:.3f}" if cost >= 0.001 else "<0.001"
+    if cost < 0.001:
+        return "<0.001" if cost else "0"
+    return f"{cost:,.2f}" if cost >= 1 else f"{cost:.3f}"
 
 
 MEASURES = (
@@ -97,7 +100,7 @@ MEASURES = (
         "Paid for, and then thrown away.",
         lambda one: one.discarded_cost,
         _cost,
-        lambda one: count(one.discarded_tokens, "token"),
+        lambda one: count(one.discarded_tokens, "token") if one.discarded_tokens else "",
     ),
     Measure(
         "Writes preserved",
@@ -139,10 +142,15 @@ def charts(
     overall: Figures, axis: Axis, names: Sequence[str], periods: Mapping[tuple[int, str | None], Figures]
 ) -> list[Chart]:
     """Each figure over time, stacked in the order of `names`."""
-    return [
-        Chart(_reading(measure, overall, 0), measure.meaning, _bars(measure, axis, names, periods))
-        for measure in measures(overall)
-    ]
+    stacks: dict[int, Figures] = {}
+    for (start, _), figures in periods.items():
+        stacks[start] = stacks.get(start, Figures()) + figures
+    drawn = []
+    for measure in measures(overall):
+        peak = max(stacks.values(), key=measure.amount, default=Figures())
+        bars = _bars(measure, axis, names, periods)
+        drawn.append(Chart(_reading(measure, overall, 0), measure.meaning, bars, measure.text(peak) if bars else ""))
+    return drawn
 
 
 def _reading(measure: Measure, figures: Figures, largest: float) -> Reading:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
+from dashboard import masking
 from dashboard.payloads import printable
 
 _FORMULA_SIGNS = "=+-@\uff1d\uff0b\uff0d\uff20"  # Spreadsheets in some locales take the full-width forms too.
@@ -17,7 +18,7 @@ def download(name: str, columns: Sequence[str], rows: Iterable[Mapping[str, obje
     def lines() -> Iterator[str]:
         yield "\ufeff" + _line(columns)  # Without the mark, Excel does not read it as UTF-8.
         for row in rows:
-            yield _line([_cell(row[column]) for column in columns])
+            yield _line([_cell(masking.value(row[column])) for column in columns])
 
     headers = {"Content-Disposition": content_disposition_header(True, name)}
     return StreamingHttpResponse(lines(), content_type="text/csv; charset=utf-8", headers=headers)

@@ -1,6 +1,6 @@
 """What conflicts and early ends have cost: four figures for each attempt, and their sums. They are never merged."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any
@@ -15,7 +15,7 @@ from ledger.core.values import Json
 from ledger.core.words import PROJECT_RUN, State, Status
 from ledger.models import Attempt, Event, Project, Run, Step
 
-Attempts = QuerySet[Attempt, Any]
+Attempts = QuerySet[Any, Any]  # Of `Attempt`, with annotations that its type knows nothing of.
 
 MOST_CONFLICTS = 10  # Listed for one attempt. `actions` counts them all.
 LONGEST_CONFLICT = 8_000  # Characters of payload, so that a page of attempts cannot pull in megabytes.
@@ -55,6 +55,9 @@ class Figures:
     discarded_tokens: int = 0
     writes_preserved: int = 0
     human_repairs: int = 0
+
+    def __add__(self, other: "Figures") -> "Figures":
+        return Figures(*(getattr(self, one.name) + getattr(other, one.name) for one in fields(self)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +159,8 @@ def over_time(
 
 
 def priced(attempts: Attempts) -> Attempts:
-    return attempts.select_related("run__project").annotate(**_parts())
+    found: Attempts = attempts.select_related("run__project").annotate(**_parts())
+    return found
 
 
 def aborts(attempts: Sequence[Any]) -> list[Abort]:
@@ -206,10 +210,11 @@ def _selected(selection: Selection) -> Attempts:
 
 
 def _named(attempts: Attempts, by: By) -> Attempts:
-    return attempts.order_by().annotate(name=F(_COLUMNS[by]))
+    named: Attempts = attempts.order_by().annotate(name=F(_COLUMNS[by]))
+    return named
 
 
-def _conflicts() -> QuerySet[Event, Any]:
+def _conflicts() -> QuerySet[Any, Any]:
     events = Event.objects.filter(milestone=True, type="conflict").alias(opened=Cast("record", models.JSONField()))
     attempt = Cast(KT("opened__attempt"), models.BigIntegerField())
     return events.annotate(attempt=attempt, action=KT("opened__facts__action"))
@@ -240,6 +245,6 @@ def _sums() -> dict[str, Any]:
     return {name: Sum(part) for name, part in _parts().items()}
 
 
-def _figures(row: Json) -> Figures:
+def _figures(row: Mapping[str, Any]) -> Figures:
     seconds, cost, tokens, writes, repairs = (row.get(f"its_{one.name}") or 0 for one in fields(Figures))
     return Figures(round(float(seconds), 9), round(float(cost), 9), int(tokens), int(writes), int(repairs))

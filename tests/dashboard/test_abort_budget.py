@@ -159,7 +159,7 @@ def test_the_page_compares_policies_and_leads_down_to_their_attempts(history, si
     page = operator.get(f"{site.base}/abort-budget")
     assert "Discarded cost 7.75 7,750 tokens" in words(page, 'id="figures"', "</section>")
     totals = words(page, 'id="totals"', "</table>")
-    assert "whole 1 attempt · 1 no_write · 1 retry 0 of 1 127.0 s 7.60 7,600 tokens 2 1" in totals
+    assert "whole 1 attempt · 1 no_write · 1 retry 0 of 1 127.0 s 7.60 (7,600 tokens) 2 1" in totals
     assert "quiet 0 attempts 0 of 1" in totals
     assert "<title>whole: 127.0 s, from " in page.text
     assert 'href="?policy=whole"' in page.text
@@ -189,7 +189,7 @@ def test_the_page_is_bounded_whatever_the_ledger_holds(site, operator, budget, d
 def test_agent_text_is_inert_in_the_page_and_the_csv(site, operator):
     site.send(
         start("-2+3", title='=HYPERLINK("x")', policy="@SUM(A1);+1", agent="<b>bold"),
-        conflict("-2+3", cause=" \t=1+1", sources={"<i>\ud800\0": "=2"}, **used(100)),
+        conflict("-2+3", cause=" \t=1+1", sources={"<i>\ud800\0": "=2", "db": "postgres://u:hunter22@db"}, **used(100)),
     )
     page = operator.get(f"{site.base}/abort-budget?by=agent")
     assert "<b>bold" not in page.text
@@ -200,5 +200,7 @@ def test_agent_text_is_inert_in_the_page_and_the_csv(site, operator):
         return list(csv.DictReader(io.StringIO(text)))
 
     (row,) = rows("attempt")
+    assert "postgres://u:" in row["conflicts"]
+    assert "hunter22" not in row["conflicts"] + page.text
     assert (row["run"], row["title"], row["cause"]) == ("'-2+3", '\'=HYPERLINK("x")', "'=1+1")
     assert [(one["name"], one["discarded_tokens"]) for one in rows("policy")] == [("'@SUM(A1);'+1", "100")]
