@@ -10,7 +10,7 @@ from ledger.models import Event, Key
 from tests.support.pages import Site, words
 
 OPEN = {"home", "sign-in", "sign-out", "link"}
-READING = {"inbox", "start", "runs", "run", "value"}
+READING = {"abort-budget", "abort-budget-csv", "inbox", "start", "runs", "run", "value"}
 FORM = {"reason": "Because", "verdict": "applied", "digest": "0"}
 
 
@@ -79,7 +79,7 @@ def test_a_run_cannot_be_reached_through_another_project(page):
     rival.begin("their-own")
     admin = rival.person("admin")
     response = admin.get(address(page, "rival"), follow=True)
-    assert "A private title" not in response.text
+    assert b"A private title" not in response.getvalue()
     if "run" in PAGES[page]:
         assert {response.status_code for response in answers(admin, address(page, "rival"))} == {404}
 
