@@ -90,7 +90,7 @@ def _why_interrupted(run: Run, clues: Clues) -> SafeString:
         during = format_html(" {} {}", "during" if cut_off else "after calling", code(step.tool))
     match run.reason:
         case Reason.LEASE_EXPIRED:
-            return format_html("The agent went silent{}.", during or (" between steps" if run.steps else ""))
+            return format_html("The agent went silent{}.", during)
         case Reason.FAILED if clues.breaker and not step:  # The broken member's own error says it better.
             return text("The agent failed.")
         case Reason.FAILED:
