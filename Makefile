@@ -7,6 +7,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Two processes, with a test file kept in one of them so that its servers and browser start once.
 PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
+# The tests start hundreds of processes, and each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test test-sqlite test-postgres simulate lint
 .NOTPARALLEL:
 
