@@ -16,7 +16,6 @@ from ledger.core.words import ActionType, Reason, State, Status, Verdict
 from ledger.models import Attempt, Event, Run, Step
 from ledger.queries import Entry
 
-STOP = '"decision":"stop"'  # In the record of an event that was refused. An agent's own quotes are escaped.
 MAX_SOURCES = 3
 HEAD = 4_000  # Characters of a payload that a sentence may draw on.
 
@@ -73,7 +72,7 @@ def milestones(run: Run, entries: list[Entry]) -> list[Line]:
 def _endings(run: Run, seqs: list[int]) -> dict[int, str]:
     """What each attempt had spent and saved, by the event that ended it."""
     within = {"seq__gt": OuterRef("started_seq"), "seq__lt": OuterRef("said_seq")}
-    saved = Exists(Event.objects.filter(run=run, type="checkpoint", **within).exclude(record__contains=STOP))
+    saved = Exists(Event.objects.filter(run=run, type="checkpoint", stopped=False, **within))
     endings = {}
     for attempt in Attempt.objects.filter(run=run, said_seq__in=seqs).annotate(saved=saved):
         spent = spending.spent(attempt)

@@ -206,7 +206,7 @@ def _milestones(run: Run, window: Window) -> list[Line]:
     if window.next_seq:
         events = events.filter(seq__lt=window.next_seq)
     latest = events.order_by("-seq").values_list("seq", flat=True)
-    stops = latest.filter(type="intent", record__contains=narration.STOP)
+    stops = latest.filter(type="intent", stopped=True)
     seqs = [*latest.filter(milestone=True)[: MAX_MILESTONES + 1], *stops[:MAX_STOPS]]
     return narration.milestones(run, queries.entries(events.filter(seq__in=seqs).order_by("seq"), narration.HEAD))
 

@@ -18,8 +18,8 @@ _CHUNK = 900  # Values in one IN list: old SQLite builds take 999 parameters.
 _STEP_FACTS = quoted(STEPS.fields[: STEPS.fields.index("trail")], "t.")
 _UPDATE_RUN = f"""UPDATE ledger_run SET {", ".join(f'"{name}" = %s' for name in RUNS.fields[1:])} WHERE id = %s"""
 _INSERT_EVENT = (
-    "INSERT INTO ledger_event (run_id, seq, project_id, type, request, actor, recorded_at, milestone, decision, hash,"
-    f" record) VALUES ({marks(11)})"
+    "INSERT INTO ledger_event (run_id, seq, project_id, type, request, actor, recorded_at, milestone, decision,"
+    f" stopped, hash, record) VALUES ({marks(12)})"
 )
 _INSERT_PAYLOAD = "INSERT INTO ledger_payload (run_id, seq, text) VALUES (%s, %s, %s)"
 
@@ -160,7 +160,8 @@ class Store:
         kind = record["type"]
         return (
             *(self.ids[record["run"]], record["seq"], self.project_id, kind, record.get("id"), record["actor"]),
-            *(record["recorded_at"], kind in MILESTONES, kind in DECISIONS, written.hash, written.text),
+            *(record["recorded_at"], kind in MILESTONES, kind in DECISIONS),
+            *(record["facts"].get("decision") == "stop", written.hash, written.text),
         )
 
 

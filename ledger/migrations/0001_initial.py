@@ -198,6 +198,7 @@ class Migration(migrations.Migration):
                 ("recorded_at", models.FloatField()),
                 ("milestone", models.BooleanField()),
                 ("decision", models.BooleanField()),
+                ("stopped", models.BooleanField(db_default=False)),
                 ("hash", models.TextField()),
                 ("record", models.TextField()),
                 (
@@ -537,6 +538,16 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="event",
+            index=models.Index(condition=models.Q(("stopped", True)), fields=["run", "seq"], name="event_stopped"),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("type", "checkpoint")), fields=["run", "seq"], name="event_checkpoint"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
             index=models.Index(
                 condition=models.Q(("decision", True)), fields=["project", "recorded_at"], name="event_decision"
             ),
@@ -572,6 +583,24 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="step",
             index=models.Index(condition=models.Q(("watched", True)), fields=["run", "rank"], name="step_watched"),
+        ),
+        migrations.AddIndex(
+            model_name="step",
+            index=models.Index(fields=["run", "state", "rank"], name="step_state"),
+        ),
+        migrations.AddIndex(
+            model_name="step",
+            index=models.Index(
+                condition=models.Q(("state", "failed"), ("state", "orphaned"), ("disputed", True), _connector="OR"),
+                fields=["run", "rank"],
+                name="step_problem",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="step",
+            index=models.Index(
+                condition=models.Q(("effect", "read"), _negated=True), fields=["run", "rank"], name="step_write"
+            ),
         ),
         migrations.AddIndex(
             model_name="step",

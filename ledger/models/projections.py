@@ -6,8 +6,12 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
-from ledger.core.words import FLAGS, PROJECT_RUN, State
+from ledger.core.words import FLAGS, PROJECT_RUN, Effect, State
 from ledger.models.projects import Project
+
+# A query reaches a partial index only by repeating its condition. SQLite would not match an IN list of parameters.
+PROBLEM = Q(state=State.FAILED.value) | Q(state=State.ORPHANED.value) | Q(disputed=True)
+WRITE = ~Q(effect=Effect.READ.value)
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -175,6 +179,9 @@ class Step(models.Model):
             models.Index(fields=["run", "position"], name="step_position"),
             models.Index(fields=["run", "rank"], name="step_rank"),
             models.Index(fields=["run", "rank"], name="step_watched", condition=Q(watched=True)),
+            models.Index(fields=["run", "state", "rank"], name="step_state"),
+            models.Index(fields=["run", "rank"], name="step_problem", condition=PROBLEM),
+            models.Index(fields=["run", "rank"], name="step_write", condition=WRITE),
             models.Index(fields=["run", "undoes"], name="step_undoes", condition=Q(undoes__gt="")),
             models.Index(fields=["run", "group"], name="step_group", condition=Q(group__gt="")),
             models.Index(fields=["key", "reused"], name="step_key", condition=Q(key__gt="")),

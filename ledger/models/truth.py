@@ -23,6 +23,7 @@ class Event(models.Model):
     recorded_at = models.FloatField()
     milestone = models.BooleanField()
     decision = models.BooleanField()
+    stopped = models.BooleanField(db_default=False)  # The ledger answered `stop`.
     hash = models.TextField()
     record = models.TextField()
 
@@ -34,6 +35,8 @@ class Event(models.Model):
         )
         indexes = (
             models.Index(fields=["run", "seq"], name="event_milestone", condition=Q(milestone=True)),
+            models.Index(fields=["run", "seq"], name="event_stopped", condition=Q(stopped=True)),
+            models.Index(fields=["run", "seq"], name="event_checkpoint", condition=Q(type="checkpoint")),
             models.Index(fields=["project", "recorded_at"], name="event_decision", condition=Q(decision=True)),
         )
 
