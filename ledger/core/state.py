@@ -48,6 +48,9 @@ class Run:
     decided_by: str = ""
     decided: str = ""
     decided_at: float | None = None
+    proposed_by: str = ""  # Who gave the first of the two approvals that a compensation may need.
+    proposed_digest: str = ""
+    proposed_seq: int = 0  # It waits for the second only while this is past `status_seq`.
     tokens: int = 0
     cost: float = 0.0
     seconds: float = 0.0

@@ -20,6 +20,7 @@ class Migration(migrations.Migration):
                 ("secret", models.TextField(default=ledger.models.projects.new_secret)),
                 ("pickup_seconds", models.FloatField(default=900)),
                 ("allow_auto_resume", models.BooleanField(default=True)),
+                ("second_person", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
             ],
         ),
@@ -29,6 +30,39 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("seen_at", models.FloatField()),
                 ("up_since", models.FloatField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Invitation",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[
+                            ("agent", "Agent"),
+                            ("viewer", "Viewer"),
+                            ("operator", "Operator"),
+                            ("admin", "Admin"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("label", models.CharField(max_length=100)),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("expires_at", models.DateTimeField()),
+                (
+                    "invited_by",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="invitations", to="ledger.project"
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -89,6 +123,9 @@ class Migration(migrations.Migration):
                 ("decided_by", models.TextField()),
                 ("decided", models.TextField()),
                 ("decided_at", models.FloatField(null=True)),
+                ("proposed_by", models.TextField()),
+                ("proposed_digest", models.TextField()),
+                ("proposed_seq", models.BigIntegerField()),
                 ("tokens", models.BigIntegerField()),
                 ("cost", models.FloatField()),
                 ("seconds", models.FloatField()),
@@ -399,6 +436,25 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Identity",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("issuer", models.TextField()),
+                ("subject", models.CharField(max_length=255)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="identities",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("issuer", "subject"), name="identity_once")],
+            },
+        ),
+        migrations.CreateModel(
             name="Member",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -454,6 +510,7 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
+                ("label", models.CharField(blank=True, max_length=100)),
                 ("prefix", models.CharField(max_length=32)),
                 ("digest", models.CharField(max_length=64, unique=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),

@@ -1,5 +1,5 @@
 from ledger.models.projections import Attempt, EffectKey, Group, Run, Step
-from ledger.models.projects import Executor, Key, Member, Project, Role, SignInLink
+from ledger.models.projects import Executor, Identity, Invitation, Key, Member, Project, Role, SignInLink
 from ledger.models.schedule import Action, Pulse
 from ledger.models.truth import Event, Payload
 
@@ -10,6 +10,8 @@ __all__ = [
     "Event",
     "Executor",
     "Group",
+    "Identity",
+    "Invitation",
     "Key",
     "Member",
     "Payload",

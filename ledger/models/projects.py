@@ -22,6 +22,7 @@ class Project(models.Model):
     secret = models.TextField(default=new_secret)  # Keys the fingerprints: never rotated, never exported.
     pickup_seconds = models.FloatField(default=900)
     allow_auto_resume = models.BooleanField(default=True)
+    second_person = models.BooleanField(default=False)  # A compensation needs two people's approval.
     created_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
@@ -49,6 +50,7 @@ class Key(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="keys")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     role = models.CharField(max_length=16, choices=Role)
+    label = models.CharField(max_length=100, blank=True)
     prefix = models.CharField(max_length=32)
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -78,6 +80,34 @@ class SignInLink(models.Model):
 
     def __str__(self) -> str:
         return f"link for {self.user}"
+
+
+class Invitation(models.Model):
+    """A role in a project for whoever first opens its link. It names no account, so it opens none."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="invitations")
+    role = models.CharField(max_length=16, choices=Role)
+    label = models.CharField(max_length=100)  # Whom it was meant for, as a reminder to the admins.
+    invited_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"invitation for {self.label}"
+
+
+class Identity(models.Model):
+    """A person as an OpenID provider knows them. Only this pair is unique and never reassigned (OIDC Core 5.7)."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identities")
+    issuer = models.TextField()
+    subject = models.CharField(max_length=255)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["issuer", "subject"], name="identity_once"),)
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"
 
 
 class Executor(models.Model):
