@@ -1,5 +1,6 @@
 import django.db.models.deletion
 import ledger.models.projects
+import uuid
 from django.conf import settings
 from django.db import migrations, models
 
@@ -86,6 +87,24 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.DO_NOTHING,
                         related_name="+",
                         to="ledger.project",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Channel",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("url", models.TextField()),
+                ("service", models.TextField()),
+                ("label", models.TextField()),
+                ("remind_minutes", models.PositiveIntegerField()),
+                ("tried_at", models.FloatField(null=True)),
+                ("last_error", models.TextField(blank=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="channels", to="ledger.project"
                     ),
                 ),
             ],
@@ -434,6 +453,35 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Alert",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("incident", models.TextField()),
+                ("subject", models.TextField(default="")),
+                ("told_at", models.FloatField(null=True)),
+                ("cleared", models.BooleanField(default=False)),
+                ("due_at", models.FloatField(null=True)),
+                ("leased_until", models.FloatField(default=0)),
+                ("queued_at", models.FloatField(default=0)),
+                ("failures", models.BigIntegerField(default=0)),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="alerts",
+                        to="ledger.channel",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="alert_due")
+                ],
+                "constraints": [models.UniqueConstraint(fields=("channel", "incident"), name="alert_once")],
+            },
         ),
         migrations.CreateModel(
             name="Identity",

@@ -1,3 +1,4 @@
+from ledger.models.alerts import Alert, Channel
 from ledger.models.projections import Attempt, EffectKey, Group, Run, Step
 from ledger.models.projects import Executor, Identity, Invitation, Key, Member, Project, Role, SignInLink
 from ledger.models.schedule import Action, Pulse
@@ -5,7 +6,9 @@ from ledger.models.truth import Event, Payload
 
 __all__ = [
     "Action",
+    "Alert",
     "Attempt",
+    "Channel",
     "EffectKey",
     "Event",
     "Executor",
