@@ -1,5 +1,7 @@
 """The addresses of a run's pages. Whatever a reader has chosen is in the query, so that any view can be pasted."""
 
+from dataclasses import dataclass
+
 from django.urls import reverse
 
 from ledger.models import Run
@@ -8,3 +10,20 @@ from ledger.models import Run
 def run_url(run: Run, page: str = "run", **query: str | int | None) -> str:
     chosen = {name: value for name, value in query.items() if value not in (None, "")}
     return reverse(page, args=[run.project.slug, run.name], query=chosen)
+
+
+@dataclass(frozen=True)
+class View:
+    """What a reader has chosen on a run's page."""
+
+    run: Run
+    show: str = ""
+    find: str = ""
+    zoom: int | None = None
+    start: int | None = None  # The rank that the window opens at.
+    step: str = ""
+
+
+def view_url(view: View, **changes: str | int | None) -> str:
+    chosen = {"show": view.show, "find": view.find, "zoom": view.zoom, "start": view.start, "step": view.step}
+    return run_url(view.run, "run", **(chosen | changes))

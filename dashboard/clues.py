@@ -14,6 +14,7 @@ from dashboard import diffs, steps
 from ledger import queries
 from ledger.core.words import ActionStatus, ActionType, Effect, State, Status
 from ledger.models import Action, Attempt, Run, Step
+from ledger.models.projections import PROBLEM, WRITE
 
 FEW = 5  # Writes that a sentence can name.
 _FILE_TOOL = re.compile("file|edit|write", re.IGNORECASE)  # An HTTP call has a `path` too.
@@ -49,7 +50,7 @@ def gather(runs: Sequence[Run]) -> dict[int, Clues]:
     """By run id, in five queries at most."""
     own = Step.objects.filter(run=OuterRef("pk"))
     troubled = own.filter(Q(blocking=True) | Q(state=State.ORPHANED), watched=True).order_by("-blocking", "rank")
-    breaking = own.filter(group__gt="", state__in=[State.FAILED, State.ORPHANED]).order_by("rank")
+    breaking = own.filter(PROBLEM, group__gt="", state__in=[State.FAILED, State.ORPHANED]).order_by("rank")
     failed = Action.objects.filter(run=OuterRef("pk"), type=ActionType.COMPENSATE, status=ActionStatus.FAILED)
     undo = failed.order_by("-seq")
     undone = Step.objects.filter(run=OuterRef("run"), name=OuterRef("step")).values("tool")
@@ -84,7 +85,7 @@ def _any(tests: list[Q]) -> Q:
 
 def _standing(runs: list[int]) -> dict[int, Standing]:
     writes: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    rows = Step.objects.filter(run__in=runs, stands=True).order_by("rank")
+    rows = Step.objects.filter(WRITE, run__in=runs, stands=True).order_by("rank")
     for run, name, tool, declaration in rows.values_list("run", "name", "tool", Left("declaration", _HEAD)):
         writes[run]["names"].append(name)
         writes[run]["tools"].append(tool)

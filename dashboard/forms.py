@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 
+from dashboard.timescale import MAX_ZOOM
 from dashboard.waterfall import FILTERS
 from ledger.core.words import Status, Verdict
 
@@ -30,6 +31,8 @@ class Query(forms.Form):
 class TimelineQuery(Query):
     step = forms.CharField(required=False, strip=False)
     show = _choice(FILTERS)
+    find = forms.CharField(required=False, max_length=200)
+    zoom = forms.IntegerField(required=False, min_value=2, max_value=MAX_ZOOM)
     start = _number()
 
 

@@ -14,6 +14,7 @@ MAX_FOLDS = 3
 FOLD_WIDTH = 12.0  # Places and widths are in per cent of the track.
 WIDTH = 90.0  # The rest is for bars that have no end: planned, running and orphaned steps.
 LABEL_ROOM = 15.0
+MAX_ZOOM = 64
 
 
 @dataclass(frozen=True)
@@ -28,36 +29,41 @@ class Mark:
 
 
 class Scale:
-    def __init__(self, spans: list[Span]) -> None:
+    def __init__(self, spans: list[Span], zoom: int = 1, centre: float | None = None) -> None:
+        """Zoomed in, the track shows the part around the moment `centre`, and other places lie outside 0 to 100."""
         self.start = min(start for start, _ in spans)
         self.end = max(end for _, end in spans)
         self.folds = _folds(spans, self.end - self.start)
         self.drawn = self.end - self.start - sum(end - start for start, end in self.folds)
-        self.rate = (WIDTH - FOLD_WIDTH * len(self.folds)) / self.drawn if self.drawn > 1e-3 else 0.0
+        self.zoom, self.left = zoom, 0.0
+        self.rate = (WIDTH * zoom - FOLD_WIDTH * len(self.folds)) / self.drawn if self.drawn > 1e-3 else 0.0
+        if centre is not None:
+            self.left = max(0, min(self.x(centre) - WIDTH / 3, WIDTH * (zoom - 1)))
 
     def x(self, moment: float) -> float:
         passed = [(start, end) for start, end in self.folds if end <= moment]
         seconds = moment - self.start - sum(end - start for start, end in passed)
-        return round(seconds * self.rate + FOLD_WIDTH * len(passed), 2)
+        return round(seconds * self.rate + FOLD_WIDTH * len(passed) - self.left, 2)
 
     def marks(self) -> list[Mark]:
-        """The folds, and round times since the start of each stretch between them. Crowded labels are left blank."""
+        """The folds, both ends, and round times since the start of each stretch. Crowded labels are left blank."""
+        wanted = [Mark(self.x(start), f"{age(end - start)} idle", FOLD_WIDTH) for start, end in self.folds]
+        wanted.append(Mark(self.x(self.start), "0 s"))
+        if self.rate:
+            pace = _round_up(self.drawn / self.zoom / 5)
+            edges = [self.start, *(edge for fold in self.folds for edge in fold), self.end]
+            wanted.append(self._tick(edges[-2], self.end - edges[-2]))
+            for start, end in zip(edges[::2], edges[1::2], strict=True):
+                wanted += [self._tick(start, nth * pace) for nth in range(1, int((end - start) / pace) + 1)]
         marks: list[Mark] = []
-        for start, end in self.folds:
-            fold = Mark(self.x(start), f"{age(end - start)} idle", FOLD_WIDTH)
-            marks.append(fold if _has_room(fold, marks) else Mark(fold.x, "", FOLD_WIDTH))
-        if _has_room(origin := Mark(0, "0 s"), marks):
-            marks.append(origin)
-        if not self.rate:
-            return marks
-        pace = _round_up(self.drawn / 5)
-        edges = [self.start, *(edge for fold in self.folds for edge in fold), self.end]
-        for start, end in zip(edges[::2], edges[1::2], strict=True):
-            for nth in range(1, int((end - start) / pace) + 1):
-                label = ("" if start == self.start else "+") + duration(nth * pace)
-                tick = Mark(self.x(start + nth * pace), label)
-                marks.append(tick if _has_room(tick, marks) else Mark(tick.x, ""))
+        for mark in wanted:
+            if 0 <= mark.x <= 100 - mark.width:
+                fresh = mark.width or all(mark.label != other.label for other in marks[-1:])
+                marks.append(mark if fresh and _has_room(mark, marks) else Mark(mark.x, "", mark.width))
         return marks
+
+    def _tick(self, since: float, seconds: float) -> Mark:
+        return Mark(self.x(since + seconds), ("" if since == self.start else "+") + duration(seconds))
 
 
 def _has_room(mark: Mark, others: list[Mark]) -> bool:

@@ -1,21 +1,25 @@
 """One window of a run's timeline: its steps in order of starting, with what happened between them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import ClassVar
 
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Left, Right
 
 from dashboard import narration, payloads, steps, wording
+from dashboard.addresses import View
 from dashboard.narration import Line
 from dashboard.spans import duration
-from dashboard.timescale import WIDTH, Mark, Scale
+from dashboard.timescale import Mark, Scale
 from dashboard.wording import Look
 from ledger import queries
+from ledger.core.apply import UNSTARTED
 from ledger.core.words import Effect, State
 from ledger.models import Event, Group, Run, Step
+from ledger.models.projections import PROBLEM, WRITE
 
 WINDOW = 150
 LEAD_IN = 20  # Steps shown before the one that a window opens at.
@@ -23,12 +27,13 @@ MAX_MILESTONES = 100
 MAX_STOPS = 30
 MAX_TRY_EVENTS = 300
 MIN_BAR = 1.2  # Per cent of the track.
-OPEN_BAR = 8.0  # For a try whose end nobody knows.
+OPEN_BAR = 10.0  # For a try whose end nobody knows.
+PLANNED_BAR = 8.0
 
 FILTERS = {
     "": Q(),
-    "problems": Q(state__in=[State.FAILED, State.ORPHANED]) | Q(disputed=True),
-    "writes": ~Q(effect=Effect.READ),
+    "problems": PROBLEM,
+    "writes": WRITE,
     **{state.value: Q(state=state) for state in State},
 }
 
@@ -60,6 +65,10 @@ class StepRow:
     took: str
     error: str
     result: str
+    beyond: str  # "before" or "after", if the zoom leaves its bars out of sight.
+    batch: int  # How many neighbours, itself included, were issued together. 0 if it was alone.
+    leads: bool  # It is the first of them, or alone.
+    ends: bool
 
 
 @dataclass(frozen=True)
@@ -87,17 +96,39 @@ class Waterfall:
     milestones_left_out: bool = False
 
 
-def draw(run: Run, show: str = "", start: int | None = None, selected: Step | None = None) -> Waterfall:
-    window = _window(run, steps.of(run).filter(FILTERS[show]), start, selected)
+def draw(view: View, selected: Step | None = None) -> Waterfall:
+    run = view.run
+    window = _window(run, steps.of(run).filter(FILTERS[view.show], _matching(view.find)), view.start, selected)
     tries = _tries(run, window.steps)
     spans = [(one.start, max(one.start, one.end or one.start)) for each in tries.values() for one in each]
     # A log with no times has only the moment of its import.
     untimed = payloads.is_logged(run) and all(step.started_at == step.granted_at for step in window.steps)
-    scale = Scale(spans) if spans and not untimed else None
-    milestones = [] if show else _milestones(run, window)
+    scale = Scale(spans, view.zoom or 1, _centre(tries, selected)) if spans and not untimed else None
+    milestones = [] if view.show or view.find else _milestones(run, window)
     rows = _interleave(run, _step_rows(run, window.steps, tries, scale), milestones[-MAX_MILESTONES:])
     marks = scale.marks() if scale else []
     return Waterfall(window, list(rows), not untimed, marks, len(milestones) > MAX_MILESTONES)
+
+
+def _matching(words: str) -> Q:
+    """Only what a row or *Look it up by* shows is searched. Payloads can be megabytes each."""
+    if not words:
+        return Q()
+    found = Q(name=words) | Q(idempotency_key=words)
+    for column in ("tool", "title", "key_text", "resource_text", "group"):
+        found |= Q(**{f"{column}__icontains": words})
+    number = words.removeprefix("#")
+    if number.isdecimal() and len(number) < 12:
+        return found | Q(position=int(number)) if number == words else Q(position=int(number))
+    return found
+
+
+def _centre(tries: dict[str, list[Try]], selected: Step | None) -> float | None:
+    if selected is None:
+        return None
+    if own := tries.get(selected.name):
+        return own[-1].start
+    return None if selected.started_seq else max(one.start for each in tries.values() for one in each)
 
 
 def _window(run: Run, chosen: QuerySet[Step], start: int | None, selected: Step | None) -> Window:
@@ -108,7 +139,7 @@ def _window(run: Run, chosen: QuerySet[Step], start: int | None, selected: Step 
     if start is None and run.steps > WINDOW:
         focus = selected
         if focus is None and (run.running or run.planned or run.live):
-            focus = chosen.exclude(started_seq=0).last()
+            focus = chosen.filter(rank__lt=UNSTARTED).last()
         start = back(focus.rank, LEAD_IN) if focus else 0
     start = start or 0
     # A row shows the first words of an error or result, and needs only the latest events to draw its tries.
@@ -151,16 +182,18 @@ def _tries(run: Run, shown: list[Step]) -> dict[str, list[Try]]:
 
 def _bars(tries: list[Try], scale: Scale | None) -> list[Bar]:
     if not tries or scale is None:
-        return [Bar(100 - OPEN_BAR * 0.8, OPEN_BAR * 0.8, State.PLANNED, "quiet")]
+        return [Bar(100 - PLANNED_BAR, PLANNED_BAR, State.PLANNED, "quiet")]
     bars = []
     for one in tries:
         x = scale.x(one.start)
         width = OPEN_BAR if one.end is None else max(scale.x(one.end) - x, MIN_BAR)
         if one.state == State.RUNNING:
-            width = WIDTH + OPEN_BAR - x
+            width = 100 - x
         elif one.state == State.ORPHANED:
             width = max(width, OPEN_BAR)
-        bars.append(Bar(x, round(width, 2), one.state, wording.STEP[one.state].tone, one.earlier))
+        left, right = max(x, 0), min(x + width, 100)
+        if left < right:
+            bars.append(Bar(left, round(right - left, 2), one.state, wording.STEP[one.state].tone, one.earlier))
     return bars
 
 
@@ -170,15 +203,19 @@ def _took(step: Step) -> str:
     return "?" if step.state == State.ORPHANED else ""
 
 
+def _batched(shown: list[Step]) -> Iterator[tuple[Step, list[Step]]]:
+    """Each step with its batch. Which of those started first is chance, so they go by number."""
+    for _, together in groupby(shown, lambda step: (step.batch or step.position, step.group)):
+        batch = sorted(together, key=lambda step: step.position)
+        yield from ((step, batch) for step in batch)
+
+
 def _step_rows(run: Run, shown: list[Step], tries: dict[str, list[Try]], scale: Scale | None) -> Iterator[StepRow]:
     logged = payloads.is_logged(run)
-    batches = Counter(step.batch for step in shown)
-    for step in shown:
+    for step, batch in _batched(shown):
         words = [flag for flag in step.flags if flag != "disputed"]
         if step.effect == Effect.IRREVERSIBLE:
             words.append("irreversible")
-        if step.batch and batches[step.batch] > 1:
-            words.append("parallel")
         tags = [wording.FLAG[word] for word in words]
         if step.tries > 1:
             tags.append(Look(f"try {step.tries}", "", "quiet", "It was executed more than once."))
@@ -186,14 +223,20 @@ def _step_rows(run: Run, shown: list[Step], tries: dict[str, list[Try]], scale: 
         error = evidence.get("error") or evidence.get("result")
         if mismatch := evidence.get("mismatch"):
             error = f"Not as expected: {mismatch}"
+        own = tries.get(step.name, [])
+        bars = _bars(own, scale)
         yield StepRow(
             step,
             steps.look(step, logged),
             tags,
-            _bars(tries.get(step.name, []), scale),
+            bars,
             _took(step),
             payloads.line(error) if error and (mismatch or step.state == State.FAILED) else "",
             payloads.gist(evidence.get("result")),
+            "" if bars or not scale else "before" if scale.x(own[-1].start) < 0 else "after",
+            len(batch) if len(batch) > 1 else 0,
+            step is batch[0],
+            step is batch[-1],
         )
 
 

@@ -40,7 +40,6 @@ FLAG = _looks(
     ("changed", "", "doubt", "Its arguments differ from the plan."),
     ("reused", "", "quiet", "Another step with the same key had done it, so it was not executed."),
     ("irreversible", "", "quiet", "It cannot be undone."),
-    ("parallel", "", "quiet", "It was issued together with its neighbours."),
 )
 
 RUN = _looks(

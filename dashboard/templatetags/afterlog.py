@@ -12,6 +12,7 @@ register.filter(markup.since)
 register.filter(markup.until)
 register.filter(payloads.line)
 register.simple_tag(addresses.run_url)
+register.simple_tag(addresses.view_url)
 
 _LOOKS = {
     "step": wording.STEP,

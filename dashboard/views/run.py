@@ -2,26 +2,29 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import masking, panel, payloads, progress, steps, strips, waterfall, wording
+from dashboard import masking, minimap, panel, payloads, progress, steps, triage, waterfall, wording
 from dashboard.access import MemberRequest, project_page
-from dashboard.addresses import run_url
+from dashboard.addresses import View, view_url
 from dashboard.diagnosis import diagnose
 from dashboard.forms import TimelineQuery
-from dashboard.responses import is_current, unchanged
+from dashboard.responses import is_current, sheet, unchanged
+from dashboard.timescale import MAX_ZOOM
 from dashboard.wording import Look
 from ledger.core.operators import CLOSABLE, PAUSABLE
 from ledger.core.recovery import SERVES
 from ledger.core.words import State
-from ledger.models import Action, Run
+from ledger.models import Action, Run, Step
 
 MAX_CHILDREN = 8
 MAX_LABELS = 20
+VALUE_WINDOW = 20_000  # Characters.
 
 
 @dataclass(frozen=True)
@@ -43,20 +46,26 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
     diagnosis = diagnose([run])[run.pk]
     name = query["step"] or diagnosis.focus
     selected = steps.named(run, name) if name else None
-    timeline = waterfall.draw(run, query["show"], query["start"], selected)
+    view = View(run, query["show"], query["find"], query["zoom"], query["start"], name)
+    timeline = waterfall.draw(view, selected)
     # Polls and links name the window and the step outright, so that neither shifts as the run goes on.
-    view = {"show": query["show"], "start": timeline.window.start if run.steps > waterfall.WINDOW else None}
+    live_url = view_url(view, start=timeline.window.start)
+    view = replace(view, start=timeline.window.start if run.steps > waterfall.WINDOW else None)
+    zoom = view.zoom or 1
     family = Run.objects.of(run.project).select_related("project")
     context = {
         "run": run,
         "version": version,
-        "live_url": run_url(run, step=name, show=query["show"], start=timeline.window.start),
-        "step_url": run_url(run, **view) + ("&" if view["show"] or view["start"] is not None else "?") + "step=",
-        "show": query["show"],
+        "live_url": live_url,
+        "view": view,
+        "step_url": _step_url(view),
+        "cell_url": _step_url(View(run, zoom=view.zoom)),
+        "zoom": {"percent": zoom * 100, "out": zoom // 2 if zoom > 3 else None, "closer": min(zoom * 2, MAX_ZOOM)},
+        "jumps": _jumps(view, timeline.window, selected),
         "worker": worker,
         "diagnosis": diagnosis,
         "chips": _chips(run, query["show"]),
-        "minimap": strips.minimap(run),
+        "minimap": minimap.draw(run, timeline.window, selected),
         "timeline": timeline,
         "selected": selected,
         "unknown_step": query["step"] if selected is None else "",
@@ -79,12 +88,30 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
 @require_safe
 @project_page()
 def value(request: MemberRequest, run: Run) -> HttpResponse:
-    """One of a step's payloads in full, as plain text."""
+    """One of a step's payloads: a `window` of it, or else all of it as plain text."""
     step, part = steps.named(run, request.GET.get("step", "")), request.GET.get("part", "")
     found = panel.values(step) if step and part in panel.PARTS else {}
-    if part not in found:
+    if step is None or part not in found:
         raise Http404
-    return HttpResponse(payloads.whole(found[part]), content_type="text/plain; charset=utf-8")
+    whole = payloads.whole(found[part])
+    if "window" not in request.GET:
+        return HttpResponse(whole, content_type="text/plain; charset=utf-8")
+    page = Paginator(whole, VALUE_WINDOW).get_page(request.GET["window"])
+    context = {"run": run, "step": step, "part": part, "heading": panel.PARTS[part], "page": page}
+    return sheet(request, "dashboard/value.html", context)
+
+
+def _step_url(view: View) -> str:
+    """Lacks only a step's id. Reversing an address for every row would take longer than the queries."""
+    return view_url(view, step="x").removesuffix("x")
+
+
+def _jumps(view: View, window: waterfall.Window, selected: Step | None) -> dict[str, str]:
+    """A step that is not among the rows needs a window of its own, and no filter that would hide it."""
+    shown = {step.name for step in window.steps}
+    elsewhere = View(view.run, view.show if view.show == "problems" else "", zoom=view.zoom)
+    targets = vars(triage.jumps(view.run, selected))
+    return {way: view_url(view if name in shown else elsewhere, step=name) for way, name in targets.items() if name}
 
 
 def _version(run: Run, worker_alive: bool) -> str:

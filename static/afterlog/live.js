@@ -1,14 +1,17 @@
-// Keeps a page current, and follows `data-quick` links without a reload.
+// Keeps a page current, and follows `data-quick` links and search forms without a reload.
 // <main data-live="URL" data-version="V" data-every="SECONDS">: the URL answers 204 while V is still current.
 
 import { morph } from "./morph.js";
 import { localise } from "./times.js";
 
 const PATIENCE_MS = 15000;
+const TYPING_MS = 250;
 const main = () => document.querySelector("main");
 let state = "Live";
 let paused = false;
 let pending = null;
+let wanted = null;
+let typing = null;
 
 function show(next) {
   state = next;
@@ -65,7 +68,37 @@ async function poll() {
   setTimeout(poll, every * 1000);
 }
 
-document.addEventListener("click", async (event) => {
+// Resolves to whether `url` is still what the reader last asked for.
+async function go(url) {
+  wanted = url;
+  const shown = await load(url);
+  if (wanted !== url) return false;
+  if (shown) history.replaceState(null, "", url.pathname + url.search);
+  else location.assign(url);
+  return shown;
+}
+
+async function follow(link, reveal) {
+  const url = new URL(link.getAttribute("href"), location);
+  if (!(await go(url))) return;
+  const field = document.querySelector("form[data-quick] [type=search]");
+  if (field && field !== document.activeElement) field.value = field.defaultValue;
+  const element = reveal && document.querySelector(reveal);
+  if (element && !startsInView(element)) element.scrollIntoView({ block: element.matches(".step") ? "center" : "nearest" });
+  // j and k go on from the focus, so it follows a jump.
+  const step = { "#earlier": "#rows .step", "#later": "#rows li:nth-last-child(1 of [data-row]) .step" }[reveal];
+  const next = step ? document.querySelector(step) : element?.matches?.(".step") && element;
+  if (next) next.focus({ preventScroll: true });
+  if (url.hash === "#repair") document.querySelector("#panel [name=verdict]")?.focus();
+}
+
+function search(form) {
+  clearTimeout(typing);
+  const fields = [...new FormData(form)].filter(([, value]) => value);
+  go(new URL(`${form.action}?${new URLSearchParams(fields)}`));
+}
+
+document.addEventListener("click", (event) => {
   if (event.target.id === "pulse") {
     paused = !paused;
     return show(state);
@@ -73,13 +106,21 @@ document.addEventListener("click", async (event) => {
   const link = event.target.closest("a[data-quick]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  const url = new URL(link.getAttribute("href"), location);
-  const reveal = link.dataset.quick;
-  if (!(await load(url))) return location.assign(url);
-  history.replaceState(null, "", url.pathname + url.search);
-  const element = reveal && document.querySelector(reveal);
-  if (element && !startsInView(element)) element.scrollIntoView({ block: "nearest" });
-  if (url.hash === "#repair") document.querySelector("#panel [name=verdict]")?.focus();
+  follow(link, link.dataset.quick);
+});
+
+document.addEventListener("afterlog:select", ({ target }) => follow(target));
+
+document.addEventListener("submit", (event) => {
+  if (!event.target.matches("form[data-quick]")) return;
+  event.preventDefault();
+  search(event.target);
+});
+
+document.addEventListener("input", ({ target: { form } }) => {
+  if (!form?.matches("[data-quick]")) return;
+  clearTimeout(typing);
+  typing = setTimeout(search, TYPING_MS, form);
 });
 
 setTimeout(poll, 1000);

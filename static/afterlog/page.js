@@ -1,5 +1,6 @@
 // Small comforts on pages that work without them: dialogs, menus and copying.
 
+import "./keys.js";
 import "./live.js";
 import { localise } from "./times.js";
 

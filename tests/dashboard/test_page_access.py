@@ -95,7 +95,7 @@ def test_a_viewer_is_offered_no_decision(site):
     viewer = site.person("viewer")
     for url in ("/p/shop/", "/p/shop/runs/order"):
         main = viewer.get(url).text.partition("<main")[2]
-        assert "<form" not in main
+        assert 'method="post"' not in main
         assert "hx-get" not in main
         assert "Settle…" not in main
 

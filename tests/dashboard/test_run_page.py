@@ -85,12 +85,17 @@ def test_a_pages_queries_and_bytes_do_not_grow_with_the_run(site, operator, page
     assert costs[1][1] < costs[0][1] * 1.1
 
 
-def test_a_large_result_is_cut_and_opens_in_full_as_plain_text(site, operator):
+def test_a_large_result_is_cut_and_opens_in_windows_or_in_full_as_plain_text(site, operator):
     result = "<b>" + "x" * 500_000
     site.send(*call("order", "read", result=result))
     page = operator.get(RUN, {"step": "read"})
     assert len(page.content) < 30_000
-    whole = operator.get(unescape(re.search(r'href="([^"]*/value[^"]*)"', page.text)[1]))
+    link = re.compile(r'href="([^"]*/value[^"]*)"')
+    window = operator.get(unescape(link.search(page.text)[1]))
+    assert "Characters 1 to 20,000 of 500,003 · all of it as plain text <b>xxx" in words(window)
+    assert len(window.content) < 30_000
+    assert "Characters 20,001 to 40,000" in words(operator.get(unescape(link.findall(window.text)[1])))
+    whole = operator.get(unescape(link.search(window.text)[1]))
     assert (whole.text, whole["Content-Type"]) == (result, "text/plain; charset=utf-8")
 
 
@@ -119,7 +124,20 @@ def test_agent_text_stays_text_on_every_page(site, operator):
         assert "&lt;img" in response.text
 
 
-@pytest.mark.parametrize("query", ["step=gone", "step=%00", "start=-1", "start=" + "9" * 30, "start=999", "show=odd"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "step=gone",
+        "step=%00",
+        "start=-1",
+        "start=" + "9" * 30,
+        "start=999",
+        "show=odd",
+        "zoom=0",
+        "find=%00",
+        "find=%23" + "9" * 30,
+    ],
+)
 def test_a_mangled_address_still_opens_the_run(site, operator, query):
     site.kill()
     assert "went silent" in words(operator.get(f"{RUN}?{query}"))

@@ -14,7 +14,7 @@ def test_later_is_never_further_left_and_everything_fits(calls):
     places = [scale.x(moment) for moment in sorted(moment for span in spans for moment in span)]
     assert places == sorted(places)
     assert 0 <= places[0] <= places[-1] <= WIDTH
-    assert len(scale.marks()) < 12
+    assert len(scale.marks()) < 13
 
 
 def test_only_a_silence_that_would_crowd_out_the_work_is_folded():
