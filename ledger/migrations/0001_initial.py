@@ -621,8 +621,24 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
+            index=models.Index(fields=["project", "status", "id"], name="run_status_newest"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["project", "created_at"], name="run_created"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
             index=models.Index(
-                condition=models.Q(("needs_attention", True)), fields=["project", "status_at"], name="run_attention"
+                condition=models.Q(("needs_attention", True)), fields=["project", "id"], name="run_attention"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("needs_attention", True)),
+                fields=["project", "agent", "reason"],
+                name="run_incident",
             ),
         ),
         migrations.AddIndex(

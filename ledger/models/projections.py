@@ -97,13 +97,21 @@ class Run(models.Model):
             models.Index(fields=["project", "id"], name="run_newest"),
             models.Index(fields=["project", "status", "status_at"], name="run_status"),
             models.Index(fields=["project", "agent", "id"], name="run_agent"),
-            models.Index(fields=["project", "status_at"], name="run_attention", condition=Q(needs_attention=True)),
+            models.Index(fields=["project", "status", "id"], name="run_status_newest"),
+            models.Index(fields=["project", "created_at"], name="run_created"),
+            models.Index(fields=["project", "id"], name="run_attention", condition=Q(needs_attention=True)),
+            models.Index(fields=["project", "agent", "reason"], name="run_incident", condition=Q(needs_attention=True)),
             models.Index(fields=["project", "parent"], name="run_parent", condition=Q(parent__gt="")),
             models.Index(fields=["due_at"], name="run_due", condition=Q(due_at__isnull=False)),
         )
 
     def __str__(self) -> str:
         return self.title or self.name
+
+    @property
+    def awaits_second(self) -> bool:
+        """One person has approved a compensation, and the run has not moved since."""
+        return self.proposed_seq > self.status_seq
 
     @property
     def counts(self) -> dict[str, int]:
