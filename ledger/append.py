@@ -34,6 +34,7 @@ def terms(project: Project) -> Terms:
         settings.AFTERLOG_ACTION_LEASE,
         settings.AFTERLOG_ACTION_BACKOFF,
         Limits(settings.AFTERLOG_MAX_VALUE, settings.AFTERLOG_MAX_PLAN_STEPS),
+        project.second_person,
     )
 
 
@@ -58,11 +59,11 @@ def transact(project: Project, runs: Iterable[str], rule: Callable[[Book], T]) -
             keys |= needed.keys
 
 
-def wake(action_ids: Iterable[str]) -> None:
-    """Saves these actions the wait for the sweep, which finds them anyway if the broker is down."""
+def wake(ids: Iterable[str], task: str = "ledger.tasks.deliver") -> None:
+    """Saves these rows the wait for the sweep, which finds them anyway if the broker is down."""
     try:
-        for action_id in action_ids:
-            current_app.send_task("ledger.tasks.deliver", args=[action_id], ignore_result=True)
+        for row_id in ids:
+            current_app.send_task(task, args=[row_id], ignore_result=True)
     except Exception as error:  # noqa: BLE001  Each transport has its own, and the write has been committed.
         logger.warning("The broker did not take a message, so the sweep will send it again: %s", error)
 

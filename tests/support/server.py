@@ -17,6 +17,7 @@ from tests.support.waiting import wait_for
 ROLES = ("agent", "viewer", "operator", "admin")
 # Short enough that a lost action is noticed within a test, long enough for a busy machine to answer in time.
 QUICK = {"AFTERLOG_ACTION_LEASE": "4", "AFTERLOG_ACTION_BACKOFF": "0.01", "AFTERLOG_DELIVERY_TIMEOUT": "3"}
+QUICK["AFTERLOG_ALERT_GATHER"] = "1"
 # What tells each child of the supervisor from the others on a command line.
 CHILDREN = {"web": "gunicorn", "worker": "=worker@", "sweeper": "=sweeper@", "beat": " beat "}
 

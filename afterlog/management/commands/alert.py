@@ -1,0 +1,55 @@
+import sys
+from typing import Any
+
+from django.core.management.base import CommandError, CommandParser
+from django.db import transaction
+
+from afterlog.management.base import AfterlogCommand
+from ledger import accounts, documents
+from ledger.alerts import channels
+from ledger.models import Channel, Project
+
+
+class Command(AfterlogCommand):
+    help = "Add, list or remove the channels that hear of incidents."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        add = actions.add_parser("add", help="send a project's alerts to Slack, PagerDuty, mail or a webhook")
+        add.add_argument("--project", required=True, help="made if it is new")
+        add.add_argument("--url", required=True, help="the address, which is never shown again; - reads standard input")
+        add.add_argument(
+            "--remind",
+            type=int,
+            default=channels.REMIND_MINUTES,
+            metavar="MINUTES",
+            help="how long before a reminder if nobody acts; 0 for never (default: %(default)s)",
+        )
+        listing = actions.add_parser("list", help="print each channel's number and last result")
+        listing.add_argument("--project", required=True)
+        remove = actions.add_parser("remove", help="stop sending to a channel")
+        remove.add_argument("--project", required=True)
+        remove.add_argument("number", type=int, metavar="NUMBER", help="as `list` prints it")
+
+    def handle(self, *args: Any, **options: Any) -> str:
+        if options["action"] == "add":
+            url = sys.stdin.readline().strip() if options["url"] == "-" else options["url"]
+            with transaction.atomic():
+                made = accounts.ensure_project(options["project"], accounts.COMMAND_LINE)
+                channel = channels.add(made, url, accounts.COMMAND_LINE, options["remind"])
+            return f"Added channel {channel.pk}: {channel}."
+        project = Project.objects.filter(slug=options["project"]).first()
+        if project is None:
+            raise CommandError(f"There is no project {options['project']!r}.")
+        if options["action"] == "list":
+            return "\n".join(map(_row, project.channels.order_by("pk"))) or f"Project {project} has no channels."
+        channel = channels.find(project, options["number"])
+        channels.remove(channel, accounts.COMMAND_LINE)
+        return f"Removed channel {channel.pk}: {channel}."
+
+
+def _row(channel: Channel) -> str:
+    reminders = f"reminds after {channel.remind_minutes} min" if channel.remind_minutes else "no reminders"
+    tried = documents.timestamp(channel.tried_at)
+    result = f"{tried}: {channel.last_error or 'Delivered.'}" if tried else "nothing sent yet"
+    return f"{channel.pk}\t{channel}\t{reminders}\t{result}"

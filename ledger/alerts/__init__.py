@@ -1,0 +1,1 @@
+"""Tells people of incidents: in Slack, PagerDuty or mail, or through a webhook."""
