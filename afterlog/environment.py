@@ -3,6 +3,7 @@
 import ipaddress
 import math
 import os
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
@@ -67,7 +68,8 @@ def base_url(name: str, default: str) -> str:
         valid = False
     if not valid:
         raise ImproperlyConfigured(f"{name} is {url!r}, but must be like https://afterlog.example.com, with no path.")
-    return url
+    # As a browser spells it in `Origin`, or no form would pass the check against forgery.
+    return url.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
 
 
 def database(name: str, default_file: Path) -> dict[str, Any]:
@@ -101,6 +103,32 @@ def broker(name: str) -> str:
     elif not url.startswith(("amqp://", "amqps://")):
         raise ImproperlyConfigured(f"{name} must be like redis://HOST:6379/0. Unset it to keep messages in files.")
     return url
+
+
+def mail(name: str) -> dict[str, Any]:
+    """Django's EMAIL_ settings, or none of them."""
+    if not (url := text(name)):
+        return {}
+    try:
+        config: dict[str, Any] = environ.Env.email_url_config(url)
+    except ValueError:
+        config = {}
+    if not (url.startswith(("smtp://", "smtp+tls://", "smtp+ssl://")) and config.get("EMAIL_HOST")):
+        raise ImproperlyConfigured(f"{name} must be like smtp+tls://USER:PASSWORD@HOST:587, or smtp+ssl:// or smtp://.")
+    return config
+
+
+def provider(prefix: str) -> dict[str, str]:
+    """An OpenID provider's `issuer`, `client_id`, `client_secret` and `name`, or nothing if none is set."""
+    required = {part: text(f"{prefix}_{part.upper()}") for part in ("issuer", "client_id", "client_secret")}
+    if not any(required.values()):
+        return {}
+    if missing := [f"{prefix}_{part.upper()}" for part, value in required.items() if not value]:
+        raise ImproperlyConfigured(f"Single sign-on also needs {' and '.join(missing)}.")
+    # Whoever could alter the provider's keys on the way could sign in as anyone.
+    if not re.match(r"https://[^/]|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)", required["issuer"]):
+        raise ImproperlyConfigured(f"{prefix}_ISSUER is {required['issuer']!r}, but must begin with https://.")
+    return required | {"name": text(f"{prefix}_NAME", "single sign-on")}
 
 
 def _require(module: str, *, extra: str, wanted_by: str) -> None:

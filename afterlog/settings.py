@@ -1,5 +1,6 @@
 """Django's and Celery's settings. None is required; docs/settings.md lists those that the environment can change."""
 
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,6 +20,7 @@ AFTERLOG_ACTION_BACKOFF = environment.positive("AFTERLOG_ACTION_BACKOFF", 1.0)
 AFTERLOG_DELIVERY_TIMEOUT = environment.positive("AFTERLOG_DELIVERY_TIMEOUT", 30.0)
 # Only `up` knows where the server listens, so it is `up` that adds loopback.
 AFTERLOG_ALLOWED_NETWORKS = environment.networks("AFTERLOG_ALLOWED_NETWORKS")
+AFTERLOG_ALERT_GATHER = environment.positive("AFTERLOG_ALERT_GATHER", 5.0)
 
 # Limits on what agents send.
 AFTERLOG_MAX_BODY = environment.positive("AFTERLOG_MAX_BODY", 16 * MIB)
@@ -47,6 +49,34 @@ SESSION_COOKIE_NAME = "afterlog_session"
 CSRF_COOKIE_NAME = "afterlog_csrf"
 LOGIN_URL = "sign-in"
 
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+_VALIDATORS = "django.contrib.auth.password_validation"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"{_VALIDATORS}.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": f"{_VALIDATORS}.UserAttributeSimilarityValidator"},
+    {"NAME": f"{_VALIDATORS}.CommonPasswordValidator"},
+    {"NAME": f"{_VALIDATORS}.NumericPasswordValidator"},
+]
+PASSWORD_RESET_TIMEOUT = 3600
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+# By name alone, a stranger could lock out whoever is on call; by address alone, one typist a whole office.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_TEMPLATE = "dashboard/account/locked.html"
+# Axes stores the form of a failed attempt, but for these fields and `password`.
+AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "new_password1", "new_password2", "next"]
+AXES_DISABLE_ACCESS_LOG = True
+AXES_VERBOSE = False
+AFTERLOG_OIDC = environment.provider("AFTERLOG_OIDC")
+
+_mail = environment.mail("EMAIL_URL")
+globals().update(_mail)
+AFTERLOG_SENDS_MAIL = bool(_mail)
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = environment.text("AFTERLOG_EMAIL_FROM", f"afterlog@{_public_host}")
+
 DATABASES = {"default": environment.database("DATABASE_URL", AFTERLOG_HOME / "afterlog.sqlite3")}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 USE_I18N = False
@@ -58,6 +88,7 @@ INSTALLED_APPS = [
     "dashboard",
     "ingest",
     "ledger",
+    "axes",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -79,6 +110,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "afterlog.urls"
 WSGI_APPLICATION = "afterlog.wsgi.application"
@@ -109,6 +141,8 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": AFTERLOG_LOG_LEVEL},
     "loggers": {
+        # Its warnings can hold a channel's token. The ledger reads them, and logs what is safe.
+        "apprise": {"level": "WARNING", "propagate": False},
         "django": {"handlers": [], "level": AFTERLOG_LOG_LEVEL},
         # A 4xx is the caller's mistake and was explained to the caller; a sign-in link must not reach the log.
         "django.request": {"level": "ERROR"},

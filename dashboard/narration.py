@@ -114,7 +114,7 @@ def evidence(run: Run, step: Step, entries: list[Entry]) -> list[Line]:
 
 
 def _line(run: Run, entry: Entry, words: SafeString) -> Line:
-    human = entry.type in (*_DECISIONS, "repair", "probe", "recovery")
+    human = entry.type in (*_DECISIONS, "repair", "probe", "proposal", "recovery")
     # One clock keeps the lines in order. Only for a log is the ledger's own, the time of the import, of no use.
     at = entry.at if entry.at is not None and payloads.is_logged(run) else entry.recorded_at
     return Line(entry.seq, at, words, human)
@@ -142,11 +142,13 @@ def _deed(entry: Entry, subject: SafeString) -> str | SafeString:
             return format_html("marked {} {}", subject, _VERDICTS[entry.facts["verdict"]])
         case "probe":
             return format_html("asked for {} to be probed", subject)
+        case "proposal":
+            return "approved an undo, for a second person to confirm"
         case "recovery" if entry.facts["kind"] == "resume":
             return "approved a resume"
         case "recovery":
             undos = sum(made["type"] == ActionType.COMPENSATE for made in entry.facts.get("actions", {}).values())
-            return f"approved {wording.count(undos, 'undo')}"
+            return f"{'confirmed' if 'confirms' in entry.facts else 'approved'} {wording.count(undos, 'undo')}"
     return _DECISIONS.get(entry.type, "")
 
 

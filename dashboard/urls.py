@@ -1,6 +1,8 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from dashboard.views import abort_budget, decisions, home, inbox, preview, run, runs, sessions, start
+from dashboard.views import abort_budget, decisions, home, inbox, incident, preview, run, runs, sessions, start
+from dashboard.views.account import joining, passwords, profile, sso
+from dashboard.views.settings import alerts, executors, keys, members, project
 
 of_a_run = [
     path("value", run.value, name="value"),
@@ -15,10 +17,18 @@ of_a_run = [
 
 of_a_project: list[URLPattern | URLResolver] = [
     path("", inbox.inbox, name="inbox"),
+    path("incident", incident.incident, name="incident"),
+    path("incident/approve", incident.approve, name="incident-approve"),
     path("start", start.start, name="start"),
     path("start/key", start.first_key, name="first-key"),
     path("abort-budget", abort_budget.page, name="abort-budget"),
     path("abort-budget.csv", abort_budget.export, name="abort-budget-csv"),
+    path("settings/alerts", alerts.alerts, name="settings-alerts"),
+    path("settings/members", members.page, name="settings-members"),
+    path("settings/keys", keys.page, name="settings-keys"),
+    path("settings/executors", executors.page, name="settings-executors"),
+    path("settings/rules", project.rules, name="settings-rules"),
+    path("settings/new-project", project.create, name="settings-new-project"),
     path("runs", runs.runs, name="runs"),
     path("runs/<str:run>", run.run_page, name="run"),
     path("runs/<str:run>/", include(of_a_run)),
@@ -29,5 +39,11 @@ urlpatterns = [
     path("sign-in", sessions.sign_in, name="sign-in"),
     path("sign-out", sessions.sign_out, name="sign-out"),
     path("link/<str:token>", sessions.link, name="link"),
+    path("join/<str:token>", joining.join, name="join"),
+    path("sso", sso.begin, name="sso"),
+    path("sso/callback", sso.callback, name="sso-callback"),
+    path("account", profile.page, name="account"),
+    path("reset", passwords.forgot, name="forgot"),
+    path("reset/<str:uidb64>/<str:token>", passwords.Reset.as_view(), name="reset"),
     path("p/<slug:project>/", include(of_a_project)),
 ]

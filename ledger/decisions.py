@@ -8,7 +8,8 @@ from ledger.append import transact
 from ledger.core import clock, operators, recovery, state
 from ledger.core.book import Book
 from ledger.core.recovery import Preview
-from ledger.models import Run
+from ledger.core.values import Json
+from ledger.models import Payload, Run
 
 T = TypeVar("T")
 
@@ -49,6 +50,12 @@ def preview(run: Run, kind: str, scope: Any = "all") -> Preview:
 def approve(run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str) -> int:
     listening = executors.listening(run.project, run.agent)
     return _decide(run, operators.approve, actor, reason, kind, scope, digest, listening=listening)
+
+
+def proposal(run: Run) -> Json:
+    """The `reason` and `preview` of the approval that waits for a second person, if there is one."""
+    payload = Payload.objects.filter(run=run, seq=run.proposed_seq).first() if run.awaits_second else None
+    return payload.content if payload else {}
 
 
 def _decide(run: Run, rule: Callable[..., T], *args: Any, **options: Any) -> T:

@@ -9,6 +9,7 @@ from django.db.models import Q
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
+from ledger import webhooks
 from ledger.accounts import BadConfiguration
 from ledger.append import configure
 from ledger.models.projects import Executor, Project
@@ -27,10 +28,29 @@ def register(project: Project, agent: str, url: str, actor: str) -> str:
         raise BadConfiguration(f"An agent's name is 1 to 200 printable characters, or {ANY_AGENT} for every agent.")
     origin = _origin(url)
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-    Executor.objects.update_or_create(project=project, agent=agent, defaults={"url": url, "secret": secret})
+    fresh = {"url": url, "secret": secret, "seen_at": None}
+    Executor.objects.update_or_create(project=project, agent=agent, defaults=fresh)
     # The rest of an address often holds a token, and viewers can read the ledger.
     configure(project, actor, "executor_added", agent=agent, origin=origin)
     return secret
+
+
+@transaction.atomic
+def remove(project: Project, agent: str, actor: str) -> None:
+    """Its actions go to the address for every agent, or else wait to be pulled. A puller returns when it next asks."""
+    if not Executor.objects.filter(project=project, agent=agent).delete()[0]:
+        raise BadConfiguration(f"There is no executor for {agent}.")
+    configure(project, actor, "executor_removed", agent=agent)
+
+
+def ping(project: Project, agent: str) -> None:
+    """Makes a signed call that asks for nothing to be done, and raises with the cause unless it is answered."""
+    executor = Executor.objects.filter(project=project, agent=agent).exclude(url="").first()
+    if executor is None:
+        raise BadConfiguration(f"There is no address to call for {agent}.")
+    if fault := webhooks.ping(executor):
+        raise BadConfiguration(f"The test call for {agent} failed. {fault}")
+    Executor.objects.filter(pk=executor.pk).update(seen_at=time.time())
 
 
 def _origin(url: str) -> str:

@@ -1,6 +1,7 @@
 """Pushes an action as a signed Standard Webhook, and says what the answer proves."""
 
 import json
+import secrets
 from datetime import UTC, datetime
 from http import HTTPStatus
 
@@ -16,21 +17,14 @@ from ledger.core.values import Json, dumps, line
 from ledger.models import Executor
 
 _BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+PING_SECONDS = 10.0  # A person is waiting for the page.
 
 
 def push(executor: Executor, action: Action, message: Json) -> Reply:
-    body, now = dumps(message), datetime.now(UTC)
-    headers = {
-        "Content-Type": "application/json",
-        "User-Agent": "afterlog",
-        "webhook-id": action.id,
-        "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(executor.secret).sign(action.id, now, body),
-    }
     # It must be over before the action's lease is, or the next delivery would overlap it.
     seconds = min(settings.AFTERLOG_DELIVERY_TIMEOUT, settings.AFTERLOG_ACTION_LEASE)
     try:
-        answer = outgoing.post(executor.url, headers, body.encode(), seconds, settings.AFTERLOG_MAX_BODY)
+        answer = _post(executor, action.id, message, seconds)
     except outgoing.Forbidden as error:
         return Reply(Heard.REFUSED, error=str(error))
     except outgoing.Unreached as error:
@@ -40,9 +34,44 @@ def push(executor: Executor, action: Action, message: Json) -> Reply:
     return _reply(action, answer)
 
 
+def ping(executor: Executor) -> str:
+    """What went wrong with a test call, or nothing if the executor took it."""
+    message = {"type": "ping", "timestamp": datetime.now(UTC).isoformat(), "data": {"agent": executor.agent}}
+    try:
+        answer = _post(executor, f"ping_{secrets.token_hex(16)}", message, PING_SECONDS)
+    except (outgoing.Forbidden, outgoing.Unreached, outgoing.Unanswered) as error:
+        return str(error)
+    if answer.status != HTTPStatus.OK:
+        return _complaint(answer)
+    return "" if _said(answer).get("outcome") == "ok" else 'It answered 200, but not with {"outcome": "ok"}.'
+
+
+def _post(executor: Executor, message_id: str, message: Json, seconds: float) -> outgoing.Answer:
+    body, now = dumps(message), datetime.now(UTC)
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": "afterlog",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(executor.secret).sign(message_id, now, body),
+    }
+    return outgoing.post(executor.url, headers, body.encode(), seconds, settings.AFTERLOG_MAX_BODY)
+
+
+def _complaint(answer: outgoing.Answer) -> str:
+    return f"The executor answered {answer.status}. {line(answer.body[:1000].decode(errors='replace'))}".strip()
+
+
+def _said(answer: outgoing.Answer) -> Json:
+    try:
+        said = json.loads(answer.body)
+    except (ValueError, RecursionError):
+        return {}
+    return said if isinstance(said, dict) else {}
+
+
 def _reply(action: Action, answer: outgoing.Answer) -> Reply:
-    status = answer.status
-    error = f"The executor answered {status}. {line(answer.body[:1000].decode(errors='replace'))}".strip()
+    status, error = answer.status, _complaint(answer)
     if status == HTTPStatus.ACCEPTED:
         return Reply(Heard.ACCEPTED)
     if status in _BUSY or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
@@ -50,11 +79,8 @@ def _reply(action: Action, answer: outgoing.Answer) -> Reply:
         return Reply(heard, error=error, retry_after=_seconds(answer.retry_after))
     if status >= HTTPStatus.MULTIPLE_CHOICES:
         return Reply(Heard.REFUSED, error=error)
-    try:
-        said = json.loads(answer.body)
-    except (ValueError, RecursionError):
-        said = None
-    if status != HTTPStatus.OK or not isinstance(said, dict) or said.get("outcome") not in OUTCOMES[action.type]:
+    said = _said(answer)
+    if status != HTTPStatus.OK or said.get("outcome") not in OUTCOMES[action.type]:
         return Reply(Heard.MUTE, error=f"The executor answered {status} with no `outcome`, which proves nothing.")
     return Reply(Heard.OUTCOME, said["outcome"], said.get("result"), line(said.get("error") or "", 2000))
 

@@ -47,6 +47,8 @@ class Executor:
                 return self._probe(data, awaiter)
             case "resume":
                 return self._restart(data, awaiter)
+            case "ping":
+                return {"outcome": "ok"}
         return {"outcome": "error", "error": f"This executor knows no {action['type']!r} action."}
 
     def _undo(self, data: Json, awaiter: Awaiter) -> Json:

@@ -15,7 +15,10 @@ from ledger.web.openapi import takes
 router = Router(auth=DECIDERS)
 
 _NOT_ALLOWED = "The state of the run or step does not allow this. `detail` says who acted last."
-_NOT_APPROVED = "`stale_preview`: the preview would now differ. `blocked`: it has blockers. Or `not_allowed`."
+_NOT_APPROVED = (
+    "`stale_preview`: the preview would now differ. `blocked`: it has blockers. "
+    "`same_person`: someone else must give the second approval. Or `not_allowed`."
+)
 
 
 @router.post("/runs/{run}/pause", response=schemas.Decided, openapi_extra=takes(schemas.Reasoned, _NOT_ALLOWED))
@@ -72,5 +75,6 @@ def add_note(request: KeyedRequest, run: Term) -> HttpResponse:
 
 
 def _decided(run: Run, seq: int, status: int = 200) -> HttpResponse:
-    run.refresh_from_db(fields=["status"])
-    return answer({"run": run.name, "seq": seq, "run_status": run.status}, status)
+    run.refresh_from_db()
+    waiting = {"proposed_by": run.proposed_by} if run.awaits_second else {}
+    return answer({"run": run.name, "seq": seq, "run_status": run.status, **waiting}, status)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, PlainValidator
 
+from ledger import bulk
 from ledger.core.events import Id, Text
 from ledger.core.words import GroupState, Reason, State, Status, Verdict
 from ledger.web.schemas import Action, Step
@@ -43,10 +44,24 @@ class Approval(Recovery, Reasoned):
     digest: Id = Field(description="Of the preview that was reviewed.")
 
 
+class BulkRecovery(Recovery):
+    runs: list[Id] = Field(max_length=bulk.MOST_RUNS)
+
+
+class Reviewed(BaseModel):
+    run: Id
+    digest: Id | None = Field(description="Of this run's preview.")
+
+
+class BulkApproval(Recovery, Reasoned):
+    runs: list[Reviewed] = Field(max_length=bulk.MOST_RUNS)
+
+
 class Decided(BaseModel):
     run: str
     seq: int = Field(description="Of the event that records the decision.")
     run_status: Status
+    proposed_by: str | None = Field(None, description="Only while this user's approval waits for a second person's.")
 
 
 class PreviewStep(BaseModel):
@@ -122,6 +137,36 @@ class Decision(Recorded):
 class Page(BaseModel, Generic[Item]):
     items: list[Item]
     next: str | None = Field(description="The `cursor` of the next page, if there is one.")
+
+
+class RunPreview(Preview):
+    run: str
+    status: Literal["ready", "blocked"]
+
+
+class RunRejected(BaseModel):
+    run: str
+    status: Literal["rejected"]
+    code: str = Field(description="As the route for one run would have answered.")
+    detail: str
+
+
+class NoPreview(RunRejected):
+    digest: None
+
+
+class RunApproved(BaseModel):
+    run: str
+    status: Literal["approved", "proposed"] = Field(description="`proposed` waits for a second person.")
+    seq: int
+
+
+class BulkPreviews(Page[RunPreview | NoPreview]):
+    pass
+
+
+class BulkOutcomes(Page[RunApproved | RunRejected]):
+    pass
 
 
 class Runs(Page[Run]):

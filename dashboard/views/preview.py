@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 from django.core.paginator import Paginator
 from django.db.models import Max, Q
@@ -59,6 +58,8 @@ def undo(request: MemberRequest, run: Run) -> HttpResponse:
 def _scope(run: Run, query: QueryDict) -> Scope:
     """Steps are picked by number: a hundred ids would not fit in an address."""
     name = query.get("scope") or ("unsafe" if run.broken_groups or run.partial_groups else "all")
+    if query.get("scope", "proposed") == "proposed" and (first := decisions.proposal(run)):
+        return Scope("proposed", first["preview"]["scope"])
     # Trying again must not widen what the person chose the first time.
     if run.reason == Reason.RECOVERY_FAILED and query.get("scope", "rest") == "rest":
         return Scope("rest", progress.unfinished(run))
@@ -76,9 +77,12 @@ def _review(request: MemberRequest, run: Run, kind: str, scope: Scope) -> HttpRe
     if request.method == "POST" and scope.value:
         approve = partial(decisions.approve, run, request.user.get_username(), kind=kind, scope=scope.value)
         context = attempt(Approval(request.POST), approve)
-        if not context:
-            return done(request, "Resume approved." if kind == "resume" else "Undo approved.", run_url(run))
         run.refresh_from_db()
+        if not context:
+            approved = "Resume approved." if kind == "resume" else "Undo approved."
+            return done(
+                request, approved + (" It waits for a second person." if run.awaits_second else ""), run_url(run)
+            )
     try:
         if scope.value:
             context |= _plan(run, decisions.preview(run, kind, scope.value), request.GET.get("page"))
@@ -87,7 +91,15 @@ def _review(request: MemberRequest, run: Run, kind: str, scope: Scope) -> HttpRe
     if scope.name == "steps":
         context["choices"] = steps.of(run).filter(stands=True).reverse()[:MAX_CHOICES]
     context |= {"run": run, "undoing": kind == "compensate", "scope": scope, **_carrier(run)}
+    if kind == "compensate" and run.project.second_person:
+        context |= _second_person(run, context.get("preview"), request.user.get_username())
     return sheet(request, "dashboard/preview.html", context)
+
+
+def _second_person(run: Run, preview: Preview | None, name: str) -> dict[str, Any]:
+    seconded = preview is not None and preview.digest == run.proposed_digest
+    turn = "first" if not seconded else "wait" if run.proposed_by == name else "second"
+    return {"turn": turn, "proposal": decisions.proposal(run)}
 
 
 def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]:
@@ -134,7 +146,7 @@ def _carrier(run: Run) -> dict[str, Any]:
     pushed = executors.find(run.project, run.agent)
     pullers = Executor.objects.filter(Q(agent=run.agent) | Q(agent=executors.ANY_AGENT), project=run.project)
     return {
-        "pushed_to": urlsplit(pushed.url).netloc if pushed else "",
+        "pushed_to": pushed.host if pushed else "",
         "pulled_at": pullers.aggregate(last=Max("seen_at"))["last"],
         "worker": progress.worker(),
     }

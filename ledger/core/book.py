@@ -27,6 +27,7 @@ class Terms:
     action_lease: float = 60
     action_backoff: float = 1
     limits: Limits = field(default_factory=Limits)
+    second_person: bool = False
 
 
 class Source(Protocol):

@@ -5,7 +5,7 @@ from typing import Any
 from ledger.core import clock, compensation, intake, recovery, runs, steps
 from ledger.core.book import Book
 from ledger.core.draft import Draft
-from ledger.core.errors import Invalid, Missing
+from ledger.core.errors import Invalid, Missing, Refused
 from ledger.core.recovery import not_allowed
 from ledger.core.state import Run, Step
 from ledger.core.values import Json, line
@@ -102,9 +102,25 @@ def approve(
     draft.facts.update(kind=kind, digest=digest)
     if kind == "resume":
         runs.move(draft, Status.RESUMING, resumed_at=draft.now, accepted=False)
-    else:
-        compensation.begin(draft, preview)
+        return _decided(draft, kind)
+    if book.terms.second_person:
+        if run.proposed_digest != digest:
+            return _propose(draft, digest)
+        if run.proposed_by == actor:
+            raise Refused(
+                "same_person", f"You ({actor}) have approved this undo already. Someone else must confirm it."
+            )
+        draft.facts["confirms"] = run.proposed_seq
+    compensation.begin(draft, preview)
     return _decided(draft, kind)
+
+
+def _propose(draft: Draft, digest: str) -> int:
+    """The first of two approvals. It takes the place of any earlier one, and touches nothing that the digest covers."""
+    draft.type = "proposal"
+    draft.set_run(proposed_by=draft.heading["actor"], proposed_digest=digest, proposed_seq=draft.seq)
+    runs.conclude(draft)
+    return draft.seq
 
 
 def configure(book: Book, actor: str, change: str, details: Json) -> None:
@@ -112,6 +128,13 @@ def configure(book: Book, actor: str, change: str, details: Json) -> None:
     draft.facts["change"] = change
     draft.set_run(status=Status.IDLE)
     draft.write()
+
+
+def check_reason(reason: str) -> None:
+    if not reason.strip():
+        raise Invalid("invalid_request", "`reason` is required. Say why, for whoever reads the record later.")
+    if len(reason) > LONGEST_REASON:
+        raise Invalid("too_large", f"`reason` is over the limit of {LONGEST_REASON:,} characters.")
 
 
 def _settle(draft: Draft, step: Step, verdict: Verdict, *, has_result: bool) -> None:
@@ -133,10 +156,7 @@ def _settle(draft: Draft, step: Step, verdict: Verdict, *, has_result: bool) -> 
 
 
 def _draft(book: Book, run: Run, kind: str, actor: str, reason: str, more: Json | None = None) -> Draft:
-    if not reason.strip():
-        raise Invalid("invalid_request", "`reason` is required. Say why, for whoever reads the record later.")
-    if len(reason) > LONGEST_REASON:
-        raise Invalid("too_large", f"`reason` is over the limit of {LONGEST_REASON:,} characters.")
+    check_reason(reason)
     clock.catch_up(book, run)
     return Draft(book, run, kind, actor, intake.storable({"reason": reason} | (more or {}), book.terms.limits))
 
@@ -151,5 +171,6 @@ def _step(draft: Draft, name: str) -> Step:
 
 def _decided(draft: Draft, what: str = "") -> int:
     draft.set_run(acted=True, decided_by=draft.heading["actor"], decided=what or draft.type, decided_at=draft.now)
+    draft.set_run(proposed_by="", proposed_digest="", proposed_seq=0)
     runs.conclude(draft)
     return draft.seq

@@ -1,6 +1,7 @@
 """Projects, and who and what may act in them."""
 
 import secrets
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.db import models
@@ -124,3 +125,8 @@ class Executor(models.Model):
 
     def __str__(self) -> str:
         return self.agent
+
+    @property
+    def host(self) -> str:
+        """All of the address that pages show: the rest may hold a token."""
+        return urlsplit(self.url).netloc

@@ -9,8 +9,8 @@ from ledger import accounts
 from ledger.models import Event, Key
 from tests.support.pages import Site, words
 
-OPEN = {"home", "sign-in", "sign-out", "link"}
-READING = {"abort-budget", "abort-budget-csv", "inbox", "start", "runs", "run", "value"}
+OPEN = {"home", "sign-in", "sign-out", "link", "join", "sso", "sso-callback", "account", "forgot", "reset"}
+READING = {"abort-budget", "abort-budget-csv", "inbox", "incident", "start", "runs", "run", "value"}
 FORM = {"reason": "Because", "verdict": "applied", "digest": "0"}
 
 

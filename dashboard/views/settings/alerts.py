@@ -1,0 +1,85 @@
+"""The channels that hear of a project's incidents."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from dashboard.access import ADMINS, MemberRequest, project_page
+from ledger.accounts import BadConfiguration
+from ledger.alerts import channels
+
+INTERVALS = (0, 5, 15, 30, 60, 240, 1440)  # Minutes. The command takes any number.
+
+
+def _interval(minutes: int) -> tuple[int, str]:
+    if not minutes:
+        return 0, "No reminders"
+    return minutes, f"Remind after {minutes} min" if minutes % 60 else f"Remind after {minutes // 60} h"
+
+
+class NewChannel(forms.Form):
+    # Not even a refused address is sent back to the browser.
+    url = forms.CharField(
+        label="Address",
+        help_text="It holds secrets, so it is never shown again.",
+        widget=forms.PasswordInput({"autocomplete": "off"}),
+    )
+    remind = forms.TypedChoiceField(
+        label="If nobody acts", choices=list(map(_interval, INTERVALS)), coerce=int, initial=channels.REMIND_MINUTES
+    )
+
+
+class Change(forms.Form):
+    do = forms.ChoiceField(choices=[(word, word) for word in ("test", "remind", "remove")])
+    channel = forms.IntegerField()
+    remind = forms.IntegerField(required=False)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@project_page(ADMINS)
+def alerts(request: MemberRequest) -> HttpResponse:
+    project = request.member.project
+    form = NewChannel(request.POST if request.POST.get("do") == "add" else None)
+    problems = []
+    try:
+        if said := _add(request, form) if form.is_bound else _change(request) if "do" in request.POST else "":
+            messages.success(request, said)
+            return redirect("settings-alerts", project.slug)
+    except BadConfiguration as error:
+        if form.is_bound:
+            form.add_error("url", str(error))
+        else:
+            problems.append(str(error))
+    rows = [
+        (channel, [_interval(minutes) for minutes in sorted({*INTERVALS, channel.remind_minutes})])
+        for channel in project.channels.defer("url").order_by("pk")
+    ]
+    context = {"channels": rows, "form": form, "problems": problems}
+    return render(request, "dashboard/settings/alerts.html", context, status=422 if problems or form.errors else 200)
+
+
+def _add(request: MemberRequest, form: NewChannel) -> str:
+    if not form.is_valid():
+        return ""
+    given = form.cleaned_data
+    channel = channels.add(request.member.project, given["url"], request.user.get_username(), given["remind"])
+    return f"Added {channel}. Send a test to be sure of it."
+
+
+def _change(request: MemberRequest) -> str:
+    form = Change(request.POST)
+    if not form.is_valid():
+        raise BadConfiguration("The form was incomplete. Load the page again.")
+    given, actor = form.cleaned_data, request.user.get_username()
+    channel = channels.find(request.member.project, given["channel"])
+    if given["do"] == "remove":
+        channels.remove(channel, actor)
+        return f"Removed {channel}."
+    if given["do"] == "remind":
+        channels.remind_every(channel, given["remind"] or 0, actor)
+        return f"Saved the reminders of {channel}."
+    if error := channels.send_test(channel):
+        raise BadConfiguration(f"The test did not reach {channel}. {error}")
+    return f"The test reached {channel}."

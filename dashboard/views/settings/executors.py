@@ -1,0 +1,50 @@
+"""Who carries out the project's undos, probes and resumes."""
+
+import time
+
+from django import forms
+from django.http import HttpResponse
+
+from dashboard.access import ADMINS, MemberRequest, project_page
+from dashboard.views.decisions import form_page
+from dashboard.views.settings.changes import posted, respond, submit
+from ledger import executors
+
+
+class NewExecutor(forms.Form):
+    agent = forms.CharField(max_length=200, help_text="Its name, or * for every agent that has no address.")
+    url = forms.CharField(
+        label="Address",
+        max_length=2000,
+        widget=forms.URLInput,
+        help_text="Adding an agent again replaces its address and secret.",
+    )
+
+
+@form_page
+@project_page(ADMINS)
+def page(request: MemberRequest) -> HttpResponse:
+    project, actor = request.member.project, request.user.get_username()
+
+    def ping() -> str:
+        executors.ping(project, posted(request, "agent"))
+        return "The executor answered the signed test call."
+
+    def remove() -> str:
+        executors.remove(project, posted(request, "agent"), actor)
+        return "The executor was removed."
+
+    return respond(
+        request,
+        "dashboard/settings/executors.html",
+        lambda: {
+            "executors": project.executors.order_by("agent"),
+            "listening_since": time.time() - executors.LISTENING_SECONDS,
+            "form": NewExecutor(),
+        },
+        ping=ping,
+        remove=remove,
+        add=lambda: submit(
+            NewExecutor(request.POST), lambda agent, url: {"secret": executors.register(project, agent, url, actor)}
+        ),
+    )

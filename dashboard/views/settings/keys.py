@@ -1,0 +1,42 @@
+"""The project's API keys."""
+
+from django import forms
+from django.http import HttpResponse
+
+from dashboard.access import ADMINS, MemberRequest, project_page
+from dashboard.views.decisions import form_page
+from dashboard.views.settings.changes import posted, respond, submit
+from ledger import accounts
+from ledger.models import Role
+
+REVOKED_SHOWN = 10
+
+
+class NewKey(forms.Form):
+    label = forms.CharField(label="What is it for?", max_length=100, required=False)
+    role = forms.ChoiceField(choices=Role.choices, help_text="Any key but an agent's acts in your name.")
+
+
+@form_page
+@project_page(ADMINS)
+def page(request: MemberRequest) -> HttpResponse:
+    project = request.member.project
+    keys = project.keys.select_related("user")
+
+    def revoke() -> str:
+        key = accounts.revoke_key(posted(request, "key"), request.user.get_username(), project)
+        return f"The key {key.prefix} no longer works."
+
+    return respond(
+        request,
+        "dashboard/settings/keys.html",
+        lambda: {
+            "keys": keys.filter(revoked_at=None).order_by("-pk"),
+            "revoked": keys.exclude(revoked_at=None).order_by("-revoked_at")[:REVOKED_SHOWN],
+            "form": NewKey(),
+        },
+        revoke=revoke,
+        create=lambda: submit(
+            NewKey(request.POST), lambda role, label: {"secret": accounts.create_own_key(request.member, role, label)}
+        ),
+    )

@@ -1,0 +1,66 @@
+"""A project's rules, and making another project."""
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from dashboard.access import ADMINS, DECIDERS, MemberRequest, project_page
+from dashboard.views.decisions import form_page
+from dashboard.views.settings.changes import respond, submit
+from ledger import accounts
+
+WEEK = 7 * 86400
+
+
+class Rules(forms.Form):
+    second_person = forms.BooleanField(
+        required=False,
+        label="A second person confirms every undo",
+        help_text="The first approval starts nothing. Another operator or admin must approve the same plan.",
+    )
+    allow_auto_resume = forms.BooleanField(
+        required=False,
+        label="Allow automatic resume",
+        help_text="A run whose agent asked for it may go on without a person, if no effect is in doubt.",
+    )
+    pickup_seconds = forms.IntegerField(
+        min_value=1,
+        max_value=WEEK,
+        label="Seconds for an agent to pick up a resumed run",
+        help_text="If it has not started by then, the run comes back to the inbox.",
+    )
+
+
+class NewProject(forms.Form):
+    name = forms.CharField(
+        max_length=50, help_text="Letters, digits, hyphens and underscores. Every record holds it, so it cannot change."
+    )
+
+
+@form_page
+@project_page(ADMINS)
+def rules(request: MemberRequest) -> HttpResponse:
+    project = request.member.project
+    current = {name: getattr(project, name) for name in Rules.base_fields}
+    current["pickup_seconds"] = round(project.pickup_seconds)
+
+    def save(**chosen: int) -> str:
+        accounts.set_rules(project, request.user.get_username(), **chosen)
+        return "The rules were saved."
+
+    return respond(
+        request,
+        "dashboard/settings/rules.html",
+        lambda: {"form": Rules(initial=current), "alone": project.members.filter(role__in=DECIDERS).count() < 2},
+        save=lambda: submit(Rules(request.POST), save),
+    )
+
+
+@form_page
+@project_page(ADMINS)
+def create(request: MemberRequest) -> HttpResponse:
+    form = NewProject(request.POST or None)
+    made = submit(form, lambda name: accounts.create_project(name, request.member.user).slug)
+    if isinstance(made, str):
+        return redirect("start", made)
+    return render(request, "dashboard/settings/new_project.html", made, status=422 if form.errors else 200)
