@@ -4,8 +4,10 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from dashboard import listing
 from dashboard.access import DECIDERS
-from ledger.models import Member, Run
+from ledger import incidents
+from ledger.models import Member
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
@@ -19,5 +21,5 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         "project": member.project,
         "may_decide": member.role in DECIDERS,
         "projects": memberships.values_list("project__slug", flat=True),
-        "attention": Run.objects.of(member.project).filter(needs_attention=True).count,
+        "attention": lambda: listing.tally(incidents.needy(member.project)),
     }

@@ -1,12 +1,16 @@
 """What people type, and what addresses carry."""
 
 import json
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
 
+from dashboard.review import PLANS
 from dashboard.timescale import MAX_ZOOM
 from dashboard.waterfall import FILTERS
+from ledger import bulk, incidents
 from ledger.core.words import Status, Verdict
 
 MAX_REASON = 2_000
@@ -18,6 +22,11 @@ def _number() -> forms.IntegerField:
 
 def _choice(values: Any) -> forms.ChoiceField:
     return forms.ChoiceField(required=False, choices=[(value, value) for value in values])
+
+
+def ids(texts: Iterable[str]) -> set[int]:
+    """Those of `texts` that could be a row's id."""
+    return {int(text) for text in texts if text.isdecimal() and len(text) <= 18}
 
 
 class Query(forms.Form):
@@ -43,8 +52,18 @@ class RunsQuery(Query):
     status = _choice([*Status, "attention"])
     agent = forms.CharField(required=False, strip=False)
     parent = forms.CharField(required=False, strip=False)
+    label = forms.CharField(required=False)
     within = _choice(PERIODS)
+    since = forms.DateTimeField(required=False)
+    until = forms.DateTimeField(required=False)
+    all = forms.BooleanField(required=False)
     before = _number()
+
+
+class IncidentQuery(Query):
+    agent = forms.CharField(required=False, strip=False)
+    cause = _choice(incidents.CAUSES)
+    plan = _choice(PLANS)
 
 
 class Decision(forms.Form):
@@ -62,6 +81,20 @@ class Decision(forms.Form):
 
 class Approval(Decision):
     digest = forms.CharField(error_messages={"required": "Approve from the preview, so that you see the plan first."})
+
+
+class BulkApproval(Decision):
+    UNSEEN = "Approve from the incident's page, so that you see the plans first."
+
+    plan = forms.TypedChoiceField(choices=[(name, name) for name in PLANS], coerce=PLANS.__getitem__)
+    digests = forms.CharField(error_messages={"required": UNSEEN})
+
+    def clean_digests(self) -> dict[int, str]:
+        """By run id."""
+        pairs = [re.fullmatch(r"([0-9]{1,18}):(\S+)", pair) for pair in self.cleaned_data["digests"].split()]
+        if not all(pairs) or len(pairs) > bulk.MOST_RUNS:
+            raise forms.ValidationError(self.UNSEEN)
+        return {int(pair[1]): pair[2] for pair in pairs if pair}
 
 
 class Repair(Decision):

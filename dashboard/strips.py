@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dashboard import wording
+from ledger.incidents import Incident
 from ledger.models import Run, Step
 
 STRIP_CELLS = 30
@@ -48,3 +49,11 @@ def _shares(run: Run) -> list[Cell]:
         cells.append(Cell(round(x, 3), round(width, 3), wording.STEP[state].tone, f"{counts[state]:,} {state}"))
         x += width
     return cells
+
+
+def of_incident(incident: Incident) -> list[Cell]:
+    """Its runs that no step blocks, and then those that one does."""
+    if incident.blocked in (0, incident.runs):
+        return [Cell(0, 100, "doubt" if incident.blocked else "good", "")]
+    edge = round(100 * min(max(1 - incident.blocked / incident.runs, MIN_SHARE), 1 - MIN_SHARE), 3)
+    return [Cell(0, edge, "good", ""), Cell(edge, round(100 - edge, 3), "doubt", "")]

@@ -74,6 +74,10 @@ class Incident:
         return next(iter(self.counts))
 
     @property
+    def at_once(self) -> bool:
+        return int(self.first_at) == int(self.last_at)
+
+    @property
     def path(self) -> str:
         # An agent's name may hold a slash, or be two dots, so it cannot be a segment of the path.
         return f"/p/{self.project.slug}/incident?{urlencode({'agent': self.agent, 'cause': self.cause})}"
@@ -111,7 +115,7 @@ class Incident:
 
 def current(project: Project) -> list[Incident]:
     """Worst first, and oldest first within a section. One query, which reads only the runs that need a person."""
-    return _fold(project, _needy(project))
+    return _fold(project, needy(project))
 
 
 def find(project: Project, agent: str, cause: str) -> Incident | None:
@@ -119,15 +123,20 @@ def find(project: Project, agent: str, cause: str) -> Incident | None:
 
 
 def runs(project: Project, agent: str, cause: str) -> QuerySet[Run]:
-    return _needy(project).filter(agent=agent, reason="" if cause == IN_DOUBT else cause)
+    return needy(project).filter(member(agent, cause))
 
 
-def _needy(project: Project) -> QuerySet[Run]:
+def member(agent: str, cause: str) -> Q:
+    """Picks an incident's runs from the `needy`."""
+    return Q(agent=agent, reason="" if cause == IN_DOUBT else cause)
+
+
+def needy(project: Project) -> QuerySet[Run]:
     return Run.objects.filter(project=project, needs_attention=True)
 
 
-def _fold(project: Project, needy: QuerySet[Run]) -> list[Incident]:
-    rows = needy.values_list(_SECTION, "agent", "reason").annotate(
+def _fold(project: Project, members: QuerySet[Run]) -> list[Incident]:
+    rows = members.values_list(_SECTION, "agent", "reason").annotate(
         size=Count("pk"), first=Min("status_at"), last=Max("status_at"), sample=Min("pk")
     )
     order = list(Section)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
-from django.db.models.functions import Left, Length
-from django.db.models.lookups import LessThanOrEqual
+from django.db.models.functions import Left, Length, StrIndex
+from django.db.models.lookups import GreaterThan, LessThanOrEqual
 from pydantic_core import from_json
 
-from ledger.core.values import Json, fingerprint, line
+from ledger.core.values import Json, dumps, fingerprint, line
 from ledger.models import Event, Payload, Project, Run, Step
 
 
@@ -33,8 +33,15 @@ class Entry:
 
 
 def runs(
-    project: Project, status: str = "", agent: str = "", needs_attention: bool | None = None, q: str = ""
+    project: Project,
+    status: str = "",
+    agent: str = "",
+    needs_attention: bool | None = None,
+    q: str = "",
+    label: str = "",
+    parent: str = "",
 ) -> QuerySet[Run]:
+    """`label` is NAME=VALUE, or a NAME with any value."""
     found = Run.objects.of(project).select_related("project").order_by("-id")
     if status:
         found = found.filter(status=line(status))
@@ -42,6 +49,23 @@ def runs(
         found = found.filter(agent=line(agent))
     if needs_attention is not None:
         found = found.filter(needs_attention=needs_attention)
+    if parent:
+        found = found.filter(parent=parent, parent__gt="")
+    if label:
+        found = found.filter(_labelled(label))
+    return search(found, q)
+
+
+def _labelled(label: str) -> Q:
+    name, equals, value = label.partition("=")
+    member = f"{dumps(name)}:{dumps(value) if equals else ''}"
+    # Quotes are escaped inside a JSON string, so this matches only a whole member. SQLite's LIKE would ignore case.
+    first, later = (GreaterThan(StrIndex("labels", Value(opening + member)), 0) for opening in "{,")
+    return Q(first) | Q(later)
+
+
+def search(found: QuerySet[Run], q: str) -> QuerySet[Run]:
+    """No index serves this: it reads each run and its steps until it has enough."""
     if q := line(q).strip():
         texts = Q(name=q) | Q(tool__icontains=q) | Q(key_text__icontains=q) | Q(resource_text__icontains=q)
         steps = Step.objects.filter(texts | Q(idempotency_key=q), run=OuterRef("pk"))

@@ -26,9 +26,11 @@ def list_runs(
     agent: Term = "",
     needs_attention: bool | None = None,
     q: Term = "",
+    label: Term = "",
+    parent: Term = "",
 ) -> HttpResponse:
     """The project's runs, newest first. `q` searches run ids, titles, tools, keys and resources."""
-    runs = queries.runs(request.auth.project, status or "", agent, needs_attention, q)
+    runs = queries.runs(request.auth.project, status or "", agent, needs_attention, q, label, parent)
     return page(runs, ["-id"], window, lambda rows: documents.runs(list(rows)))
 
 

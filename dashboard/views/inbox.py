@@ -1,65 +1,79 @@
-"""The runs that need a person, worst first."""
+"""The runs that need a person, worst first, with each incident as one row."""
 
 import time
 from dataclasses import dataclass
 
-from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import listing, progress
+from dashboard import listing, progress, strips
 from dashboard.access import MemberRequest, project_page
 from dashboard.views.start import instructions
-from ledger.core.words import Reason, Status
+from ledger import incidents
+from ledger.core.words import Status
+from ledger.incidents import Incident, Section
 from ledger.models import Run
 
-SHOWN = 25  # In each section.
-_NEEDY = Q(needs_attention=True)
-_SETTLED = _NEEDY & Q(blocking=0)
-_STALLED = Q(reason=Reason.NOT_PICKED_UP)
-_WAITED = Q(reason__in=[Reason.HOLD_EXPIRED, Reason.HOLD_FAILED])
-_HALF_DONE = Q(standing__gt=0) | Q(unknown_writes__gt=0) | Q(broken_groups__gt=0)
-SECTIONS = {
-    "unknown": ("An effect is unknown or disputed", _NEEDY & Q(blocking__gt=0)),
-    "half-done": ("Half done", _SETTLED & ~_STALLED & ~_WAITED & _HALF_DONE),
-    "waited": ("A hold ran out or failed", _SETTLED & _WAITED),
-    "stalled": ("No agent has picked it up", _SETTLED & _STALLED),
-    "safe": ("Safe to resume", _SETTLED & ~_STALLED & ~_WAITED & ~_HALF_DONE),
-    "held": ("Waiting, no action needed", Q(status=Status.HELD, needs_attention=False)),
+SHOWN = 25  # Rows in each section.
+HEADINGS = {
+    Section.UNKNOWN: "An effect is unknown or disputed",
+    Section.HALF_DONE: "Half done",
+    Section.WAITED: "A hold ran out or failed",
+    Section.STALLED: "No agent has picked it up",
+    Section.SAFE: "Safe to resume",
 }
 
 
 @dataclass(frozen=True)
-class Section:
+class Folded:
+    incident: Incident
+    strip: list[strips.Cell]
+
+
+@dataclass(frozen=True)
+class Rows:
     name: str
     heading: str
-    entries: list[listing.Entry]
-    total: int
+    rows: list[listing.Entry | Folded]
+    more: bool
 
 
 @require_safe
 @project_page()
 def inbox(request: MemberRequest) -> HttpResponse:
-    runs = Run.objects.of(request.member.project)
-    if not runs.exists():
+    project = request.member.project
+    if not Run.objects.of(project).exists():
         return instructions(request)
-    totals = runs.filter(_NEEDY | Q(status__in=[Status.HELD, Status.ACTIVE])).aggregate(
-        active=Count("pk", filter=Q(status=Status.ACTIVE)),
-        needy=Count("pk", filter=_NEEDY),
-        **{name: Count("pk", filter=test) for name, (_, test) in SECTIONS.items()},
-    )
-    # Oldest first: a run that arrives joins the end of its section, and moves no button under the pointer.
-    chosen = {
-        name: list(runs.filter(test).order_by("status_at", "pk")[:SHOWN])
-        for name, (_, test) in SECTIONS.items()
-        if totals[name]
-    }
-    entries = listing.entries(request.member.project, [run for found in chosen.values() for run in found])
+    runs = Run.objects.filter(project=project)  # Without `of`, a count by status reads an index alone.
+    # Oldest first: what arrives joins the end of its section, and moves no button under the pointer.
+    current = incidents.current(project)
+    by_section = {section: [one for one in current if one.section == section] for section in Section}
+    alone = [one.worst_run for found in by_section.values() for one in found[:SHOWN] if one.runs == 1]
+    held = list(runs.filter(status=Status.HELD, needs_attention=False).order_by("status_at")[: SHOWN + 1])
+    entries = listing.entries(project, [*Run.objects.filter(pk__in=alone), *held[:SHOWN]])
     sections = [
-        Section(name, SECTIONS[name][0], [entries[run.pk] for run in found], totals[name])
-        for name, found in chosen.items()
+        Rows(
+            section,
+            HEADINGS[section],
+            [
+                entries[one.worst_run] if one.runs == 1 else Folded(one, strips.of_incident(one))
+                for one in found[:SHOWN]
+            ],
+            len(found) > SHOWN,
+        )
+        for section, found in by_section.items()
+        if found
     ]
-    completed = runs.filter(status=Status.COMPLETED, status_at__gt=time.time() - 86400).count()
-    context = {"sections": sections, "totals": totals, "completed": completed, "worker": progress.worker()}
-    return render(request, "dashboard/inbox.html", context)
+    if held:
+        waiting: list[listing.Entry | Folded] = [entries[run.pk] for run in held[:SHOWN]]
+        sections.append(Rows("held", "Waiting, no action needed", waiting, len(held) > SHOWN))
+    totals = {
+        "needy": sum(one.runs for one in current),
+        "active": listing.tally(runs.filter(status=Status.ACTIVE)),
+        "held": listing.tally(runs.filter(status=Status.HELD)),
+        "completed": listing.tally(runs.filter(status=Status.COMPLETED, status_at__gt=time.time() - 86400)),
+    }
+    return render(
+        request, "dashboard/inbox.html", {"sections": sections, "totals": totals, "worker": progress.worker()}
+    )

@@ -1,51 +1,63 @@
 """All of a project's runs, newest first."""
 
+import json
 import time
+from typing import Any
 
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import effects, listing, wording
+from dashboard import effects, finding, listing, wording
 from dashboard.access import MemberRequest, project_page
 from dashboard.forms import RunsQuery
 from dashboard.views.start import instructions
 from ledger import queries
-from ledger.models import Run
+from ledger.models import Project, Run
 
 PAGE = 50
-MAX_AGENTS = 100
+LABELS = 3  # In a row.
 
 
 @require_safe
 @project_page()
 def runs(request: MemberRequest) -> HttpResponse:
     project = request.member.project
-    every = Run.objects.of(project)
-    if not every.exists():
+    if not Run.objects.of(project).exists():
         return instructions(request)
     query = RunsQuery(request.GET).values()
-    needy = query["status"] == "attention"
-    found = queries.runs(project, "" if needy else query["status"], query["agent"], needy or None, query["q"])
-    if query["parent"]:
-        found = found.filter(parent=query["parent"])
-    if query["within"]:
-        found = found.filter(created_at__gt=time.time() - RunsQuery.PERIODS[query["within"]])
-    if query["before"]:
-        found = found.filter(pk__lt=query["before"])
-    page = list(found[: PAGE + 1])
-    agents = every.exclude(agent="").order_by("agent").values_list("agent", flat=True).distinct()[:MAX_AGENTS]
+    found = finding.page(
+        project, _filtered(project, query), query["q"], query["before"], PAGE + 1, thorough=query["all"]
+    )
+    page = found.runs[:PAGE]
     answer = effects.answer(project, query["q"]) if query["q"] else None
-    if query["q"] and not answer and not page:
+    if query["q"] and not answer and not page and not found.partial:
         answer = effects.NEVER
+    children = finding.children(project, page)
     context = {
         "answer": answer,
-        "entries": listing.entries(project, page[:PAGE]).values(),
-        "older": page[PAGE - 1].pk if len(page) > PAGE else None,
+        "rows": [
+            (entry, children.get(entry.run.name, 0), list(json.loads(entry.run.labels).items())[:LABELS])
+            for entry in listing.entries(project, page).values()
+        ],
+        "older": page[-1].pk if len(found.runs) > PAGE else None,
+        "searched": finding.RECENT if found.partial else None,
         "query": query,
         "filtered": any(query.values()),
+        "live": not (query["q"] or query["label"]),  # These two read rows one by one: too dear to repeat unasked.
         "statuses": wording.RUN,
-        "agents": sorted({*agents, query["agent"]} - {""}),
+        "agents": sorted({*finding.agents(project), query["agent"]} - {""}),
         "periods": RunsQuery.PERIODS,
     }
     return render(request, "dashboard/runs.html", context)
+
+
+def _filtered(project: Project, query: dict[str, Any]) -> QuerySet[Run]:
+    needy = query["status"] == "attention"
+    status = "" if needy else query["status"]
+    found = queries.runs(project, status, query["agent"], needy or None, label=query["label"], parent=query["parent"])
+    since, until = (query[name] and query[name].timestamp() for name in ("since", "until"))
+    if query["within"]:
+        since = max(since or 0, time.time() - RunsQuery.PERIODS[query["within"]])
+    return finding.started(project, found, since, until)

@@ -70,7 +70,7 @@ def preview(book: Book, run: Run, kind: str, scope: Any, *, listening: bool) -> 
         ]
         blocking = [step for step in steps if step.blocking]
     else:
-        scope = _read_scope(scope)
+        scope = read_scope(scope)
         chosen = _chosen(book, run, steps, scope)
         standing = sorted((step for step in chosen if step.stands), key=lambda step: -step.rank)
         items = [Item(step.name, _undoing(step), step.tool) for step in standing]
@@ -90,7 +90,7 @@ def preview(book: Book, run: Run, kind: str, scope: Any, *, listening: bool) -> 
     return Preview(kind, scope, digest, tuple(items), tuple(blockers), tuple(warnings), tuple(groups))
 
 
-def _read_scope(scope: Any) -> Any:
+def read_scope(scope: Any) -> Any:
     try:
         if scope is None or scope in ("all", "unsafe"):
             return scope or "all"

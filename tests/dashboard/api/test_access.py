@@ -21,6 +21,8 @@ POSTS = {
     "/runs/{run}/probes": DECIDERS,
     "/runs/{run}/previews": DECIDERS,
     "/runs/{run}/recoveries": DECIDERS,
+    "/previews": DECIDERS,
+    "/recoveries": DECIDERS,
     "/runs/{run}/close": DECIDERS,
     "/runs/{run}/notes": DECIDERS,
 }
@@ -41,6 +43,11 @@ BODY = {
     "verdict": "applied",
     "kind": "compensate",
     "digest": "0",
+}
+MORE = {
+    "/events": {"type": "receipt"},
+    "/previews": {"runs": ["order"]},
+    "/recoveries": {"runs": [{"run": "order", "digest": "0"}]},
 }
 SECRET = "only-in-the-first-project"
 
@@ -87,7 +94,7 @@ def ask(caller, method, path, project):
     path = path.format(run="order", action=project.action)
     if method == "GET":
         return caller.get(path)
-    return caller.post(path, BODY | {"type": "receipt"} if path == "/events" else BODY)
+    return caller.post(path, BODY | MORE.get(path, {}))
 
 
 def test_the_description_leaves_no_route_out():
@@ -128,6 +135,8 @@ def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method
         assert_problem(answer, 404, "not_found")
     elif method == "GET":
         assert answer.json["items"] == []
+    elif path in ("/previews", "/recoveries"):
+        assert [item["code"] for item in answer.json["items"]] == ["not_found"]
     elif path == "/actions/claim":
         assert answer.status == 204
     else:

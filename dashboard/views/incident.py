@@ -1,0 +1,104 @@
+"""An incident, or rows selected in the inbox, and one decision about all of their runs."""
+
+from collections import Counter
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from dashboard import listing, progress, review
+from dashboard.access import DECIDERS, MemberRequest, project_page
+from dashboard.forms import BulkApproval, IncidentQuery, ids
+from dashboard.views.decisions import form_page
+from dashboard.wording import count
+from ledger import bulk, incidents
+from ledger.bulk import Verdict
+from ledger.models import Run
+
+SHOWN = 50  # Runs that stay, each with its diagnosis.
+MOST_SELECTED = 200  # More rows than an inbox has.
+
+
+@require_safe
+@project_page()
+def incident(request: MemberRequest) -> HttpResponse:
+    return _page(request, {}, 200)
+
+
+@form_page
+@project_page(DECIDERS)
+def approve(request: MemberRequest) -> HttpResponse:
+    project = request.member.project
+    back = reverse("incident", args=[project.slug], query=request.GET)
+    if request.method != "POST":
+        return redirect(back)
+    form = BulkApproval(request.POST)
+    typed = {"typed": form.data, "left_out": ids(request.POST.getlist("leave"))}
+    if not form.is_valid():
+        return _page(request, {"problems": form.problems(), **typed}, 422)
+    plan, digests = form.cleaned_data["plan"], form.cleaned_data["digests"]
+    runs = list(Run.objects.of(project).filter(pk__in=digests.keys() - typed["left_out"]).order_by("pk"))
+    if not runs:
+        return _page(request, {"problems": ["Every run was left out, so nothing was approved."], **typed}, 422)
+    choices = [bulk.Choice(run.name, plan.scope(run), digests[run.pk]) for run in runs]
+    outcomes = bulk.approve(project, request.user.get_username(), form.cleaned_data["reason"], plan.kind, choices)
+    verdicts = Counter(outcome.verdict for outcome in outcomes)
+    if approved := verdicts[Verdict.APPROVED]:
+        messages.success(
+            request, f"{'Resume' if plan.kind == 'resume' else 'Undo'} approved for {count(approved, 'run')}."
+        )
+    if proposed := verdicts[Verdict.PROPOSED]:
+        messages.success(
+            request, f"{count(proposed, 'run waits', 'runs wait')} for a second person. Nothing of that is undone yet."
+        )
+    if not verdicts[Verdict.REJECTED]:
+        return redirect(back)
+    refused = []
+    for run, outcome in zip(runs, outcomes, strict=True):
+        run.project = project
+        if outcome.problem:
+            refused.append(review.Staying(run, outcome.problem.detail))
+    return _page(request, {"rejected": refused[:SHOWN], "rejected_total": len(refused), **typed}, 409)
+
+
+def _page(request: MemberRequest, context: dict[str, Any], status: int) -> HttpResponse:
+    project = request.member.project
+    query = IncidentQuery(request.GET).values()
+    if query["cause"]:
+        runs = incidents.runs(project, query["agent"], query["cause"])
+        context["incident"] = incidents.find(project, query["agent"], query["cause"])
+    else:
+        keys = [key.partition(":") for key in request.GET.getlist("incident")[:MOST_SELECTED] if "\0" not in key]
+        chosen = Q(pk__in=ids(request.GET.getlist("run")))
+        runs = incidents.needy(project).filter(
+            reduce(or_, (incidents.member(agent, cause) for cause, _, agent in keys), chosen)
+        )
+    found, total = review.batch(runs), runs.count()
+    for run in found:
+        run.project = project
+    plans = review.plans(found)
+    # A failed undo is offered again only if that is all there is to decide.
+    plan = review.PLANS[query["plan"] or ("rest" if query["cause"] == "recovery_failed" else "resume")]
+    if request.member.role in DECIDERS:
+        reviewed = review.review(project, found, plan)
+    else:
+        reviewed = review.Review([], [review.Staying(run, "") for run in reversed(found)])
+    entries = listing.entries(project, [one.run for one in reviewed.staying[:SHOWN]])
+    context |= {
+        "query": query,
+        "total": total,
+        "later": max(total - len(found), 0),
+        "plans": plans,
+        "plan": plan,
+        "review": reviewed,
+        "proposers": sorted({run.proposed_by for run in found if run.awaits_second}),
+        "staying": [(entries[one.run.pk], one.why) for one in reviewed.staying[:SHOWN]],
+        "worker": progress.worker(),
+    }
+    return render(request, "dashboard/incident.html", context, status=status)
