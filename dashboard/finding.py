@@ -37,7 +37,7 @@ def agents(project: Project) -> list[str]:
 
 def children(project: Project, runs: list[Run]) -> dict[str, int]:
     """How many runs each of these started, by its name."""
-    started = Run.objects.filter(project=project, parent__in=[run.name for run in runs], parent__gt="")
+    started = Run.objects.filter(project=project, parent__in=[run.name for run in runs])
     return dict(started.values_list("parent").annotate(Count("pk")))
 
 

@@ -50,7 +50,7 @@ def runs(
     if needs_attention is not None:
         found = found.filter(needs_attention=needs_attention)
     if parent:
-        found = found.filter(parent=parent, parent__gt="")
+        found = found.filter(parent=parent)
     if label:
         found = found.filter(_labelled(label))
     return search(found, q)

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import effects, finding, listing, wording
+from dashboard import effects, finding, listing, payloads, wording
 from dashboard.access import MemberRequest, project_page
 from dashboard.forms import RunsQuery
 from dashboard.views.start import instructions
@@ -38,7 +38,7 @@ def runs(request: MemberRequest) -> HttpResponse:
     context = {
         "answer": answer,
         "rows": [
-            (entry, children.get(entry.run.name, 0), list(json.loads(entry.run.labels).items())[:LABELS])
+            (entry, children.get(entry.run.name, 0), _labels(entry.run))
             for entry in listing.entries(project, page).values()
         ],
         "older": page[-1].pk if len(found.runs) > PAGE else None,
@@ -61,3 +61,12 @@ def _filtered(project: Project, query: dict[str, Any]) -> QuerySet[Run]:
     if query["within"]:
         since = max(since or 0, time.time() - RunsQuery.PERIODS[query["within"]])
     return finding.started(project, found, since, until)
+
+
+def _labels(run: Run) -> list[tuple[str, str]]:
+    """Each as it is shown, and as a filter. One that is masked or cut short filters by its name alone."""
+    labels = []
+    for name, value in list(json.loads(run.labels).items())[:LABELS]:
+        shown = payloads.line(whole := f"{name}={value}")
+        labels.append((shown, whole if shown == whole else name))
+    return labels

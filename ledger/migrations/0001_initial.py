@@ -643,7 +643,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
-            index=models.Index(condition=models.Q(("parent__gt", "")), fields=["project", "parent"], name="run_parent"),
+            index=models.Index(fields=["project", "parent", "id"], name="run_parent"),
         ),
         migrations.AddIndex(
             model_name="run",

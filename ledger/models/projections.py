@@ -101,7 +101,7 @@ class Run(models.Model):
             models.Index(fields=["project", "created_at"], name="run_created"),
             models.Index(fields=["project", "id"], name="run_attention", condition=Q(needs_attention=True)),
             models.Index(fields=["project", "agent", "reason"], name="run_incident", condition=Q(needs_attention=True)),
-            models.Index(fields=["project", "parent"], name="run_parent", condition=Q(parent__gt="")),
+            models.Index(fields=["project", "parent", "id"], name="run_parent"),
             models.Index(fields=["due_at"], name="run_due", condition=Q(due_at__isnull=False)),
         )
 

@@ -112,7 +112,7 @@ def test_trying_failed_undos_again_keeps_each_runs_own_scope(site, deploy, opera
         )
         site.execute("error")
     page = operator.get("/p/shop/incident?agent=packer&cause=recovery_failed")
-    assert "undo 2 steps:" in words(page).replace("undo2", "undo 2")
+    assert "2 runs can be undone" in words(page)
     submit(operator, page)
     assert {site.execute()["call"]["tool"] for _ in "ab"} == {"unlabel", "unreserve"}
     assert [site.run(name).standing for name in "ab"] == [1, 1]

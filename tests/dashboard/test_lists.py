@@ -20,7 +20,7 @@ def names(response):
 def mixed(site):
     site.begin("waiting")
     site.send({"type": "hold", "run": "waiting", "attempt": 1, "reason": "Rate limited"})
-    site.begin("untouched", writes=(), agent="sorter", labels={"tier": "Gold", "shop": 7})
+    site.begin("untouched", writes=(), agent="sorter", labels={"tier": "Gold", "shop": 7, "api_key": "hunter2"})
     site.lapse("untouched")
     site.begin("half")
     site.finish("halted", "half")
@@ -107,6 +107,8 @@ def test_the_run_list_links_parents_children_and_labels_and_offers_each_agent(mi
     assert '<a href="/p/shop/runs/half">child of half</a>' in page
     assert '<a href="?parent=half">1 child run</a>' in page
     assert '<a href="?label=tier%3DGold">' in page
+    assert '<a href="?label=api_key">' in page
+    assert "hunter2" not in page
     assert re.findall(r'<option value="(packer|sorter|treasurer)"', page) == ["packer", "sorter", "treasurer"]
 
 
