@@ -42,6 +42,7 @@ def failed(draft: Draft, action: Action) -> None:
     draft.end_action(action, ActionStatus.FAILED)
     if action.uncertain:
         steps.orphan(draft, step, Orphaned.UNDO_UNKNOWN)
+        steps.dispute_twins(draft, step)
     else:
         steps.move(draft, step, State.COMMITTED, undo_generation=step.undo_generation + 1)
     _halt(draft, Reason.RECOVERY_FAILED)

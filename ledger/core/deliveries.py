@@ -74,7 +74,9 @@ def hear(book: Book, action: Action, reply: Reply, actor: str = LEDGER, number: 
     if not action.open:
         if undone and action.outcome != "ok":  # It happened after all, and people have acted on the contrary.
             draft = _draft(book, run, action, reply, actor)
-            steps.dispute(draft, book.load_steps(run.name, [action.step])[0])
+            (step,) = book.load_steps(run.name, [action.step])
+            steps.dispute(draft, step)
+            steps.dispute_twins(draft, step)
             runs.conclude(draft)
         return
     if number is not None and (number != action.tries or action.status != ActionStatus.LEASED) and not undone:

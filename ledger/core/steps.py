@@ -113,9 +113,14 @@ def compensate(draft: Draft, step: Step, *, by_operator: bool, **facts: Any) -> 
     renew_idempotency_key(draft, step)
     if step.key:
         draft.set_key(draft.book.key(step.key), undone_at=undone_at)
-        for twin in draft.book.claims(step.key):
-            if twin.idempotent and twin is not step:  # The two were one effect, even if its receipt is yet to come.
-                dispute(draft, twin, step)
+    dispute_twins(draft, step)
+
+
+def dispute_twins(draft: Draft, step: Step) -> None:
+    """The step has, or may have, been undone. An idempotent step under its key is the same effect, even in flight."""
+    for twin in draft.book.claims(step.key):
+        if twin.idempotent and twin is not step:
+            dispute(draft, twin, step)
 
 
 def renew_idempotency_key(draft: Draft, step: Step) -> None:

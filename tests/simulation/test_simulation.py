@@ -13,6 +13,7 @@ RARE = {
     3298: "a verdict rests on try 1, and then try 2 reports success",
     5515: "a key's effect is undone while an idempotent twin is in flight",
     12999: "an undo of unknown outcome takes one of two effects",
+    87037: "an undo of unknown outcome takes the effect of an idempotent twin",
 }
 
 
