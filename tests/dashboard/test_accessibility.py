@@ -1,0 +1,100 @@
+"""axe-core over every page, light and dark. Addresses come from the URL patterns, so a new page is checked at once."""
+
+from axe_playwright_python.sync_playwright import Axe
+from django.urls import reverse
+from playwright.sync_api import expect
+
+from dashboard import urls
+from tests.dashboard.test_page_access import patterns
+from tests.support import scenes
+from tests.support.scenes import call, send
+
+QUERIES = {"value": "?step=reserve&part=args&window=1", "incident": "?agent=fleet&cause=failed"}
+# Pages look different with these than they do bare.
+VARIANTS = (
+    "runs/busy?step=edit&zoom=2",
+    "runs/busy?find=read",
+    "runs/undoing",
+    "runs/fleet-1/undo?scope=steps&pick=1",
+    "runs/fleet-1/resume",
+    "runs?q=cus_81",
+    "runs/nowhere",
+)
+# Sifted in the browser: sending out axe's whole report takes longer than the checks.
+SERIOUS = """async rules => (await axe.run({resultTypes: ["violations"], preload: false, ...rules})).violations
+    .filter(({impact}) => impact === "serious" || impact === "critical")
+    .map(({id, nodes}) => `${id} at ${nodes[0].html.slice(0, 200)}`)"""
+
+
+def fill(project):
+    """Runs that between them use every colour and every kind of row."""
+    for run, agent in (("order", "shop"), ("undoing", "shop"), ("fleet-1", "fleet"), ("fleet-2", "fleet")):
+        scenes.interrupted(project.agent, run, agent)
+    for run in ("undoing", "fleet-1"):
+        scenes.repair(project.operator, run)
+    assert scenes.recover(project.operator, "undoing", "compensate").status < 300
+    edit = {"args": {"path": "a.py", "old": "one\n", "new": "two\n"}, "group": "edits", "attempt": 1}
+    send(
+        project.agent,
+        {"type": "start", "run": "busy", "lease": 3600},
+        {"type": "start", "run": "child", "parent": "busy", "lease": 3600},
+        *(e for name in "ab" for e in call("busy", name, "read", effect="read", batch="reads", attempt=1)),
+        *call("busy", "coupon", "coupon", "error", attempt=1),
+        *call("busy", "edit", "edit_file", **edit),
+        {"type": "intent", "run": "busy", "step": "slow", "tool": "slow", "attempt": 1},
+    )
+
+
+def addresses(project):
+    for name, parameters in patterns(urls.urlpatterns):
+        known = {"project": project.name, "run": "order"}
+        # Any other parameter is a token or an id, and then the page is the one that refuses it.
+        path = reverse(name, kwargs={one: known.get(one, "0") for one in parameters})
+        yield path + QUERIES.get(name, "?step=charge" if "run" in parameters else "")
+    yield from (f"/p/{project.name}/{variant}" for variant in VARIANTS)
+
+
+def test_axe_finds_nothing_serious_on_any_page_light_or_dark(page, server):
+    project, axe, found, seen = server.new_project(), Axe(), [], set()
+
+    def check(name):
+        seen.add(name)
+        page.evaluate(axe.axe_script)
+        # Colours are all that the dark scheme changes.
+        for scheme, rules in (("light", {}), ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]})):
+            page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
+            found.extend(f"{name}, {scheme}: {violation}" for violation in page.evaluate(SERIOUS, rules))
+
+    def visit(path):
+        answer = page.request.get(server.url + path)
+        assert answer.status < 500, path
+        is_page = answer.headers.get("content-type", "").startswith("text/html") and answer.status != 405
+        if is_page and answer.url not in seen:
+            page.goto(answer.url)
+            check(answer.url)
+
+    # Polls would only compete with axe for the processor.
+    page.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")
+    page.goto(project.link("admin"))
+    visit(f"/p/{project.name}/start")
+    fill(project)
+    for path in addresses(project):
+        visit(path)
+    for key in "u?":
+        page.goto(f"{server.url}/p/{project.name}/runs/order")
+        page.keyboard.press(key)
+        expect(page.get_by_role("dialog")).to_be_visible()
+        check(f"the dialog of {key}")
+    page.set_viewport_size({"width": 390, "height": 800})
+    for path in ("", "runs/order"):
+        page.goto(f"{server.url}/p/{project.name}/{path}")
+        check(f"/{path} on a phone")
+    page.context.clear_cookies()
+    seen.discard(server.url + reverse("sign-in"))
+    visit(reverse("sign-in"))
+
+    assert not found, "\n".join(found)
+    assert len(seen) > 20
+    page.evaluate("document.querySelector('main').append(document.createElement('button'))")
+    check("a page with a planted fault")
+    assert "button-name" in found[0]
