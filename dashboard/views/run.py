@@ -74,7 +74,7 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
         "logged": payloads.is_logged(run),
         "labels": list(masking.value(json.loads(run.labels)).items())[:MAX_LABELS],
         "parent": family.filter(name=run.parent).first() if run.parent else None,
-        "children": family.filter(parent=run.name, parent__gt="").order_by("-pk")[:MAX_CHILDREN],
+        "children": family.filter(parent=run.name).order_by("-pk")[:MAX_CHILDREN],
         "can": {
             "resume": run.status in SERVES["resume"],
             "undo": run.status in SERVES["compensate"] and bool(run.standing or run.unknown_writes),
