@@ -17,6 +17,7 @@ from ledger.models import Attempt, Event, Project, Run, Step
 
 Attempts = QuerySet[Any, Any]  # Of `Attempt`, with annotations that its type knows nothing of.
 
+UNSTATED = "unstated"  # Stands for the action of a conflict that names none.
 MOST_CONFLICTS = 10  # Listed for one attempt. `actions` counts them all.
 LONGEST_CONFLICT = 8_000  # Characters of payload, so that a page of attempts cannot pull in megabytes.
 
@@ -184,7 +185,8 @@ def aborts(attempts: Sequence[Any]) -> list[Abort]:
         if abort := found.get((entry.run, entry.attempt)):
             content = entry.content or {}
             sources = content.get("sources") or {}
-            abort.conflicts.append(Conflict(entry.seq, entry.facts["action"], content.get("cause"), sources))
+            action = entry.facts["action"] or UNSTATED
+            abort.conflicts.append(Conflict(entry.seq, action, content.get("cause"), sources))
     return list(found.values())
 
 
@@ -217,7 +219,9 @@ def _named(attempts: Attempts, by: By) -> Attempts:
 def _conflicts() -> QuerySet[Any, Any]:
     events = Event.objects.filter(milestone=True, type="conflict").alias(opened=Cast("record", models.JSONField()))
     attempt = Cast(KT("opened__attempt"), models.BigIntegerField())
-    return events.annotate(attempt=attempt, action=KT("opened__facts__action"))
+    # A conflict need not name an action. PostgreSQL reads the JSON null as NULL, and SQLite as the word.
+    named = NullIf(KT("opened__facts__action"), Value("null"), output_field=models.TextField())
+    return events.annotate(attempt=attempt, action=Coalesce(named, Value(UNSTATED), output_field=models.TextField()))
 
 
 def _parts() -> dict[str, Any]:
