@@ -13,6 +13,7 @@ from ledger import queries
 from ledger.models import Run
 
 SHOWN = 2_000  # Characters of one value in the step panel. The rest loads on demand.
+_SEARCHED = 16 * SHOWN  # Far enough that a secret which starts in view ends within it.
 MAX_PAIRS = 24
 _FILE_STATE = {"before", "before_base64", "sha256_before"}  # What a file's undo keeps. The diff says it better.
 # UTF-8 cannot encode a lone surrogate, and a browser would drop or obey the control characters.
@@ -66,10 +67,13 @@ def _indented(value: object) -> str:
 
 
 def show(value: object) -> Shown:
-    value = masking.value(_unwrapped(value))
+    value, cut = _unwrapped(value), 0
+    if isinstance(value, str):  # Masking a megabyte is slow, and only the start is shown.
+        value, cut = value[:_SEARCHED], max(len(value) - _SEARCHED, 0)
+    value = masking.value(value)
     text = _indented(value) or '""'
-    if len(text) > SHOWN:
-        return Shown(text=text[:SHOWN], hidden=len(text) - SHOWN)
+    if cut or len(text) > SHOWN:
+        return Shown(text=text[:SHOWN], hidden=len(text[SHOWN:]) + cut)
     if isinstance(value, dict) and 0 < len(value) <= MAX_PAIRS:
         pairs = [(printable(name), printable(json.dumps(item, ensure_ascii=False))) for name, item in value.items()]
         if all(len(item) <= 120 for _, item in pairs):
