@@ -149,6 +149,21 @@ def test_an_alert_whose_worker_died_is_sent_once_its_lease_is_over(failed, wait,
     assert wait(2) == [OPENED]
 
 
+def test_a_sweep_and_a_delivery_that_cross_a_send_neither_repeat_it_nor_lose_the_all_clear(failed, wait, monkeypatch):
+    send = channels.send
+
+    def crossed(channel, message):
+        monkeypatch.setattr(channels, "send", send)
+        assert wait(1) == []
+        failed.close()
+        assert wait(1) == []
+        return send(channel, message)
+
+    monkeypatch.setattr(channels, "send", crossed)
+    assert wait(6) == [OPENED]
+    assert wait(6) + wait(6) == [f"Cleared: {OPENED}"]
+
+
 def test_the_sweep_calls_no_channel_and_a_removed_channel_hears_nothing(desk, failed, hook, wait):
     desk.wait(6)
     queue.sweep()
