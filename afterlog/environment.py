@@ -111,7 +111,7 @@ def mail(name: str) -> dict[str, Any]:
         return {}
     try:
         config: dict[str, Any] = environ.Env.email_url_config(url)
-    except ValueError:
+    except (ValueError, ImproperlyConfigured):
         config = {}
     if not (url.startswith(("smtp://", "smtp+tls://", "smtp+ssl://")) and config.get("EMAIL_HOST")):
         raise ImproperlyConfigured(f"{name} must be like smtp+tls://USER:PASSWORD@HOST:587, or smtp+ssl:// or smtp://.")

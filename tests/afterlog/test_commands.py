@@ -126,7 +126,8 @@ def test_every_setting_and_command_is_documented():
     root = Path(__file__).parents[2]
     read = set(re.findall(r'environment\.\w+\("(\w+)"', (root / "afterlog/settings.py").read_text()))
     listed = set(re.findall(r"^\| `([A-Z_]+)`", (root / "docs/settings.md").read_text(), re.MULTILINE))
-    assert listed == read | {"AFTERLOG_HOME"}
+    provider = {f"AFTERLOG_OIDC_{part}" for part in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "NAME")}
+    assert listed == read - {"AFTERLOG_OIDC"} | provider | {"AFTERLOG_HOME"}
     commands = {path.stem for path in root.glob("afterlog/management/commands/[a-z]*.py")}
     assert commands <= set(re.findall(r"^\| `(\w+)", (root / "docs/commands.md").read_text(), re.MULTILINE))
 

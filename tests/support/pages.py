@@ -83,3 +83,14 @@ def hidden(response, name):
 def tools(response):
     """The timeline's steps, in order."""
     return re.findall(r'data-tool="([^"]*)"', response.text)
+
+
+def secret(response):
+    """What a Settings page shows only once."""
+    return unescape(re.search(r'id="secret">([^<]*)', response.text)[1])
+
+
+def invitation(admin, role="operator"):
+    """The path of a new invitation to the project `shop`."""
+    link = secret(admin.post("/p/shop/settings/members", {"do": "invite", "label": "night shift", "role": role}))
+    return link[link.index("/join/") :]
