@@ -32,7 +32,7 @@ def opening(alert: Alert, incident: Incident) -> Message:
 
 def reminder(alert: Alert, incident: Incident) -> Message:
     first = opening(alert, incident)
-    waited = timesince(*(datetime.fromtimestamp(at, UTC) for at in (incident.first_at, time.time())))
+    waited = timesince(datetime.fromtimestamp(incident.first_at, UTC), datetime.fromtimestamp(time.time(), UTC))
     text = f"{first.text} It began {' '.join(waited.split())} ago."
     return replace(first, title=f"Still waiting: {first.title}", text=text, tone="warning")
 
