@@ -90,6 +90,7 @@ def _step(run: str, step: Step, outcome: Json) -> Json:
         "reason": step.reason or None,
         "flags": step.flags,
         "try": step.tries,
+        "version": step.changed_seq,
         "attempt": step.attempt or None,
         "idempotency_key": step.idempotency_key or None,
         "source": {"run": step.source_run, "step": step.source_step} if step.reused else None,

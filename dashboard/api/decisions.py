@@ -32,7 +32,7 @@ def pause_run(request: KeyedRequest, run: Term) -> HttpResponse:
 def repair_step(request: KeyedRequest, run: Term) -> HttpResponse:
     """Settles a step with what a person found out."""
     found, body = find_run(request, run), parse(request, schemas.Repair)
-    seq = decisions.repair(found, request.auth.actor, body.reason, body.step, body.verdict, body.result)
+    seq = decisions.repair(found, request.auth.actor, body.reason, body.step, body.verdict, body.result, body.seen)
     return _decided(found, seq)
 
 

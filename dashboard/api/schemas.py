@@ -32,6 +32,7 @@ class Probe(Reasoned):
 class Repair(Probe):
     verdict: Verdict
     result: Any = Field(None, description="With `applied`: what the call returned, if that is known.")
+    seen: int | None = Field(None, description="The step's `version` as you saw it. If it has changed: `stale_step`.")
 
 
 class Recovery(BaseModel):

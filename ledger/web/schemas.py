@@ -28,6 +28,7 @@ class Step(Declaration):
     flags: list[str]
     try_: int = Field(alias="try", description="How many tries it has had.")
     attempt: int | None
+    version: int = Field(description="The `seq` at which its state last changed.")
     idempotency_key: str | None
     source: StepRef | None = Field(description="Whose result a reused step got.")
     started_at: datetime | None

@@ -27,6 +27,16 @@ def test_a_repair_settles_the_step_and_names_the_person(project):
     assert (decision["seq"], decision["actor"]) == (answer.json["seq"], project.users["operator"])
 
 
+def test_the_second_of_two_repairs_of_what_both_saw_is_told_who_acted(project):
+    seen = steps_of(project.viewer, "order")["charge"]["version"]
+    assert repair(project.operator, verdict="applied", seen=seen).status == 200
+
+    second = repair(project.admin, verdict="not_applied", seen=seen)
+
+    assert_problem(second, 409, "stale_step", naming=project.users["operator"])
+    assert steps_of(project.viewer, "order")["charge"]["state"] == "committed"
+
+
 def test_a_repair_of_an_unknown_step_is_not_found(project):
     assert_problem(repair(project.operator, step="absent"), 404, naming="absent")
 
