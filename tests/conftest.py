@@ -29,6 +29,7 @@ def pytest_collection_modifyitems(config, items):
         needed = {
             item for item in items if BACKEND_FIXTURES & {*item.fixturenames} or item.get_closest_marker("django_db")
         }
+        needed = {item for item in needed if not item.get_closest_marker("one_backend")}
         config.hook.pytest_deselected(items=[item for item in items if item not in needed])
         items[:] = [item for item in items if item in needed]
 
