@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 from django.template.defaultfilters import pluralize
-from ledger.audit.rebuild import rebuild
 
 from afterlog.management.base import AfterlogCommand
+from ledger.audit.rebuild import rebuild
 
 
 class Command(AfterlogCommand):
