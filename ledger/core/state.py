@@ -139,6 +139,7 @@ class Step:
     undone_at: float = 0.0  # When an operator undid it.
     generation: int = 0  # Of the idempotency key, for a step with no `key`.
     undo_generation: int = 0
+    default_undo: str = ""  # The tool that was last approved to undo it, where it declared no undo.
     result_print: str = ""  # The fingerprint of the last `ok` result, and the try that gave it.
     result_try: int = 0
     # The latest try

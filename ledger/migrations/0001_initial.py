@@ -1,10 +1,8 @@
-import uuid
-
 import django.db.models.deletion
+import ledger.models.projects
+import uuid
 from django.conf import settings
 from django.db import migrations, models
-
-import ledger.models.projects
 
 
 class Migration(migrations.Migration):
@@ -373,6 +371,30 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="SpanLink",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("trace", models.CharField(max_length=32)),
+                ("span", models.CharField(max_length=16)),
+                ("parent", models.CharField(max_length=16)),
+                ("is_tool", models.BooleanField()),
+                ("is_root", models.BooleanField()),
+                ("title", models.TextField()),
+                ("tokens", models.BigIntegerField()),
+                ("ended_at", models.FloatField(null=True)),
+                ("received_at", models.FloatField()),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ledger.project",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Step",
             fields=[
                 (
@@ -393,6 +415,7 @@ class Migration(migrations.Migration):
                 ("after", models.TextField()),
                 ("undoes", models.TextField()),
                 ("has_undo", models.BooleanField()),
+                ("default_undo", models.TextField(db_default="")),
                 ("has_probe", models.BooleanField()),
                 ("timeout", models.FloatField(null=True)),
                 ("estimate_tokens", models.BigIntegerField()),
@@ -609,6 +632,23 @@ class Migration(migrations.Migration):
                 "constraints": [models.UniqueConstraint(fields=("project", "agent"), name="executor_agent")],
             },
         ),
+        migrations.CreateModel(
+            name="DefaultUndo",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("tool", models.CharField(max_length=200)),
+                ("undo", models.CharField(max_length=200)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="default_undos", to="ledger.project"
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("project", "tool"), name="default_undo_once")],
+            },
+        ),
         migrations.AddIndex(
             model_name="run",
             index=models.Index(fields=["project", "id"], name="run_newest"),
@@ -694,6 +734,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="action",
             index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="action_due"),
+        ),
+        migrations.AddIndex(
+            model_name="spanlink",
+            index=models.Index(fields=["project", "received_at"], name="span_age"),
+        ),
+        migrations.AddConstraint(
+            model_name="spanlink",
+            constraint=models.UniqueConstraint(fields=("project", "trace", "span"), name="span_once"),
         ),
         migrations.AddIndex(
             model_name="step",

@@ -1,7 +1,8 @@
 from ledger.models.alerts import Alert, Channel
 from ledger.models.projections import Attempt, EffectKey, Group, Run, Step
-from ledger.models.projects import Executor, Identity, Invitation, Key, Member, Project, Role, SignInLink
+from ledger.models.projects import DefaultUndo, Executor, Identity, Invitation, Key, Member, Project, Role, SignInLink
 from ledger.models.schedule import Action, Pulse
+from ledger.models.spans import SpanLink
 from ledger.models.truth import Event, Payload
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "Alert",
     "Attempt",
     "Channel",
+    "DefaultUndo",
     "EffectKey",
     "Event",
     "Executor",
@@ -23,5 +25,6 @@ __all__ = [
     "Role",
     "Run",
     "SignInLink",
+    "SpanLink",
     "Step",
 ]

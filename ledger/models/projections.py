@@ -133,6 +133,7 @@ class Step(models.Model):
     after = models.TextField()
     undoes = models.TextField()
     has_undo = models.BooleanField()
+    default_undo = models.TextField(db_default="")
     has_probe = models.BooleanField()
     timeout = models.FloatField(null=True)
     estimate_tokens = models.BigIntegerField()

@@ -130,3 +130,17 @@ class Executor(models.Model):
     def host(self) -> str:
         """All of the address that pages show: the rest may hold a token."""
         return urlsplit(self.url).netloc
+
+
+class DefaultUndo(models.Model):
+    """The tool that reverses a call of `tool` when given the same arguments, for steps that declared no undo."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="default_undos")
+    tool = models.CharField(max_length=200)
+    undo = models.CharField(max_length=200)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["project", "tool"], name="default_undo_once"),)
+
+    def __str__(self) -> str:
+        return f"{self.undo} for {self.tool}"
