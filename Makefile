@@ -4,8 +4,8 @@ PORT ?= 8000
 SEEDS ?= 100000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
-# Two processes, with a test file kept in one of them so that its servers and browser start once.
-PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile
+# Three processes, as many tests mostly wait. A test file stays in one of them, so that its servers start once.
+PYTEST := $(BIN)/pytest --numprocesses=3 --dist=loadfile
 
 # The tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE

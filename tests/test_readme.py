@@ -3,6 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.one_backend
+
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text()
 

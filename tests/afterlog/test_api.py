@@ -120,7 +120,9 @@ def test_real_requests_and_answers_match_the_description(server):
     ask("/runs/{run}/repairs", {"step": "charge", "verdict": "undone", **why})
     approve("compensate")
     carry_out("ok")
-    approve("resume")
+    previews = ask("/previews", {"kind": "resume", "runs": ["order", "other", "absent"]})["items"]
+    runs = [{"run": item["run"], "digest": item.get("digest") or "none"} for item in previews]
+    ask("/recoveries", {"kind": "resume", "runs": runs, **why})
     wait_for(lambda: ask("/actions/claim", {"agent": "shop"}))
     ask("/events", {"type": "start", "run": "order"})
     read_everything()

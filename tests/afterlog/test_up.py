@@ -22,6 +22,7 @@ def test_up_welcomes_a_newcomer_and_later_commands_know_its_address(server):
     assert server.new_project().link().startswith(f"{server.url}/link/")
 
 
+@pytest.mark.one_backend
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "sigkill"])
 def test_no_process_outlives_the_supervisor(start_server, number):
     server = start_server()

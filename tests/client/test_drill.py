@@ -12,6 +12,8 @@ from afterlog_client import Refused, drill
 from tests.support.processes import alive
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.one_backend
+
 MANUAL = Path(__file__).parents[2] / "docs" / "drills.md"
 
 

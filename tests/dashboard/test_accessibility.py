@@ -1,5 +1,6 @@
 """axe-core over every page, light and dark. Addresses come from the URL patterns, so a new page is checked at once."""
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from django.urls import reverse
 from playwright.sync_api import expect
@@ -8,6 +9,8 @@ from dashboard import urls
 from tests.dashboard.test_page_access import patterns
 from tests.support import scenes
 from tests.support.scenes import call, send
+
+pytestmark = pytest.mark.one_backend
 
 QUERIES = {"value": "?step=reserve&part=args&window=1", "incident": "?agent=fleet&cause=failed"}
 # Pages look different with these than they do bare.

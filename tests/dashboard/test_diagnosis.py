@@ -26,9 +26,7 @@ def test_a_killed_agent(site, diagnosis):
 def test_an_agent_that_died_before_any_write_is_safe_to_resume(site, diagnosis):
     site.begin(writes=())
     site.lapse()
-    assert diagnosis() == (
-        "The agent went silent. No write stands and 2 steps never started. It is safe to resume."
-    )
+    assert diagnosis() == ("The agent went silent. No write stands and 2 steps never started. It is safe to resume.")
 
 
 @pytest.mark.parametrize(

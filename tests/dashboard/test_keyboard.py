@@ -11,6 +11,8 @@ from tests.support import scenes
 from tests.support.scenes import call, send
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.one_backend
+
 MAX_TABS = 120
 
 
