@@ -14,7 +14,8 @@ from dashboard.markup import code, text
 from dashboard.narration import Line
 from dashboard.payloads import Shown
 from dashboard.wording import Look
-from ledger import queries
+from ledger import default_undos, queries
+from ledger.core import texts
 from ledger.core.recovery import SERVES
 from ledger.core.words import ActionType, Effect, Orphaned, State
 from ledger.models import Action, Event, Group, Run, Step
@@ -117,13 +118,21 @@ def describe(run: Run, step: Step) -> Panel:
         after_left_out=max(0, len(after) - MAX_AFTER),
         result_missing=bool(found.get("result_missing")),
         handles=[(name, payloads.line(value, 300)) for name, value in handles if value],
-        undo=payloads.call(found.get("undo")),
+        undo=payloads.call(step.undo_call(_default_undo(run, step))),
         evidence=narration.evidence(run, step, entries),
         evidence_left_out=max(0, len(seqs) - MAX_EVIDENCE),
         probe=probes.first() if step.has_probe and step.state == State.ORPHANED else None,
         repairable=step.state not in (State.RUNNING, State.COMPENSATING),
         undoable=step.stands and run.status in SERVES["compensate"],
     )
+
+
+def _default_undo(run: Run, step: Step) -> str:
+    """The one that an approval would use now, or else the one that was used."""
+    if not step.stands:
+        return step.default_undo
+    usable = step.effect == Effect.WRITE and not step.has_undo and texts.is_whole(step.declared.get("args"))
+    return default_undos.of(run.project).get(step.tool, "") if usable else ""
 
 
 def _mismatch(found: dict[str, Any]) -> Mismatch | None:

@@ -2,7 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from dashboard.views import abort_budget, decisions, home, inbox, incident, preview, run, runs, sessions, start
 from dashboard.views.account import joining, passwords, profile, sso
-from dashboard.views.settings import alerts, executors, keys, members, project
+from dashboard.views.settings import alerts, executors, keys, members, project, undos
 
 of_a_run = [
     path("value", run.value, name="value"),
@@ -27,6 +27,7 @@ of_a_project: list[URLPattern | URLResolver] = [
     path("settings/members", members.page, name="settings-members"),
     path("settings/keys", keys.page, name="settings-keys"),
     path("settings/executors", executors.page, name="settings-executors"),
+    path("settings/undos", undos.page, name="settings-undos"),
     path("settings/rules", project.rules, name="settings-rules"),
     path("settings/new-project", project.create, name="settings-new-project"),
     path("runs", runs.runs, name="runs"),

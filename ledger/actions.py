@@ -132,7 +132,8 @@ def _message(run: Run, action: state.Action) -> Json:
         run.refresh_from_db()
         data["brief"] = brief.brief(run)
     else:
-        (step,) = documents.steps(list(Step.objects.filter(run=run, name=action.step)))
-        call = step.get("undo" if action.type == ActionType.COMPENSATE else "probe")
+        row = Step.objects.get(run=run, name=action.step)
+        (step,) = documents.steps([row])
+        call = row.undo_call(row.default_undo) if action.type == ActionType.COMPENSATE else step.get("probe")
         data.update(step=step, call=call, idempotency_key=action.idempotency_key)
     return {"type": action.type, "timestamp": documents.timestamp(action.created_at), "data": data}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ledger import executors
+from ledger import default_undos, executors
 from ledger.append import transact
 from ledger.core import clock, operators, recovery, state
 from ledger.core.book import Book
@@ -39,17 +39,19 @@ def repair(
 
 def preview(run: Run, kind: str, scope: Any = "all") -> Preview:
     listening = executors.listening(run.project, run.agent)
+    defaults = default_undos.of(run.project)
 
     def rule(book: Book, locked: state.Run) -> Preview:
         clock.catch_up(book, locked)
-        return recovery.preview(book, locked, kind, scope, listening=listening)
+        return recovery.preview(book, locked, kind, scope, listening=listening, defaults=defaults)
 
     return _decide(run, rule)
 
 
 def approve(run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str) -> int:
     listening = executors.listening(run.project, run.agent)
-    return _decide(run, operators.approve, actor, reason, kind, scope, digest, listening=listening)
+    defaults = default_undos.of(run.project)
+    return _decide(run, operators.approve, actor, reason, kind, scope, digest, listening=listening, defaults=defaults)
 
 
 def proposal(run: Run) -> Json:

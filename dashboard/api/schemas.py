@@ -85,6 +85,7 @@ class Preview(BaseModel):
     blockers: list[Remark]
     warnings: list[Remark]
     groups: list[str] = Field(description="Those that a compensation undoes.")
+    default_undos: dict[str, str] = Field(description="By step id, the tool that undoes a step that declared no undo.")
 
 
 class Run(BaseModel):

@@ -41,6 +41,7 @@ class Item:
     step: Step
     undo: str = ""
     warnings: tuple[str, ...] = ()
+    by_default: bool = False
 
 
 @form_page
@@ -108,13 +109,17 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
     undoing = preview.kind == "compensate"
     chosen = steps.of(run).filter(name__in=[item.step for item in page])
     found = {step.name: step for step in chosen}
-    undos = {step.name: payloads.call(step.declared.get("undo")) for step in chosen.defer(None).only("declaration")}
+    undos = {
+        step.name: payloads.call(step.undo_call(preview.default_undos.get(step.name, "")))
+        for step in chosen.defer(None).only("declaration", "has_undo")
+    }
     items = [
         Item(
             item.action,
             found[item.step],
             undos[item.step] if item.action == "undo" else "",
             tuple(warning.detail for warning in preview.warnings if warning.step == item.step),
+            item.step in preview.default_undos,
         )
         for item in page
     ]

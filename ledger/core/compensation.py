@@ -15,6 +15,9 @@ def begin(draft: Draft, preview: Preview) -> None:
     else:
         draft.set_run(earlier_status=run.status, earlier_reason=run.reason)
     runs.move(draft, Status.COMPENSATING, live=False, pausing=False, undoing_groups="\n".join(sorted(groups)))
+    # In the record, so that neither the delivery nor a replay depends on what the setting says later.
+    for step in draft.book.load_steps(run.name, preview.default_undos):
+        draft.set_step(step, default_undo=preview.default_undos[step.name])
     for item in preview.steps:
         if item.action == "undo":
             draft.add_action(ActionType.COMPENSATE, item.step)

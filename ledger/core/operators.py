@@ -1,5 +1,6 @@
 """People's decisions. Each is an event that names who made it, and why."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ledger.core import clock, compensation, intake, recovery, runs, steps
@@ -89,10 +90,19 @@ def repair(
 
 
 def approve(
-    book: Book, run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str, *, listening: bool
+    book: Book,
+    run: Run,
+    actor: str,
+    reason: str,
+    kind: str,
+    scope: Any,
+    digest: str,
+    *,
+    listening: bool,
+    defaults: Mapping[str, str] = recovery.NO_DEFAULTS,
 ) -> int:
     draft = _draft(book, run, "recovery", actor, reason)
-    preview = recovery.preview(book, run, kind, scope, listening=listening)
+    preview = recovery.preview(book, run, kind, scope, listening=listening, defaults=defaults)
     if digest != preview.digest:
         raise not_allowed(run, "The run has changed since that preview. Look at a new one.", "stale_preview")
     if preview.blockers:

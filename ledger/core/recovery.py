@@ -1,9 +1,11 @@
 """What a resume or a compensation would do. An approval is bound to exactly that, by its digest."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from types import MappingProxyType
 from typing import Any
 
+from ledger.core import texts
 from ledger.core.book import Book
 from ledger.core.errors import Invalid, Refused
 from ledger.core.events import read_id
@@ -15,6 +17,7 @@ SERVES = {
     "resume": (Status.INTERRUPTED, Status.COMPENSATED),
     "compensate": (Status.INTERRUPTED, Status.COMPLETED, Status.CLOSED, Status.IDLE),
 }
+NO_DEFAULTS: Mapping[str, str] = MappingProxyType({})
 _UNSAFE = (GroupState.BROKEN, GroupState.PARTIAL)
 _SCOPES = '`scope` must be "all", "unsafe", {"since": STEP} or a list of step ids.'
 
@@ -42,6 +45,7 @@ class Preview:
     blockers: tuple[Remark, ...]
     warnings: tuple[Remark, ...]
     groups: tuple[str, ...] = ()  # Those that a compensation undoes.
+    default_undos: dict[str, str] = field(default_factory=dict)  # The undo's tool, for each step that relies on one.
 
     def document(self) -> Json:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
@@ -52,7 +56,10 @@ def not_allowed(run: Run, what: str, code: str = "not_allowed") -> Refused:
     return Refused(code, what + last)
 
 
-def preview(book: Book, run: Run, kind: str, scope: Any, *, listening: bool) -> Preview:
+def preview(
+    book: Book, run: Run, kind: str, scope: Any, *, listening: bool, defaults: Mapping[str, str] = NO_DEFAULTS
+) -> Preview:
+    """`defaults` is the project's default undo for each tool that has one."""
     if kind not in SERVES:
         raise Invalid("invalid_request", '`kind` must be "resume" or "compensate".')
     if run.status not in SERVES[kind]:
@@ -61,6 +68,7 @@ def preview(book: Book, run: Run, kind: str, scope: Any, *, listening: bool) -> 
     steps = book.outline(run.name)
     warnings: list[Remark] = []
     groups: list[str] = []
+    lent: dict[str, str] = {}
     if kind == "resume":
         scope, chosen = "all", steps
         items = [
@@ -73,21 +81,23 @@ def preview(book: Book, run: Run, kind: str, scope: Any, *, listening: bool) -> 
         scope = read_scope(scope)
         chosen = _chosen(book, run, steps, scope)
         standing = sorted((step for step in chosen if step.stands), key=lambda step: -step.rank)
-        items = [Item(step.name, _undoing(step), step.tool) for step in standing]
+        lent = _default_undos(book, run, standing, defaults)
+        items = [Item(step.name, _undoing(step, lent), step.tool) for step in standing]
         blocking = _unsettled(steps, chosen)
         groups = sorted({step.group for step in chosen if step.group and (step.stands or _unsafe(book, step))})
-        warnings = [*_overwritten(book, run, standing), *_split(steps, standing)]
+        warnings = [*_overwritten(book, run, standing, lent), *_split(steps, standing)]
     blockers = [_blocker(step) for step in blocking]
 
     # The last move of the run is in it, so that one preview can never be approved twice.
     seen = [(step.name, step.changed_seq, step.undo_seq) for step in chosen]
     remarks = [(remark.code, remark.step) for remark in blockers + warnings]
-    digest = sha256(canonical([run.name, run.status_seq, kind, scope, seen, [item.action for item in items], remarks]))
+    actions = [item.action for item in items]
+    digest = sha256(canonical([run.name, run.status_seq, kind, scope, seen, actions, lent, remarks]))
     if not listening and (kind == "resume" or any(item.action == "undo" for item in items)):
         who = f"for {run.agent}" if run.agent else "for this run, which names no agent"
         then = "Start the agent yourself after approving." if kind == "resume" else "The undos will wait for one."
         warnings.append(Remark("no_executor", f"No executor is listening {who}. {then}"))
-    return Preview(kind, scope, digest, tuple(items), tuple(blockers), tuple(warnings), tuple(groups))
+    return Preview(kind, scope, digest, tuple(items), tuple(blockers), tuple(warnings), tuple(groups), lent)
 
 
 def read_scope(scope: Any) -> Any:
@@ -121,10 +131,17 @@ def _unsafe(book: Book, step: Step) -> bool:
     return bool(step.group) and book.group(step.run, step.group).state in _UNSAFE
 
 
-def _undoing(step: Step) -> str:
+def _default_undos(book: Book, run: Run, standing: list[Step], defaults: Mapping[str, str]) -> dict[str, str]:
+    """A default undo gets the step's arguments, so it is no use where those were not kept whole."""
+    bare = [step.name for step in standing if step.tool in defaults and _undoing(step, {}) == "manual"]
+    loaded = book.load_steps(run.name, bare)
+    return {step.name: defaults[step.tool] for step in loaded if texts.is_whole(texts.declared(step).get("args"))}
+
+
+def _undoing(step: Step, lent: Mapping[str, str]) -> str:
     if step.effect == Effect.IRREVERSIBLE:
         return "stays"
-    return "undo" if step.has_undo else "manual"
+    return "undo" if step.has_undo or step.name in lent else "manual"
 
 
 def _unsettled(steps: list[Step], chosen: list[Step]) -> list[Step]:
@@ -146,10 +163,10 @@ def _blocker(step: Step) -> Remark:
     return Remark("orphaned", f"{step.tool} may or may not have happened. Settle it first.", step.name)
 
 
-def _overwritten(book: Book, run: Run, standing: list[Step]) -> Iterator[Remark]:
+def _overwritten(book: Book, run: Run, standing: list[Step], lent: Mapping[str, str]) -> Iterator[Remark]:
     if not any(step.resource for step in standing):
         return
-    undone = {step.name for step in standing if _undoing(step) == "undo"}
+    undone = {step.name for step in standing if _undoing(step, lent) == "undo"}
     latest: dict[str, Step] = {}
     for other in sorted(book.source.later_writes(run.name), key=lambda step: step.granted_at or 0):
         if other.run != run.name or other.name not in undone:

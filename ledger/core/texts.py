@@ -41,6 +41,11 @@ def declared(step: Step) -> Json:
     return fields
 
 
+def is_whole(args: Any) -> bool:
+    """False of arguments that were never reported, were erased, or were cut to their head by an import."""
+    return args is not None and not (isinstance(args, dict) and args.keys() == {"truncated", "bytes"})
+
+
 def declare(step: Step, given: Json, *, afresh: bool, changed: bool) -> None:
     """An intent adds to what was declared before. A revised plan replaces it."""
     fields = {} if afresh else declared(step)

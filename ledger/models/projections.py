@@ -213,6 +213,13 @@ class Step(models.Model):
         fields: dict[str, Any] = json.loads(self.declaration)
         return fields
 
+    def undo_call(self, default: str = "") -> dict[str, Any] | None:
+        """Its own undo, or else the tool `default` with the step's arguments."""
+        declared = self.declared
+        if self.has_undo or not default or declared.get("args") is None:
+            return declared.get("undo")
+        return {"tool": default, "args": declared["args"]}
+
 
 class Attempt(models.Model):
     pk = models.CompositePrimaryKey("run_id", "number")

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from dashboard import panel
 from dashboard.addresses import run_url
-from ledger import accounts, actions, decisions, incidents
+from ledger import accounts, actions, decisions, default_undos, incidents
 from ledger.alerts import channels, queue
 from ledger.core import intake
 from ledger.core.errors import Invalid
@@ -191,7 +191,7 @@ class Scene:
 
 
 def addresses(site):
-    yield from (f"{site.base}/{page}" for page in ("", "runs", "settings/executors"))
+    yield from (f"{site.base}/{page}" for page in ("", "runs", "settings/executors", "settings/undos"))
     yield from (f"{site.base}/abort-budget?by={by}" for by in ("policy", "agent", "cause"))
     yield from (incident.path for incident in incidents.current(site.project))
     for run in Run.objects.of(site.project):
@@ -209,6 +209,7 @@ def assert_inert(text, where):
 def test_what_is_taken_breaks_no_page_alert_or_csv(site, mix):
     scene = Scene(site, MIXES[mix])
     scene.play()
+    default_undos.name(site.project, scene.name, "un" + scene.name, "admin")
     admin = site.person("admin")
 
     shown = ""

@@ -1,0 +1,38 @@
+"""The default undo of each tool."""
+
+from django import forms
+from django.http import HttpResponse
+
+from dashboard.access import ADMINS, MemberRequest, project_page
+from dashboard.views.decisions import form_page
+from dashboard.views.settings.changes import posted, respond, submit
+from ledger import default_undos
+
+
+class NewUndo(forms.Form):
+    tool = forms.CharField(max_length=200, help_text="Its exact name, as on the timeline.")
+    undo = forms.CharField(
+        label="Undone by", max_length=200, help_text="A tool of your executor. It gets the step's own arguments."
+    )
+
+
+@form_page
+@project_page(ADMINS)
+def page(request: MemberRequest) -> HttpResponse:
+    project, actor = request.member.project, request.user.get_username()
+
+    def add(tool: str, undo: str) -> str:
+        default_undos.name(project, tool, undo, actor)
+        return "The default undo was saved."
+
+    def remove() -> str:
+        default_undos.remove(project, posted(request, "tool"), actor)
+        return "The default undo was removed."
+
+    return respond(
+        request,
+        "dashboard/settings/undos.html",
+        lambda: {"undos": list(default_undos.of(project).items()), "form": NewUndo()},
+        add=lambda: submit(NewUndo(request.POST), add),
+        remove=remove,
+    )
