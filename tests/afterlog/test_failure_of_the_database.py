@@ -17,6 +17,7 @@ def database():
     service.close()
 
 
+@pytest.mark.one_backend  # It brings its own PostgreSQL.
 def test_a_database_restart_strands_no_run_and_needs_no_other_restart(database, start_server):
     server = start_server(DATABASE_URL=database.new_database())
     project = server.new_project()

@@ -10,13 +10,11 @@ from afterlog.demo.shop.caller import ask
 from afterlog.demo.wiki import Wiki
 from afterlog_client import drill
 from afterlog_client.files import Files
-from tests.support import backend
 from tests.support.shop import running_shop
 from tests.support.trees import snapshot
 
 # They drill the examples and the client, which are the same on either database.
-if backend.ON_POSTGRES:
-    __test__ = False
+pytestmark = pytest.mark.one_backend
 
 
 @pytest.fixture(scope="module")
