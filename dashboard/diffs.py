@@ -48,7 +48,7 @@ def of(declared: dict[str, Any]) -> Diff | None:
     if not (path := payloads.line(path_of(declared), 300)):
         return None
     args, saved = _object(declared.get("args")), _saved(declared)
-    before, content = saved.get("before"), args.get("content")
+    before, content = saved.get("before"), saved.get("after", args.get("content"))
     if isinstance(content, str) and isinstance(before, str):
         return _compare(path, before, content)
     if isinstance(content, str) and "before" in saved and before is None and "before_base64" not in saved:

@@ -37,13 +37,73 @@ class Change:
     to: str | None = None
 
 
-class Files:
+class Images:
+    """What the ledger keeps of a change to a file under `root`, and the undo and the probe that work from it."""
+
+    def __init__(self, root: Where) -> None:
+        self._folder = Folder(root)
+        self.root = self._folder.root
+
+    def restore_file(self, step: Step) -> None:
+        """The undo. Finding the file as it was before counts as success, since an undo may be delivered twice."""
+        kept = step.handler_args
+        with self._folder.locked():
+            now = self._now(kept)
+            if now != kept["sha256_before"]:
+                if changed := [name for name in now if now[name] != kept["sha256_after"][name]]:
+                    raise Refused(f"{changed[0]} has changed since this step, so it was left as it is.")
+                if "to" in kept:
+                    self._folder.move(kept["to"], kept["path"])
+                else:
+                    self._put_back(kept)
+            self._folder.remove_if_empty(kept["new_folders"])
+
+    def compare_file(self, step: Step) -> Json | None:
+        """The probe."""
+        kept = step.handler_args
+        if kept.keys() == {"path"}:
+            return None  # the first look found that the call could not be made
+        with self._folder.locked():
+            now = self._now(kept)
+        if now == kept["sha256_after"]:
+            return _result(kept)
+        if now == kept["sha256_before"]:
+            return None
+        raise Refused(f"{kept['path']} is neither as this step found it nor as it would have left it.")
+
+    def prepared(self, change: Change) -> Prepared:
+        before, after = {change.path: sha256(change.before)}, {change.path: sha256(change.after)}
+        probe: Json = {"root": str(self.root), "path": change.path, "sha256_before": before, "sha256_after": after}
+        if change.to:
+            before[change.to], after[change.to] = None, before[change.path]
+            probe["to"] = change.to
+        image = {} if change.to else {**_image("before", change.before), "mode": self._folder.mode(change.path)}
+        return Prepared(
+            {**probe, **image, "new_folders": self._folder.missing_folders(change.to or change.path)}, probe
+        )
+
+    def _now(self, kept: Args) -> dict[str, str | None]:
+        if "sha256_after" not in kept:
+            raise Refused("The ledger has no record of the file as this step found it.")
+        # In another folder a missing file would pass for a step that never happened, or was undone.
+        if kept["root"] != str(self.root):
+            raise Refused(f"The step worked in {kept['root']}, and this executor serves {self.root}.")
+        return self._folder.hashes(kept["sha256_after"])
+
+    def _put_back(self, kept: Args) -> None:
+        path, before = kept["path"], content_of(kept, "before")
+        if sha256(before) != kept["sha256_before"][path]:
+            raise Refused(f"The ledger's copy of {path} was redacted, so it cannot be restored.")
+        mode = self._folder.mode(path)  # A chmod since is not this step's to undo.
+        self._folder.put(path, before, kept["mode"] if mode is None else mode)
+
+
+class Files(Images):
     """The tools `write`, `edit`, `move` and `delete`, for the files under `root`."""
 
     def __init__(self, log: Afterlog, root: Where = ".") -> None:
+        super().__init__(root)
         self._log = log
-        self._folder = Folder(root)
-        self.root = self._folder.root
 
         def write_file(path: Where, content: str | bytes) -> Json:
             """Create the file at `path`, or replace all that it holds."""
@@ -73,7 +133,7 @@ class Files:
     ) -> Tool[P, Json]:
         def prepare(args: Args) -> Prepared:
             try:
-                return self._prepared(foresee(args))
+                return self.prepared(foresee(args))
             except (Refused, *NOT_APPLIED):
                 # An edit that was done before no longer fits, and must still be answered `done`.
                 # If the answer is `go`, the second look raises this again.
@@ -86,38 +146,11 @@ class Files:
         tool.probe(self.compare_file)
         return tool
 
-    def restore_file(self, step: Step) -> None:
-        """The undo. Finding the file as it was before counts as success, since an undo may be delivered twice."""
-        kept = step.handler_args
-        with self._folder.locked():
-            now = self._now(kept)
-            if now != kept["sha256_before"]:
-                if changed := [name for name in now if now[name] != kept["sha256_after"][name]]:
-                    raise Refused(f"{changed[0]} has changed since this step, so it was left as it is.")
-                if "to" in kept:
-                    self._folder.move(kept["to"], kept["path"])
-                else:
-                    self._put_back(kept)
-            self._folder.remove_if_empty(kept["new_folders"])
-
-    def compare_file(self, step: Step) -> Json | None:
-        """The probe."""
-        kept = step.handler_args
-        if kept.keys() == {"path"}:
-            return None  # the first look found that the call could not be made
-        with self._folder.locked():
-            now = self._now(kept)
-        if now == kept["sha256_after"]:
-            return _result(kept)
-        if now == kept["sha256_before"]:
-            return None
-        raise Refused(f"{kept['path']} is neither as this step found it nor as it would have left it.")
-
     def _apply(self, foresee: Callable[[Args], Change]) -> Json:
         step = current_step()
         with self._folder.locked():
             change = foresee(step.args)
-            kept = self._prepared(change).undo
+            kept = self.prepared(change).undo
             # A call beside this one may have made the same folders.
             if {**kept, "new_folders": None} != {**step.handler_args, "new_folders": None}:
                 raise Refused(f"{change.path} changed while this call waited for its turn. Read it again.")
@@ -128,7 +161,7 @@ class Files:
         return _result(kept)
 
     def _written(self, args: Args) -> Change:
-        return Change(args["path"], self._folder.read(args["path"]), _bytes(args, "content"))
+        return Change(args["path"], self._folder.read(args["path"]), content_of(args, "content"))
 
     def _edited(self, args: Args) -> Change:
         path, old = args["path"], args["old"].encode()
@@ -167,32 +200,6 @@ class Files:
             recorded.update(_image("content", recorded.pop("content")))
         return recorded
 
-    def _prepared(self, change: Change) -> Prepared:
-        before, after = {change.path: sha256(change.before)}, {change.path: sha256(change.after)}
-        probe: Json = {"root": str(self.root), "path": change.path, "sha256_before": before, "sha256_after": after}
-        if change.to:
-            before[change.to], after[change.to] = None, before[change.path]
-            probe["to"] = change.to
-        image = {} if change.to else {**_image("before", change.before), "mode": self._folder.mode(change.path)}
-        return Prepared(
-            {**probe, **image, "new_folders": self._folder.missing_folders(change.to or change.path)}, probe
-        )
-
-    def _now(self, kept: Args) -> dict[str, str | None]:
-        if "sha256_after" not in kept:
-            raise Refused("The ledger has no record of the file as this step found it.")
-        # In another folder a missing file would pass for a step that never happened, or was undone.
-        if kept["root"] != str(self.root):
-            raise Refused(f"The step worked in {kept['root']}, and this executor serves {self.root}.")
-        return self._folder.hashes(kept["sha256_after"])
-
-    def _put_back(self, kept: Args) -> None:
-        path, before = kept["path"], _bytes(kept, "before")
-        if sha256(before) != kept["sha256_before"][path]:
-            raise Refused(f"The ledger's copy of {path} was redacted, so it cannot be restored.")
-        mode = self._folder.mode(path)  # A chmod since is not this step's to undo.
-        self._folder.put(path, before, kept["mode"] if mode is None else mode)
-
 
 def _image(name: str, content: bytes | None) -> Json:
     """As text where it is text, so that a person can read it."""
@@ -204,7 +211,7 @@ def _image(name: str, content: bytes | None) -> Json:
     return {f"{name}_base64": base64.b64encode(content).decode()}
 
 
-def _bytes(fields: Args, name: str) -> bytes | None:
+def content_of(fields: Args, name: str) -> bytes | None:
     if encoded := fields.get(f"{name}_base64"):
         return base64.b64decode(encoded)
     text: str | None = fields.get(name)

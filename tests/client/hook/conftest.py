@@ -1,0 +1,14 @@
+import pytest
+
+from tests.client.hook.laptop import Laptop
+
+
+@pytest.fixture
+def laptop(tmp_path):
+    return Laptop(tmp_path)
+
+
+@pytest.fixture
+def claude(laptop, server, project):
+    laptop.install(server.url, project.keys["agent"])
+    return laptop
