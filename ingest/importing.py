@@ -1,19 +1,28 @@
 """Writes log files into the ledger, through the same path as agents' events."""
 
-from collections.abc import Iterator
+import json
+import shutil
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 from ingest import transcript
 from ingest.readers import READERS
-from ingest.readers.log import Log, Source
+from ingest.readers.log import Log, Ready, Session, Usage
+from ingest.readers.source import Source
 from ledger import append
 from ledger.core.errors import Invalid
-from ledger.models import Event, Project
+from ledger.core.values import Json
+from ledger.core.words import Status
+from ledger.models import Event, Project, Run
 
 # Each chunk is a transaction, and on SQLite every live agent waits for it.
 CHUNK = 500
+CHUNK_BYTES = 4 << 20  # The ledger holds several copies of a chunk while it writes.
 UNKNOWN_FORMAT = "unknown_format"
 _SUFFIXES = tuple(f"{suffix}{packed}" for suffix in (".json", ".jsonl", ".ndjson") for packed in ("", ".gz"))
 
@@ -25,53 +34,154 @@ class Imported:
 
 
 def files_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.name.lower().endswith(_SUFFIXES) and path.is_file())
+    """The shallowest first, so that a session comes before its subagents."""
+    found = (path for path in folder.rglob("*") if path.name.lower().endswith(_SUFFIXES) and path.is_file())
+    return sorted(found, key=lambda path: (len(path.parts), path.name.startswith("agent-"), path))
 
 
-def import_file(project: Project, actor: str, path: Path) -> Iterator[Imported | Invalid]:
-    """Each run that the file holds, and an `Invalid` for whatever could not be taken."""
-    source = Source(path)
-    try:
-        reader = next((reader for reader in READERS if reader.detect(source)), None)
-    except Invalid as error:
-        yield error
+def subagents_of(path: Path) -> list[Path]:
+    """Claude Code keeps them in a folder named after the session's file."""
+    return sorted((path.parent / path.name.partition(".")[0] / "subagents").rglob("*.jsonl*"))
+
+
+def import_stream(
+    project: Project, actor: str, file: IO[bytes], progress: Callable[[int], object] | None = None
+) -> Iterator[Imported | Invalid]:
+    """An `Invalid` for whatever could not be taken, and each run that the file holds."""
+    if not file.seekable():
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            yield from import_stream(project, actor, copy, progress)
         return
+    source = Source(file, progress)
+    reader = next((reader for reader in READERS if reader.detect(source)), None)
     if reader is None:
-        known = ", ".join(reader.NAME for reader in READERS)
-        yield Invalid(UNKNOWN_FORMAT, f"It is in no known log format ({known}).")
+        yield _unknown(source)
         return
-    for log in reader.read(source):
-        if isinstance(log, Invalid):
-            yield log
+    writer = _Writer(project, actor)
+    for kind, found in groupby(reader.read(source), key=type):
+        if kind is Ready:
+            yield from writer.ready(one for one in found if isinstance(one, Ready))
+            continue
+        for one in found:
+            if isinstance(one, Session):
+                yield from writer.session(one)
+            elif isinstance(one, Log):
+                yield from writer.conversation(one)
+            elif isinstance(one, Invalid):
+                yield one
+    yield from writer.end()
+    yield from source.problems
+    yield from (Imported(run, added) for run, added in writer.added.items())
+
+
+def _unknown(source: Source) -> Invalid:
+    formats = f"The formats are {', '.join(reader.NAME for reader in READERS)}."
+    if source.head:
+        return Invalid(UNKNOWN_FORMAT, f"It is in no known log format. {formats}")
+    cause = source.problems[0].detail if source.problems else "The file is empty."
+    return Invalid("unreadable", f"{cause} {formats}")
+
+
+class _Writer:
+    """One file's events. Each method yields what the ledger rejected."""
+
+    def __init__(self, project: Project, actor: str) -> None:
+        self.added: Counter[str] = Counter()  # Has every run that the file speaks of and the ledger holds.
+        self._project = project
+        self._actor = actor
+        self._runs = Run.objects.filter(project=project)
+        self._sessions: defaultdict[str, transcript.SessionEvents] = defaultdict(transcript.SessionEvents)
+        self._last_times: dict[str, float | None] = {}
+
+    def ready(self, events: Iterable[Ready]) -> Iterator[Invalid]:
+        for chunk in _chunks(events):
+            yield from self._submit(chunk)
+
+    def conversation(self, log: Log) -> Iterator[Invalid]:
+        events = list(transcript.events(log.run, log.entries))
+        run, stored = _home(self._project, log.run, events)
+        events[0] |= _description(log)
+        shorter_copy = f"{transcript.ID_PREFIX}{len(events) + 1}" in stored
+        if not shorter_copy:
+            events.append(transcript.ending(events[-1]["id"], events[-1].get("at")))
+        if stored:
+            self.added[run] += 0
+        new = (event for event in events if transcript.place(event["id"]) not in stored)
+        yield from self.ready(Ready(event | {"run": run}) for event in new)
+
+    def session(self, log: Session) -> Iterator[Invalid]:
+        run = transcript.name(log.run).replace("/", "-")
+        known = self._runs.filter(name=run).exists()
+        entries, opening = iter(log.entries), []
+        for entry in entries:
+            opening.append(entry)
+            if not isinstance(entry, Usage):
+                break
         else:
-            yield from _import_log(project, actor, log, reader.NAME)
+            if not known:
+                return  # Talk alone makes no run.
+        about = {} if known and log.aside else _description(log)
+        if log.parent:
+            about["parent"] = transcript.name(log.parent).replace("/", "-")
+        if known:
+            self.added[run] += 0
+        self._last_times.setdefault(run, None)
+        events = (Ready(self._sessions[run].of(entry) | {"run": run}) for entry in chain(opening, entries))
+        for chunk in _chunks(events):
+            self._last_times[run] = chunk[-1].event.get("at")
+            if new := self._unstored(run, chunk):
+                yield from self._submit([Ready(new[0].event | about), *new[1:]])
+                about = {}
+
+    def end(self) -> Iterator[Invalid]:
+        """Orphans the calls that are still unanswered."""
+        for name, added in list(self.added.items()):
+            run = self._runs.get(name=name)
+            if name in self._last_times:
+                if run.status == Status.ACTIVE or (added and run.status == Status.INTERRUPTED):
+                    ending = transcript.ending(f"{transcript.ID_PREFIX}{run.seq}", self._last_times[name])
+                    yield from self._submit([Ready(ending | {"run": name})])
+            # A run that an agent opened may be alive, and keeps its lease.
+            elif run.status == Status.ACTIVE and Event.objects.filter(run=run, seq=1, actor=self._actor).exists():
+                append.lapse(self._project, name)
+
+    def _unstored(self, run: str, chunk: list[Ready]) -> list[Ready]:
+        first = {one.event["id"]: one for one in reversed(chunk)}
+        stored = Event.objects.filter(run__in=self._runs.filter(name=run), request__in=first)
+        skipped = set(stored.values_list("request", flat=True))
+        return [one for one in chunk if first[one.event["id"]] is one and one.event["id"] not in skipped]
+
+    def _submit(self, chunk: list[Ready]) -> Iterator[Invalid]:
+        results = append.submit(self._project, self._actor, [one.event for one in chunk])
+        for one, result in zip(chunk, results, strict=True):
+            if result["status"] in ("recorded", "duplicate"):
+                self.added[result["run"]] += result["status"] == "recorded"
+                continue
+            step = f" of step {one.event['step']}" if "step" in one.event else ""
+            where = one.where or f"Run {one.event.get('run')}, {one.event.get('type')}{step}"
+            detail = result.get("detail") or f"It was answered `wait`, `{result.get('reason')}`, and not stored."
+            yield Invalid(result.get("code", "deferred"), f"{where}: {detail}")
 
 
-def _import_log(project: Project, actor: str, log: Log, source: str) -> Iterator[Imported | Invalid]:
-    events = list(transcript.events(log.run, log.entries))
-    run, stored = _home(project, log.run, events)
-    events[0] |= {
-        "run_title": log.title,
-        "agent": transcript.name(log.agent) or source,
-        "labels": {**log.labels, "source": source},
-    }
-    shorter_copy = f"{transcript.ID_PREFIX}{len(events) + 1}" in stored
-    if not shorter_copy:
-        events.append(transcript.ending(events[-1]["id"]))
-    new = [{**event, "run": run} for event in events if transcript.place(event["id"]) not in stored]
-    added = 0
-    for start in range(0, len(new), CHUNK):
-        chunk = new[start : start + CHUNK]
-        for event, result in zip(chunk, append.submit(project, actor, chunk), strict=True):
-            added += result["status"] == "recorded"
-            if result["status"] == "rejected":
-                about = f" of step {event['step']}" if "step" in event else ""
-                yield Invalid(result["code"], f"Run {run}, {event['type']}{about}: {result['detail']}")
-    if added or stored:
-        yield Imported(run, added)
+def _chunks(events: Iterable[Ready]) -> Iterator[list[Ready]]:
+    chunk, size = [], 0
+    for one in events:
+        chunk.append(one)
+        size += len(json.dumps(one.event))
+        if len(chunk) >= CHUNK or size >= CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
-def _home(project: Project, wanted: str, events: list[dict[str, Any]]) -> tuple[str, dict[str, str]]:
+def _description(log: Log) -> Json:
+    title = {"run_title": log.title} if log.title else {}
+    return {**title, "agent": transcript.name(log.agent) or log.labels["source"], "labels": dict(log.labels)}
+
+
+def _home(project: Project, wanted: str, events: list[Json]) -> tuple[str, dict[str, str]]:
     """The run that these events belong in, and the ids of those imported into it so far, by place.
 
     Two conversations can open alike and then part ways. The one that comes second gets a run of its own, named after

@@ -28,13 +28,42 @@ def events(run: str, entries: Iterable[Entry]) -> Iterator[dict[str, Any]]:
         yield {"id": f"{ID_PREFIX}{place}:{digest.hexdigest()[:16]}", **_event(entry, steps)}
 
 
+class SessionEvents:
+    """Each `id` comes from the log's own names, so it is the same whichever copy or piece it is read from."""
+
+    def __init__(self) -> None:
+        self._steps = _Steps()
+        self._latest: dict[str, str] = {}  # Steps, by their call's id.
+        self._early: set[str] = set()  # Calls whose result came first.
+
+    def of(self, entry: Entry) -> dict[str, Any]:
+        match entry:
+            case Usage():
+                return {"id": f"{ID_PREFIX}usage:{name(entry.key)}", **_usage(entry)}
+            case Call():
+                if entry.id not in self._early:
+                    self._latest[entry.id] = self._steps.new(entry.id or entry.tool)
+                self._early.discard(entry.id)
+                step = self._latest[entry.id]
+                return {"id": f"{ID_PREFIX}call:{step}", **_intent(entry, step)}
+            case Result():
+                if stray := entry.call not in self._latest:
+                    self._latest[entry.call] = self._steps.new(entry.call)
+                    self._early.add(entry.call)
+                step = self._latest[entry.call]
+                return {
+                    "id": f"{ID_PREFIX}{'result' if entry.final else 'open'}:{step}",
+                    **_receipt(entry, step, stray=stray),
+                }
+
+
 def place(event_id: str) -> str:
     return event_id.rpartition(":")[0]
 
 
-def ending(last_id: str) -> dict[str, Any]:
+def ending(last_id: str, at: float | None) -> dict[str, Any]:
     """More may follow a log's last line, so the run is left idle. Calls still unanswered become orphans."""
-    return {"id": last_id.replace(ID_PREFIX, f"{ID_PREFIX}end-"), "type": "finish", "outcome": "idle"}
+    return {"id": last_id.replace(ID_PREFIX, f"{ID_PREFIX}end-"), "type": "finish", "outcome": "idle", **_when(at)}
 
 
 def name(text: str) -> str:
@@ -82,24 +111,41 @@ class _Steps:
 def _event(entry: Entry, steps: _Steps) -> dict[str, Any]:
     match entry:
         case Usage():
-            return {"type": "usage", "usage": {"tokens": entry.tokens}}
+            return _usage(entry)
         case Call():
-            declaration = _declaration(steps.open(entry), entry.tool)
-            batch = {"batch": entry.batch} if entry.batch else {}
-            return {"type": "intent", "record": True, **declaration, "args": _fitted(entry.args), **batch}
+            return _intent(entry, steps.open(entry))
         case Result():
             step = steps.close(entry)
-            subject = {"step": step} if step else _declaration(steps.new(entry.call or entry.tool), entry.tool)
-            if entry.error:
-                return {"type": "receipt", **subject, "outcome": "error", "error": entry.value}
-            return {"type": "receipt", **subject, "outcome": "ok", "result": entry.value}
+            return _receipt(entry, step or steps.new(entry.call or entry.tool), stray=not step)
+
+
+def _usage(usage: Usage) -> dict[str, Any]:
+    output = {"output_tokens": usage.output_tokens} if usage.output_tokens else {}
+    return {"type": "usage", "usage": {"tokens": usage.tokens, **output}, **_when(usage.at)}
+
+
+def _intent(call: Call, step: str) -> dict[str, Any]:
+    batch = {"batch": batch_name} if (batch_name := name(call.batch)) else {}
+    declaration = _declaration(step, call.tool)
+    return {"type": "intent", "record": True, **declaration, "args": fitted(call.args), **batch, **_when(call.at)}
+
+
+def _receipt(result: Result, step: str, *, stray: bool) -> dict[str, Any]:
+    subject = _declaration(step, result.tool) if stray else {"step": step}
+    outcome = "unknown" if not result.final else "error" if result.error else "ok"
+    report = {"error" if outcome == "error" else "result": result.value}
+    return {"type": "receipt", **subject, "outcome": outcome, **report, **_when(result.at)}
+
+
+def _when(at: float | None) -> dict[str, float]:
+    return {} if at is None else {"at": at}
 
 
 def _declaration(step: str, tool: str) -> dict[str, Any]:
     return {"step": step, "tool": name(tool) or "unknown", "effect": effects.guess(tool).value}
 
 
-def _fitted(value: object) -> object:
+def fitted(value: object) -> object:
     """The call has happened already, so it is worth more with the head of oversized arguments than rejected."""
     text = json.dumps(value)
     if len(text) <= settings.AFTERLOG_MAX_VALUE:

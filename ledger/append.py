@@ -101,6 +101,11 @@ def heartbeat(project: Project, run_name: str, attempt: int | None) -> Json:
     return transact(project, [run_name], rule)
 
 
+def lapse(project: Project, run_name: str) -> None:
+    """Ends the lease now, for a run that was read from a file and has no agent to renew it."""
+    transact(project, [run_name], lambda book: agents.fall_silent(book, book.run(run_name)))
+
+
 def configure(project: Project, actor: str, change: str, **details: Any) -> None:
     """Records a change to the project's configuration in its own chain."""
     transact(project, [PROJECT_RUN], partial(operators.configure, actor=actor, change=change, details=details))

@@ -1,14 +1,12 @@
-"""What a reader is given, and what it yields. Only `ingest.transcript` knows how that becomes events."""
+"""What a reader yields. Only `ingest.transcript` knows how a `Log` becomes events."""
 
-import gzip
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
+from ingest.readers.source import Source
 from ledger.core.errors import Invalid
+from ledger.core.values import Json
 from ledger.web import values
 
 
@@ -18,6 +16,7 @@ class Call:
     tool: str
     args: object
     batch: str = ""  # Shared by the calls of one model message, if it has several.
+    at: float | None = None
 
 
 @dataclass(frozen=True)
@@ -26,11 +25,16 @@ class Result:
     value: object
     error: bool = False
     tool: str = ""
+    at: float | None = None
+    final: bool = True  # False if the call answered without saying how it ended.
 
 
 @dataclass(frozen=True)
 class Usage:
-    tokens: int
+    tokens: int  # Input, cached or not, and output.
+    output_tokens: int = 0
+    at: float | None = None
+    key: str = ""  # In a session, what tells this report from the others.
 
 
 Entry = Call | Result | Usage
@@ -48,21 +52,19 @@ class Log:
 
 
 @dataclass(frozen=True)
-class Source:
-    path: Path
+class Session(Log):
+    """A log that names its run and its calls itself, so it may come in pieces, in any order. It is streamed."""
 
-    @cached_property
-    def documents(self) -> list[Any]:
-        """The file's JSON values, with an `Invalid` for each broken line. Raises one if the file cannot be read."""
-        try:
-            data = self.path.read_bytes()
-            if self.path.suffix.lower() == ".gz":
-                data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise Invalid("unreadable", f"Cannot read it: {getattr(error, 'strerror', None) or error}.") from error
-        if found := values.several(data, "The file"):
-            return found
-        raise Invalid("unreadable", "The file is empty.")
+    parent: str = ""
+    aside: bool = False  # A subagent's piece, whose title serves only until the main one is read.
+
+
+@dataclass(frozen=True)
+class Ready:
+    """An event of the protocol, with its own `run` and `id`."""
+
+    event: Json
+    where: str = ""
 
 
 class Reader(Protocol):
@@ -73,8 +75,8 @@ class Reader(Protocol):
     def detect(self, source: Source) -> bool:
         """Whether the content is in this format, whatever the file is called."""
 
-    def read(self, source: Source) -> Iterator[Log | Invalid]:
-        """Each conversation that has tool calls, and an `Invalid` for each part that had to be left out."""
+    def read(self, source: Source) -> Iterator[Log | Ready | Invalid]:
+        """What the file holds, and an `Invalid` for each part that is left out and not reported to `source`."""
 
 
 def parsed(text: str) -> object:

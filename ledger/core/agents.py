@@ -66,6 +66,13 @@ def heartbeat(book: Book, run: Run, attempt: int | None) -> Json:
     return answer | {"run_status": run.status}
 
 
+def fall_silent(book: Book, run: Run) -> None:
+    if run.status == Status.ACTIVE:
+        run.lease_until = book.now
+        clock.catch_up(book, run)
+        runs.schedule(book, run)
+
+
 def _load_ahead(book: Book, arrivals: Sequence[Arrival]) -> None:
     """A few queries for the whole request, in place of a few for each event."""
     by_run: dict[str, list[Event]] = {}

@@ -1,20 +1,19 @@
 import gzip
-import io
 import json
+import os
+import pty
 import subprocess
 import sys
-from contextlib import suppress
+import termios
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from django.core.management import CommandError, call_command
 
 from ingest import importing
 from ledger import documents
-from ledger.audit.rebuild import rebuild
-from ledger.models import Event, Run, Step
+from ledger.models import Event, Payload, Run, Step
 from tests.support.chats import ASKED, answers, calls
+from tests.support.logs import TRANSCRIPT, lines, states, steps
 
 CHAT = [
     ASKED,
@@ -26,56 +25,28 @@ CHAT = [
 ]
 
 
-@pytest.fixture
-def run_import(db, tmp_path):
-    """Imports paths, or anything else as a file's content. Afterwards the events must still add up to the state."""
-
-    def run(*inputs):
-        paths = [item if isinstance(item, Path) else written(item) for item in inputs]
-        output, errors, failed = io.StringIO(), io.StringIO(), True
-        with suppress(CommandError):
-            call_command("import", "--project", "logs", "--json", *map(str, paths), stdout=output, stderr=errors)
-            failed = False
-        return SimpleNamespace(runs=json.loads(output.getvalue())["runs"], errors=errors.getvalue(), failed=failed)
-
-    def written(content):
-        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.json"
-        path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
-        return path
-
-    yield run
-    assert rebuild(check=True) == []
-
-
-def steps(run):
-    return documents.steps(list(Step.objects.filter(run__name=run["run"]).order_by("position")))
-
-
-def states(run):
-    return {step["step"]: step["state"] for step in steps(run)}
-
-
 def test_the_sample_logs_import_with_the_expected_counts(run_import, shared_logs):
     expected = json.loads((shared_logs / "expected.json").read_text())
-    paths = sorted((shared_logs / "openai-chat").iterdir())
-    assert len(paths) == 5
-    for path in paths:
-        [run] = run_import(path).runs
-        found = steps(run)
+    for number, (name, counts) in enumerate(expected.items()):
+        project = f"sample-{number}"
+        outcome = run_import(shared_logs / name, project=project)
+        found = documents.steps(list(Step.objects.filter(run__project__slug=project)))
         strays = sum("no_intent" in step["flags"] for step in found)
-
-        assert expected[f"openai-chat/{path.name}"] == {
+        contents = [payload.content for payload in Payload.objects.filter(run__project__slug=project)]
+        counted = {
             "calls": len(found) - strays,
-            "without_result": run["counts"]["orphaned"],
-            "errors": run["counts"]["failed"],
+            "without_result": sum(step["state"] == "orphaned" for step in found),
+            "errors": sum(step["state"] == "failed" for step in found),
             "results_without_call": strays,
             "parallel_batches": len({step["batch"] for step in found if step.get("batch")}),
+            "output_tokens": sum(content.get("usage", {}).get("output_tokens", 0) for content in contents),
         }
-        assert (run["status"], run["needs_attention"]) == ("idle", False)
+        stored = Event.objects.count()
 
-    stored = Event.objects.count()
-    assert len(run_import(shared_logs / "openai-chat").runs) == 5
-    assert Event.objects.count() == stored
+        assert not outcome.failed, outcome.errors
+        assert {field: counted[field] for field in counts} == counts, name
+        assert run_import(shared_logs / name, project=project) == outcome
+        assert Event.objects.count() == stored
 
 
 def test_a_chat_becomes_a_described_run_of_steps(run_import):
@@ -216,6 +187,28 @@ def test_a_folder_is_searched_and_what_is_no_log_is_skipped(run_import, tmp_path
     outcome = run_import(tmp_path)
 
     assert (outcome.failed, len(outcome.runs), outcome.errors.count("skipped")) == (False, 1, 2)
+
+
+def test_an_unknown_format_lists_the_known_ones(run_import):
+    for content in ({"name": "package"}, b"tool,result\nrefund,ok\n"):
+        errors = run_import(content).errors
+        assert all(name in errors for name in ("claude-code", "codex", "anthropic-chat", "otlp", "afterlog-events"))
+
+
+@pytest.mark.one_backend
+def test_gzip_is_read_from_a_pipe_with_progress_on_a_terminal(installation):
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    with installation.spawn("import", "--project", "logs", "-", stdin=subprocess.PIPE, stderr=terminal) as process:
+        process.stdin.buffer.write(gzip.compress(lines(TRANSCRIPT)))
+        output, _ = process.communicate(timeout=120)
+    os.write(terminal, b".")  # So that there is something to read in any case.
+    shown = os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+
+    assert "2 committed, 1 failed" in output
+    assert b"B/s" in shown
 
 
 def test_the_example_in_the_manual_works(installation, pytestconfig, tmp_path):

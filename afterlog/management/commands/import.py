@@ -1,17 +1,23 @@
 # ruff: noqa: N999
 # Django names a command after its module, keyword or not.
 import json
+import os
+import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
+from tqdm import tqdm
 
 from afterlog.management.base import AfterlogCommand
 from ingest import importing
 from ledger import accounts, documents
 from ledger.core.errors import Invalid
 from ledger.models import Project, Run
+
+STANDARD_INPUT = Path("-")
 
 
 class Command(AfterlogCommand):
@@ -20,7 +26,9 @@ class Command(AfterlogCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--project", required=True, help="created if need be")
         parser.add_argument("--json", action="store_true", help='print {"runs": [...]}, each as the API gives it')
-        parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a log file, or a folder of them")
+        parser.add_argument(
+            "paths", nargs="+", type=Path, metavar="PATH", help="a log, a folder of them, or - for standard input"
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         project = accounts.ensure_project(options["project"], accounts.COMMAND_LINE)
@@ -42,8 +50,8 @@ class Command(AfterlogCommand):
 
     def outcomes(self, project: Project, given: Path) -> Iterator[tuple[Path, importing.Imported | Invalid]]:
         logs = 0
-        for path in importing.files_in(given) if given.is_dir() else [given]:
-            outcomes = list(importing.import_file(project, accounts.COMMAND_LINE, path))
+        for path in importing.files_in(given) if given.is_dir() else [given, *importing.subagents_of(given)]:
+            outcomes = _import(project, path)
             match outcomes:
                 case [Invalid(code=importing.UNKNOWN_FORMAT)] if path != given:
                     self.stderr.write(f"{path}: skipped, as it is in no known log format.")
@@ -54,6 +62,19 @@ class Command(AfterlogCommand):
             yield from ((path, outcome) for outcome in outcomes)
         if not logs:
             yield given, Invalid("no_logs", "The folder holds no log in a .json, .jsonl or .ndjson file.")
+
+
+def _import(project: Project, path: Path) -> list[importing.Imported | Invalid]:
+    try:
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size or None
+            # With `disable=None` it shows on a terminal only.
+            with tqdm(desc=path.name[-40:], total=size, unit="B", unit_scale=True, leave=False, disable=None) as bar:
+                return list(
+                    importing.import_stream(project, accounts.COMMAND_LINE, file, lambda done: bar.update(done - bar.n))
+                )
+    except OSError as error:
+        return [Invalid("unreadable", f"Cannot read it: {error.strerror or error}.")]
 
 
 def _summary(run: dict[str, Any], added: int) -> str:

@@ -1,0 +1,136 @@
+"""Claude Code's transcripts: a line for each block of a message, and many kinds of line that hold no message."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from ingest.readers import anthropic_chat, fields
+from ingest.readers.log import Entry, Session, Usage
+from ingest.readers.source import Source
+from ledger.core.errors import Invalid
+from ledger.core.values import Json, sha256
+
+NAME = "claude-code"
+
+_SPEAKERS = ("user", "assistant")
+# Lines that tell the format even in a file with no message.
+_MARKS = {"summary": "leafUuid", "file-history-snapshot": "snapshot", "queue-operation": "operation"}
+_COMMAND = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
+
+
+@dataclass
+class _About:
+    """What only the whole of a session's lines can tell."""
+
+    named: str = ""
+    asked: str = ""
+    aside: bool = True
+    labels: dict[str, str] = field(default_factory=dict)
+    calls: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # By message.
+
+
+def detect(source: Source) -> bool:
+    return any(map(_is_own, source.first_records))
+
+
+def read(source: Source) -> Iterator[Session]:
+    # Results can come between the calls of one message, so batches are known only after a first pass.
+    sessions = _survey(source)
+    if not sessions:
+        return
+    for session, lines in groupby(_lines(source, next(iter(sessions))), key=lambda line: line[0]):
+        about = sessions.get(session) or _About()  # The file may have grown since.
+        yield Session(
+            run=f"claude-{session}",
+            title=fields.title(about.named or about.asked),
+            agent=NAME,
+            labels=about.labels | {"session": session, "source": NAME},
+            entries=_entries(source, about, lines),
+            aside=about.aside,
+        )
+
+
+def _is_own(record: Json) -> bool:
+    kind = fields.word(record.get("type"))
+    if kind in _SPEAKERS and isinstance(record.get("message"), dict):
+        return True
+    return _MARKS.get(kind) in record or bool(kind and "sessionId" in record and not {"role", "run"} & set(record))
+
+
+def _session(record: Json) -> str:
+    return fields.identifier(record.get("sessionId") or record.get("session_id"))  # The second is `--output-format`'s.
+
+
+def _message(record: Json) -> Json:
+    return fields.members(record.get("message")) if fields.word(record.get("type")) in _SPEAKERS else {}
+
+
+def _message_id(record: Json) -> str:
+    named = _message(record).get("id") or record.get("requestId") or record.get("uuid")
+    return fields.identifier(named) or sha256(ascii(record))[:16]
+
+
+def _survey(source: Source) -> dict[str, _About]:
+    sessions: defaultdict[str, _About] = defaultdict(_About)
+    session = ""
+    for _, record in source.records(quietly=True):
+        message = _message(record)
+        if message:
+            session = _session(record) or session or _message_id(record)
+        if not (own := _session(record) or session):
+            continue
+        about = sessions[own]
+        about.named = (
+            fields.identifier(record.get("customTitle")) or about.named or fields.identifier(record.get("aiTitle"))
+        )
+        if not message:
+            continue
+        about.aside &= record.get("isSidechain") is True
+        for label, name in (("cwd", "cwd"), ("branch", "gitBranch")):
+            if value := fields.identifier(record.get(name)):
+                about.labels.setdefault(label, value)
+        if not about.asked and fields.word(record.get("type")) == "user" and not record.get("isMeta"):
+            about.asked = _prompt(fields.text(message.get("content")))
+        for block in anthropic_chat.calls(message):
+            about.calls[_message_id(record)].add(fields.identifier(block.get("id")))
+    return sessions
+
+
+def _prompt(said: str) -> str:
+    """A slash command is logged as markup, and so is what Claude Code itself tells the model."""
+    if not said.lstrip().startswith("<"):
+        return said
+    command = " ".join(_COMMAND.findall(said)).strip()
+    return "" if command == "/clear" else command
+
+
+def _lines(source: Source, session: str) -> Iterator[tuple[str, int, Json]]:
+    for number, record in source.records():
+        if _message(record):
+            session = _session(record) or session
+            yield session, number, record
+        elif fields.word(record.get("type")) in _SPEAKERS:
+            source.report(number, "Its `message` must be an object with `content`.")
+
+
+def _entries(source: Source, about: _About, lines: Iterable[tuple[str, int, Json]]) -> Iterator[Entry]:
+    counted: dict[str, Usage] = {}
+    made: set[tuple[str, str]] = set()
+    for _, number, record in lines:
+        message, message_id, at = _message(record), _message_id(record), fields.moment(record.get("timestamp"))
+        # Every line of a message has its usage so far. Only growth is reported, as a later copy may hold more lines.
+        usage, before = anthropic_chat.usage(message, at), counted.get(message_id, Usage(0))
+        if usage.tokens > before.tokens:
+            counted[message_id] = usage
+            output = max(0, usage.output_tokens - before.output_tokens)
+            yield Usage(usage.tokens - before.tokens, output, at, f"{message_id}:{usage.tokens}")
+        for block in anthropic_chat.calls(message):
+            call = anthropic_chat.call(block, message_id if len(about.calls[message_id]) > 1 else "", at)
+            if isinstance(call, Invalid):
+                source.report(number, call.detail)
+            elif (message_id, call.id) not in made:  # Resuming a session can write its lines again.
+                made.add((message_id, call.id))
+                yield call
+        yield from (anthropic_chat.result(block, at) for block in anthropic_chat.results(message))
