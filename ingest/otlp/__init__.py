@@ -1,0 +1,1 @@
+"""OpenTelemetry traces, whether they come in a file or over HTTP."""
