@@ -20,6 +20,7 @@ AFTERLOG_ACTION_BACKOFF = environment.positive("AFTERLOG_ACTION_BACKOFF", 1.0)
 AFTERLOG_DELIVERY_TIMEOUT = environment.positive("AFTERLOG_DELIVERY_TIMEOUT", 30.0)
 # Only `up` knows where the server listens, so it is `up` that adds loopback.
 AFTERLOG_ALLOWED_NETWORKS = environment.networks("AFTERLOG_ALLOWED_NETWORKS")
+AFTERLOG_READ_TOOLS = environment.items("AFTERLOG_READ_TOOLS")
 AFTERLOG_ALERT_GATHER = environment.positive("AFTERLOG_ALERT_GATHER", 5.0)
 
 # Limits on what agents send.
@@ -30,6 +31,11 @@ AFTERLOG_MAX_DEPTH = environment.positive("AFTERLOG_MAX_DEPTH", 100)
 AFTERLOG_MAX_VALUE = environment.positive("AFTERLOG_MAX_VALUE", MIB)
 AFTERLOG_MAX_RATE = environment.positive("AFTERLOG_MAX_RATE", 2_000)
 DATA_UPLOAD_MAX_MEMORY_SIZE = AFTERLOG_MAX_BODY
+FILE_UPLOAD_HANDLERS = [
+    "dashboard.upload_limit.UploadLimit",
+    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "django.core.files.uploadhandler.TemporaryFileUploadHandler",
+]
 
 # The processes that `up` starts.
 AFTERLOG_WEB_PROCESSES = environment.positive("AFTERLOG_WEB_PROCESSES", 1)

@@ -1,6 +1,6 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from dashboard.views import abort_budget, decisions, home, inbox, incident, preview, run, runs, sessions, start
+from dashboard.views import abort_budget, decisions, home, inbox, incident, preview, run, runs, sessions, start, upload
 from dashboard.views.account import joining, passwords, profile, sso
 from dashboard.views.settings import alerts, executors, keys, members, project, undos
 
@@ -21,6 +21,7 @@ of_a_project: list[URLPattern | URLResolver] = [
     path("incident/approve", incident.approve, name="incident-approve"),
     path("start", start.start, name="start"),
     path("start/key", start.first_key, name="first-key"),
+    path("upload", upload.upload, name="upload"),
     path("abort-budget", abort_budget.page, name="abort-budget"),
     path("abort-budget.csv", abort_budget.export, name="abort-budget-csv"),
     path("settings/alerts", alerts.alerts, name="settings-alerts"),

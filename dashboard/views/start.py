@@ -8,6 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 from dashboard.access import ADMINS, MemberRequest, project_page
 from dashboard.addresses import run_url
 from dashboard.responses import is_current, unchanged
+from dashboard.views.upload import Upload
 from ledger import accounts
 from ledger.models import Role, Run
 
@@ -16,7 +17,7 @@ WAITING = "empty"
 
 def instructions(request: MemberRequest, key: str = "") -> HttpResponse:
     context = {"url": settings.AFTERLOG_URL, "key": key, "version": WAITING, "is_admin": request.member.role in ADMINS}
-    return render(request, "dashboard/start.html", context)
+    return render(request, "dashboard/start.html", context | {"form": Upload()})
 
 
 @require_safe

@@ -112,6 +112,12 @@ document.addEventListener("click", (event) => {
 document.addEventListener("afterlog:select", ({ target }) => follow(target));
 
 document.addEventListener("submit", (event) => {
+  // An upload makes runs before it is answered. A poll that opened one would drop that answer.
+  if (event.target.enctype === "multipart/form-data") {
+    paused = true;
+    pending?.abort();
+    show(state);
+  }
   if (!event.target.matches("form[data-quick]")) return;
   event.preventDefault();
   search(event.target);

@@ -1,0 +1,88 @@
+"""A log, imported from the browser."""
+
+import gzip
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import IO, Any
+
+from django import forms
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.template.defaultfilters import filesizeformat
+
+from dashboard import upload_limit
+from dashboard.access import DECIDERS, MemberRequest, project_page
+from dashboard.views.decisions import form_page
+from ingest import importing
+from ledger.core.errors import Invalid
+from ledger.models import Project, Run
+
+MOST_RUNS = 100
+MOST_PROBLEMS = 200
+
+
+class Upload(forms.Form):
+    log = forms.FileField(
+        label="Log file", error_messages={"required": "Choose a file.", "empty": "The file is empty."}
+    )
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.fields["log"].help_text = f"JSON or JSON Lines, gzipped or not, up to {_limit()} unpacked."
+
+
+@form_page
+@project_page(DECIDERS)
+def upload(request: MemberRequest) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "dashboard/upload.html", {"form": Upload()})
+    project, form = request.member.project, Upload(request.POST, request.FILES)
+    if upload_limit.exceeded(request) or (form.is_valid() and _unpacks_too_large(form.cleaned_data["log"])):
+        refusal = (
+            f"The file is over the limit of {_limit()} (AFTERLOG_MAX_BODY), so nothing was imported. "
+            f"On the server, afterlog import --project {project.slug} PATH takes a log of any size."
+        )
+        return render(request, "dashboard/upload.html", {"form": Upload(), "refusal": refusal}, status=413)
+    if not form.is_valid():
+        return render(request, "dashboard/upload.html", {"form": form}, status=422)
+    log = form.cleaned_data["log"]
+    report = _report(project, importing.import_stream(project, request.user.get_username(), log.file))
+    status = 422 if report["problems"] and not report["rows"] else 200
+    return render(request, "dashboard/upload.html", {"form": Upload(), "name": log.name, **report}, status=status)
+
+
+def _limit() -> str:
+    return filesizeformat(settings.AFTERLOG_MAX_BODY)
+
+
+def _unpacks_too_large(file: IO[bytes]) -> bool:
+    size = 0
+    with suppress(OSError, EOFError, zlib.error):  # It is no gzip, or the import will say how it is damaged.
+        unpacked = gzip.GzipFile(fileobj=file, mode="rb")
+        while size <= settings.AFTERLOG_MAX_BODY and (part := unpacked.read(1 << 16)):
+            size += len(part)
+    file.seek(0)
+    return bool(size > settings.AFTERLOG_MAX_BODY)
+
+
+def _report(project: Project, outcomes: Iterable[importing.Imported | Invalid]) -> dict[str, Any]:
+    added: dict[str, int] = {}
+    problems: list[str] = []
+    more_problems = 0
+    for outcome in outcomes:
+        if not isinstance(outcome, Invalid):
+            added[outcome.run] = added.get(outcome.run, 0) + outcome.added
+        elif len(problems) < MOST_PROBLEMS:
+            problems.append(outcome.detail)
+        else:
+            more_problems += 1
+    runs = Run.objects.of(project).filter(name__in=list(added)[:MOST_RUNS]).select_related("project").order_by("pk")
+    return {
+        "rows": [(run, added[run.name]) for run in runs],
+        "total": len(added),
+        "more_runs": max(len(added) - MOST_RUNS, 0),
+        "problems": problems,
+        "more_problems": more_problems,
+    }
