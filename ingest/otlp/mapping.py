@@ -53,12 +53,12 @@ def steps(spans: Iterable[Span]) -> Iterator[Json]:
     for span in sorted(filter(_is_tool, spans), key=lambda span: (span.started_at or 0, span.id)):
         tool = str(_first(span, _TOOL) or span.name.removeprefix("execute_tool "))
         step = {"run": span.trace, "step": span.id}
-        intent = {"type": "intent", "id": f"otlp:call:{span.id}", "record": True, "at": span.started_at, **step}
+        intent: Json = {"type": "intent", "id": f"otlp:call:{span.id}", "record": True, "at": span.started_at, **step}
         intent |= {"tool": transcript.name(tool) or "unknown", "effect": effects.guess(tool).value}
         intent |= {"args": transcript.fitted(_decoded(_first(span, _ARGS))), "agent": _agent(span)}
         conversation = _first(span, _CONVERSATION)
         intent["labels"] = {"source": SOURCE} | ({"conversation": line(conversation)} if conversation else {})
-        receipt = {"type": "receipt", "id": f"otlp:result:{span.id}", "at": span.ended_at, **step}
+        receipt: Json = {"type": "receipt", "id": f"otlp:result:{span.id}", "at": span.ended_at, **step}
         result = _decoded(_first(span, _RESULT))
         if span.error is None:
             receipt |= {"outcome": "ok", "result": result}

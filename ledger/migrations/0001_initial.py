@@ -1,8 +1,10 @@
-import django.db.models.deletion
-import ledger.models.projects
 import uuid
+
+import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
+
+import ledger.models.projects
 
 
 class Migration(migrations.Migration):
