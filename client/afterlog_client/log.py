@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, Unpack, overload
 
 from afterlog_client import pull
 from afterlog_client.block import Block, RunSettings
@@ -19,6 +20,11 @@ from afterlog_client.tools import Definition, Tool
 from afterlog_client.transport import Transport
 from afterlog_client.values import to_json
 
+if TYPE_CHECKING:
+    from afterlog_client.adapters.langchain import AfterlogMiddleware
+    from afterlog_client.adapters.policy import Parallel
+
+A = TypeVar("A")
 P = ParamSpec("P")
 R = TypeVar("R")
 Resume = TypeVar("Resume", bound=Callable[[str, Brief], object])
@@ -133,6 +139,25 @@ class Afterlog:
 
         return decorate if function is None else decorate(function)
 
+    def langchain(
+        self, *, reads: Collection[str] = (), parallel: "Parallel" = "batch", brief: bool = True
+    ) -> "AfterlogMiddleware":
+        """Middleware that guards an agent's tools. Those with no decorator are writes, unless named in `reads`."""
+        with _needing("langchain"):
+            from afterlog_client.adapters.langchain import AfterlogMiddleware
+
+        return AfterlogMiddleware(reads, parallel, brief)
+
+    def openai_agents(
+        self, agent: A, *, reads: Collection[str] = (), parallel: "Parallel" = "batch", brief: bool = True
+    ) -> A:
+        """A clone of an OpenAI Agents SDK agent, with its tools guarded. The options are those of `langchain`."""
+        with _needing("openai-agents"):
+            from afterlog_client.adapters.openai_agents import Cloner
+
+        clone: A = Cloner(reads, parallel, brief).agent(agent)
+        return clone
+
     def resume(self, handler: Resume) -> Resume:
         """Register the function of `(run_id, brief)` that restarts a run. It may block."""
         self._executor.resume = handler
@@ -181,6 +206,14 @@ class Afterlog:
         key = _required(self._key, "key", "AFTERLOG_KEY")
         spool = Spool(Path(self._spool or default_folder()), url, key)
         return self._outboxes.setdefault(os.getpid(), Outbox(Transport(url, key), spool))
+
+
+@contextmanager
+def _needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(f"This adapter needs the extra afterlog-client[{extra}]: {error}") from error
 
 
 def _required(given: str | None, option: str, variable: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, ParamSpec, TypeVar, Unpack
 
 from afterlog_client.attempt import Attempt
-from afterlog_client.context import GROUP, setting
+from afterlog_client.context import AMEND, GROUP, setting
 from afterlog_client.declarations import Call, Declaration, Options
 from afterlog_client.errors import NoRun, Unavailable
 from afterlog_client.guard import Guard
@@ -47,6 +47,7 @@ class Run:
         self.status = "active"
         """After the block, the status in which the ledger left the run."""
         self.held: Hold | None = None
+        self.ids = attempt.ids
         self._attempt = attempt
         self._redacted = redacted
         self._is_async = is_async
@@ -56,9 +57,14 @@ class Run:
         """What is left of the budget, as of the ledger's last answer."""
         return self._attempt.remaining
 
-    def plan(self, calls: Iterable[Call]) -> list[str]:
-        """Declare calls, made by `tool.step(...)`, before any is executed. Returns their ids."""
+    def plan(self, calls: Iterable[Call], *, together: bool = False) -> list[str]:
+        """Declare calls, made by `tool.step(...)`, before any is executed. Returns their ids.
+
+        They are to be made in this order, or with `together` all at once.
+        """
         calls = list(calls)
+        if together:
+            return self._plan(calls, [self.ids.foresee([call])[0] for call in calls])
         return self._plan(calls, self._attempt.ids.foresee(calls))
 
     def group(self, name: str) -> AbstractContextManager[None]:
@@ -108,7 +114,8 @@ class Run:
 
     def guard(self, call: Call) -> Guard:
         """The means to execute `call` once, for decorators and adapters."""
-        return Guard(self._open(), call)
+        amend = AMEND.get()
+        return Guard(self._open(), amend(call) if amend else call)
 
     def bind(self, function: Callable[P, R]) -> Callable[P, R]:
         """`function`, made to see this run from any thread."""

@@ -43,6 +43,7 @@ class StepIds:
         self._in_plan: dict[Call, str] = {}
         self._latest: dict[str, _Occurrence] = {}
         self._watched_reads = {_identity(step): step for step in self._planned if _is_fresh(step)}
+        self._reserved: set[tuple[str | None, str]] = set()
         self._writes = 0
         self._reads = 0
 
@@ -50,11 +51,23 @@ class StepIds:
         """The id under which `call` is about to be executed."""
         identity = call.identity(self._turn)
         with self._lock:
-            occurrence = self._latest[identity] = self._next(call, identity)
-            step = _numbered(identity, occurrence)
+            if (call.batch, identity) not in self._reserved:
+                self._latest[identity] = self._next(call, identity)
+            step = _numbered(identity, self._latest[identity])
             if call.declaration.is_write or call.declaration.key or step in self._planned:
                 return step
         return self.fresh(step)
+
+    def identity(self, call: "Call") -> str:
+        """What the ids of all repeats of `call` begin with."""
+        return call.identity(self._turn)
+
+    def reserve(self, call: "Call", batch: str) -> None:
+        """Number `call` now, so that its id does not depend on which of its batch commits before it starts."""
+        identity = call.identity(self._turn)
+        with self._lock:
+            self._latest[identity] = self._next(call, identity)
+            self._reserved.add((batch, identity))
 
     def fresh(self, step: str) -> str:
         """An id that nothing else has, for a read that must be executed again."""

@@ -29,6 +29,15 @@ def test_importing_the_client_loads_nothing_slow():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "afterlog_client" in loaded
     assert not {"urllib3", "asyncio", "django", "ssl", "concurrent.futures"} & set(loaded)
+    packages = {name.partition(".")[0] for name in loaded if not name.startswith("_")}
+    assert packages - sys.stdlib_module_names <= {"afterlog_client", "sitecustomize"}
+
+
+def test_an_adapter_whose_framework_is_missing_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "agents", None)
+    monkeypatch.delitem(sys.modules, "afterlog_client.adapters.openai_agents", raising=False)
+    with pytest.raises(ImportError, match=r"afterlog-client\[openai-agents\]"):
+        Afterlog().openai_agents(object())
 
 
 def test_a_tool_keeps_its_face_and_never_executes_outside_a_run():

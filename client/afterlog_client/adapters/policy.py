@@ -1,0 +1,71 @@
+"""What an adapter makes of a model's tool call, whatever the framework."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from afterlog_client.context import current_run
+from afterlog_client.declarations import Call
+from afterlog_client.tools import Definition
+
+Parallel = Literal["batch", "all_or_nothing"]
+
+
+@dataclass(frozen=True)
+class Asked:
+    """One tool call in a model's message."""
+
+    tool: str
+    args: Mapping[str, Any]
+    definition: Definition | None = None
+    """Set if the tool has `log.tool` on it."""
+    is_certain: bool = True
+    """False if the framework may turn the call down before the adapter sees it."""
+    misfit: str = ""
+    """Why the arguments do not fit the tool, if that is known."""
+
+    def checked(self, schema: Any) -> "Asked":
+        """This call after validation by a pydantic model. A decorator sees converted arguments: 5.0 for 5."""
+        if not hasattr(schema, "model_validate"):
+            return self
+        try:
+            parsed = schema.model_validate(self.args)
+        except ValueError as error:
+            return replace(self, misfit=str(error))
+        if self.definition is None:
+            return self
+        return replace(self, args={name: getattr(parsed, name) for name in parsed.model_fields_set})
+
+
+@dataclass(frozen=True)
+class Policy:
+    reads: Collection[str]
+    parallel: Parallel
+    brief: bool
+    not_applied: tuple[type[BaseException], ...] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.reads, str):
+            raise TypeError("reads takes a list of tools' names, not one string.")
+        if not all(isinstance(name, str) for name in self.reads):
+            raise TypeError("reads takes the names of tools, not the tools.")
+        if self.parallel not in ("batch", "all_or_nothing"):
+            raise ValueError(f"parallel must be 'batch' or 'all_or_nothing', not {self.parallel!r}.")
+
+    def declare(self, asked: Asked) -> Call:
+        """The call of a tool that has no decorator."""
+        return current_run().declare(asked.tool, asked.args, effect="read" if asked.tool in self.reads else "write")
+
+    def foresee(self, asked: Asked) -> Call | None:
+        """The call that `asked` should lead to, or None if its arguments do not fit the tool."""
+        try:
+            call = asked.definition.step(**asked.args) if asked.definition else self.declare(asked)
+            current_run().ids.identity(call)
+        except (TypeError, ValueError, LookupError):
+            return None
+        return call
+
+    def briefing(self) -> str:
+        """What the model should know of earlier attempts. Empty unless the run was resumed."""
+        brief = current_run().brief
+        return brief.text if self.brief and brief.why else ""

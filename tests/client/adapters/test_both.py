@@ -1,0 +1,226 @@
+"""What holds for every adapter. The frameworks are slow to import, so no test module does that at collection."""
+
+import functools
+import importlib
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from afterlog_client import Afterlog, NoRun, Refused, Stopped
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.one_backend
+
+ROOT = Path(__file__).parents[3]
+KILLED = """
+    import importlib, os, signal, sys
+    from afterlog_client import Afterlog
+
+    framework = importlib.import_module(sys.argv[1])
+    log = Afterlog("tester")
+
+    @log.tool(match=["order"])
+    def charge(order: str, memo: str) -> str:
+        with open("charges", "a") as charges:
+            charges.write("$")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with log.run("r", lease=1):
+        framework.converse(log, [charge], [[("charge", {"order": "1042", "memo": "Thanks"})]])
+"""
+
+
+@pytest.fixture(params=["langchain", "openai_agents"])
+def framework(request):
+    return importlib.import_module(f"tests.client.adapters.with_{request.param}")
+
+
+@pytest.fixture(params=["langchain", "langchain async", "openai_agents"])
+def converse(request, log):
+    name, _, mode = request.param.partition(" ")
+    module = importlib.import_module(f"tests.client.adapters.with_{name}")
+    return functools.partial(module.converse, log, **({"is_async": True} if mode else {}))
+
+
+def test_a_kill_between_effect_and_receipt_ends_with_one_charge(framework, spawn, log, ledger, tmp_path):
+    assert spawn(KILLED, framework.__name__, PYTHONPATH=str(ROOT)).wait(timeout=120) == -signal.SIGKILL
+    ledger.reaches("interrupted")
+    assert ledger.states() == ["orphaned"]
+    ledger.decide("repairs", step=ledger.steps()[0]["step"], verdict="applied", result="ch_1")
+    ledger.approve("resume")
+
+    @log.tool(match=["order"])
+    def charge(order: str, memo: str) -> str:
+        (tmp_path / "charges").write_text("$$")
+        return "ch_2"
+
+    with log.run("r") as run:
+        model = framework.converse(log, [charge], [[("charge", {"order": "1042", "memo": "Thank you kindly"})]])
+    assert ((tmp_path / "charges").read_text(), model.answers, run.status) == ("$", ["ch_1"], "completed")
+    assert model.prompt == f"Be brief.\n\n{run.brief.text}"
+    assert "charge" in model.prompt
+
+
+def test_each_call_is_one_step_with_its_batch_and_the_tokens_are_counted(converse, log, ledger):
+    made = []
+
+    def look(sku: str):
+        made.append("look")
+        return []
+
+    def reserve(sku: str):
+        made.append("reserve")
+        return {"held": 1}
+
+    @log.tool(effect="irreversible")
+    def mail(to: str):
+        return "sent"
+
+    look_up, hold = ("look", {"sku": "a"}), ("reserve", {"sku": "a"})
+    turns = [[look_up, hold, hold, ("mail", {"to": "oncall"})], [look_up], [hold]]
+    with log.run("r") as run:
+        model = converse([look, reserve, mail], turns, reads=["look"])
+    steps = ledger.steps()
+    assert sorted(made) == ["look", "look", "reserve"]
+    assert sorted((step["tool"], step["effect"]) for step in steps[:3]) == [
+        ("look", "read"),
+        ("mail", "irreversible"),
+        ("reserve", "write"),
+    ]
+    batches = [step.get("batch") for step in steps]
+    assert (len(steps), len(set(batches[:3])), bool(batches[0]), batches[-1]) == (4, 1, True, None)
+    assert model.answers[-1] == model.answers[1] == model.answers[2]
+    assert (run.status, model.prompt) == ("completed", "Be brief.")
+    assert (ledger.run()["usage"]["tokens"], ledger.run()["groups"]) == (40, {})
+
+
+def test_an_empty_read_stops_other_writes_until_its_group_is_mended(converse, log, ledger):
+    stock, made = [["a"], [], []], []
+
+    def look(sku: str):
+        return stock.pop()
+
+    def reserve(sku: str):
+        made.append("reserve")
+
+    @log.tool
+    def confirm():
+        made.append("confirm")
+
+    look_up, hold, end = ("look", {"sku": "a"}), ("reserve", {"sku": "a"}), ("confirm", {})
+    with log.run("r") as run:
+        turns = [[look_up, hold], [end], [look_up], [look_up, hold], [end]]
+        model = converse([look, reserve, confirm], turns, reads=["look"], parallel="all_or_nothing")
+    assert "returned nothing" in model.answers[0]
+    assert "group_failed" in model.answers[2]
+    assert "returned nothing" in model.answers[3]
+    assert (made, run.status, list(ledger.run()["groups"].values())) == (["reserve", "confirm"], "completed", ["whole"])
+
+
+def test_a_group_is_planned_before_its_first_write_and_not_begun_with_bad_arguments(converse, log, ledger):
+    seen = []
+
+    def reserve(count: int):
+        seen.append(len(ledger.steps()))
+
+    @log.tool
+    def charge(amount: float, memo: str = ""):
+        seen.append(len(ledger.steps()))
+
+    turns = [[("reserve", {"count": 1}), ("charge", {"amount": amount})] for amount in ("lots", 5)]
+    with log.run("r") as run:
+        model = converse([reserve, charge], turns, parallel="all_or_nothing")
+    assert "arguments of charge do not fit" in model.answers[0]
+    assert (seen, ledger.states(), run.status) == ([2, 2], ["committed"] * 2, "completed")
+
+
+def test_a_write_with_bad_arguments_fails_and_is_no_orphan(framework, log, ledger):
+    def reserve(count: int):
+        return count
+
+    with log.run("r") as run:
+        framework.converse(log, [reserve], [[("reserve", {"count": count})] for count in ("many", 2)])
+    assert (ledger.states(), run.status) == (["failed", "committed"], "completed")
+
+
+def test_a_repeated_batch_makes_only_the_call_that_failed(framework, log, ledger):
+    made = []
+
+    @log.tool(failed_if=lambda result: result == "busy")
+    def reserve(sku: str):
+        made.append(sku)
+        return "busy" if sku == "a" and made.count("a") == 1 else "held"
+
+    turn = [("reserve", {"sku": sku}) for sku in "abc"]
+    with log.run("r") as run:
+        framework.converse(log, [reserve], [turn, turn], parallel="all_or_nothing")
+    assert (sorted(made), ledger.states(), run.status) == (list("aabc"), ["committed"] * 3, "completed")
+
+
+def test_a_halt_gets_through_the_framework(converse, log, ledger):
+    made = []
+
+    def reserve(sku: str):
+        made.append(sku)
+
+    with pytest.raises(Stopped, match="budget"), log.run("r", budget={"steps": 1}):
+        converse([reserve], [[("reserve", {"sku": "a"})], [("reserve", {"sku": sku}) for sku in "bc"]])
+    assert (made, ledger.run()["reason"]) == (["a"], "halted")
+
+
+def test_a_hold_in_a_tool_gets_through_the_framework(framework, log):
+    def ask():
+        run.hold("waiting for oncall")
+
+    with log.run("r") as run:
+        framework.converse(log, [ask], [[("ask", {})]], reads=["ask"])
+    assert run.status == "held"
+
+
+@pytest.mark.parametrize(("error", "state"), [(TimeoutError, "orphaned"), (Refused, "failed")])
+def test_a_write_that_raises_is_never_committed(framework, log, ledger, error, state):
+    def charge():
+        raise error
+
+    with log.run("r"):
+        try:
+            model = framework.converse(log, [charge], [[("charge", {})]])
+        except error:
+            assert framework.PAGE == "langchain.md"
+        else:
+            assert "error occurred" in model.answers[0]
+    assert ledger.states() == [state]
+
+
+def test_redacted_fields_of_an_undecorated_tool_stay_in_the_process(framework, agent_env, ledger):
+    log = Afterlog(redact=["token"], **{name[9:].lower(): value for name, value in agent_env.items()})
+
+    def sign_in():
+        return {"token": "s3cret", "user": "oncall"}
+
+    with log.run("r"):
+        model = framework.converse(log, [sign_in], [[("sign_in", {})]])
+    assert "s3cret" in model.answers[0]
+    wait_for(lambda: ledger.states() == ["committed"])
+    assert ledger.steps()[0]["result"] == {"token": "[redacted]", "user": "oncall"}
+
+
+def test_an_agent_does_nothing_outside_a_run_or_with_bad_options(framework, log):
+    with pytest.raises(NoRun):
+        framework.converse(log, [], [])
+    with pytest.raises(TypeError, match="not one string"):
+        framework.converse(log, [], [], reads="look")
+    with pytest.raises(ValueError, match="all_or_nothing"):
+        framework.converse(log, [], [], parallel="all")
+
+
+def test_the_pages_snippets_run(framework, agent_env, project, monkeypatch):
+    for name, value in agent_env.items():
+        monkeypatch.setenv(name, value)
+    turns = [[("find_order", {"order": "1042"})], [("charge", {"order": "1042", "amount": 18400, "memo": "Thanks"})]]
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / framework.PAGE).read_text(), re.DOTALL)
+    exec("\n".join(snippets), {"model": framework.scripted(turns)})
+    steps = project.viewer.get("/runs/order-1042/steps").json["items"]
+    assert [(step["effect"], step["state"]) for step in steps] == [("read", "committed"), ("write", "committed")]
