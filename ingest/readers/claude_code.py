@@ -16,7 +16,12 @@ NAME = "claude-code"
 
 _SPEAKERS = ("user", "assistant")
 # Lines that tell the format even in a file with no message.
-_MARKS = {"summary": "leafUuid", "file-history-snapshot": "snapshot", "queue-operation": "operation"}
+_MARKS = {
+    "summary": "leafUuid",
+    "file-history-snapshot": "snapshot",
+    **dict.fromkeys(("queue-operation", "permission-mode", "progress", "attachment", "last-prompt"), "sessionId"),
+    **dict.fromkeys(("ai-title", "custom-title"), "sessionId"),
+}
 _COMMAND = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
 
 
@@ -54,9 +59,9 @@ def read(source: Source) -> Iterator[Session]:
 
 def _is_own(record: Json) -> bool:
     kind = fields.word(record.get("type"))
-    if kind in _SPEAKERS and isinstance(record.get("message"), dict):
-        return True
-    return _MARKS.get(kind) in record or bool(kind and "sessionId" in record and not {"role", "run"} & set(record))
+    if kind in _SPEAKERS:
+        return "content" in fields.members(record.get("message"))
+    return _MARKS.get(kind) in record
 
 
 def _session(record: Json) -> str:

@@ -162,9 +162,7 @@ def _call(line: _Line) -> Call | None:
     args = item.get("arguments", item.get("input", item.get("action")))
     if line.kind == "function_call" and isinstance(args, str):
         args = parsed(args)
-    return (
-        Call(fields.identifier(item.get("call_id", item.get("id"))), tool, args or {}, at=line.at) if tool else None
-    )
+    return Call(fields.identifier(item.get("call_id", item.get("id"))), tool, args or {}, at=line.at) if tool else None
 
 
 class _Processes:

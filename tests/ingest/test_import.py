@@ -190,7 +190,8 @@ def test_a_folder_is_searched_and_what_is_no_log_is_skipped(run_import, tmp_path
 
 
 def test_an_unknown_format_lists_the_known_ones(run_import):
-    for content in ({"name": "package"}, b"tool,result\nrefund,ok\n"):
+    lookalike = {"type": "user", "sessionId": "s", "message": {"parts": []}}
+    for content in ({"name": "package"}, lookalike, b"tool,result\nrefund,ok\n"):
         errors = run_import(content).errors
         assert all(name in errors for name in ("claude-code", "codex", "anthropic-chat", "otlp", "afterlog-events"))
 
