@@ -130,6 +130,7 @@ def test_real_requests_and_answers_match_the_description(server):
     assert ask.called == set(ask.document["paths"])
 
 
+@pytest.mark.one_backend
 def test_the_api_browser_works_without_the_internet(server, page):
     requested, complaints = [], []
     page.on("request", lambda request: requested.append(request.url))

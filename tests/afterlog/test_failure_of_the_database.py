@@ -3,6 +3,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support import backend
+from tests.support.caller import Caller
 from tests.support.executor import Order, PushExecutor, Reply
 from tests.support.waiting import wait_for
 
@@ -39,3 +40,19 @@ def test_a_database_restart_strands_no_run_and_needs_no_other_restart(database, 
     assert executor.undone == ["ship", "charge", "reserve"]
     project.assert_a_silent_agent_is_noticed("silent")
     assert server.pids() == processes
+
+
+if backend.ON_POSTGRES:  # Only that pass has Redis.
+
+    def test_the_service_comes_back_after_the_database_and_the_broker_restart(database, start_server):
+        server = start_server(DATABASE_URL=database.new_database())
+        project = server.new_project()
+        project.assert_a_silent_agent_is_noticed("before")
+        database.stop()
+        server.redis.stop()
+        try:
+            assert Caller(server.url).get("/healthz").status == 503
+        finally:
+            database.start()
+            server.redis.start()
+        project.assert_a_silent_agent_is_noticed("after")

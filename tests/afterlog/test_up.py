@@ -8,8 +8,6 @@ import sys
 import pytest
 
 from afterlog.supervisor import Child, FailedToStart, Supervisor
-from tests.support.backend import ON_POSTGRES
-from tests.support.caller import Caller
 from tests.support.processes import alive, family
 from tests.support.server import CHILDREN
 from tests.support.waiting import wait_for
@@ -47,22 +45,6 @@ def test_children_that_are_killed_are_replaced(start_server):
     wait_for(lambda: not alive(doomed) and server.pids().keys() == CHILDREN.keys())
     project.assert_a_silent_agent_is_noticed("after")
     assert "The worker process was killed by signal 9; starting it again." in server.output
-
-
-if ON_POSTGRES:
-
-    def test_the_service_comes_back_after_the_database_and_the_broker_restart(start_server, postgres):
-        server = start_server()
-        project = server.new_project()
-        project.assert_a_silent_agent_is_noticed("before")
-        postgres.stop()
-        server.redis.stop()
-        try:
-            assert Caller(server.url).get("/healthz").status == 503
-        finally:
-            postgres.start()
-            server.redis.start()
-        project.assert_a_silent_agent_is_noticed("after")
 
 
 def test_a_busy_port_is_named(installation):
