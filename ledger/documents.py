@@ -101,17 +101,23 @@ def _step(run: str, step: Step, outcome: Json) -> Json:
     }
 
 
-def event(entry: Entry) -> Json:
-    """The fields that were sent stand beside the ledger's own, and again in `content`, where none is shadowed."""
+def _heading(entry: Entry) -> Json:
     return {
-        **(entry.content or {}),
-        **({"step": entry.step} if entry.step else {}),
         "run": entry.run,
         "seq": entry.seq,
         "type": entry.type,
         "actor": entry.actor,
         "recorded_at": timestamp(entry.recorded_at),
         "hash": entry.hash,
+    }
+
+
+def event(entry: Entry) -> Json:
+    """The fields that were sent stand beside the ledger's own, and again in `content`, where none is shadowed."""
+    return {
+        **(entry.content or {}),
+        **({"step": entry.step} if entry.step else {}),
+        **_heading(entry),
         "facts": entry.facts,
         "content": entry.content,
     }
@@ -120,12 +126,7 @@ def event(entry: Entry) -> Json:
 def decision(entry: Entry) -> Json:
     content = entry.content or {}
     return {
-        "run": entry.run,
-        "seq": entry.seq,
-        "type": entry.type,
-        "actor": entry.actor,
-        "recorded_at": timestamp(entry.recorded_at),
-        "hash": entry.hash,
+        **_heading(entry),
         "step": entry.step,
         "reason": content.get("reason"),
         "preview": content.get("preview"),
