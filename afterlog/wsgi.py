@@ -1,9 +1,13 @@
 """The WSGI application: `gunicorn afterlog.wsgi`."""
 
 import os
+from importlib import import_module
 
+from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "afterlog.settings")
 
 application = get_wsgi_application()
+# Django would import the routes in the first request, with other threads arriving while that is half done.
+import_module(settings.ROOT_URLCONF)

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import IO
 
 from ingest import transcript
-from ingest.readers import READERS
-from ingest.readers.log import Log, Ready, Session, Usage
+from ingest.readers import chats, claude_code, codex, otlp
+from ingest.readers import events as own_events
+from ingest.readers.log import Log, Reader, Ready, Session, Usage
 from ingest.readers.source import Source
 from ledger import append
 from ledger.core.errors import Invalid
@@ -20,6 +21,7 @@ from ledger.core.values import Json
 from ledger.core.words import Status
 from ledger.models import Event, Project, Run
 
+READERS: tuple[Reader, ...] = (otlp, own_events, codex, claude_code, chats)
 # Each chunk is a transaction, and on SQLite every live agent waits for it.
 CHUNK = 500
 CHUNK_BYTES = 4 << 20  # The ledger holds several copies of a chunk while it writes.
