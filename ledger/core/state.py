@@ -57,12 +57,17 @@ class Run:
     described_seq: int = 0
     checkpoint_seq: int = 0
     result_seq: int = 0
+    erased_seq: int = 0  # The latest erasure. No payload before it is left.
+    erased_at: float | None = None
+    erased_by: str = ""
+    from_log: bool = False  # Set by an erasure, which takes the label that says so.
     # Derived
     seq: int = 0
     head: str = ""
     created_at: float = 0.0
     updated_at: float = 0.0
     needs_attention: bool = False
+    retained_since: float | None = None  # Its last event, while it is at rest and has something to erase.
     steps: int = 0
     planned: int = 0
     running: int = 0
@@ -87,6 +92,7 @@ class Run:
     next_timeout: float | None = None  # No running step's deadline is earlier.
     quiet_until: float = 0.0  # After an outage of the ledger, probes and automatic resumes wait until then.
     due_at: float | None = None  # The sweep has nothing to do for this run before then.
+    unsealed: bool = False  # No seal lists its head yet.
 
     @property
     def open(self) -> bool:
@@ -118,6 +124,7 @@ class Step:
     undoes: str = ""
     has_undo: bool = False
     has_probe: bool = False
+    expect_erased: bool = False  # Its `expect` went before a receipt had met it.
     timeout: float | None = None
     estimate_tokens: int = 0
     estimate_cost: float = 0.0
@@ -218,6 +225,9 @@ class Attempt:
     discarded_cost: float = 0.0
     cause_seq: int = 0
     said_seq: int = 0
+    short_of: str = ""  # The limit that stopped an intent, if none has been granted since.
+    short_needed: float = 0.0
+    short_left: float = 0.0
     # Texts
     policy: str = ""
     turn: str = ""

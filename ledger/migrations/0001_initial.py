@@ -24,6 +24,7 @@ class Migration(migrations.Migration):
                 ("pickup_seconds", models.FloatField(default=900)),
                 ("allow_auto_resume", models.BooleanField(default=True)),
                 ("second_person", models.BooleanField(default=False)),
+                ("retention_days", models.PositiveIntegerField(null=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
             ],
         ),
@@ -33,6 +34,78 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("seen_at", models.FloatField()),
                 ("up_since", models.FloatField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Residue",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("due_at", models.FloatField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Check",
+            fields=[
+                (
+                    "project",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="ledger.project",
+                    ),
+                ),
+                ("pending", models.BooleanField(default=True)),
+                ("leased_until", models.FloatField(default=0)),
+                ("checked_at", models.FloatField(null=True)),
+                ("runs", models.BigIntegerField(default=0)),
+                ("events", models.BigIntegerField(default=0)),
+                ("problems", models.JSONField(default=list)),
+                ("caveats", models.JSONField(default=list)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Channel",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("url", models.TextField()),
+                ("service", models.TextField()),
+                ("label", models.TextField()),
+                ("remind_minutes", models.PositiveIntegerField()),
+                ("tried_at", models.FloatField(null=True)),
+                ("last_error", models.TextField(blank=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="channels", to="ledger.project"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="EffectKey",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "project_id", "fingerprint", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("fingerprint", models.TextField()),
+                ("version", models.BigIntegerField()),
+                ("generation", models.BigIntegerField()),
+                ("undone_at", models.FloatField()),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="ledger.project",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -64,49 +137,6 @@ class Migration(migrations.Migration):
                     "project",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE, related_name="invitations", to="ledger.project"
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="EffectKey",
-            fields=[
-                (
-                    "pk",
-                    models.CompositePrimaryKey(
-                        "project_id", "fingerprint", blank=True, editable=False, primary_key=True, serialize=False
-                    ),
-                ),
-                ("fingerprint", models.TextField()),
-                ("version", models.BigIntegerField()),
-                ("generation", models.BigIntegerField()),
-                ("undone_at", models.FloatField()),
-                (
-                    "project",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="ledger.project",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Channel",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("url", models.TextField()),
-                ("service", models.TextField()),
-                ("label", models.TextField()),
-                ("remind_minutes", models.PositiveIntegerField()),
-                ("tried_at", models.FloatField(null=True)),
-                ("last_error", models.TextField(blank=True)),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="channels", to="ledger.project"
                     ),
                 ),
             ],
@@ -153,11 +183,16 @@ class Migration(migrations.Migration):
                 ("described_seq", models.BigIntegerField()),
                 ("checkpoint_seq", models.BigIntegerField()),
                 ("result_seq", models.BigIntegerField()),
+                ("erased_seq", models.BigIntegerField(db_default=0)),
+                ("erased_at", models.FloatField(null=True)),
+                ("erased_by", models.TextField(db_default="")),
+                ("from_log", models.BooleanField(db_default=False)),
                 ("seq", models.BigIntegerField()),
                 ("head", models.TextField()),
                 ("created_at", models.FloatField()),
                 ("updated_at", models.FloatField()),
                 ("needs_attention", models.BooleanField()),
+                ("retained_since", models.FloatField(null=True)),
                 ("steps", models.BigIntegerField()),
                 ("planned", models.BigIntegerField()),
                 ("running", models.BigIntegerField()),
@@ -180,6 +215,7 @@ class Migration(migrations.Migration):
                 ("next_timeout", models.FloatField(null=True)),
                 ("quiet_until", models.FloatField()),
                 ("due_at", models.FloatField(null=True)),
+                ("unsealed", models.BooleanField()),
                 (
                     "project",
                     models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, to="ledger.project"),
@@ -310,6 +346,9 @@ class Migration(migrations.Migration):
                 ("discarded_cost", models.FloatField()),
                 ("cause_seq", models.BigIntegerField()),
                 ("said_seq", models.BigIntegerField()),
+                ("short_of", models.TextField(db_default="")),
+                ("short_needed", models.FloatField(db_default=0)),
+                ("short_left", models.FloatField(db_default=0)),
                 ("policy", models.TextField()),
                 ("turn", models.TextField()),
                 ("cause", models.TextField()),
@@ -354,6 +393,52 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.DO_NOTHING,
                         related_name="+",
                         to="ledger.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Seal",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "project_id", "number", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("number", models.BigIntegerField()),
+                ("sealed_at", models.FloatField()),
+                ("key", models.TextField()),
+                ("hash", models.TextField()),
+                ("signature", models.TextField()),
+                ("handover", models.TextField(blank=True)),
+                ("text", models.TextField()),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="ledger.project",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SealCopy",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("destination", models.TextField()),
+                ("number", models.BigIntegerField(default=0)),
+                ("error", models.TextField(blank=True)),
+                ("leased_until", models.FloatField(default=0)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ledger.project",
                     ),
                 ),
             ],
@@ -419,6 +504,7 @@ class Migration(migrations.Migration):
                 ("has_undo", models.BooleanField()),
                 ("default_undo", models.TextField(db_default="")),
                 ("has_probe", models.BooleanField()),
+                ("expect_erased", models.BooleanField(db_default=False)),
                 ("timeout", models.FloatField(null=True)),
                 ("estimate_tokens", models.BigIntegerField()),
                 ("estimate_cost", models.FloatField()),
@@ -511,6 +597,42 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="DefaultUndo",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("tool", models.CharField(max_length=200)),
+                ("undo", models.CharField(max_length=200)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="default_undos", to="ledger.project"
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("project", "tool"), name="default_undo_once")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Executor",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("agent", models.TextField()),
+                ("url", models.TextField(blank=True)),
+                ("secret", models.TextField(blank=True)),
+                ("seen_at", models.FloatField(null=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="executors", to="ledger.project"
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("project", "agent"), name="executor_agent")],
+            },
+        ),
+        migrations.CreateModel(
             name="Identity",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -527,46 +649,6 @@ class Migration(migrations.Migration):
             ],
             options={
                 "constraints": [models.UniqueConstraint(fields=("issuer", "subject"), name="identity_once")],
-            },
-        ),
-        migrations.CreateModel(
-            name="Member",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                (
-                    "role",
-                    models.CharField(
-                        choices=[
-                            ("agent", "Agent"),
-                            ("viewer", "Viewer"),
-                            ("operator", "Operator"),
-                            ("admin", "Admin"),
-                        ],
-                        max_length=16,
-                    ),
-                ),
-                (
-                    "user",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="memberships",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="members", to="ledger.project"
-                    ),
-                ),
-            ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("project", "user"), name="member_once"),
-                    models.CheckConstraint(
-                        condition=models.Q(("role", "agent"), _negated=True), name="member_is_a_person"
-                    ),
-                ],
             },
         ),
         migrations.CreateModel(
@@ -591,18 +673,18 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("revoked_at", models.DateTimeField(null=True)),
                 (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="keys", to="ledger.project"
+                    ),
+                ),
+                (
                     "user",
                     models.ForeignKey(
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="keys", to="ledger.project"
                     ),
                 ),
             ],
@@ -616,39 +698,43 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Executor",
+            name="Member",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("agent", models.TextField()),
-                ("url", models.TextField(blank=True)),
-                ("secret", models.TextField(blank=True)),
-                ("seen_at", models.FloatField(null=True)),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[
+                            ("agent", "Agent"),
+                            ("viewer", "Viewer"),
+                            ("operator", "Operator"),
+                            ("admin", "Admin"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
                 (
                     "project",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="executors", to="ledger.project"
+                        on_delete=django.db.models.deletion.CASCADE, related_name="members", to="ledger.project"
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memberships",
+                        to=settings.AUTH_USER_MODEL,
                     ),
                 ),
             ],
             options={
-                "constraints": [models.UniqueConstraint(fields=("project", "agent"), name="executor_agent")],
-            },
-        ),
-        migrations.CreateModel(
-            name="DefaultUndo",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("tool", models.CharField(max_length=200)),
-                ("undo", models.CharField(max_length=200)),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="default_undos", to="ledger.project"
+                "constraints": [
+                    models.UniqueConstraint(fields=("project", "user"), name="member_once"),
+                    models.CheckConstraint(
+                        condition=models.Q(("role", "agent"), _negated=True), name="member_is_a_person"
                     ),
-                ),
-            ],
-            options={
-                "constraints": [models.UniqueConstraint(fields=("project", "tool"), name="default_undo_once")],
+                ],
             },
         ),
         migrations.AddIndex(
@@ -688,6 +774,18 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(fields=["project", "parent", "id"], name="run_parent"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(condition=models.Q(("unsealed", True)), fields=["project", "id"], name="run_unsealed"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("retained_since__isnull", False)),
+                fields=["project", "retained_since"],
+                name="run_retained",
+            ),
         ),
         migrations.AddIndex(
             model_name="run",
@@ -736,6 +834,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="action",
             index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="action_due"),
+        ),
+        migrations.AddConstraint(
+            model_name="sealcopy",
+            constraint=models.UniqueConstraint(fields=("project", "destination"), name="seal_copy_once"),
         ),
         migrations.AddIndex(
             model_name="spanlink",

@@ -1,15 +1,17 @@
 from ledger.models.alerts import Alert, Channel
+from ledger.models.audit import Check, SealCopy
 from ledger.models.projections import Attempt, EffectKey, Group, Run, Step
 from ledger.models.projects import DefaultUndo, Executor, Identity, Invitation, Key, Member, Project, Role, SignInLink
-from ledger.models.schedule import Action, Pulse
+from ledger.models.schedule import Action, Pulse, Residue
 from ledger.models.spans import SpanLink
-from ledger.models.truth import Event, Payload
+from ledger.models.truth import Event, Payload, Seal
 
 __all__ = [
     "Action",
     "Alert",
     "Attempt",
     "Channel",
+    "Check",
     "DefaultUndo",
     "EffectKey",
     "Event",
@@ -22,8 +24,11 @@ __all__ = [
     "Payload",
     "Project",
     "Pulse",
+    "Residue",
     "Role",
     "Run",
+    "Seal",
+    "SealCopy",
     "SignInLink",
     "SpanLink",
     "Step",

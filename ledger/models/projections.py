@@ -60,11 +60,16 @@ class Run(models.Model):
     described_seq = models.BigIntegerField()
     checkpoint_seq = models.BigIntegerField()
     result_seq = models.BigIntegerField()
+    erased_seq = models.BigIntegerField(db_default=0)
+    erased_at = models.FloatField(null=True)
+    erased_by = models.TextField(db_default="")
+    from_log = models.BooleanField(db_default=False)
     seq = models.BigIntegerField()
     head = models.TextField()
     created_at = models.FloatField()
     updated_at = models.FloatField()
     needs_attention = models.BooleanField()
+    retained_since = models.FloatField(null=True)
     steps = models.BigIntegerField()
     planned = models.BigIntegerField()
     running = models.BigIntegerField()
@@ -87,6 +92,7 @@ class Run(models.Model):
     next_timeout = models.FloatField(null=True)
     quiet_until = models.FloatField()
     due_at = models.FloatField(null=True)
+    unsealed = models.BooleanField()
 
     objects = RunQuerySet.as_manager()
 
@@ -102,6 +108,10 @@ class Run(models.Model):
             models.Index(fields=["project", "id"], name="run_attention", condition=Q(needs_attention=True)),
             models.Index(fields=["project", "agent", "reason"], name="run_incident", condition=Q(needs_attention=True)),
             models.Index(fields=["project", "parent", "id"], name="run_parent"),
+            models.Index(fields=["project", "id"], name="run_unsealed", condition=Q(unsealed=True)),
+            models.Index(
+                fields=["project", "retained_since"], name="run_retained", condition=Q(retained_since__isnull=False)
+            ),
             models.Index(fields=["due_at"], name="run_due", condition=Q(due_at__isnull=False)),
         )
 
@@ -135,6 +145,7 @@ class Step(models.Model):
     has_undo = models.BooleanField()
     default_undo = models.TextField(db_default="")
     has_probe = models.BooleanField()
+    expect_erased = models.BooleanField(db_default=False)
     timeout = models.FloatField(null=True)
     estimate_tokens = models.BigIntegerField()
     estimate_cost = models.FloatField()
@@ -248,6 +259,9 @@ class Attempt(models.Model):
     discarded_cost = models.FloatField()
     cause_seq = models.BigIntegerField()
     said_seq = models.BigIntegerField()
+    short_of = models.TextField(db_default="")
+    short_needed = models.FloatField(db_default=0)
+    short_left = models.FloatField(db_default=0)
     policy = models.TextField()
     turn = models.TextField()
     cause = models.TextField()

@@ -24,6 +24,7 @@ class Project(models.Model):
     pickup_seconds = models.FloatField(default=900)
     allow_auto_resume = models.BooleanField(default=True)
     second_person = models.BooleanField(default=False)  # A compensation needs two people's approval.
+    retention_days = models.PositiveIntegerField(null=True)  # Then a run at rest is erased. None for never.
     created_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:

@@ -47,3 +47,12 @@ class Pulse(models.Model):
 
     def __str__(self) -> str:
         return f"swept at {self.seen_at}"
+
+
+class Residue(models.Model):
+    """An erasure whose values may still lie in SQLite's files. It commits with the erasure, so no crash loses it."""
+
+    due_at = models.FloatField()  # When the background task is to rewrite the files.
+
+    def __str__(self) -> str:
+        return f"due at {self.due_at}"

@@ -6,6 +6,8 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
+from ledger.core.proof.seals import Signed
+from ledger.core.values import dumps
 from ledger.models.projections import Run
 from ledger.models.projects import Project
 
@@ -59,3 +61,29 @@ class Payload(models.Model):
     def content(self) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(self.text)["content"]
         return content
+
+
+class Seal(models.Model):
+    """`text` is what was signed, and `hash` its SHA-256. `number`, `sealed_at` and `key` repeat parts of it."""
+
+    pk = models.CompositePrimaryKey("project_id", "number")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+", db_index=False)
+    number = models.BigIntegerField()
+    sealed_at = models.FloatField()
+    key = models.TextField()
+    hash = models.TextField()
+    signature = models.TextField()
+    handover = models.TextField(blank=True)
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return f"seal {self.number}"
+
+    @property
+    def signed(self) -> Signed:
+        return Signed(self.text, self.hash, self.signature, self.handover or None)
+
+    @property
+    def line(self) -> str:
+        """The seal as it is printed, exported and kept elsewhere."""
+        return dumps(self.signed.document())
