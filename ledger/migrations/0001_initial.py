@@ -41,6 +41,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("due_at", models.FloatField()),
+                ("rewritten", models.BooleanField(default=False)),
             ],
         ),
         migrations.CreateModel(

@@ -53,6 +53,7 @@ class Residue(models.Model):
     """An erasure whose values may still lie in SQLite's files. It commits with the erasure, so no crash loses it."""
 
     due_at = models.FloatField()  # When the background task is to rewrite the files.
+    rewritten = models.BooleanField(default=False)  # Only the write-ahead log is still to be emptied.
 
     def __str__(self) -> str:
         return f"due at {self.due_at}"
