@@ -8,13 +8,16 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
+from afterlog import loading
+
 
 def main() -> None:
     # Not setdefault: a shell that is set up for another Django project must not redirect this one.
     os.environ["DJANGO_SETTINGS_MODULE"] = "afterlog.settings"
     arguments = sys.argv[1:]
     try:
-        django.setup()
+        with loading.for_good():
+            django.setup()
         if arguments in ([], ["help"], ["--help"], ["-h"]):
             print(overview())
         elif arguments in (["version"], ["--version"]):

@@ -44,7 +44,8 @@ def background() -> list[Child]:
 
 
 def _celery(name: str, *arguments: str) -> Child:
-    argv = [*PYTHON, "celery", "--app=afterlog", "--quiet", *arguments, f"--loglevel={settings.AFTERLOG_LOG_LEVEL}"]
+    argv = [*PYTHON, "afterlog.background", "--app=afterlog", "--quiet", *arguments]
+    argv.append(f"--loglevel={settings.AFTERLOG_LOG_LEVEL}")
     env = {
         "CELERY_SKIP_CHECKS": "1",  # Django's checks would import every page
         # Root is usual in a container, and Celery's warning points to an option that `up` does not have.
