@@ -72,6 +72,33 @@ def base_url(name: str, default: str) -> str:
     return url.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
 
 
+def folder(name: str) -> Path | None:
+    if not text(name):
+        return None
+    # The server's processes each have a working folder of their own.
+    if not (path := Path(text(name)).expanduser()).is_absolute():
+        raise ImproperlyConfigured(f"{name} is {text(name)!r}, but must be a full path.")
+    return path
+
+
+def address(name: str) -> str:
+    """It may hold a token, so an error does not repeat it."""
+    try:
+        parts = urlsplit(url := text(name))
+        valid = not url or (parts.scheme in {"http", "https"} and parts.hostname and parts.port != 0)
+    except ValueError:
+        valid = False
+    if not valid or parts.username:
+        raise ImproperlyConfigured(f"{name} must be like https://example.com/path, with no user or password.")
+    return url
+
+
+def webhook_secret(name: str) -> str:
+    if (secret := text(name)) and not re.fullmatch(r"whsec_(?:[A-Za-z0-9+/]{4}){4,}(?:[A-Za-z0-9+/=]{4})", secret):
+        raise ImproperlyConfigured(f"{name} must be whsec_ and then base64, as `openssl rand -base64 32` prints it.")
+    return secret
+
+
 def database(name: str, default_file: Path) -> dict[str, Any]:
     url = text(name)
     config: dict[str, Any]

@@ -23,6 +23,13 @@ AFTERLOG_ALLOWED_NETWORKS = environment.networks("AFTERLOG_ALLOWED_NETWORKS")
 AFTERLOG_READ_TOOLS = environment.items("AFTERLOG_READ_TOOLS")
 AFTERLOG_ALERT_GATHER = environment.positive("AFTERLOG_ALERT_GATHER", 5.0)
 
+# Sealing the record, and keeping copies of the seals elsewhere.
+AFTERLOG_SEAL_SECONDS = environment.positive("AFTERLOG_SEAL_SECONDS", 60.0)
+AFTERLOG_SEAL_KEYS = environment.items("AFTERLOG_SEAL_KEYS")
+AFTERLOG_SEAL_FOLDER = environment.folder("AFTERLOG_SEAL_FOLDER")
+AFTERLOG_SEAL_URL = environment.address("AFTERLOG_SEAL_URL")
+AFTERLOG_SEAL_SECRET = environment.webhook_secret("AFTERLOG_SEAL_SECRET")
+
 # Limits on what agents send.
 AFTERLOG_MAX_BODY = environment.positive("AFTERLOG_MAX_BODY", 16 * MIB)
 AFTERLOG_MAX_EVENTS = environment.positive("AFTERLOG_MAX_EVENTS", 5_000)
@@ -180,3 +187,8 @@ CELERY_IMPORTS = ["ledger.tasks"]
 CELERY_TASK_ROUTES = {"ledger.tasks.sweep": {"queue": "sweep"}}
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # in memory: there is no schedule file for a crash to corrupt
 CELERY_BEAT_SCHEDULE = {"sweep": {"task": "ledger.tasks.sweep", "schedule": 1.0, "options": {"expires": 5}}}
+CELERY_BEAT_SCHEDULE["seal"] = {
+    "task": "ledger.tasks.seal",
+    "schedule": AFTERLOG_SEAL_SECONDS,
+    "options": {"expires": 2 * AFTERLOG_SEAL_SECONDS},
+}

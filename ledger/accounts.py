@@ -1,6 +1,8 @@
 """Projects, their members and keys, and the links that sign people in. Keys and links are stored only as hashes."""
 
 import hashlib
+import os
+import pwd
 import secrets
 from datetime import timedelta
 
@@ -13,11 +15,22 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from ledger.append import configure
+from ledger.core.values import line
 from ledger.core.words import LEDGER
 from ledger.models.projects import Identity, Invitation, Key, Member, Project, Role, SignInLink
 
-# The actor of changes made at a shell. No user's name can hold a colon.
-COMMAND_LINE = "system:command-line"
+
+def shell_actor() -> str:
+    """A shell proves no Afterlog user, so this is the system's account. No user's name can hold a colon."""
+    try:
+        account = pwd.getpwuid(os.getuid()).pw_name  # Not $USER, which is whatever the caller sets.
+    except KeyError:  # Containers often run under a number that has no name.
+        account = str(os.getuid())
+    sudoer = os.environ.get("SUDO_USER")
+    return line(f"shell:{sudoer} as {account}" if sudoer and sudoer != account else f"shell:{account}")
+
+
+COMMAND_LINE = shell_actor()
 KEY_MARK = "al_"
 # Enough of a key to tell it from the others, and leaving 200 random bits unshown.
 PREFIX_LENGTH = 12
@@ -48,6 +61,13 @@ def create_project(name: str, founder: User) -> Project:
     return project
 
 
+def project_named(name: str) -> Project:
+    if project := name.isprintable() and Project.objects.filter(slug=name).first():
+        return project
+    known = ", ".join(Project.objects.order_by("slug").values_list("slug", flat=True)[:20])
+    raise BadConfiguration(f"There is no project {name!r}. " + (f"There are: {known}." if known else "There are none."))
+
+
 def _project(name: str, actor: str) -> tuple[Project, bool]:
     _check(Project, "slug", name, "A project's name is 1 to 50 letters, digits, hyphens or underscores")
     project, created = Project.objects.get_or_create(slug=name)
@@ -57,8 +77,8 @@ def _project(name: str, actor: str) -> tuple[Project, bool]:
 
 
 @transaction.atomic
-def set_rules(project: Project, actor: str, **rules: float | bool) -> None:
-    """Sets any of `pickup_seconds`, `allow_auto_resume` and `second_person`, and records those that changed."""
+def set_rules(project: Project, actor: str, **rules: float | bool | None) -> None:
+    """Sets any of the project's rules, by their fields' names, and records those that changed."""
     stored = Project.objects.select_for_update(no_key=True).get(pk=project.pk)
     if changed := {name: value for name, value in rules.items() if getattr(stored, name) != value}:
         Project.objects.filter(pk=project.pk).update(**changed)
@@ -87,10 +107,35 @@ def create_user(user: User) -> None:
         raise taken from error
 
 
+@transaction.atomic
+def set_password(user: User, password: str, actor: str, *, by_mail: bool = False) -> None:
+    """With `by_mail`, all that is known of whoever did it is that they could read the user's mail."""
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    _record_everywhere(user, actor, "password_set", by_mail=by_mail)
+
+
+@transaction.atomic
+def set_email(user: User, email: str) -> None:
+    if email != user.email:
+        user.email = email
+        user.save(update_fields=["email"])
+        _record_everywhere(user, user.username, "email_set", removed=not email)
+
+
+@transaction.atomic
 def connect_identity(user: User, issuer: str, subject: str) -> None:
-    identity, _ = Identity.objects.get_or_create(issuer=issuer, subject=subject, defaults={"user": user})
+    identity, created = Identity.objects.get_or_create(issuer=issuer, subject=subject, defaults={"user": user})
     if identity.user_id != user.pk:
         raise BadConfiguration("That identity signs in to another account already.")
+    if created:
+        _record_everywhere(user, user.username, "identity_connected")
+
+
+def _record_everywhere(user: User, actor: str, change: str, **details: bool) -> None:
+    """A new way into an account is one into each of its projects. They are locked in one order, against deadlock."""
+    for project in Project.objects.filter(members__user=user).order_by("pk"):
+        configure(project, actor, change, user=user.username, **details)
 
 
 def _check(model: type[Project | User], field: str, name: str, rule: str) -> None:
@@ -117,7 +162,7 @@ def add_member(project: Project, user: User, role: str, actor: str) -> Member:
 def change_role(project: Project, name: str, role: str, actor: str) -> None:
     """The member's keys that outrank the new role fall to it."""
     check_role(role)
-    member = _releasable(project, name, stays_admin=role == Role.ADMIN)
+    member = _releasable(project, name, actor, stays_admin=role == Role.ADMIN)
     if member.role != role:
         member.role = role
         member.save(update_fields=["role"])
@@ -130,7 +175,7 @@ def change_role(project: Project, name: str, role: str, actor: str) -> None:
 @transaction.atomic
 def remove_member(project: Project, name: str, actor: str) -> None:
     """The member's keys end with the membership. The account stays: it may belong to other projects."""
-    member = _releasable(project, name, stays_admin=False)
+    member = _releasable(project, name, actor, stays_admin=False)
     revoked = list(_keys_of(member).values_list("prefix", flat=True))
     _keys_of(member).update(revoked_at=timezone.now())
     member.delete()
@@ -154,7 +199,7 @@ def lock_admin(admin: Member) -> None:
         raise BadConfiguration("You are no longer an admin of this project.")
 
 
-def _releasable(project: Project, name: str, *, stays_admin: bool) -> Member:
+def _releasable(project: Project, name: str, actor: str, *, stays_admin: bool) -> Member:
     members = lock_members(project)
     member = next((one for one in members if one.user.username == name), None)
     if member is None:
@@ -163,7 +208,11 @@ def _releasable(project: Project, name: str, *, stays_admin: bool) -> Member:
         if not any(one != member and one.role == Role.ADMIN and one.user.is_active for one in members):
             raise BadConfiguration(f"{name} is the last admin. Make someone else an admin first.")
         # A link that they kept would let them back in.
-        Invitation.objects.filter(project=project, invited_by=member.user).delete()
+        sent = Invitation.objects.filter(project=project, invited_by=member.user)
+        numbers = list(sent.select_for_update().order_by("pk").values_list("pk", flat=True))
+        sent.delete()
+        for number in numbers:
+            configure(project, actor, "invitation_withdrawn", invitation=number)
     return member
 
 
@@ -228,12 +277,14 @@ def authenticate(token: str) -> Key | None:
     return key if key.revoked_at is None and (key.user is None or key.user.is_active) else None
 
 
-def create_link(user: User) -> str:
+@transaction.atomic
+def create_link(user: User, actor: str = COMMAND_LINE) -> str:
     """An address that signs the user in, once."""
     token = secrets.token_urlsafe(32)
     now = timezone.now()
     SignInLink.objects.filter(expires_at__lte=now).delete()
     SignInLink.objects.create(user=user, digest=digest(token), expires_at=now + LINK_LIFETIME)
+    _record_everywhere(user, actor, "link_created")
     return f"{settings.AFTERLOG_URL}/link/{token}"
 
 

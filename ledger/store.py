@@ -6,20 +6,18 @@ from typing import Any
 
 from django.db import connection
 
-from ledger import pulse
+from ledger import pulse, wiping
 from ledger.core.book import Book
-from ledger.core.records import Written
+from ledger.core.records import COPIES, Written, copies
 from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
 from ledger.core.values import Json
-from ledger.core.words import DECISIONS, MILESTONES
 from ledger.tables import ACTIONS, ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, marks, query, quoted, write
 
 _CHUNK = 900  # Values in one IN list: old SQLite builds take 999 parameters.
 _STEP_FACTS = quoted(STEPS.fields[: STEPS.fields.index("trail")], "t.")
 _UPDATE_RUN = f"""UPDATE ledger_run SET {", ".join(f'"{name}" = %s' for name in RUNS.fields[1:])} WHERE id = %s"""
 _INSERT_EVENT = (
-    "INSERT INTO ledger_event (run_id, seq, project_id, type, request, actor, recorded_at, milestone, decision,"
-    f" stopped, hash, record) VALUES ({marks(12)})"
+    f"INSERT INTO ledger_event (run_id, seq, project_id, {quoted(COPIES)}, hash, record) VALUES ({marks(12)})"
 )
 _INSERT_PAYLOAD = "INSERT INTO ledger_payload (run_id, seq, text) VALUES (%s, %s, %s)"
 
@@ -149,6 +147,9 @@ class Store:
         ]
         write(_INSERT_PAYLOAD, payloads)
         save_state(self.project_id, self.ids, book.touched.values())
+        for written in book.written:
+            if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
+                wiping.wipe(self.project_id, self.ids[written.record["run"]], written.record)
         # A run that was made only to be locked, for events that were all rejected.
         write(
             "DELETE FROM ledger_run WHERE id = %s",
@@ -157,12 +158,7 @@ class Store:
 
     def _event_row(self, written: Written) -> tuple[Any, ...]:
         record = written.record
-        kind = record["type"]
-        return (
-            *(self.ids[record["run"]], record["seq"], self.project_id, kind, record.get("id"), record["actor"]),
-            *(record["recorded_at"], kind in MILESTONES, kind in DECISIONS),
-            *(record["facts"].get("decision") == "stop", written.hash, written.text),
-        )
+        return self.ids[record["run"]], record["seq"], self.project_id, *copies(record), written.hash, written.text
 
 
 def save_state(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> None:

@@ -1,9 +1,14 @@
 """What Celery runs."""
 
+import logging
+
 from celery import shared_task
 
 from ledger import actions
 from ledger.alerts import queue
+from ledger.audit import checks, copies, residue, retention, seals
+
+logger = logging.getLogger(__name__)
 
 
 @shared_task
@@ -20,3 +25,22 @@ def deliver(action_id: str) -> None:
 @shared_task
 def alert(alert_id: str) -> None:
     queue.deliver(alert_id)
+
+
+@shared_task
+def retain() -> None:
+    retention.apply()
+    if left := residue.clear_if_due():
+        logger.warning("Erased values may still be in the database's files. %s", left)
+
+
+@shared_task
+def seal() -> None:
+    seals.seal_changed()
+    checks.request_due()
+    copies.send_all()
+
+
+@shared_task
+def check(project_id: str) -> None:
+    checks.carry_out(int(project_id))

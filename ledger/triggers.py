@@ -1,4 +1,4 @@
-"""Triggers that keep events and payloads as they were written.
+"""Triggers that keep events, payloads and seals as they were written.
 
 They are installed after every `migrate`, since a SQLite migration that rebuilds a table silently drops its triggers.
 """
@@ -6,7 +6,7 @@ They are installed after every `migrate`, since a SQLite migration that rebuilds
 from django.db import connections
 
 # A payload can be deleted, because erasure must; its event's digest then shows that it is gone.
-_REFUSED = {"ledger_event": ("UPDATE", "DELETE"), "ledger_payload": ("UPDATE",)}
+_REFUSED = {"ledger_event": ("UPDATE", "DELETE"), "ledger_seal": ("UPDATE", "DELETE"), "ledger_payload": ("UPDATE",)}
 _MESSAGE = "the ledger is append-only"
 
 

@@ -24,7 +24,7 @@ def push(executor: Executor, action: Action, message: Json) -> Reply:
     # It must be over before the action's lease is, or the next delivery would overlap it.
     seconds = min(settings.AFTERLOG_DELIVERY_TIMEOUT, settings.AFTERLOG_ACTION_LEASE)
     try:
-        answer = _post(executor, action.id, message, seconds)
+        answer = post(executor.url, executor.secret, action.id, message, seconds)
     except outgoing.Forbidden as error:
         return Reply(Heard.REFUSED, error=str(error))
     except outgoing.Unreached as error:
@@ -38,7 +38,7 @@ def ping(executor: Executor) -> str:
     """What went wrong with a test call, or nothing if the executor took it."""
     message = {"type": "ping", "timestamp": datetime.now(UTC).isoformat(), "data": {"agent": executor.agent}}
     try:
-        answer = _post(executor, f"ping_{secrets.token_hex(16)}", message, PING_SECONDS)
+        answer = post(executor.url, executor.secret, f"ping_{secrets.token_hex(16)}", message, PING_SECONDS)
     except (outgoing.Forbidden, outgoing.Unreached, outgoing.Unanswered) as error:
         return str(error)
     if answer.status != HTTPStatus.OK:
@@ -46,16 +46,17 @@ def ping(executor: Executor) -> str:
     return "" if _said(answer).get("outcome") == "ok" else 'It answered 200, but not with {"outcome": "ok"}.'
 
 
-def _post(executor: Executor, message_id: str, message: Json, seconds: float) -> outgoing.Answer:
+def post(url: str, secret: str, message_id: str, message: Json, seconds: float) -> outgoing.Answer:
     body, now = dumps(message), datetime.now(UTC)
     headers = {
         "Content-Type": "application/json",
         "User-Agent": "afterlog",
         "webhook-id": message_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(executor.secret).sign(message_id, now, body),
     }
-    return outgoing.post(executor.url, headers, body.encode(), seconds, settings.AFTERLOG_MAX_BODY)
+    if secret:
+        headers["webhook-signature"] = Webhook(secret).sign(message_id, now, body)
+    return outgoing.post(url, headers, body.encode(), seconds, settings.AFTERLOG_MAX_BODY)
 
 
 def _complaint(answer: outgoing.Answer) -> str:

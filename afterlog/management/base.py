@@ -11,6 +11,7 @@ from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from ledger.accounts import BadConfiguration
+from ledger.core.errors import Problem
 
 
 class AfterlogCommand(BaseCommand):
@@ -27,11 +28,15 @@ class AfterlogCommand(BaseCommand):
         "--version",
     }
 
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return True
+
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
-            migrate()
+            if self.needs_database(options):
+                migrate()
             return super().execute(*args, **options)
-        except BadConfiguration as error:
+        except (BadConfiguration, Problem) as error:
             raise CommandError(error) from error
         except OperationalError as error:
             cause = " ".join(str(error).split())

@@ -1,1 +1,1 @@
-"""Checking the record against itself."""
+"""Sealing, exporting, verifying, erasing and replaying the record."""

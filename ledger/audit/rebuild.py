@@ -8,6 +8,7 @@ from typing import Any
 from django.db import connection, transaction
 
 from ledger.append import terms
+from ledger.audit import reading
 from ledger.audit.snapshot import snapshot
 from ledger.core import apply, state
 from ledger.core.book import Book
@@ -15,10 +16,9 @@ from ledger.core.shelf import Shelf
 from ledger.core.values import line, sha256
 from ledger.models import Project
 from ledger.store import save_state
-from ledger.tables import ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, Table, query, write
+from ledger.tables import ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, Table, write
 
-_OPERATIONAL = ("lease_until", "next_timeout", "quiet_until", "due_at")
-_PAGE = 200  # Events read at once. Each may hold megabytes.
+_OPERATIONAL = ("lease_until", "next_timeout", "quiet_until", "due_at", "unsealed")
 
 
 def rebuild(check: bool) -> list[str]:
@@ -31,10 +31,10 @@ def rebuild(check: bool) -> list[str]:
 
 def _project(project: Project, *, check: bool) -> Iterator[str]:
     keys: dict[str, state.EffectKey] = {}
-    for run_id, name in query("SELECT id, name FROM ledger_run WHERE project_id = %s ORDER BY id", [project.pk]):
+    for run_id, name, _, _ in reading.runs(project.pk):
         book = Book(Shelf(keys), terms(project), time.time())
-        for record, payload in _events(run_id):
-            apply.replay(book, json.loads(record), sha256(record), json.loads(payload or "{}"))
+        for event in reading.events(project.pk, run_id):
+            apply.replay(book, json.loads(event.record), sha256(event.record), json.loads(event.payload or "{}"))
         run, things = book.run(name), list(book.touched.values())
         (stored,) = RUNS.select("t.id = %s", [run_id])
         for field in _OPERATIONAL:
@@ -62,18 +62,6 @@ def _project(project: Project, *, check: bool) -> Iterator[str]:
         write("DELETE FROM ledger_effectkey WHERE project_id = %s", [(project.pk,)])
         save_state(project.pk, {}, changed)
     yield from found
-
-
-def _events(run_id: int) -> Iterator[tuple[str, str | None]]:
-    sql = f"""
-        SELECT e.seq, e.record, p.text FROM ledger_event e
-        LEFT JOIN ledger_payload p ON p.run_id = e.run_id AND p.seq = e.seq
-        WHERE e.run_id = %s AND e.seq > %s ORDER BY e.seq LIMIT {_PAGE}
-    """
-    last = 0
-    while rows := query(sql, [run_id, last]):
-        last = rows[-1][0]
-        yield from ((record, payload) for _, record, payload in rows)
 
 
 def _differences(where: str, table: Table[Any], stored: list[Any], replayed: list[Any]) -> Iterator[str]:

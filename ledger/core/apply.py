@@ -1,16 +1,18 @@
 """Folds a record's changes into the state. It decides nothing, so replaying it gives the same state for ever."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ledger.core import texts
 from ledger.core.book import Book
 from ledger.core.state import Attempt, EffectKey, Group, Run, Step
 from ledger.core.values import Json
-from ledger.core.words import Effect, GroupState, Reason, State, Status
+from ledger.core.words import PROJECT_RUN, Effect, GroupState, Reason, State, Status
 
 UNSTARTED = 1 << 40  # Ranks a step after every `seq`.
 _TRAIL_HEAD, _TRAIL_TAIL = 20, 180  # An agent that asks for ever must not make its step's row grow for ever.
 _WATCHED = (State.RUNNING, State.ORPHANED, State.COMPENSATING)
+_AT_REST = (Status.COMPLETED, Status.COMPENSATED, Status.CLOSED, Status.IDLE)
 
 
 @dataclass(slots=True)
@@ -53,12 +55,14 @@ def replay(book: Book, record: Json, record_hash: str, payload: Json) -> None:
 def to_head(moment: Moment, about: str | None, record_hash: str) -> None:
     run = moment.run
     run.seq, run.head, run.updated_at = moment.seq, record_hash, moment.now
-    run.created_at = run.created_at or moment.now
+    run.created_at, run.unsealed = run.created_at or moment.now, True
     run.needs_attention = (
         run.status == Status.INTERRUPTED
         or run.reason == Reason.NOT_PICKED_UP
         or bool(run.blocking and not run.accepted)
     )
+    at_rest = run.status in _AT_REST and not run.needs_attention and not run.running and run.name != PROJECT_RUN
+    run.retained_since = moment.now if at_rest and run.erased_seq != run.seq else None
     moment.book.touch(run)
     if about and (step := moment.book.step(run.name, about)):
         _mention(moment, step)
@@ -68,6 +72,19 @@ def to_run(moment: Moment, facts: Json) -> None:
     _set(moment.run, facts)
     if "described_seq" in facts:
         moment.run.title, moment.run.labels = texts.of_run(moment.run, moment.type, moment.content)
+    if "erased_seq" in facts:
+        _set(moment.run, texts.BLANK_RUN)
+        forget(moment.book.loaded(moment.run.name))
+
+
+def forget(things: Iterable[Step | Attempt]) -> None:
+    """Takes away what came from payloads. Whoever stores the book does the same to the rows that it never loaded."""
+    for thing in things:
+        if isinstance(thing, Step):
+            _set(thing, texts.BLANK_STEP)
+            thing.evidence = texts.NO_EVIDENCE if thing.evidence_seq else "{}"
+        else:
+            _set(thing, texts.BLANK_ATTEMPT)
 
 
 def to_attempt(moment: Moment, attempt: Attempt, facts: Json) -> None:

@@ -1,10 +1,13 @@
 """The stored format: a record's text, its payload's text, and the hashes that bind them. See docs/format.md."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ledger.core.values import Json, dumps, sha256
+from ledger.core.words import DECISIONS, MILESTONES
 
 VERSION = 1
+COPIES = ("type", "request", "actor", "recorded_at", "milestone", "decision", "stopped")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,3 +28,10 @@ def write(record: Json, content: Json, findings: Json, salt: str) -> Written:
         record["payload"] = sha256(payload)
     text = dumps(record)
     return Written(record, text, sha256(text), payload)
+
+
+def copies(record: Json) -> tuple[Any, ...]:
+    """What an event's row repeats of its record, for look-ups, in the order of `COPIES`."""
+    kind, stopped = record["type"], record["facts"].get("decision") == "stop"
+    said = kind, record.get("id"), record["actor"], record["recorded_at"]
+    return (*said, kind in MILESTONES, kind in DECISIONS, stopped)

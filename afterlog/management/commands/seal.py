@@ -1,0 +1,29 @@
+from typing import Any
+
+from django.core.management.base import CommandError, CommandParser
+
+from afterlog.management.base import AfterlogCommand
+from ledger import accounts
+from ledger.audit import seals
+
+
+class Command(AfterlogCommand):
+    help = "Print a fresh signed seal, to keep elsewhere; or change the key that signs seals."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        what = parser.add_mutually_exclusive_group(required=True)
+        what.add_argument("--project")
+        what.add_argument("--rotate", action="store_true", help="hand every project over to a new key, and print it")
+        parser.add_argument("--key-lost", action="store_true", help="with --rotate: go on without the old key")
+
+    def handle(self, *args: Any, **options: Any) -> str:
+        if options["key_lost"] and not options["rotate"]:
+            raise CommandError("--key-lost goes with --rotate.")
+        try:
+            if options["rotate"]:
+                return seals.rotate(accounts.COMMAND_LINE, key_lost=options["key_lost"])
+            project = accounts.project_named(options["project"])
+            made = seals.seal(project, whole=True)
+        except seals.CannotSeal as error:
+            raise CommandError(error) from error
+        return made.line
