@@ -10,6 +10,8 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import IO
 
+from django.db import transaction
+
 from ingest import transcript
 from ingest.readers import chats, claude_code, codex, otlp
 from ingest.readers import events as own_events
@@ -124,6 +126,8 @@ class _Writer:
             if not known:
                 return  # Talk alone makes no run.
         about = {} if known and log.aside else _description(log)
+        if known and self._runs.filter(name=run, erased_seq__gt=0).exists():
+            about = {}  # A log that has grown still opens with the title and labels that were erased.
         if log.parent:
             about["parent"] = transcript.name(log.parent).replace("/", "-")
         if known:
@@ -154,8 +158,17 @@ class _Writer:
         skipped = set(stored.values_list("request", flat=True))
         return [one for one in chunk if first[one.event["id"]] is one and one.event["id"] not in skipped]
 
+    def _open(self, events: list[Json]) -> list[Json]:
+        """Records the import with the first events that it stores, so one that brings nothing new leaves no trace."""
+        with transaction.atomic():
+            results = append.submit(self._project, self._actor, events)
+            if run := next((result["run"] for result in results if result["status"] == "recorded"), None):
+                append.configure(self._project, self._actor, "log_imported", run=run)
+            return results
+
     def _submit(self, chunk: list[Ready]) -> Iterator[Invalid]:
-        results = append.submit(self._project, self._actor, [one.event for one in chunk])
+        events = [one.event for one in chunk]
+        results = append.submit(self._project, self._actor, events) if self.added.total() else self._open(events)
         for one, result in zip(chunk, results, strict=True):
             if result["status"] in ("recorded", "duplicate"):
                 self.added[result["run"]] += result["status"] == "recorded"

@@ -29,9 +29,10 @@ def register(project: Project, agent: str, url: str, actor: str) -> str:
     origin = _origin(url)
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
     fresh = {"url": url, "secret": secret, "seen_at": None}
+    replaced = Executor.objects.filter(project=project, agent=agent).exclude(url="").exists()
     Executor.objects.update_or_create(project=project, agent=agent, defaults=fresh)
     # The rest of an address often holds a token, and viewers can read the ledger.
-    configure(project, actor, "executor_added", agent=agent, origin=origin)
+    configure(project, actor, "executor_replaced" if replaced else "executor_added", agent=agent, origin=origin)
     return secret
 
 
@@ -43,11 +44,12 @@ def remove(project: Project, agent: str, actor: str) -> None:
     configure(project, actor, "executor_removed", agent=agent)
 
 
-def ping(project: Project, agent: str) -> None:
+def ping(project: Project, agent: str, actor: str) -> None:
     """Makes a signed call that asks for nothing to be done, and raises with the cause unless it is answered."""
     executor = Executor.objects.filter(project=project, agent=agent).exclude(url="").first()
     if executor is None:
         raise BadConfiguration(f"There is no address to call for {agent}.")
+    configure(project, actor, "executor_tested", agent=agent)  # First, so that no call goes out unrecorded.
     if fault := webhooks.ping(executor):
         raise BadConfiguration(f"The test call for {agent} failed. {fault}")
     Executor.objects.filter(pk=executor.pk).update(seen_at=time.time())

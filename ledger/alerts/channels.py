@@ -65,7 +65,8 @@ def send(channel: Channel, message: Message) -> str:
     return error
 
 
-def send_test(channel: Channel) -> str:
+def send_test(channel: Channel, actor: str) -> str:
+    _record(channel, actor, "channel_tested")  # First, so that no message goes out unrecorded.
     slug = channel.project.slug
     text = "This channel works. Nothing needs doing."
     link = f"{settings.AFTERLOG_URL}/p/{slug}/"

@@ -13,6 +13,7 @@ from django.shortcuts import render
 
 from dashboard import signin
 from dashboard.views.decisions import form_page
+from ledger import accounts
 
 ADVICE = "At least 12 characters, and neither common nor like your name."
 MAIL_PAUSE_SECONDS = 60  # For each address, so that the form cannot flood a mailbox.
@@ -41,8 +42,15 @@ def forgot(request: HttpRequest) -> HttpResponse:
     return render(request, "dashboard/account/forgot.html", {"form": form, "sent": sent})
 
 
+class MailedPassword(NewPassword):
+    def save(self, commit: bool = True) -> User:
+        user: User = self.user
+        accounts.set_password(user, self.cleaned_data["new_password1"], user.username, by_mail=True)
+        return user
+
+
 class Reset(PasswordResetConfirmView):
-    form_class = NewPassword
+    form_class = MailedPassword
     template_name = "dashboard/account/reset.html"
     post_reset_login = True
     post_reset_login_backend = signin.BACKEND

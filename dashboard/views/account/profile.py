@@ -50,15 +50,13 @@ def page(request: HttpRequest) -> HttpResponse:
         return _proved(kind(data=data, auto_id=f"{name}-%s", **options), request, user)
 
     def set_password(new_password1: str, **_: str) -> str:
-        user.set_password(new_password1)
-        user.save(update_fields=["password"])
+        accounts.set_password(user, new_password1, user.username)
         auth.update_session_auth_hash(request, user)
         signin.forget(request, "link")
         return "The password was saved, and your other browsers were signed out."
 
     def set_email(email: str, **_: str) -> str:
-        user.email = email
-        user.save(update_fields=["email"])
+        accounts.set_email(user, email)
         return "The address was saved."
 
     def connect(**_: str) -> str:

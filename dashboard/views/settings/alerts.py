@@ -80,6 +80,6 @@ def _change(request: MemberRequest) -> str:
     if given["do"] == "remind":
         channels.remind_every(channel, given["remind"] or 0, actor)
         return f"Saved the reminders of {channel}."
-    if error := channels.send_test(channel):
+    if error := channels.send_test(channel, actor):
         raise BadConfiguration(f"The test did not reach {channel}. {error}")
     return f"The test reached {channel}."

@@ -27,7 +27,7 @@ def page(request: MemberRequest) -> HttpResponse:
     project, actor = request.member.project, request.user.get_username()
 
     def ping() -> str:
-        executors.ping(project, posted(request, "agent"))
+        executors.ping(project, posted(request, "agent"), actor)
         return "The executor answered the signed test call."
 
     def remove() -> str:
