@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from dashboard import steps, wording
+from dashboard.strips import Cell, place
 from dashboard.waterfall import Window
 from ledger import tables
 from ledger.core.apply import UNSTARTED
@@ -40,11 +41,7 @@ _LEAPS = """
 
 
 @dataclass(frozen=True)
-class Cell:
-    x: float
-    width: float
-    tone: str
-    label: str
+class StepCell(Cell):
     step: str  # The worst step in it.
     selected: bool
     in_window: bool
@@ -61,7 +58,7 @@ class Grid:
         return rank - rank % (self.early if rank < UNSTARTED else self.late)
 
 
-def draw(run: Run, window: Window, selected: Step | None) -> list[Cell]:
+def draw(run: Run, window: Window, selected: Step | None) -> list[StepCell]:
     own = steps.of(run)
     if run.steps <= CELLS:
         grid = Grid()
@@ -84,9 +81,8 @@ def draw(run: Run, window: Window, selected: Step | None) -> list[Cell]:
         if lead := named.get(found[cell][word]):  # Else it started again between the two queries.
             name, position, tool = lead
             label = f"{'Step' if run.steps <= CELLS else 'Around step'} {position:,}, {tool}: {word}"
-            place = round(100 * index / len(worst), 3), round(100 / len(worst), 3)
             chosen = selected is not None and grid.cell(selected.rank) == cell
-            cells.append(Cell(*place, _LOOKS[word].tone, label, name, chosen, cell in shown))
+            cells.append(StepCell(*place(index, len(worst)), _LOOKS[word].tone, label, name, chosen, cell in shown))
     return cells
 
 

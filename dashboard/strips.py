@@ -29,14 +29,14 @@ def strips(runs: Sequence[Run]) -> dict[int, list[Cell]]:
         states[run_id].append(wording.DISPUTED if disputed else wording.STEP[state])
     return {
         run.pk: [
-            Cell(*_place(index, len(states[run.pk])), look.tone, look.word) for index, look in enumerate(states[run.pk])
+            Cell(*place(index, len(states[run.pk])), look.tone, look.word) for index, look in enumerate(states[run.pk])
         ]
         or _shares(run)
         for run in runs
     }
 
 
-def _place(index: int, cells: int) -> tuple[float, float]:
+def place(index: int, cells: int) -> tuple[float, float]:
     return round(100 * index / cells, 3), round(100 / cells, 3)
 
 
