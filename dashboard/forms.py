@@ -11,7 +11,7 @@ from dashboard.review import PLANS
 from dashboard.timescale import MAX_ZOOM
 from dashboard.waterfall import FILTERS
 from ledger import bulk, incidents
-from ledger.core.words import Status, Verdict
+from ledger.core.words import DECISIONS, Status, Verdict
 
 MAX_REASON = 2_000
 
@@ -58,6 +58,19 @@ class RunsQuery(Query):
     until = forms.DateTimeField(required=False)
     all = forms.BooleanField(required=False)
     before = _number()
+
+
+class AuditQuery(Query):
+    actor = forms.CharField(required=False)
+    type = _choice(DECISIONS)
+    run = forms.CharField(required=False, strip=False)
+    since = forms.DateTimeField(required=False)
+    until = forms.DateTimeField(required=False)
+    before = forms.RegexField(r"\A.+/[0-9]{1,18}\Z", required=False, strip=False)  # An act's run and seq.
+
+
+class ApprovedQuery(Query):
+    seq = _number()
 
 
 class IncidentQuery(Query):

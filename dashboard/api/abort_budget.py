@@ -33,7 +33,7 @@ def get_abort_budget(
     request: KeyedRequest, window: Query[Window], filters: Query[Filters], by: By = By.POLICY
 ) -> HttpResponse:
     """What the attempts that had a conflict or ended early have cost. Totals come by name, attempts newest first."""
-    since, until = _epoch(filters.since), _epoch(filters.until)
+    since, until = epoch(filters.since), epoch(filters.until)
     selection = Selection(request.auth.project, since, until, filters.agent, filters.policy, filters.cause, filters.run)
 
     def attempts(rows: abort_budget.Attempts) -> list[Json]:
@@ -75,5 +75,5 @@ def of_abort(abort: Abort) -> Json:
     }
 
 
-def _epoch(moment: datetime | None) -> float | None:
+def epoch(moment: datetime | None) -> float | None:
     return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -7,7 +7,7 @@ from ninja import Query, Router
 from dashboard.api import schemas
 from ledger import documents, queries
 from ledger.brief import brief
-from ledger.core.words import PROJECT_RUN, State, Status
+from ledger.core.words import State, Status
 from ledger.models import Action, Event, Step
 from ledger.web import schemas as shared
 from ledger.web.access import READERS, KeyedRequest, find_run
@@ -83,16 +83,6 @@ def find_steps(
     """Was this done already? Steps across the project's runs, newest run first."""
     steps = queries.effects(request.auth.project, key, resource, tool)
     return page(steps, ["-run_id", "-position"], window, _steps)
-
-
-@router.get("/decisions", response=schemas.Decisions)
-def list_decisions(request: KeyedRequest, window: Query[Window], run: Term | None = None) -> HttpResponse:
-    """Who decided what about the project's runs, when and why. Newest first."""
-    events = Event.objects.filter(project=request.auth.project, decision=True).exclude(run__name=PROJECT_RUN)
-    if run is not None:
-        events = events.filter(run__name=run)
-    order = ["-recorded_at", "-run_id", "-seq"]
-    return page(events, order, window, lambda rows: [documents.decision(entry) for entry in queries.entries(rows)])
 
 
 def _steps(rows: QuerySet[Step]) -> list[dict[str, object]]:

@@ -1,10 +1,11 @@
 """Keyset paging: a cursor holds the last row's place in the order, so rows that arrive meanwhile shift nothing."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from django.core import signing
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Expression, Model, Q, QuerySet, Value
 from django.http import HttpResponse
 from ninja import Field, Schema
 
@@ -12,6 +13,7 @@ from ledger.core.errors import Invalid
 from ledger.web.answers import answer
 
 Row = TypeVar("Row", bound=Model)
+MOST_WEIGHT = 8 << 20  # Characters of payload in a page that is weighed.
 
 
 class Window(Schema):
@@ -20,27 +22,37 @@ class Window(Schema):
 
 
 def page(
-    rows: QuerySet[Row], order: Sequence[str], window: Window, render: Callable[[QuerySet[Row]], Sequence[object]]
+    rows: QuerySet[Row],
+    order: Sequence[str],
+    window: Window,
+    render: Callable[[QuerySet[Row]], Sequence[object]],
+    weight: Expression | None = None,
 ) -> HttpResponse:
-    """One page of `rows`. The columns in `order`, as `order_by` takes them, must together be unique."""
+    """One page of `rows`. The columns in `order`, as `order_by` takes them, must together be unique.
+
+    With `weight`, each row's size, a page of large rows ends before its limit.
+    """
     signer = signing.Signer(salt=f"cursor {rows.model.__name__} {' '.join(order)}")
     rows = rows.order_by(*order)
     if window.cursor:
         try:
-            rows = rows.filter(_after(order, signer.unsign_object(window.cursor)))
+            rows = rows.filter(after(order, signer.unsign_object(window.cursor)))
         except signing.BadSignature as error:
             raise Invalid("bad_cursor", "`cursor` is not from this list. Pass its `next` unchanged.") from error
-    places = list(rows.values_list(*(column.lstrip("-") for column in order))[: window.limit + 1])
-    if not places:
+    found = list(rows.values_list(*(column.lstrip("-") for column in order), weight or Value(0))[: window.limit + 1])
+    if not found:
         return answer({"items": [], "next": None})
-    first, last = places[0], places[: window.limit][-1]
+    fitting = sum(total <= MOST_WEIGHT for total in accumulate(row[-1] or 0 for row in found[: window.limit]))
+    count = max(fitting, 1)
+    first, last = found[0][:-1], found[count - 1][:-1]
     # Bounded by place and not by count: a row that arrives between the two queries must not push one off the page.
     backwards = [column[1:] if column.startswith("-") else f"-{column}" for column in order]
-    items = render(rows.exclude(_after(backwards, first)).exclude(_after(order, last)))
-    return answer({"items": items, "next": signer.sign_object(last) if len(places) > window.limit else None})
+    items = render(rows.exclude(after(backwards, first)).exclude(after(order, last)))
+    return answer({"items": items, "next": signer.sign_object(last) if len(found) > count else None})
 
 
-def _after(order: Sequence[str], place: Sequence[Any]) -> Q:
+def after(order: Sequence[str], place: Sequence[Any]) -> Q:
+    """The rows that follow this place in the order."""
     condition = Q()
     tied: dict[str, Any] = {}
     for column, value in zip(order, place, strict=True):

@@ -14,7 +14,7 @@ def project(server):
 
 
 def decisions(project):
-    return project.viewer.get("/decisions").json["items"]
+    return [one for one in project.viewer.get("/decisions").json["items"] if one["type"] != "config"]
 
 
 def test_a_repair_settles_the_step_and_names_the_person(project):
