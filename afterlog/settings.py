@@ -186,7 +186,10 @@ CELERY_IMPORTS = ["ledger.tasks"]
 # The sweep has a queue and a worker to itself, so that slow executors never delay it.
 CELERY_TASK_ROUTES = {"ledger.tasks.sweep": {"queue": "sweep"}}
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # in memory: there is no schedule file for a crash to corrupt
-CELERY_BEAT_SCHEDULE = {"sweep": {"task": "ledger.tasks.sweep", "schedule": 1.0, "options": {"expires": 5}}}
+CELERY_BEAT_SCHEDULE = {
+    "sweep": {"task": "ledger.tasks.sweep", "schedule": 1.0, "options": {"expires": 5}},
+    "retain": {"task": "ledger.tasks.retain", "schedule": 60.0, "options": {"expires": 60}},
+}
 CELERY_BEAT_SCHEDULE["seal"] = {
     "task": "ledger.tasks.seal",
     "schedule": AFTERLOG_SEAL_SECONDS,

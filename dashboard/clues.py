@@ -12,6 +12,7 @@ from django.db.models.functions import Coalesce, Left, NullIf
 
 from dashboard import diffs, steps
 from ledger import queries
+from ledger.core.budgets import Shortfall
 from ledger.core.words import ActionStatus, ActionType, Effect, State, Status
 from ledger.models import Action, Attempt, Run, Step
 from ledger.models.projections import PROBLEM, WRITE
@@ -44,6 +45,12 @@ class Clues:
     def said(self) -> str:
         """The agent's own reason for stopping or holding."""
         return self.attempt.said if self.attempt else ""
+
+    @property
+    def shortfall(self) -> Shortfall | None:
+        """What the budget lacked, if that is what last stopped the attempt."""
+        one = self.attempt
+        return Shortfall(one.short_of, one.short_needed, one.short_left) if one and one.short_of else None
 
 
 def gather(runs: Sequence[Run]) -> dict[int, Clues]:

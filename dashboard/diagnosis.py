@@ -1,6 +1,5 @@
 """Says what happened to a run, what is at risk, and what to do now."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,8 +17,6 @@ from ledger.core.runs import PATIENCE
 from ledger.core.words import Orphaned, Reason, State, Status
 from ledger.models import Run, Step
 
-# A client that halts passes on the ledger's own words, most of which are meant for a model.
-_SHORTFALL = re.compile(r"The attempt cannot go on: ([^`]*)\. Save a checkpoint")
 _UNASKED = {"handoff": "The agent handed over", "held": "The hold was released"}
 
 
@@ -98,8 +95,9 @@ def _why_interrupted(run: Run, clues: Clues) -> SafeString:
         case Reason.HALTED if clues.attempt and (spent := spending.spent(clues.attempt)):
             unsafe = during or run.partial_groups or run.broken_groups
             where = during if unsafe else " at a safe boundary"
-            if short := _SHORTFALL.search(clues.said):
-                return format_html("The agent halted{}: {}.", where, payloads.line(short[1]))
+            # A client that halts passes on the ledger's words, which are meant for a model. An agent's own are shown.
+            if clues.shortfall and (not clues.said or str(clues.shortfall) in clues.said):
+                return format_html("The agent halted{}: {}.", where, clues.shortfall)
             return _saying(format_html("The agent halted{}, with {} spent", where, spent), clues.said)
         case Reason.HALTED:
             return _saying(format_html("The agent halted{}", during), clues.said)
@@ -213,7 +211,7 @@ def _advise(run: Run, clues: Clues) -> tuple[SafeString, Move | None]:
         return text("Resume once what it waited for has cleared."), resume
     if run.standing and (run.partial_groups or run.broken_groups):
         return text("Resume to finish the work, or undo back to the last safe boundary."), resume
-    if run.reason == Reason.HALTED and _SHORTFALL.search(clues.said):
+    if run.reason == Reason.HALTED and clues.shortfall:
         return text("It is safe to resume, if the next attempt has the budget."), resume
     if run.broken_groups:
         return text("Resume to try it again."), resume

@@ -12,14 +12,14 @@ from dashboard import payloads, spending, steps, wording
 from dashboard.markup import clock, code, joined, quote, text
 from dashboard.spans import age
 from ledger.core.values import Json
-from ledger.core.words import ActionType, Reason, State, Status, Verdict
+from ledger.core.words import LEDGER, ActionType, Reason, State, Status, Verdict
 from ledger.models import Attempt, Event, Run, Step
 from ledger.queries import Entry
 
 MAX_SOURCES = 3
 HEAD = 4_000  # Characters of a payload that a sentence may draw on.
 
-_VERDICTS = {
+VERDICTS = {
     Verdict.APPLIED: "as having happened",
     Verdict.NOT_APPLIED: "as not having happened",
     Verdict.UNDONE: "as undone by hand",
@@ -114,7 +114,9 @@ def evidence(run: Run, step: Step, entries: list[Entry]) -> list[Line]:
 
 
 def _line(run: Run, entry: Entry, words: SafeString) -> Line:
-    human = entry.type in (*_DECISIONS, "repair", "probe", "proposal", "recovery")
+    human = entry.type in (*_DECISIONS, "repair", "probe", "proposal", "recovery") or (
+        entry.type == "erasure" and entry.actor != LEDGER
+    )
     # One clock keeps the lines in order. Only for a log is the ledger's own, the time of the import, of no use.
     at = entry.at if entry.at is not None and payloads.is_logged(run) else entry.recorded_at
     return Line(entry.seq, at, words, human)
@@ -139,9 +141,11 @@ def _tell(run: Run, entry: Entry, step: Step | None, subject: SafeString) -> Saf
 def _deed(entry: Entry, subject: SafeString) -> str | SafeString:
     match entry.type:
         case "repair":
-            return format_html("marked {} {}", subject, _VERDICTS[entry.facts["verdict"]])
+            return format_html("marked {} {}", subject, VERDICTS[entry.facts["verdict"]])
         case "probe":
             return format_html("asked for {} to be probed", subject)
+        case "erasure":
+            return "erased the run's values"
         case "proposal":
             return "approved an undo, for a second person to confirm"
         case "recovery" if entry.facts["kind"] == "resume":

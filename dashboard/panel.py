@@ -71,6 +71,7 @@ class Panel:
     after: list[tuple[Step, Look]]
     after_left_out: int
     result_missing: bool
+    erased: str  # What of it an erasure took, with the verb.
     handles: list[tuple[str, str]]  # What to search for in the outside system.
     undo: str
     evidence: list[Line]
@@ -116,7 +117,8 @@ def describe(run: Run, step: Step) -> Panel:
         group=Group.objects.filter(run=run, name=step.group).first() if step.group else None,
         after=[(one, steps.look(one, logged)) for one in steps.of(run).filter(name__in=after[:MAX_AFTER])],
         after_left_out=max(0, len(after) - MAX_AFTER),
-        result_missing=bool(found.get("result_missing")),
+        result_missing=bool(found.get("result_missing")) and not 0 < step.evidence_seq < run.erased_seq,
+        erased=_erased(run, step),
         handles=[(name, payloads.line(value, 300)) for name, value in handles if value],
         undo=payloads.call(step.undo_call(_default_undo(run, step))),
         evidence=narration.evidence(run, step, entries),
@@ -125,6 +127,11 @@ def describe(run: Run, step: Step) -> Panel:
         repairable=step.state not in (State.RUNNING, State.COMPENSATING),
         undoable=step.stands and run.status in SERVES["compensate"],
     )
+
+
+def _erased(run: Run, step: Step) -> str:
+    asked, told = (0 < seq < run.erased_seq for seq in (step.declared_seq, step.evidence_seq))
+    return ("arguments and result were" if told else "arguments were") if asked else "result was" if told else ""
 
 
 def _default_undo(run: Run, step: Step) -> str:

@@ -103,7 +103,7 @@ def _argument(name: str, value: object) -> str:
 
 def is_logged(run: Run) -> bool:
     """Whether the run was read from a log, which reports errors but cannot vouch that a call changed nothing."""
-    return "source" in json.loads(run.labels)
+    return run.from_log or "source" in json.loads(run.labels)
 
 
 def _unwrapped(value: object) -> object:

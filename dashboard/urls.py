@@ -1,11 +1,26 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from dashboard.views import abort_budget, decisions, home, inbox, incident, preview, run, runs, sessions, start, upload
+from dashboard.views import (
+    abort_budget,
+    decisions,
+    erasure,
+    home,
+    inbox,
+    incident,
+    preview,
+    run,
+    runs,
+    sessions,
+    start,
+    upload,
+)
 from dashboard.views.account import joining, passwords, profile, sso
+from dashboard.views.audit import acts
 from dashboard.views.settings import alerts, executors, keys, members, project, undos
 
 of_a_run = [
     path("value", run.value, name="value"),
+    path("approved", acts.approved, name="approved"),
     path("resume", preview.resume, name="resume"),
     path("undo", preview.undo, name="undo"),
     path("repair", decisions.repair, name="repair"),
@@ -13,6 +28,7 @@ of_a_run = [
     path("pause", decisions.pause, name="pause"),
     path("close", decisions.close, name="close"),
     path("note", decisions.note, name="note"),
+    path("erase", erasure.page, name="erase"),
 ]
 
 of_a_project: list[URLPattern | URLResolver] = [
@@ -24,6 +40,8 @@ of_a_project: list[URLPattern | URLResolver] = [
     path("upload", upload.upload, name="upload"),
     path("abort-budget", abort_budget.page, name="abort-budget"),
     path("abort-budget.csv", abort_budget.export, name="abort-budget-csv"),
+    path("audit", acts.page, name="audit"),
+    path("audit.csv", acts.sheet_of_acts, name="audit-csv"),
     path("settings/alerts", alerts.alerts, name="settings-alerts"),
     path("settings/members", members.page, name="settings-members"),
     path("settings/keys", keys.page, name="settings-keys"),

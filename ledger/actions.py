@@ -34,8 +34,8 @@ def claim(project: Project, agent: str) -> Json | None:
     if agent != executors.ANY_AGENT:
         due = due.filter(agent=agent)
     for action in due[:_CLAIM_CANDIDATES]:
-        if leased := _lease(action):
-            return _message(action.run, leased)
+        if (leased := _lease(action)) and (message := _message(action.run, leased)):
+            return message
     return None
 
 
@@ -59,7 +59,9 @@ def deliver(action_id: str) -> None:
     executor = action and executors.find(action.run.project, action.agent)
     if not action or not executor or not (leased := _lease(action)):
         return
-    reply = webhooks.push(executor, leased, _message(action.run, leased))
+    if not (message := _message(action.run, leased)):
+        return
+    reply = webhooks.push(executor, leased, message)
     _with(action, partial(deliveries.hear, reply=reply, number=leased.tries))
     if reply.heard in (Heard.OUTCOME, Heard.ACCEPTED, Heard.MUTE):
         Executor.objects.filter(pk=executor.pk).update(seen_at=time.time())
@@ -126,13 +128,16 @@ def _alone(work: Callable[[], object]) -> None:
         logger.exception("The sweep failed on one run, and goes on with the others.")
 
 
-def _message(run: Run, action: state.Action) -> Json:
+def _message(run: Run, action: state.Action) -> Json | None:
+    """None for a probe that an erasure has cancelled since it was leased."""
     data: Json = {"action": action.id, "run": run.name, "agent": action.agent, "try": action.tries}
     if action.type == ActionType.RESUME:
         run.refresh_from_db()
         data["brief"] = brief.brief(run)
     else:
         row = Step.objects.get(run=run, name=action.step)
+        if action.type == ActionType.PROBE and not row.has_probe:
+            return None
         (step,) = documents.steps([row])
         call = row.undo_call(row.default_undo) if action.type == ActionType.COMPENSATE else step.get("probe")
         data.update(step=step, call=call, idempotency_key=action.idempotency_key)

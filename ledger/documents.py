@@ -65,6 +65,8 @@ def _run(run: Run, groups: dict[str, str], total_groups: int) -> Json:
         "updated_at": timestamp(run.updated_at),
         "status_at": timestamp(run.status_at),
         "held_until": timestamp(run.held_until),
+        "erased_at": timestamp(run.erased_at),
+        "erased_by": run.erased_by or None,
     }
 
 
@@ -130,6 +132,7 @@ def decision(entry: Entry) -> Json:
         "step": entry.step,
         "reason": content.get("reason"),
         "preview": content.get("preview"),
+        "erased": entry.content is None,
         **{name: entry.facts.get(name) for name in ("kind", "verdict", "change")},
         **({"details": content} if entry.type == "config" else {}),
     }

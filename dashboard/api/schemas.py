@@ -109,6 +109,8 @@ class Run(BaseModel):
     updated_at: datetime
     status_at: datetime
     held_until: datetime | None
+    erased_at: datetime | None = Field(description="Of its latest erasure. No value from before it is left.")
+    erased_by: str | None
 
 
 class Recorded(BaseModel):
@@ -132,7 +134,9 @@ class Decision(Recorded):
     reason: str | None
     kind: Kind | None
     verdict: Verdict | None
-    change: str | None
+    change: str | None = Field(description="What a `config` event changed. Its `run` is `/project`.")
+    details: dict[str, Any] | None = Field(None, description="Only of a `config` event.")
+    erased: bool = Field(description="Whether the reason and the preview were erased.")
     preview: Preview | None = Field(description="What was approved.")
 
 

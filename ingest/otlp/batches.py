@@ -12,7 +12,7 @@ from ingest.otlp.spans import Span
 from ledger import append
 from ledger.core.errors import Invalid
 from ledger.core.values import Json
-from ledger.models import Event, Project, SpanLink
+from ledger.models import Event, Project, Run, SpanLink
 
 REMEMBERED_SECONDS = 86_400  # Longer than an agent's turn and an exporter's retries.
 _CHUNK = 900  # Values in one IN list: old SQLite builds take 999 parameters.
@@ -47,14 +47,23 @@ def _remember(project: Project, spans: Sequence[Span]) -> dict[str, dict[str, Li
     kept = SpanLink.objects.filter(project=project)
     kept.filter(received_at__lt=now - REMEMBERED_SECONDS).delete()
     rows = [SpanLink(project=project, trace=one.trace, received_at=now, **asdict(mapping.link(one))) for one in spans]
-    SpanLink.objects.bulk_create(rows, ignore_conflicts=True)
     names = sorted({span.trace for span in spans})
+    erased = _erased(project, names)
+    for row in rows:
+        if row.trace in erased:  # A span that is sent again must not bring the run's title back.
+            row.title = ""
+    SpanLink.objects.bulk_create(rows, ignore_conflicts=True)
     traces: dict[str, dict[str, Link]] = {}
     for start in range(0, len(names), _CHUNK):
         with_tools = kept.filter(trace__in=names[start : start + _CHUNK], is_tool=True).values("trace")
         for trace, *row in kept.filter(trace__in=with_tools).values_list("trace", *(one.name for one in fields(Link))):
             traces.setdefault(trace, {})[row[0]] = Link(*row)
     return traces
+
+
+def _erased(project: Project, names: list[str]) -> set[str]:
+    runs = Run.objects.filter(project=project, erased_seq__gt=0).values_list("name", flat=True)
+    return {name for at in range(0, len(names), _CHUNK) for name in runs.filter(name__in=names[at : at + _CHUNK])}
 
 
 def _counted(project: Project, trace: str) -> set[str]:

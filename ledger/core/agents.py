@@ -232,6 +232,8 @@ def _again(draft: Draft, event: Event, first: Json, *, fenced: bool) -> Json:
     step = book.step(run.name, event.step)
     if step and step.state == State.RUNNING and step.tries == facts.get("try") and not step.disputed:
         return intents.granted(step)
+    if first["seq"] < run.erased_seq:  # A repeat must not bring back what was erased.
+        draft.content, event = {}, event.model_copy(update={"undo": None, "probe": None})
     answer = intents.ask(draft, event, resent=True)
     if draft.changes:  # It is now answered from another step's key, and must be disputed if that one falls.
         _write(draft, event, answer)

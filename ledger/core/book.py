@@ -110,7 +110,7 @@ class Book:
         self._steps.setdefault(step.run, {})[step.name] = step
 
     def steps_where(self, run: str, field: str, value: object) -> list[Step]:
-        """`field` is "watched", "undoes" or "group", which are indexed."""
+        """`field` is "watched", "state", "undoes" or "group", which are indexed."""
         if run not in self._blank:
             self._adopt(self.source.steps_where(run, field, value))
         found = (step for step in self._steps.get(run, {}).values() if step and getattr(step, field) == value)
@@ -164,6 +164,10 @@ class Book:
         return sorted(found, key=lambda step: (step.changed_at, step.run, step.name))
 
     # The rest
+
+    def loaded(self, run: str) -> list[Step | Attempt]:
+        """The run's steps and attempts that this book has read or made."""
+        return [*filter(None, self._steps.get(run, {}).values()), *(a for a in self._attempts.values() if a.run == run)]
 
     def attempt(self, run: str, number: int) -> Attempt:
         if (run, number) not in self._attempts:

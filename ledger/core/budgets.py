@@ -32,6 +32,19 @@ class Amounts:
 NOTHING = Amounts()
 
 
+@dataclass(frozen=True, slots=True)
+class Shortfall:
+    of: str  # "tokens", "cost", "seconds" or "steps"
+    needed: float
+    left: float
+
+    def __str__(self) -> str:
+        if not self.left:
+            return f"its budget of {self.of} is spent"
+        needed, left = (int(one) if self.of in ("tokens", "steps") else one for one in (self.needed, self.left))
+        return f"it needs {needed:,} of its budget of {self.of}, and {left:,} is left"
+
+
 def limits(budget: Budget | None) -> Json:
     """As facts of an attempt."""
     budget = budget or Budget()
@@ -64,14 +77,11 @@ def need_of_group(group: Group) -> Amounts:
     return Amounts(group.left_tokens, group.left_cost, group.left_seconds, group.left)
 
 
-def shortfall(left: dict[str, float], need: Amounts) -> str:
-    """In words, or "" if what is left covers the need."""
+def shortfall(left: dict[str, float], need: Amounts) -> Shortfall | None:
     for name, amount in left.items():
-        if not amount:
-            return f"its budget of {name} is spent"
-        if (wanted := round(getattr(need, name), 9)) > amount:
-            return f"it needs {wanted:,} of its budget of {name}, and {amount:,} is left"
-    return ""
+        if (wanted := round(getattr(need, name), 9)) > amount or not amount:
+            return Shortfall(name, wanted, amount)
+    return None
 
 
 def spend(draft: Draft, attempt: Attempt, usage: Usage | None, on: Step | str = "loose") -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ledger.core import budgets, declarations, runs, steps, texts
 from ledger.core.book import Book
-from ledger.core.budgets import Amounts
+from ledger.core.budgets import Amounts, Shortfall
 from ledger.core.draft import Draft
 from ledger.core.errors import Invalid
 from ledger.core.events import Intent
@@ -25,6 +25,7 @@ class Ruling:
     reason: str = ""
     detail: str = ""
     by: Step | None = None  # The step whose state gave this answer.
+    short: Shortfall | None = None
 
     def answer(self) -> Json:
         answer: Json = {"decision": self.decision}
@@ -59,12 +60,16 @@ def ask(draft: Draft, event: Intent, *, resent: bool = False) -> Json:
         _run(draft, step, event, declared)
         draft.set_step(step, idempotency_key=steps.idempotency_key(book, step))
         draft.set_attempt(attempt, steps=attempt.steps + 1)
+        if attempt.short_of and not step.undoes:  # An undo is granted whatever is left.
+            draft.set_attempt(attempt, short_of="", short_needed=0.0, short_left=0.0)
         if step.key:
             draft.set_key(book.key(step.key), undone_at=0.0)
         return answer | granted(step)
 
     if not resent:
         budgets.spend(draft, attempt, event.usage)
+        if short := ruling.short:
+            draft.set_attempt(attempt, short_of=short.of, short_needed=short.needed, short_left=short.left)
     holder = ruling.by
     if holder and holder is not step:
         if ruling.decision == "done":
@@ -135,7 +140,8 @@ def _rulings(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts)
         yield Ruling("stop", "group_failed", detail)
     yield from sorted(_out_of_order(book, run, asked), key=lambda ruling: ruling.decision == "wait")
     if short := _shortfall(book, run, step, asked, unreported):
-        yield Ruling("stop", "budget", f"The attempt cannot go on: {short}. Save a checkpoint and finish as `halted`.")
+        detail = f"The attempt cannot go on: {short}. Save a checkpoint and finish as `halted`."
+        yield Ruling("stop", "budget", detail, short=short)
     yield Ruling("go")
 
 
@@ -181,15 +187,15 @@ def _out_of_order(book: Book, run: Run, asked: Step) -> Iterator[Ruling]:
                 yield blocked_by(one, f"{_named(one, run)} undoes the same step, and is {one.state}.")
 
 
-def _shortfall(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts) -> str:
+def _shortfall(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts) -> Shortfall | None:
     left = budgets.remaining(book.attempt(run.name, run.attempt), unreported)
     if not left or asked.undoes:
-        return ""
+        return None
     need = budgets.need_of_step(asked)
     if asked.group:
         group = book.group(run.name, asked.group)
         if group.state in (GroupState.PARTIAL, GroupState.BROKEN):  # The halt comes at a boundary.
-            return ""
+            return None
         need += budgets.need_of_group(group)
         if step.group == asked.group and step.state != State.SKIPPED:  # The group's need counts it already.
             need -= budgets.need_of_step(step)

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Collection
+from dataclasses import replace
 
+from ledger.core.apply import forget
 from ledger.core.book import Book
 from ledger.core.records import Written
 from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
@@ -25,7 +27,11 @@ class Shelf:
 
     def save(self, book: Book) -> None:
         for written in book.written:
-            self.events.setdefault(written.record["run"], []).append(written)
+            run = written.record["run"]
+            if written.record["type"] == "erasure":
+                self.events[run] = [replace(one, payload=None) for one in self.events[run]]
+                forget([*self.outline(run), *(one for one in self.attempts.values() if one.run == run)])
+            self.events.setdefault(run, []).append(written)
         for thing in book.touched.values():
             if isinstance(thing, Step):
                 self.all_steps[thing.run, thing.name] = thing

@@ -14,6 +14,19 @@ _EVIDENCE = frozenset(
 )
 _SECRET = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn", re.IGNORECASE)
 
+# What an erasure leaves. An undo or a probe whose call is gone is as good as none.
+NO_EVIDENCE = dumps({"result_missing": True})
+BLANK_RUN: Json = {"title": "", "labels": "{}"}
+BLANK_ATTEMPT: Json = {"policy": "", "turn": "", "cause": "", "said": ""}
+BLANK_STEP: Json = {
+    "title": "",
+    "key_text": "",
+    "resource_text": "",
+    "declaration": "{}",
+    "has_undo": False,
+    "has_probe": False,
+}
+
 
 def of_run(run: Run, kind: str, content: Json) -> tuple[str, str]:
     """The run's title and labels, once this event has had its say."""
@@ -66,7 +79,7 @@ def replace_undo(step: Step, event: Json) -> None:
 
 def evidence(content: Json, findings: Json) -> str:
     if not content:
-        return dumps({"result_missing": True})
+        return NO_EVIDENCE
     return dumps({name: value for name, value in content.items() if name in _EVIDENCE} | findings)
 
 

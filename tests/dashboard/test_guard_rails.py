@@ -64,6 +64,17 @@ def test_a_halt_that_repeats_the_ledgers_refusal_gives_only_the_shortfall(site, 
     assert "boundary: it needs 3,500 of its budget of tokens, and 1,800 is left. No" in read("rename", "diagnosis")
 
 
+def test_a_shortfall_is_told_though_the_agent_gives_no_reason_until_a_step_is_granted(site, read):
+    for run in ("short", "mended"):
+        ask = {"type": "intent", "run": run, "attempt": 1, "step": "draft", "tool": "draft"}
+        site.send({"type": "start", "run": run, "budget": {"cost": 1, "reserve": 0}}, ask | {"estimate": {"cost": 2.5}})
+        if run == "mended":
+            site.send(*call(run, "draft", attempt=1))
+        site.finish("halted", run)
+    assert "it needs 2.5 of its budget of cost, and 1.0 is left" in read("short", "diagnosis")
+    assert "it needs" not in read("mended", "diagnosis")
+
+
 def test_an_earlier_try_that_missed_its_expectation_is_drawn_as_failed(site, operator):
     for rates in ([], [4]):
         site.send(*call("order", "look", effect="read", expect=messes.RATES, result={"rates": rates}))

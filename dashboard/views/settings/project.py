@@ -29,6 +29,15 @@ class Rules(forms.Form):
         label="Seconds for an agent to pick up a resumed run",
         help_text="If it has not started by then, the run comes back to the inbox.",
     )
+    retention_days = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=36_500,
+        label="Days until a finished run is erased",
+        help_text="Its arguments, results, titles and labels are destroyed for good, and its undos with them. "
+        "This applies at once to older runs, idle ones included, but never to one that needs a person. "
+        "Leave it empty to keep everything.",
+    )
 
 
 class NewProject(forms.Form):
@@ -44,7 +53,7 @@ def rules(request: MemberRequest) -> HttpResponse:
     current = {name: getattr(project, name) for name in Rules.base_fields}
     current["pickup_seconds"] = round(project.pickup_seconds)
 
-    def save(**chosen: int) -> str:
+    def save(**chosen: int | None) -> str:
         accounts.set_rules(project, request.user.get_username(), **chosen)
         return "The rules were saved."
 

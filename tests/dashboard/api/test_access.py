@@ -25,6 +25,7 @@ POSTS = {
     "/recoveries": DECIDERS,
     "/runs/{run}/close": DECIDERS,
     "/runs/{run}/notes": DECIDERS,
+    "/erasures": {"admin"},
 }
 ROUTES = [
     (method.upper(), path)
@@ -94,6 +95,8 @@ def ask(caller, method, path, project):
     path = path.format(run="order", action=project.action)
     if method == "GET":
         return caller.get(path)
+    if path == "/erasures":  # It takes no field that it does not know.
+        return caller.post(path, {"run": "order", "reason": "Because"})
     return caller.post(path, BODY | MORE.get(path, {}))
 
 
@@ -131,8 +134,11 @@ def test_each_role_may_use_its_own_routes_and_no_others(guarded, scratch, method
 def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method, path):
     answer = ask(server.new_project().admin, method, path, guarded)
 
-    if "{" in path:
+    if "{" in path or path == "/erasures":
         assert_problem(answer, 404, "not_found")
+    elif path == "/decisions":
+        assert {item["run"] for item in answer.json["items"]} == {"/project"}
+        assert guarded.users["admin"] not in answer.text
     elif method == "GET":
         assert answer.json["items"] == []
     elif path in ("/previews", "/recoveries"):

@@ -1,0 +1,54 @@
+"""The route by which an admin erases runs."""
+
+from dataclasses import asdict
+
+from django.http import HttpResponse
+from ninja import Router
+from pydantic import BaseModel, Field, StrictBool
+
+from dashboard.api.schemas import Reasoned
+from ledger.audit import erase, residue
+from ledger.core.errors import Invalid
+from ledger.core.events import Id, Text
+from ledger.core.words import Status
+from ledger.models import Role
+from ledger.web.access import Bearer, KeyedRequest, find_run
+from ledger.web.answers import answer
+from ledger.web.bodies import parse
+from ledger.web.openapi import takes
+
+router = Router(auth=Bearer(Role.ADMIN))
+
+
+# A misspelt `dry_run` must not erase anything.
+class Erasure(Reasoned, extra="forbid"):
+    run: Id | None = Field(None, description="Give this or `label`.")
+    label: Text | None = Field(None, description="NAME=VALUE: every run that was ever given this label.")
+    dry_run: StrictBool = Field(False, description="List what would be erased, and change nothing.")
+
+
+class ErasedRun(BaseModel):
+    run: str
+    status: Status
+    payloads: int = Field(description="How many were deleted.")
+    repeated: bool = Field(description="It had been erased, and nothing has happened in it since.")
+
+
+class Erased(BaseModel):
+    items: list[ErasedRun]
+    dry_run: bool
+    pending: str | None = Field(description="Why the values may still be in SQLite's files, and what clears them.")
+
+
+@router.post("/erasures", response=Erased, openapi_extra=takes(Erasure, "One of the runs is being undone."))
+def erase_runs(request: KeyedRequest) -> HttpResponse:
+    """Destroys the values in a run, or in every run with a label, for good. `reason` is kept."""
+    body, key = parse(request, Erasure), request.auth
+    if body.run is not None and body.label is None:
+        erased = [erase.erase_run(find_run(request, body.run), key.actor, body.reason, dry_run=body.dry_run)]
+    elif body.label is not None and body.run is None:
+        erased = erase.erase_label(key.project, body.label, key.actor, body.reason, dry_run=body.dry_run)
+    else:
+        raise Invalid("invalid_request", "Give either `run` or `label`.")
+    pending = None if body.dry_run else residue.clear_if_brief() or None
+    return answer({"items": [asdict(one) for one in erased], "dry_run": body.dry_run, "pending": pending})

@@ -1,0 +1,114 @@
+"""Erasing runs on request: one by its id, or all that were ever given a label."""
+
+import json
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from django.db.models import Q
+
+from ledger.append import configure, transact
+from ledger.core import erasure
+from ledger.core.book import Book
+from ledger.core.erasure import By
+from ledger.core.errors import Invalid, Missing
+from ledger.core.operators import check_reason
+from ledger.core.values import Json, canonical, fingerprint, line
+from ledger.core.words import PROJECT_RUN, Status
+from ledger.models import Event, Payload, Project, Run
+
+LIVE = (Status.ACTIVE, Status.HELD, Status.RESUMING)
+_PAGE = 200  # Payloads read at once. Each may hold megabytes.
+_SHORT = 4  # A value of fewer characters is in many words by chance.
+
+
+@dataclass(frozen=True, slots=True)
+class Erased:
+    """What an erasure took from one run, or would take."""
+
+    run: str
+    status: str
+    payloads: int
+    repeated: bool  # It had been erased, and nothing has happened in it since.
+
+
+def erase_run(run: Run, actor: str, reason: str, *, dry_run: bool = False) -> Erased:
+    check_reason(reason)
+    return foresee(run) if dry_run else _erase(run, actor, {"reason": reason}, {"by": By.RUN})
+
+
+def erase_label(project: Project, label: str, actor: str, reason: str, *, dry_run: bool = False) -> list[Erased]:
+    """`label` is NAME=VALUE. Each run is a transaction of its own, so a call that is cut short can be repeated."""
+    name, _, value = _composed(label).partition("=")
+    if not name or not value:
+        raise Invalid("invalid_request", "A label is given as NAME=VALUE, and neither may be empty.")
+    check_reason(reason)
+    if _holds(reason, value):
+        raise Invalid("invalid_request", "The reason is kept, so it must not hold the label's value. Reword it.")
+    mark = fingerprint(bytes.fromhex(project.secret), "label", [name, value])
+    found = _labelled(project, name, value, mark)
+    if not found:
+        detail = f"No run of project {project} has that value for the label {line(name)}, so nothing was erased."
+        raise Missing("not_found", f"{detail} Names and values match whole, and case counts.")
+    for run in found:
+        erasure.check(run.name, run.status)
+    if dry_run:
+        return [foresee(run) for run in found]
+    content, done = {"reason": reason, "label": name}, []
+    try:
+        for run in found:
+            erased = _erase(run, actor, content, {"by": By.LABEL, "label": mark})
+            done.append(erased)
+    finally:
+        if fresh := sum(not one.repeated for one in done):
+            configure(project, actor, "erased", **content, fingerprint=mark, runs=fresh)
+    return done
+
+
+def foresee(run: Run) -> Erased:
+    erasure.check(run.name, run.status)
+    repeated = run.erased_seq == run.seq
+    return Erased(run.name, run.status, 0 if repeated else Payload.objects.filter(run=run).count(), repeated)
+
+
+def within(book: Book, run: Run, actor: str, content: Json, facts: Json) -> Erased:
+    """For a transaction that holds the run's lock."""
+    locked, payloads = book.run(run.name), Payload.objects.filter(run=run).count()
+    fresh = erasure.erase(book, locked, actor, content, facts | {"payloads": payloads})
+    return Erased(run.name, locked.status, payloads if fresh else 0, not fresh)
+
+
+def _erase(run: Run, actor: str, content: Json, facts: Json) -> Erased:
+    return transact(run.project, [run.name], lambda book: within(book, run, actor, content, facts))
+
+
+def _labelled(project: Project, name: str, value: str, mark: str) -> list[Run]:
+    """Read from the payloads, as a run's row holds only each label's latest value, and only the start of that."""
+    # A run that was erased by this label has lost it, and may have been written to since.
+    earlier = Event.objects.filter(project=project, decision=True, type="erasure", record__contains=mark)
+    ids = set(earlier.values_list("run_id", flat=True))
+    bearing = Payload.objects.filter(Q(run__project=project) & ~Q(run__name=PROJECT_RUN), text__contains='"labels":')
+    spelled = _as_json(value)
+    for run_id, text in bearing.values_list("run_id", "text").iterator(_PAGE):
+        if run_id not in ids and isinstance(labels := json.loads(text)["content"].get("labels"), dict):
+            given = [one for key, one in labels.items() if _composed(key) == name]
+            if any(_composed(one) == value if isinstance(one, str) else canonical(one) == spelled for one in given):
+                ids.add(run_id)
+    return list(Run.objects.select_related("project").order_by("pk").in_bulk(sorted(ids)).values())
+
+
+def _as_json(value: str) -> str | None:
+    try:
+        return canonical(json.loads(value))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _composed(text: str) -> str:
+    """An accent may be typed as part of its letter, or after it."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _holds(reason: str, value: str) -> bool:
+    said, wanted = _composed(reason).casefold(), value.casefold()
+    return wanted in said if len(wanted) >= _SHORT else bool(re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", said))

@@ -1,0 +1,38 @@
+from ledger.models import Payload, Run
+from tests.support.pages import words
+
+ERASE = "/p/shop/runs/order/erase"
+CONFIRMED = {"reason": "Request 4412", "understood": "on"}
+
+
+def test_only_an_admin_erases_and_only_after_confirming(site, operator):
+    site.kill(title="A private title")
+    admin = site.person("admin")
+    assert ERASE in admin.get("/p/shop/runs/order").text
+    assert ERASE not in operator.get("/p/shop/runs/order").text
+    assert operator.post(ERASE, CONFIRMED).status_code == 403
+    assert "only a person can check or reverse" in words(admin.get(ERASE))
+    assert "Tick the box" in words(admin.post(ERASE, {"reason": "Request 4412"}))
+    assert not site.run().erased_seq
+    assert "A private title" not in admin.post(ERASE, CONFIRMED, follow=True).text
+
+
+def test_an_erased_run_and_its_steps_say_who_erased_them(site, operator):
+    site.kill()
+    site.person("admin").post(ERASE, CONFIRMED)
+    page = words(operator.get("/p/shop/runs/order?step=reserve"))
+    assert "This run's values were erased by admin-of-shop at" in page
+    assert "admin-of-shop erased the run's values: Request 4412" in page
+    assert "Its arguments and result were erased by admin-of-shop at" in page
+    assert "Any that it declared was erased" in page
+    site.send({"type": "receipt", "run": "order", "step": "new", "tool": "new", "outcome": "ok", "result": "fresh"})
+    assert "step-erased" not in operator.get("/p/shop/runs/order?step=new").text
+
+
+def test_retention_is_off_until_an_admin_sets_it_and_each_change_is_recorded(site):
+    admin, form = site.person("admin"), {"do": "save", "allow_auto_resume": "on", "pickup_seconds": 900}
+    assert site.project.retention_days is None
+    statuses = [admin.post("/p/shop/settings/rules", form | {"retention_days": n}).status_code for n in (0, 30, "")]
+    assert statuses == [422, 302, 302]
+    changes = Payload.objects.filter(run=Run.objects.get(name="/project")).order_by("-seq")[:2]
+    assert [one.content for one in changes] == [{"retention_days": None}, {"retention_days": 30}]
