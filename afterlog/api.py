@@ -71,7 +71,7 @@ api = Api(
     openapi_extra={
         "tags": [
             {"name": "Agents", "description": "Write events and carry out actions. For agent and admin keys."},
-            {"name": "Reading", "description": "For every key."},
+            {"name": "Reading", "description": "For every key, but agents' keys get no exports or seals."},
             {"name": "Deciding", "description": "For operator and admin keys."},
         ]
     },

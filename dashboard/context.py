@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from dashboard import listing
 from dashboard.access import DECIDERS
 from ledger import incidents
+from ledger.audit import checks
 from ledger.models import Member
 
 
@@ -15,11 +16,12 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
     if member is None:
         return {}
     memberships = Member.objects.filter(user=member.user_id).order_by("project__slug")
-    # The last two are lazy, so a fragment that has no bar pays for neither.
+    # The last three are lazy, so a fragment that has no bar pays for none.
     return {
         "member": member,
         "project": member.project,
         "may_decide": member.role in DECIDERS,
         "projects": memberships.values_list("project__slug", flat=True),
         "attention": lambda: listing.tally(incidents.needy(member.project)),
+        "failed_check": lambda: (check := checks.latest(member.project)) and check.problems,
     }

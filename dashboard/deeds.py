@@ -14,7 +14,7 @@ from dashboard.markup import code, joined, quote, text
 from ledger.acts import APPROVALS
 from ledger.core.operators import LONGEST_REASON
 from ledger.core.values import Json
-from ledger.core.words import LEDGER
+from ledger.core.words import LEDGER, PROJECT_RUN
 from ledger.models import Project
 from ledger.queries import Entry
 
@@ -57,6 +57,7 @@ CHANGES = {
     "log_imported": "imported a log, starting with run {run}",
     "exported": "exported {exported}",
     "erased": "erased {erased} by the label {label}",
+    "seal_key_rotated": "changed the key that signs seals to {key}",
 }
 _CODE = {"key", "agent", "origin", "tool", "undo"}
 _SWITCHES = {
@@ -102,7 +103,9 @@ def _link(project: Project, run: str, step: str | None = None) -> SafeString:
 
 def _decision(project: Project, entry: Entry) -> SafeString:
     facts = entry.facts
-    if entry.type != "recovery":
+    if entry.type == "erasure" and "days" in facts:
+        sentence = _DECISIONS["erasure"] + ", under the retention rule"
+    elif entry.type != "recovery":
         sentence = _DECISIONS[entry.type]
     elif facts["kind"] == "resume":
         sentence = "approved a resume of run {run}"
@@ -122,7 +125,7 @@ def _change(project: Project, entry: Entry) -> SafeString:
     parts = defaultdict[str, str](str)
     for name, value in details.items():
         parts[name] = code(value) if name in _CODE else text(payloads.line(value))
-    if details.get("run"):
+    if details.get("run", PROJECT_RUN) != PROJECT_RUN:
         parts["run"] = _link(project, details["run"])
     match change:
         case "rules_set":
@@ -132,6 +135,8 @@ def _change(project: Project, entry: Entry) -> SafeString:
         case "channel_changed":
             minutes = details["remind_minutes"]
             parts["reminders"] = text(f"remind after {minutes:,} min" if minutes else "send no reminders")
+        case "exported" if details.get("run") == PROJECT_RUN:
+            parts["exported"] = text("the project's configuration")
         case "exported":
             parts["exported"] = format_html("run {}", parts["run"]) if details.get("run") else text("the project")
         case "erased":
@@ -155,6 +160,8 @@ def _rule(name: str, value: float | None) -> str:
 def _consequence(change: str, details: Json) -> str:
     if change == "key_created" and details.get("user"):
         return format_html(", which acts as {}", details["user"])
+    if details.get("key_lost"):
+        return ", saying that the old one was lost"
     if details.get("by_mail"):
         return ", through a mailed link"
     for name, verb in (("keys_revoked", "revoked"), ("keys_lowered", "lowered")):

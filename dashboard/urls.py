@@ -15,12 +15,13 @@ from dashboard.views import (
     upload,
 )
 from dashboard.views.account import joining, passwords, profile, sso
-from dashboard.views.audit import acts
+from dashboard.views.audit import acts, proof
 from dashboard.views.settings import alerts, executors, keys, members, project, undos
 
 of_a_run = [
     path("value", run.value, name="value"),
     path("approved", acts.approved, name="approved"),
+    path("export", proof.export, name="run-export"),
     path("resume", preview.resume, name="resume"),
     path("undo", preview.undo, name="undo"),
     path("repair", decisions.repair, name="repair"),
@@ -42,6 +43,9 @@ of_a_project: list[URLPattern | URLResolver] = [
     path("abort-budget.csv", abort_budget.export, name="abort-budget-csv"),
     path("audit", acts.page, name="audit"),
     path("audit.csv", acts.sheet_of_acts, name="audit-csv"),
+    path("audit/verify", proof.verify, name="audit-verify"),
+    path("audit/seal", proof.seal, name="audit-seal"),
+    path("audit/export", proof.export, name="audit-export"),
     path("settings/alerts", alerts.alerts, name="settings-alerts"),
     path("settings/members", members.page, name="settings-members"),
     path("settings/keys", keys.page, name="settings-keys"),

@@ -3,19 +3,52 @@
 from datetime import datetime
 from typing import Literal
 
-from django.http import HttpResponse
+from django.db.models import QuerySet
+from django.db.models.functions import Length
+from django.http import HttpResponse, StreamingHttpResponse
 from ninja import Field, Query, Router, Schema
+from pydantic import BaseModel
 
+from dashboard import evidence
 from dashboard.api import schemas
 from dashboard.api.abort_budget import epoch
 from ledger import acts, documents, queries
+from ledger.audit import seals
+from ledger.core.errors import Refused
+from ledger.core.values import Json
 from ledger.core.words import DECISIONS
-from ledger.models import Role
-from ledger.web.access import READERS, KeyedRequest
+from ledger.models import Event, Role, Seal
+from ledger.web.access import READERS, Bearer, KeyedRequest
+from ledger.web.answers import answer
 from ledger.web.fields import Term
+from ledger.web.openapi import problems
 from ledger.web.paging import Window, page
 
 router = Router(auth=READERS, by_alias=True)
+
+PEOPLE = Bearer(Role.VIEWER, Role.OPERATOR, Role.ADMIN)
+_NO_AGENTS = problems({403: "The key is an agent's."})
+_UNSEALABLE = problems({409: "`cannot_seal`: the server lacks the key of the last seal."})
+_EXPORT = {
+    200: {"description": "JSON Lines.", "content": {evidence.JSON_LINES: {"schema": {"type": "string"}}}},
+    **problems({404: "The key's project has no such run."}),
+    **_NO_AGENTS,
+}
+
+
+class SignedSeal(BaseModel):
+    kind: Literal["seal"]
+    number: int
+    sealed_at: datetime
+    key: str = Field(description="The public key that signed it.")
+    hash: str
+    signature: str
+    handover: str | None = Field(description="The earlier key's signature, where the key changed.")
+    text: str = Field(description="What was signed: JSON that lists the heads of chains.")
+
+
+class Seals(schemas.Page[SignedSeal]):
+    pass
 
 
 class DecisionFilters(Schema):
@@ -33,10 +66,35 @@ def list_decisions(request: KeyedRequest, window: Query[Window], filters: Query[
     events = acts.events(acts.Selection(request.auth.project, filters.actor, filters.type, filters.run, since, until))
     if request.auth.role == Role.AGENT:
         events = events.exclude(type="config")
-    return page(
-        events,
-        acts.NEWEST_FIRST,
-        window,
-        lambda rows: list(map(documents.decision, queries.entries(rows))),
-        acts.WEIGHT,
-    )
+    return page(events, acts.NEWEST_FIRST, window, _decisions, acts.WEIGHT)
+
+
+@router.get("/export", auth=PEOPLE, openapi_extra={"responses": _EXPORT})
+def export_record(request: KeyedRequest, run: Term | None = None) -> StreamingHttpResponse:
+    """The project's record, or one run's, for `afterlog verify --file`. The export is itself recorded."""
+    return evidence.of_export(request.auth.project, request.auth.actor, run)
+
+
+@router.get("/seals", auth=PEOPLE, response=Seals, openapi_extra={"responses": _NO_AGENTS})
+def list_seals(request: KeyedRequest, window: Query[Window]) -> HttpResponse:
+    """The project's seals, newest first."""
+    made = Seal.objects.filter(project=request.auth.project)
+    return page(made, ["-number"], window, lambda rows: list(map(_seal, rows)), Length("text"))
+
+
+@router.post("/seals", auth=PEOPLE, response={201: SignedSeal}, openapi_extra={"responses": _UNSEALABLE})
+def make_seal(request: KeyedRequest) -> HttpResponse:
+    """Makes a fresh seal to keep elsewhere. `afterlog verify --seal` takes the answer as it is."""
+    try:
+        return answer(_seal(seals.seal(request.auth.project, whole=True)), 201)
+    except seals.CannotSeal as error:
+        raise Refused("cannot_seal", str(error)) from error
+
+
+def _decisions(rows: QuerySet[Event]) -> list[Json]:
+    return [documents.decision(entry) for entry in queries.entries(rows)]
+
+
+def _seal(seal: Seal) -> Json:
+    sealed_at = documents.timestamp(seal.sealed_at)
+    return {"number": seal.number, "sealed_at": sealed_at, "key": seal.key, **seal.signed.document()}

@@ -8,7 +8,6 @@ from typing import get_args
 
 import pytest
 from django.test import Client
-from django.urls import reverse
 from pydantic import BaseModel
 
 from dashboard import panel
@@ -191,11 +190,11 @@ class Scene:
 
 
 def addresses(site):
-    yield from (f"{site.base}/{page}" for page in ("", "runs", "settings/executors", "settings/undos"))
+    yield from (f"{site.base}/{page}" for page in ("", "runs", "audit", "settings/executors", "settings/undos"))
     yield from (f"{site.base}/abort-budget?by={by}" for by in ("policy", "agent", "cause"))
     yield from (incident.path for incident in incidents.current(site.project))
     for run in Run.objects.of(site.project):
-        pages = ("run", "resume", "undo", "close") if run.status == "interrupted" else ("run", "pause")
+        pages = ("run", "resume", "undo", "close", "approved") if run.status == "interrupted" else ("run", "pause")
         yield from (run_url(run, page) for page in pages)
         for step in Step.objects.filter(run=run):
             yield from (run_url(run, page, step=step.name) for page in ("run", "repair"))
@@ -210,6 +209,7 @@ def test_what_is_taken_breaks_no_page_alert_or_csv(site, mix):
     scene = Scene(site, MIXES[mix])
     scene.play()
     default_undos.name(site.project, scene.name, "un" + scene.name, "admin")
+    decisions.note(site.run(scene.name + "failed"), "oncall", scene.text[:2000])
     admin = site.person("admin")
 
     shown = ""
@@ -230,9 +230,9 @@ def test_what_is_taken_breaks_no_page_alert_or_csv(site, mix):
         assert response["Content-Type"].startswith("text/plain")
         assert_inert(response.text, "value")
 
-    for by in ("policy", "agent", "cause", "attempt"):
-        sheet = admin.get(reverse("abort-budget-csv", args=["shop"]), {"by": by}).getvalue().decode()
-        assert_inert(sheet, by)
+    for path in ("audit.csv", *(f"abort-budget.csv?by={by}" for by in ("policy", "agent", "cause", "attempt"))):
+        sheet = admin.get(f"{site.base}/{path}").getvalue().decode()
+        assert_inert(sheet, path)
         assert len(sheet) < 20_000
         for separator in ",;":
             cells = [cell for row in csv.reader(io.StringIO(sheet), delimiter=separator) for cell in row]

@@ -1,5 +1,7 @@
 """Every address is taken from the URL patterns, so a new page is tested, as one that decides, the day it is added."""
 
+import re
+
 import pytest
 from django.test import Client
 from django.urls import URLResolver, reverse
@@ -11,6 +13,8 @@ from tests.support.pages import Site, words
 
 OPEN = {"home", "sign-in", "sign-out", "link", "join", "sso", "sso-callback", "account", "forgot", "reset"}
 READING = {"abort-budget", "abort-budget-csv", "inbox", "incident", "start", "runs", "run", "value"}
+READING |= {"audit", "audit-csv", "approved", "audit-verify", "audit-seal"}
+EXPORTS = {"audit-export", "run-export"}  # A viewer may use these, and they are recorded.
 FORM = {"reason": "Because", "verdict": "applied", "digest": "0"}
 
 
@@ -49,7 +53,7 @@ def killed(site):
 def test_an_admin_reaches_the_page(site, page):
     admin = site.person("admin")
     response = admin.get(address(page), follow=True)
-    assert (admin.post(address(page)) if response.status_code == 405 else response).status_code == 200
+    assert (admin.post(address(page), follow=True) if response.status_code == 405 else response).status_code == 200
 
 
 @every_page
@@ -60,7 +64,7 @@ def test_without_a_session_even_a_key_is_sent_to_sign_in(site, page, role):
     assert {(response.status_code, response.url.partition("?")[0]) for response in responses} == {(302, "/sign-in")}
 
 
-@every_page
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in EXPORTS])
 def test_a_viewer_reads_and_decides_nothing(site, page):
     responses = answers(site.person("viewer"), address(page))
     assert {response.status_code for response in responses} in ([{200}, {302}] if page in READING else [{403}])
@@ -95,7 +99,7 @@ def test_a_viewer_is_offered_no_decision(site):
     viewer = site.person("viewer")
     for url in ("/p/shop/", "/p/shop/runs/order"):
         main = viewer.get(url).text.partition("<main")[2]
-        assert 'method="post"' not in main
+        assert set(re.findall('method="post"[^>]*', main)) <= {'method="post" action="/p/shop/runs/order/export"'}
         assert "hx-get" not in main
         assert "Settle…" not in main
 

@@ -1,5 +1,6 @@
 """Who decided or configured what, when and why."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -7,15 +8,19 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
+from django.urls import NoReverseMatch
 from django.views.decorators.http import require_safe
 
-from dashboard import deeds, spreadsheet
+from dashboard import deeds, progress, spreadsheet
 from dashboard.access import MemberRequest, project_page
 from dashboard.forms import MAX_REASON, ApprovedQuery, AuditQuery
 from dashboard.responses import sheet
 from ledger import acts, documents
+from ledger.audit import checks, seals
 from ledger.core.values import Json
 from ledger.models import Project, Run
+
+logger = logging.getLogger(__name__)
 
 PAGE = 50
 PREVIEW_PAGE = 100
@@ -37,11 +42,12 @@ TYPES = {
 @project_page()
 def page(request: MemberRequest) -> HttpResponse:
     project, query = request.member.project, AuditQuery(request.GET).values()
-    run, _, seq = query["before"].rpartition("/")
-    entries = acts.older(_selection(project, query), (run, int(seq)) if run else None, PAGE + 1)
+    check = checks.latest(project)
     context = {
-        "deeds": deeds.tell(project, entries[:PAGE], MAX_REASON),
-        "older": f"{entries[PAGE - 1].run}/{entries[PAGE - 1].seq}" if len(entries) > PAGE else None,
+        **_listed(project, query),
+        "check": check,
+        "seals": seals.status(project),
+        "worker": progress.worker() if check and check.pending else None,
         "query": query,
         "filtered": any(value for name, value in query.items() if name != "before"),
         "people": sorted({*acts.people(project), query["actor"]} - {""}),
@@ -85,6 +91,19 @@ def approved(request: MemberRequest, run: Run) -> HttpResponse:
                 "scope": _scope(preview),
             }
     return sheet(request, "dashboard/audit/approved.html", context)
+
+
+def _listed(project: Project, query: dict[str, Any]) -> dict[str, Any]:
+    run, _, seq = query["before"].rpartition("/")
+    try:
+        entries = acts.older(_selection(project, query), (run, int(seq)) if run else None, PAGE + 1)
+        told = deeds.tell(project, entries[:PAGE], MAX_REASON)
+    except (ValueError, LookupError, TypeError, AttributeError, NoReverseMatch):
+        # A record that was tampered with can hold anything, and this is the page that must still open to say so.
+        logger.exception("An act in project %s cannot be read.", project.slug)
+        return {"unreadable": True}
+    last = entries[PAGE - 1] if len(entries) > PAGE else None
+    return {"deeds": told, "older": last and f"{last.run}/{last.seq}"}
 
 
 def _scope(preview: Json) -> str:

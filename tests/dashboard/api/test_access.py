@@ -1,5 +1,6 @@
 """Every route in the OpenAPI description, against every kind of key. A new route fails here until it is listed."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -25,6 +26,7 @@ POSTS = {
     "/recoveries": DECIDERS,
     "/runs/{run}/close": DECIDERS,
     "/runs/{run}/notes": DECIDERS,
+    "/seals": {"viewer", *DECIDERS},
     "/erasures": {"admin"},
 }
 ROUTES = [
@@ -121,10 +123,12 @@ def test_a_missing_unknown_or_revoked_key_gets_nowhere(server, guarded, revoked,
 @every_route
 def test_each_role_may_use_its_own_routes_and_no_others(guarded, scratch, method, path):
     for role in ROLES:
-        if method == "GET":
+        if role == "agent" and path in ("/export", "/seals"):
+            assert_problem(ask(guarded.agent, method, path, guarded), 403, "forbidden", role)
+        elif method == "GET":
             assert ask(getattr(guarded, role), method, path, guarded).status == 200
         elif role in POSTS[path]:
-            assert ask(getattr(scratch, role), method, path, scratch).status in {200, 202, 204, 409}
+            assert ask(getattr(scratch, role), method, path, scratch).status in {200, 201, 202, 204, 409}
         else:
             assert_problem(ask(getattr(guarded, role), method, path, guarded), 403, "forbidden", role)
     assert snapshot(guarded) == guarded.before
@@ -136,6 +140,9 @@ def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method
 
     if "{" in path or path == "/erasures":
         assert_problem(answer, 404, "not_found")
+    elif path in ("/export", "/seals"):
+        assert answer.status in {200, 201}
+        assert guarded.name not in re.findall(r"[\w-]+", answer.text)
     elif path == "/decisions":
         assert {item["run"] for item in answer.json["items"]} == {"/project"}
         assert guarded.users["admin"] not in answer.text
