@@ -57,6 +57,7 @@ CHANGES = {
     "log_imported": "imported a log, starting with run {run}",
     "exported": "exported {exported}",
     "erased": "erased {erased} by the label {label}",
+    "restored": "restored the ledger from a backup",
     "seal_key_rotated": "changed the key that signs seals to {key}",
 }
 _CODE = {"key", "agent", "origin", "tool", "undo"}
@@ -114,7 +115,7 @@ def _decision(project: Project, entry: Entry) -> SafeString:
     else:
         sentence = "approved an undo of run {run}"
     step = _link(project, entry.run, entry.step) if entry.step else ""
-    verdict = narration.VERDICTS.get(facts.get("verdict", ""))
+    verdict = narration.VERDICTS.get(facts.get("verdict", ""), "")
     return format_html(sentence, run=_link(project, entry.run), step=step, verdict=verdict)
 
 

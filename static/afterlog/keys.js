@@ -13,7 +13,7 @@ function walk(by) {
   const current = document.activeElement.closest("[data-row]") ?? rows.find((row) => row.querySelector(".step[aria-current]"));
   const row = current ? rows[rows.indexOf(current) + by] : rows.at(by > 0 ? 0 : -1);
   if (!row) return document.querySelector(by > 0 ? "#later a" : "#earlier a")?.click();
-  const link = row.matches("a") ? row : (row.querySelector("a[href]") ?? row.querySelector("input, button"));
+  const link = row.matches("a") ? row : (row.querySelector("a[href]") ?? row.querySelector("input, button, summary"));
   link?.focus({ preventScroll: true });
   row.scrollIntoView({ block: "nearest" });
   if (link?.matches(".step")) link.dispatchEvent(new CustomEvent("afterlog:select", { bubbles: true }));

@@ -18,6 +18,7 @@ VARIANTS = (
     "runs/busy?step=edit&zoom=2",
     "runs/busy?find=read",
     "runs/undoing",
+    "runs/undoing/approved",
     "runs/fleet-1/undo?scope=steps&pick=1",
     "runs/fleet-1/resume",
     "runs?q=cus_81",
