@@ -4,31 +4,36 @@ PORT ?= 8000
 SEEDS ?= 100000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
-# Three processes, as many tests mostly wait. A test file stays in one of them, so that its servers start once.
-PYTEST := $(BIN)/pytest --numprocesses=3 --dist=loadfile
+# A test file stays in one process, so that its servers start once. tests/conftest.py sets the order of the files.
+PYTEST := $(BIN)/pytest --quiet --dist=loadfile --no-loadscope-reorder
 
 # The tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-sqlite test-postgres simulate lint
-.NOTPARALLEL:
+.PHONY: help demo test test-sqlite test-postgres drills simulate lint
 
 help:
 	@echo "make demo [PORT=8000]  run Afterlog with a small shop and its agents"
-	@echo "make test              run the tests on SQLite, then on PostgreSQL and Redis"
+	@echo "make test              run the tests on SQLite, and on PostgreSQL and Redis"
+	@echo "make drills            kill the example agents at every boundary, where make test takes a sample"
 	@echo "make simulate          run the rules against 100,000 seeded histories of faults"
 	@echo "make lint              run ruff, mypy and import-linter"
 
 demo: .venv/.server
 	@exec $(BIN)/afterlog demo --port $(PORT)
 
-test: test-sqlite test-postgres
+# Side by side, in more processes than cores, as many tests mostly wait.
+test: .venv/.dev
+	@$(MAKE) --no-print-directory --keep-going --jobs=2 test-sqlite test-postgres
 
 test-sqlite: .venv/.dev
-	TEST_BACKEND=sqlite $(PYTEST)
+	TEST_BACKEND=sqlite $(PYTEST) --numprocesses=3
 
 test-postgres: .venv/.dev
-	TEST_BACKEND=postgres $(PYTEST)
+	TEST_BACKEND=postgres $(PYTEST) --numprocesses=2
+
+drills: .venv/.dev
+	DRILLS=all $(BIN)/pytest tests/afterlog/demo/test_drills.py
 
 simulate: .venv/.server
 	$(BIN)/python -m tests.simulation $(SEEDS)

@@ -5,6 +5,7 @@ run on PostgreSQL and Redis, which are started here. In-process tests use `db`, 
 ends by emptying the tables, which the ledger's triggers refuse.
 """
 
+import gc
 import os
 import shutil
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,7 @@ def pytest_report_header():
     return "backend: " + ("PostgreSQL and Redis" if backend.ON_POSTGRES else "SQLite and the filesystem transport")
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     if backend.ON_POSTGRES:
         needed = {
@@ -32,6 +34,13 @@ def pytest_collection_modifyitems(config, items):
         needed = {item for item in needed if not item.get_closest_marker("one_backend")}
         config.hook.pytest_deselected(items=[item for item in items if item not in needed])
         items[:] = [item for item in items if item in needed]
+    # Files that start processes go first. The short ones that follow keep every worker busy to the end.
+    slow = {item.path for item in items if "database_env" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would look through all that has been imported
 
 
 def _forbid_skip_in_ci(report):
@@ -110,8 +119,8 @@ def running_server(pytestconfig, tmp_path_factory, database_env):
             stack.callback(server.stop)
             server.start()
             yield server
-            server.stop()
-            server.cli("rebuild", "--check")
+            server.stop_service()
+            server.quick_cli("rebuild", "--check")
 
     return running
 
@@ -135,7 +144,8 @@ def browser():
     """Chromium. Playwright holds an event loop in this thread while it runs, so it is closed after each module."""
     from playwright.sync_api import expect, sync_playwright
 
-    names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
+    # The headless shell is the same engine without the browser's own interface, and takes a third less time.
+    names = (os.environ.get("CHROMIUM"), "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     program = next(filter(None, map(shutil.which, filter(None, names))), None)
     if program is None:
         pytest.skip("Chromium is not on PATH, and CHROMIUM does not name it")

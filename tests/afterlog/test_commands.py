@@ -132,6 +132,7 @@ def test_every_setting_and_command_is_documented():
     assert commands <= set(re.findall(r"^\| `(\w+)", (root / "docs/commands.md").read_text(), re.MULTILINE))
 
 
+@pytest.mark.one_backend
 def test_the_documented_commands_run(installation):
     page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
     script = "\n".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))

@@ -17,17 +17,6 @@ def server(running_server):
         yield private
 
 
-@pytest.fixture
-def order(server):
-    return Order(server.new_project())
-
-
-@pytest.fixture
-def executor(order):
-    with PushExecutor(order.project) as running:
-        yield running
-
-
 @contextmanager
 def worker_dead(server):
     """SIGKILL the worker, and keep the supervisor from replacing it until the block ends."""

@@ -9,17 +9,6 @@ NEWEST_FIRST = ["ship", "charge", "reserve"]
 STOPPED_AT_THE_CHARGE = ["committed", "committed", "compensated"]
 
 
-@pytest.fixture
-def order(server):
-    return Order(server.new_project())
-
-
-@pytest.fixture
-def executor(order):
-    with PushExecutor(order.project) as running:
-        yield running
-
-
 def assert_a_person_is_needed(order):
     run = order.ending()
     assert (run["status"], run["reason"], run["needs_attention"]) == ("interrupted", "recovery_failed", True)

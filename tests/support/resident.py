@@ -5,13 +5,19 @@ import json
 import sys
 
 import django
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.db import connection
 
+from afterlog import loading
+
 if __name__ == "__main__":
-    django.setup()
+    with loading.for_good():
+        django.setup()
     for line in sys.stdin:
         output = io.StringIO()
-        call_command(*json.loads(line), stdout=output)
+        try:
+            call_command(*json.loads(line), stdout=output)
+        except CommandError as error:
+            sys.exit(f"{output.getvalue()}{error}")
         connection.close()
         print(json.dumps(output.getvalue().strip()), flush=True)

@@ -88,6 +88,10 @@ class Server(Installation):
         if self._resident:
             self._resident.communicate()
             self._resident = None
+        self.stop_service()
+
+    def stop_service(self):
+        """As `stop`, but the process behind `quick_cli` stays."""
         self.process.terminate()
         self.process.wait()
 

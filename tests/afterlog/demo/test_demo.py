@@ -11,6 +11,8 @@ from tests.support.caller import Caller
 from tests.support.server import Installation
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.one_backend
+
 
 class Demo:
     def __init__(self, server):
@@ -134,7 +136,6 @@ def test_other_agents_finish_back_out_and_keep_running(demo):
     assert (demo.payments(1045), demo.stock("SKU-63")) == ([], [250])
 
 
-@pytest.mark.one_backend
 def test_the_examples_leave_a_run_in_every_other_status(demo):
     for name, status in {
         "rename-2": "interrupted",
@@ -150,7 +151,6 @@ def test_the_examples_leave_a_run_in_every_other_status(demo):
     assert demo.shop("SELECT count(*) FROM mail WHERE subject LIKE 'Invoice 1:%'") == [(1,)]
 
 
-@pytest.mark.one_backend
 def test_a_second_start_kills_another_agent_whose_charge_can_be_refunded(demo, page):
     wait_for(lambda: "order-1042: SIGKILL" in demo.server.output)
     before = demo.stock("SKU-77", "SKU-12")

@@ -1,6 +1,8 @@
-"""The five examples, killed at every boundary, and then resumed or undone."""
+"""The five examples, killed at a boundary, and then resumed or undone. DRILLS=all holds every trial."""
 
 import os
+import random
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ from afterlog.demo.agents import handbook, reminder, rename, restock, support
 from afterlog.demo.shop.caller import ask
 from afterlog.demo.wiki import Wiki
 from afterlog_client import drill
+from afterlog_client.drill.conductor import conduct
 from afterlog_client.files import Files
 from tests.support.shop import running_shop
 from tests.support.trees import snapshot
@@ -23,8 +26,19 @@ def shop(tmp_path_factory):
         yield running
 
 
+def conduct_a_sample(setup, trials, workers):
+    """Under each policy, one seeded call is killed at each kind of boundary."""
+    kinds = defaultdict(list)
+    for policy, point in trials:
+        kinds[policy, point and point.boundary].append((policy, point))
+    dice = random.Random(0)
+    return conduct(setup, [dice.choice(sorted(alike, key=str)) for alike in kinds.values()], workers)
+
+
 @pytest.fixture
 def passes(server, shop, monkeypatch):
+    if os.environ.get("DRILLS") != "all":
+        monkeypatch.setattr(drill, "conduct", conduct_a_sample)
     project = server.new_project()
     monkeypatch.setenv("AFTERLOG_URL", server.url)
     monkeypatch.setenv("AFTERLOG_KEY", project.keys["agent"])
