@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from ingest.readers.source import Source
@@ -16,9 +16,9 @@ from ledger.core.proof.witness import Witness
 
 
 def verify_export(path: Path, witness: Witness) -> Verdict:
-    with _opened(path) as source:
+    with _opened(path) as source, closing(source.values()) as values:
         try:
-            found = exports.verify(source.values(), witness)
+            found = exports.verify(values, witness)
         except Invalid as error:
             raise Invalid(error.code, f"Cannot verify {path}. {error.detail}") from None
         for problem in source.problems:
@@ -34,8 +34,8 @@ def hold_seals(witness: Witness, path: Path) -> None:
 
 def _hold_file(witness: Witness, path: Path) -> int:
     count = 0
-    with _opened(path) as source:
-        for _, record in source.records():
+    with _opened(path) as source, closing(source.records()) as records:
+        for _, record in records:
             if record.get("kind") == "export":
                 raise Invalid("bad_seal", f"{path} is an export, and not a seal. Give it as --file.")
             document = record["data"] if isinstance(record.get("data"), dict) else record

@@ -5,7 +5,7 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice, pairwise
@@ -46,7 +46,7 @@ class Source:
     def report(self, line: int, detail: str) -> None:
         self._note(line, Invalid("bad_log", f"Line {line}: {detail}"))
 
-    def values(self, *, quietly: bool = False) -> Iterator[tuple[int, Any]]:
+    def values(self, *, quietly: bool = False) -> Generator[tuple[int, Any], None, None]:
         """Each value with the number of its line. What is not JSON goes to `problems`."""
         number = 0
         try:
@@ -62,7 +62,7 @@ class Source:
             where = f" past line {number}" if number else ""
             self._note(number + 1, Invalid("unreadable", f"Cannot read it{where}: {error}."))
 
-    def records(self, *, quietly: bool = False) -> Iterator[tuple[int, Json]]:
+    def records(self, *, quietly: bool = False) -> Generator[tuple[int, Json], None, None]:
         """For a format of one object to a line. An array of those objects serves as well."""
         for number, value in self.values(quietly=quietly):
             for item in _items(value):

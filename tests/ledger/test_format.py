@@ -1,17 +1,10 @@
-"""The stored record, as docs/format.md describes it, and the triggers that keep it."""
+"""The stored record, as docs/format.md describes it."""
 
-import hashlib
 import hmac
 import json
 
-import pytest
-from django.db import IntegrityError, connection, transaction
-
 from ledger.models import Event, Payload
-
-
-def sha256(text):
-    return hashlib.sha256(text.encode()).hexdigest()
+from tests.support.forgery import sha256
 
 
 def test_each_record_is_bound_to_its_run_its_payload_and_the_one_before(run):
@@ -40,12 +33,3 @@ def test_a_fingerprint_is_keyed_by_the_projects_secret(desk, run):
     run.ask("charge", args={"b": 1.0, "a": "é"})
     digest = hmac.digest(bytes.fromhex(desk.project.secret), rb'match:{"a":"\u00e9","b":1}', "sha256")
     assert run.records[-1]["changes"]["steps"]["charge"]["match"] == digest[:16].hex()
-
-
-@pytest.mark.parametrize(
-    "statement",
-    ["UPDATE ledger_event SET actor = 'other'", "DELETE FROM ledger_event", "UPDATE ledger_payload SET text = '{}'"],
-)
-def test_the_database_refuses_to_change_the_record(run, statement):
-    with pytest.raises(IntegrityError, match="append-only"), transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute(statement)

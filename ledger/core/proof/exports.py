@@ -89,10 +89,9 @@ class _Reader:
     def events(self, found: Verdict) -> Iterator[tuple[str, Entry]]:
         count, ended = 0, False
         while self._value is not None:
+            if ended:
+                found.fault(f"Line {self._number} comes after the export's end.")
             match self._value:
-                case _ if ended:
-                    found.fault(f"Line {self._number} comes after the export's end.")
-                    return
                 case {
                     "kind": "event",
                     "run": str(run),

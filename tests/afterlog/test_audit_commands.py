@@ -1,0 +1,108 @@
+"""`seal`, `export` and `verify` as an operator and an auditor run them."""
+
+import gzip
+import io
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from ledger.models import Project
+from tests.support.desk import Clock, Desk
+from tests.support.receivers import Hook
+from tests.support.server import Installation
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.one_backend
+
+
+def afterlog(*arguments):
+    printed = io.StringIO()
+    try:
+        call_command(*map(str, arguments), stdout=printed)
+    except CommandError as error:
+        return f"{printed.getvalue()}exit {error.returncode}: {error}"
+    return printed.getvalue()
+
+
+@pytest.fixture
+def files(db, settings, tmp_path, monkeypatch):
+    settings.AFTERLOG_HOME = tmp_path
+    monkeypatch.chdir(tmp_path)
+    Desk(Project.objects.create(slug="shop"), Clock()).managed("bestellung-ü").do("charge", args={"cents": 18400})
+    Path("export").write_text(afterlog("export", "--project", "shop"))
+    Path("seal").write_text(afterlog("seal", "--project", "shop"))
+
+
+def rewritten(text, **style):
+    return "".join(json.dumps(json.loads(line), **style) + "\n" for line in text.splitlines())
+
+
+def test_files_as_people_keep_them_give_the_same_verdict(files):
+    clean = afterlog("verify", "--file", "export", "--seal", "seal")
+    assert clean.startswith("Project shop is intact: 4 events in 2 chains")
+    ways = [
+        lambda text: gzip.compress(text.encode()),
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.replace("\n", "\n\n").strip().encode("utf-8-sig"),
+        lambda text: rewritten(text, indent=2, sort_keys=True, ensure_ascii=False).encode(),
+    ]
+    for way in ways:
+        for name in ("export", "seal"):
+            Path(f"kept-{name}").write_bytes(way(Path(name).read_text()))
+        assert afterlog("verify", "--file", "kept-export", "--seal", "kept-seal") == clean
+
+
+def test_a_mistake_is_named(files):
+    export, seal = Path("export").read_text(), Path("seal").read_text()
+    Path("edited").write_text(export.replace("18400", "184"))
+    Path("short").write_text(export[:-300])
+    Path("newer").write_text(export.replace('"v":1', '"v":2', 1))
+    Path("damaged").write_text(seal.replace('"number\\":', '"number\\":1'))
+    Path("empty").touch()
+    for arguments, said in {
+        "verify --file edited": "Run bestellung-ü, seq 2: Its payload was changed",
+        "verify --file short": "cut short",
+        "verify --file newer": "version 2",
+        "verify --file empty": "does not begin as an export",
+        "verify --file absent": "Cannot read absent",
+        "verify --file seal": "Give it as --seal",
+        "verify --file export --project other": "not an export of project other",
+        "verify --seal export": "Give it as --file",
+        "verify --seal damaged": "does not match its hash",
+        "verify --seal empty": "There is no seal in empty",
+        "verify --seal seal --project other": "seals given are of project shop",
+        "verify --project other": "There is no project 'other'. There are: shop",
+        "export --project shop --run other": "has no run other",
+        "seal --project shop --key-lost": "goes with --rotate",
+    }.items():
+        printed = afterlog(*arguments.split())
+        assert (said in printed, "exit 1" in printed) == (True, True), printed
+
+
+def test_beat_seals_and_copies_and_the_manual_works_as_pasted(start_server, tmp_path):
+    with Hook() as hook:
+        elsewhere = {"AFTERLOG_SEAL_FOLDER": tmp_path / "seals", "AFTERLOG_SEAL_URL": hook.url}
+        server = start_server(AFTERLOG_SEAL_SECONDS=0.5, **elsewhere)
+        key = server.quick_cli("key", "create", "--project", "shop", "--role", "agent")
+        agent = type(server.anonymous)(server.anonymous.base, key)
+        assert agent.post("/intents", {"run": "order-7", "step": "mail", "tool": "send"}).status == 200
+        wait_for(lambda: any("order-7" in message["data"]["text"] for message in hook.messages))
+    (tmp_path / "body").write_text(json.dumps(hook.messages[-1]))
+
+    page = (Path(__file__).parents[2] / "docs/audit.md").read_text()
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    env = server.env | {"PATH": f"{Path(sys.executable).parent}:{server.env['PATH']}"}
+    printed = subprocess.check_output(["sh", "-eu", "-c", script], env=env, cwd=tmp_path, text=True)
+    assert printed.count("Project shop is intact") == 3
+
+    auditor = Installation(tmp_path / "auditor", {"DATABASE_URL": "sqlite:////nowhere/at/all"})
+    held = ("--seal", tmp_path / "body", *sorted((tmp_path / "seals/shop").iterdir())[:1])
+    with auditor.spawn("verify", "--file", "-", *held, stdin=subprocess.PIPE) as process:
+        said, _ = process.communicate((tmp_path / "shop.jsonl").read_text())
+    assert (process.returncode, "kept elsewhere" in said) == (0, True)
+    assert "is intact" in server.quick_cli("verify", "--seal", str(tmp_path / "seals"))

@@ -1,0 +1,199 @@
+"""Someone who owns the database drops its triggers and changes the record. An auditor holds an earlier seal."""
+
+import pytest
+from django.db import IntegrityError, connection, transaction
+
+from ledger.audit import seals
+from ledger.audit.erase import erase_run
+from ledger.models import Event, Payload, Project, Run, Seal
+from tests.support.desk import Clock, Desk
+from tests.support.forgery import forged, named, rechained, sha256, verify_ledger
+
+
+@pytest.fixture
+def shop(db, settings, tmp_path):
+    """Two runs of five events. Beat has sealed them, so the auditor's seal finds nothing new."""
+    settings.AFTERLOG_HOME = tmp_path
+    desk = Desk(Project.objects.create(slug="shop"), Clock())
+    for name in ("order", "other"):
+        run = desk.managed(name)
+        run.do("charge", args={"cents": 18400})
+        run.do("mail", args={"to": "cus_81"})
+    seals.seal(desk.project)
+    desk.held = seals.seal(desk.project, whole=True).line
+    sql("SET CONSTRAINTS ALL IMMEDIATE", only="postgresql")
+    return desk
+
+
+def sql(statement, only=None):
+    if only in (None, connection.vendor):
+        with connection.cursor() as cursor:
+            cursor.execute(statement)
+
+
+def drop_triggers():
+    sql("DROP FUNCTION ledger_refuse CASCADE", only="postgresql")
+    for table in ("event", "payload", "seal"):
+        for verb in ("update", "delete"):
+            sql(f"DROP TRIGGER IF EXISTS ledger_{table}_no_{verb}", only="sqlite")
+
+
+def order():
+    return Run.objects.filter(name="order")
+
+
+def event(seq, model=Event):
+    return model.objects.filter(run=order().get().pk, seq=seq)
+
+
+def renumber(*moves):
+    for old, new in moves:
+        for model in (Event, Payload):
+            sql(f"UPDATE {model._meta.db_table} SET seq = {new} WHERE run_id = {order().get().pk} AND seq = {old}")
+
+
+def remove(*seqs):
+    for seq in seqs:
+        event(seq).delete()
+        event(seq, Payload).delete()
+
+
+def edit_record():
+    event(3).update(record=event(3).get().record.replace("committed", "failed"))
+
+
+def edit_record_and_its_hash():
+    edit_record()
+    event(3).update(hash=sha256(event(3).get().record))
+
+
+def edit_last_record_and_every_trace():
+    text = event(5).get().record.replace("committed", "failed")
+    event(5).update(record=text, hash=sha256(text))
+    order().update(head=sha256(text))
+
+
+def edit_payload():
+    event(2, Payload).update(text=event(2, Payload).get().text.replace("18400", "184"))
+
+
+def insert_event():
+    renumber((5, 6), (4, 5))
+    made = event(3).get()
+    made.seq, made.record = 4, forged(made.record, seq=4, prev=made.hash, payload=sha256("{}"))
+    made.hash = sha256(made.record)
+    made.save(force_insert=True)
+    Payload.objects.create(run_id=made.run_id, seq=4, text="{}")
+
+
+def cut_tail():
+    remove(4, 5)
+    order().update(seq=3, head=event(3).get().hash)
+
+
+def delete_run():
+    remove(1, 2, 3, 4, 5)
+    sql("DELETE FROM ledger_run WHERE name = 'order'")
+
+
+def move_run():
+    elsewhere = Project.objects.create(slug="elsewhere")
+    Event.objects.filter(run=order().get()).update(project=elsewhere)
+    order().update(project=elsewhere)
+    assert named(verify_ledger("elsewhere")) == {"order": 1}
+
+
+def rewrite_chain():
+    edit_payload()
+    event(2).update(record=forged(event(2).get().record, payload=sha256(event(2, Payload).get().text)))
+    for seq, text in enumerate(rechained([event(seq).get().record for seq in range(1, 6)]), 1):
+        event(seq).update(record=text, hash=sha256(text))
+        order().update(head=sha256(text))
+
+
+# Each with the `seq` that must be named, and whether it shows with no seal at all.
+TAMPERINGS = {
+    "an edited record": (edit_record, 3, True),
+    "an edited record with a fresh hash": (edit_record_and_its_hash, 3, True),
+    "an edited last record": (edit_last_record_and_every_trace, 5, False),
+    "an edited payload": (edit_payload, 2, True),
+    "a vanished payload": (lambda: event(2, Payload).delete(), 2, True),
+    "another actor in the row": (lambda: event(4).update(actor="oncall"), 4, True),
+    "a removed event": (lambda: remove(3), 3, True),
+    "a removed event and no gap": (lambda: (remove(3), renumber((4, 3), (5, 4))), 3, True),
+    "a removed last event": (lambda: remove(5), 5, True),
+    "an inserted event": (insert_event, 5, True),  # The first that is out of its place.
+    "reordered events": (lambda: renumber((2, 9), (3, 2), (9, 3)), 2, True),
+    "a cut-off tail": (cut_tail, 4, False),
+    "a deleted run": (delete_run, 1, False),
+    "a run moved to another project": (move_run, 1, False),
+    "a chain rewritten with fresh hashes": (rewrite_chain, 5, False),
+}
+
+
+@pytest.mark.parametrize("name", TAMPERINGS)
+def test_tampering_is_named_by_run_and_seq(shop, name):
+    tamper, seq, shows_unsealed = TAMPERINGS[name]
+    shop.managed("later").do("charge")
+    assert verify_ledger("shop", shop.held).problems == []
+    drop_triggers()
+    tamper()
+    assert named(verify_ledger("shop")) == {"order": seq}, "by the ledger's own seals"
+
+    sql("DELETE FROM ledger_seal")
+    alone = verify_ledger("shop")
+    assert named(alone) == ({"order": seq} if shows_unsealed else {})
+    assert "cannot rule out" in alone.caveats[0]
+    assert named(verify_ledger("shop", shop.held)) == {"order": seq}
+
+    Run.objects.update(unsealed=True)
+    seals.seal(shop.project)  # They have the key too.
+    assert named(verify_ledger("shop", shop.held)) == {"order": seq}
+
+
+def test_an_erasure_excuses_only_the_payloads_before_it_in_its_own_run(shop):
+    erase_run(order().get(), "oncall", "Asked to")
+    shop.send({"type": "usage", "run": "order", "attempt": 1, "usage": {"tokens": 1}})
+    found = verify_ledger("shop", shop.held)
+    assert (found.problems, found.erased) == ([], 5)
+    Payload.objects.filter(seq__in=[1, 7]).delete()
+    assert named(verify_ledger("shop", shop.held)) == {"order": 7, "other": 1}
+
+
+def test_a_deleted_project_is_missed_by_its_seal(shop):
+    drop_triggers()
+    Project.objects.update(slug="renamed")
+    assert named(verify_ledger("shop", shop.held)) == {"order": 1, "other": 1}
+
+
+def test_a_seal_that_lists_little_vouches_for_the_seals_before_it(shop):
+    shop.managed("later")
+    held = seals.seal(shop.project).line
+    assert ("order" in held, verify_ledger("shop", held).caveats) == (False, [])
+    drop_triggers()
+    delete_run()
+    Seal.objects.filter(number__lt=3).delete()
+    assert verify_ledger("shop", held).problems == ["Seal 1 is missing, up to seal 2."]
+
+
+def test_seals_made_again_with_a_strangers_key_fail_on_the_server_and_are_not_built_upon(shop, settings):
+    drop_triggers()
+    sql("DELETE FROM ledger_seal")
+    settings.AFTERLOG_SEAL_KEYS = ["ab" * 32]
+    seals.seal(shop.project, whole=True)
+    settings.AFTERLOG_SEAL_KEYS = []
+    assert "not this server's key" in verify_ledger("shop").problems[0]
+    with pytest.raises(seals.CannotSeal, match="does not have"):
+        seals.seal(shop.project)
+
+
+def test_the_database_refuses_to_change_the_record(shop):
+    refused = ["UPDATE ledger_event SET actor = 'other'", "UPDATE ledger_payload SET text = '{}'"]
+    refused += ["UPDATE ledger_seal SET text = '{}'", "DELETE FROM ledger_event", "DELETE FROM ledger_seal"]
+    if connection.vendor == "postgresql":
+        refused += [f"TRUNCATE ledger_{table} CASCADE" for table in ("event", "payload", "seal", "run")]
+    else:
+        refused += [f"REPLACE INTO ledger_{table} SELECT * FROM ledger_{table}" for table in ("event", "seal")]
+    for statement in refused:
+        with pytest.raises(IntegrityError, match="append-only"), transaction.atomic():
+            sql(statement)

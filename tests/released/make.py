@@ -1,0 +1,116 @@
+"""Writes a small ledger as this version stores it, for every later version to open.
+
+    TEST_BACKEND=sqlite python -m tests.released.make format-2
+    TEST_BACKEND=postgres python -m tests.released.make format-2
+
+Add a folder for each release that changes the format or the tables. Never make a released one again.
+"""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import django
+
+from tests.support import backend
+
+SEAL_KEYS = ("0a" * 32, "0b" * 32)  # The old one, and the one that it handed over to. They sign nothing else.
+
+
+def write_history():
+    from django.conf import settings
+
+    from ledger import accounts, actions, decisions
+    from ledger.audit import seals
+    from ledger.audit.erase import erase_run
+    from tests.support.desk import PROBE, UNDO, Desk
+
+    desk = Desk(accounts.ensure_project("shop", "oncall"), time)
+    done = desk.managed("completed", title="Bestellung für 🙂", labels={"tier": 1}, budget={"tokens": 9000})
+    done.plan(charge={"group": "order", "undo": UNDO}, mail={"group": "order", "after": ["charge"]})
+    done.do("charge", key="charge:1", args={"cents": 2**64, "note": "a\0b\ud800"}, result={"rate": 0.1})
+    done.do("mail", effect="irreversible", resource="cus_81", usage={"tokens": 120, "cost": 0.002})
+    done.send("checkpoint", state={"page": 2})
+    done.finish(result="sent")
+    seals.seal(desk.project)
+
+    undone = desk.managed("compensated", lease=1)
+    undone.send("conflict", cause="stale read", action="reread")
+    undone.do("reserve", key="reserve:1", undo=UNDO)
+    undone.ask("charge", undo=UNDO)
+    while undone.status == "active":
+        actions.sweep()
+    undone.repair("charge", "applied", result={"id": "ch_2"})
+    undone.approve()
+    desk.undo_all()
+
+    stuck = desk.managed("interrupted")
+    stuck.ask("charge", key="charge:1", args={"cents": 2**64, "note": "a\0b\ud800"})
+    stuck.do("ship", "unknown", key="ship:1")
+    stuck.plan(mail={"probe": PROBE})
+    stuck.finish("failed", reason="The carrier timed out")
+    decisions.note(stuck.row, "oncall", "Asked the carrier")
+
+    erased = desk.managed("erased", labels={"customer": "cus_82"})
+    erased.do("mail", key="welcome:cus_82", args={"to": "cus_82"})
+    erased.finish()
+    erase_run(erased.row, "oncall", "The customer asked")
+    settings.AFTERLOG_SEAL_KEYS = SEAL_KEYS[::-1]
+    seals.rotate("oncall")
+    return desk.project
+
+
+def write_folder(folder):
+    from django.test import Client
+
+    from afterlog.management.base import migrate
+    from ledger import accounts
+    from ledger.audit import seals
+    from ledger.audit.export import export
+
+    migrate()
+    project = write_history()
+    keys = {
+        "agent": accounts.create_key(project, "agent", "oncall", None),
+        "admin": accounts.create_key(project, "admin", "oncall", accounts.ensure_user("oncall")),
+    }
+    (folder / "export.jsonl").write_text("".join(export(project, "oncall")))
+    (folder / "seal.json").write_text(seals.seal(project, whole=True).line + "\n")
+    client = Client(headers={"Authorization": f"Bearer {keys['admin']}", "Host": "localhost"})
+    answers = {}
+    for run in ("completed", "compensated", "interrupted", "erased"):
+        for path in (f"/runs/{run}", f"/runs/{run}/steps", f"/runs/{run}/actions"):
+            answers[path] = client.get(f"/api/v1{path}").json()
+            answers[path].pop("url", None)
+    (folder / "answers.json").write_text(json.dumps({"keys": keys, "answers": answers}) + "\n")
+
+
+def main(name):
+    folder = Path(__file__).parent / name / ("postgres" if backend.ON_POSTGRES else "sqlite")
+    folder.mkdir(parents=True)
+    postgres = backend.Postgres() if backend.ON_POSTGRES else None
+    with tempfile.TemporaryDirectory() as home:
+        url = postgres.new_database() if postgres else ""
+        os.environ.update(AFTERLOG_HOME=home, DATABASE_URL=url, AFTERLOG_SEAL_KEYS=SEAL_KEYS[0], CELERY_BROKER_URL="")
+        os.environ["DJANGO_SETTINGS_MODULE"] = "afterlog.settings"
+        try:
+            django.setup()
+            write_folder(folder)
+            django.db.connection.close()
+            if postgres:
+                data = subprocess.check_output([backend.postgres_folder() / "pg_dump", "--no-owner", url])
+            else:
+                data = Path(home, "afterlog.sqlite3").read_bytes()
+            (folder / "database.gz").write_bytes(gzip.compress(data, mtime=0))
+        finally:
+            if postgres:
+                postgres.close()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,69 @@
+"""What a released version stored must open, whole, in this one. Mend the code or add a migration, never the fixture."""
+
+import gzip
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.released.make import SEAL_KEYS
+from tests.support import backend, outsider
+from tests.support.caller import Caller
+from tests.support.forgery import verify_export
+
+FOLDERS = sorted(Path(__file__).parent.glob(f"format-*/{'postgres' if backend.ON_POSTGRES else 'sqlite'}"))
+each_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.parent.name)
+
+
+def as_far_as(known, now):
+    """`now`, without the fields that were added since."""
+    if isinstance(known, dict) and isinstance(now, dict):
+        return {name: as_far_as(known[name], now[name]) for name in known if name in now}
+    if isinstance(known, list) and isinstance(now, list) and len(known) == len(now):
+        return [as_far_as(*pair) for pair in zip(known, now, strict=True)]
+    return now
+
+
+def events(export):
+    return [line for line in map(json.loads, export.splitlines()) if line["kind"] == "event"]
+
+
+def test_the_first_format_is_among_them():
+    assert FOLDERS[0].parent.name == "format-1"
+
+
+@each_format
+def test_its_export_verifies(folder):
+    export, seal = (folder / "export.jsonl").read_text(), (folder / "seal.json").read_text()
+    found = verify_export(export, seal)
+    assert (found.problems, found.caveats, found.events) == ([], [], len(events(export)))
+    assert outsider.verify(export, [seal]) == (True, {})
+
+
+@each_format
+def test_its_database_opens_verifies_and_goes_on(folder, tmp_path, database_env, start_server):
+    data = gzip.decompress((folder / "database.gz").read_bytes())
+    if backend.ON_POSTGRES:
+        url = database_env()["DATABASE_URL"]
+        psql = [backend.postgres_folder() / "psql", "-qX", "-v", "ON_ERROR_STOP=1", url]
+        subprocess.run(psql, input=b"DROP SCHEMA public CASCADE; CREATE SCHEMA public;\n" + data, check=True)
+    else:
+        (tmp_path / "old.sqlite3").write_bytes(data)
+        url = f"sqlite:///{tmp_path / 'old.sqlite3'}"
+    server = start_server(DATABASE_URL=url, AFTERLOG_SEAL_KEYS=SEAL_KEYS[1])  # It ends with `rebuild --check`.
+    known = json.loads((folder / "answers.json").read_text())
+    agent, admin = (Caller(server.anonymous.base, known["keys"][role]) for role in ("agent", "admin"))
+    for path, answer in known["answers"].items():
+        assert as_far_as(answer, admin.get(path).json) == answer
+
+    asked = [
+        {"step": "mail", "tool": "mail", "key": "welcome:cus_82", "args": {"to": "cus_82"}},
+        {"step": "ship", "tool": "ship", "key": "ship:1"},
+        {"step": "reserve", "tool": "reserve", "key": "reserve:2"},
+    ]
+    results = agent.post("/intents", [{"run": "later"} | one for one in asked]).json["results"]
+    assert [result["decision"] for result in results] == ["done", "stop", "go"]
+    now = events(server.quick_cli("export", "--project", "shop"))
+    assert [event for event in events((folder / "export.jsonl").read_text()) if event not in now] == []
+    assert "is intact" in server.quick_cli("verify", "--seal", str(folder / "seal.json"))
