@@ -13,7 +13,7 @@ from ledger.models import Residue
 from ledger.tables import query, write
 
 PATIENCE = 10.0  # Seconds to wait for readers. A page or a request is done long before.
-_BRIEF_BYTES = 64 << 20  # A database that is rewritten in about a second.
+_BRIEF_BYTES = 64 << 20  # A database that is rewritten in a second or two.
 _TRY_MILLISECONDS = 200  # Writers wait while a checkpoint does, so each try is short, with a pause after it.
 _LATER = "The server's worker tries again every minute, and so does erasing again."
 

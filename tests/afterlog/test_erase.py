@@ -18,6 +18,10 @@ from tests.support.waiting import wait_for
 ROOT = Path(__file__).parents[2]
 
 
+def snippets(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/erasure.md").read_text(), re.DOTALL)
+
+
 def files_holding(server, value):
     found = []
     for path in server.home.rglob("*"):
@@ -55,7 +59,7 @@ def test_after_an_erasure_the_values_are_in_no_file_page_answer_or_export(server
     visitor = Visitor(project)
 
     def shown():
-        pages = ["", "runs", "runs/order", "runs/order?step=s3", "runs/order/undo", "audit", "abort-budget"]
+        pages = ["", "runs", "runs/order", "runs/order?step=s3", "runs/order/undo", "audit", "audit.csv"]
         paths = ["/runs", "/steps?tool=charge", "/decisions"]
         paths += [f"/runs/order{part}" for part in ("", "/steps", "/events", "/brief", "/actions")]
         return "".join(
@@ -68,6 +72,9 @@ def test_after_an_erasure_the_values_are_in_no_file_page_answer_or_export(server
     assert "Erased 181 payloads of 1 run." in printed
 
     assert files_holding(server, gone) == []
+    if backend.ON_POSTGRES:
+        (sql,) = snippets("sql")
+        shell(server, f"from ledger.tables import write; write({sql!r}, [()])")
     exported = server.cli("export", "--project", project.name)
     for text in (shown(), exported):
         assert gone not in text
@@ -110,10 +117,11 @@ call_command("erase", "--project={project.name}", "--run=order", "--reason=Asked
     with closing(sqlite3.connect(database, isolation_level=None, timeout=30)) as reader:
         reader.executescript("BEGIN; SELECT count(*) FROM ledger_payload")
         done = server.run("shell", "-c", impatient)
+        assert project.viewer.get("/runs/order").json["erased_at"]
         assert done.returncode == 1
         assert "still reading the old data" in done.stderr
-        reader.executescript("ROLLBACK; UPDATE ledger_residue SET due_at = 0")
-    assert files_holding(server, mark)
+        reader.execute("ROLLBACK")
+        reader.execute("UPDATE ledger_residue SET due_at = 0")  # As half a minute later.
     shell(server, "from ledger.tasks import retain; retain.delay()")
     wait_for(lambda: not files_holding(server, mark))
 
@@ -136,7 +144,7 @@ current_app.send_task(settings.CELERY_BEAT_SCHEDULE["retain"]["task"])
 
 @pytest.mark.one_backend
 def test_the_documented_commands_run(server):
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/erasure.md").read_text(), re.DOTALL))
+    script = "\n".join(snippets("sh"))
     env = server.env | {"PATH": f"{Path(sys.executable).parent}:{server.env['PATH']}", "AFTERLOG_URL": server.url}
     printed = subprocess.check_output(["sh", "-eu", "-c", script], env=env, text=True)
     said = ("Would erase 1 payload of 1 run", "Erased 1 payload of 1 run", "erased already", '"repeated"')

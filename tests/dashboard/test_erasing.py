@@ -1,4 +1,6 @@
-from ledger.models import Payload, Run
+from ledger.audit.erase import erase_run
+from ledger.models import Payload, Run, Step
+from tests.support import messes
 from tests.support.pages import words
 
 ERASE = "/p/shop/runs/order/erase"
@@ -36,3 +38,18 @@ def test_retention_is_off_until_an_admin_sets_it_and_each_change_is_recorded(sit
     assert statuses == [422, 302, 302]
     changes = Payload.objects.filter(run=Run.objects.get(name="/project")).order_by("-seq")[:2]
     assert [one.content for one in changes] == [{"retention_days": None}, {"retention_days": 30}]
+
+
+def test_the_pages_of_troubled_runs_still_open_once_they_are_erased(site, operator):
+    for mess in (messes.rename, messes.halt, messes.empty_answer):
+        mess(site)
+    site.kill()
+    site.send({"type": "conflict", "run": "order", "attempt": 1, "cause": "stale", "sources": {"stock": 4}})
+    site.lapse()
+    site.lapse("rename")
+    pages = ["", "runs", "audit", "abort-budget"]
+    for run in Run.objects.of(site.project):
+        erase_run(run, "admin", "Asked")
+        steps = Step.objects.filter(run=run).order_by("position")[:4]
+        pages += [f"runs/{run.name}{part}" for part in ("/undo", "/resume", *(f"?step={one.name}" for one in steps))]
+    assert [page for page in pages if operator.get(f"/p/shop/{page}", follow=True).status_code != 200] == []

@@ -4,10 +4,10 @@ from django.core.management.base import CommandError, CommandParser
 
 from afterlog.management.base import AfterlogCommand
 from dashboard.wording import count
-from ledger.accounts import COMMAND_LINE
+from ledger.accounts import COMMAND_LINE, project_named
 from ledger.audit import erase, residue
 from ledger.audit.erase import Erased
-from ledger.core.errors import Missing, Problem
+from ledger.core.errors import Missing
 from ledger.models import Project, Run
 
 
@@ -23,10 +23,8 @@ class Command(AfterlogCommand):
         parser.add_argument("--dry-run", action="store_true", help="list what would be erased, and change nothing")
 
     def handle(self, *args: Any, **options: Any) -> str:
-        try:
-            erased = _erase(options["project"], options["run"], options["label"], options["reason"], options["dry_run"])
-        except Problem as problem:
-            raise CommandError(problem.detail) from problem
+        project = project_named(options["project"])
+        erased = _erase(project, options["run"], options["label"], options["reason"], dry_run=options["dry_run"])
         value = (options["label"] or "").partition("=")[2]
         for one in erased:
             self.stdout.write(_row(one, value))
@@ -40,10 +38,7 @@ class Command(AfterlogCommand):
         return residue.beyond_reach()
 
 
-def _erase(slug: str, name: str | None, label: str, reason: str, dry_run: bool) -> list[Erased]:
-    project = Project.objects.filter(slug=slug).first() if slug.isprintable() else None
-    if project is None:
-        raise Missing("not_found", f"There is no project {slug!r}.")
+def _erase(project: Project, name: str | None, label: str, reason: str, *, dry_run: bool) -> list[Erased]:
     if name is None:
         return erase.erase_label(project, label, COMMAND_LINE, reason, dry_run=dry_run)
     run = Run.objects.filter(project=project, name=name).first() if name.isprintable() else None
