@@ -40,7 +40,8 @@ def test_an_admin_adds_tests_changes_and_removes_a_channel_and_never_sees_its_se
     do("remind", channel=number, remind=60)
     assert Channel.objects.get().remind_minutes == 60
     assert "There is no channel" in do("remove", channel=number)
-    assert changes() == [(f"channel_{what}", "admin-of-shop") for what in ("added", "changed", "removed")]
+    recorded = ("added", "tested", "tested", "changed", "removed")
+    assert changes() == [(f"channel_{what}", "admin-of-shop") for what in recorded]
 
 
 def test_neither_an_operator_nor_another_projects_admin_touches_a_channel(site, operator):

@@ -35,7 +35,7 @@ def test_the_inbox_lists_the_worst_first_and_leaves_out_healthy_runs(mixed, oper
     assert "Rate limited" in words(inbox, 'id="held"')
 
 
-@pytest.mark.parametrize(("url", "pinned"), [("/p/shop/", 18), ("/p/shop/runs", 14)])
+@pytest.mark.parametrize(("url", "pinned"), [("/p/shop/", 19), ("/p/shop/runs", 15)])
 def test_a_list_makes_no_query_for_each_run(site, mixed, operator, url, pinned):
     def cost():
         with CaptureQueriesContext(connection) as queries:

@@ -1,7 +1,5 @@
 """Every address is taken from the URL patterns, so a new page is tested, as one that decides, the day it is added."""
 
-import re
-
 import pytest
 from django.test import Client
 from django.urls import URLResolver, reverse
@@ -15,6 +13,7 @@ OPEN = {"home", "sign-in", "sign-out", "link", "join", "sso", "sso-callback", "a
 READING = {"abort-budget", "abort-budget-csv", "inbox", "incident", "start", "runs", "run", "value"}
 READING |= {"audit", "audit-csv", "approved", "audit-verify", "audit-seal"}
 EXPORTS = {"audit-export", "run-export"}  # A viewer may use these, and they are recorded.
+READING |= {"report"}
 FORM = {"reason": "Because", "verdict": "applied", "digest": "0"}
 
 
@@ -99,7 +98,7 @@ def test_a_viewer_is_offered_no_decision(site):
     viewer = site.person("viewer")
     for url in ("/p/shop/", "/p/shop/runs/order"):
         main = viewer.get(url).text.partition("<main")[2]
-        assert set(re.findall('method="post"[^>]*', main)) <= {'method="post" action="/p/shop/runs/order/export"'}
+        assert 'method="post"' not in main.replace('method="post" action="/p/shop/runs/order/export"', "")
         assert "hx-get" not in main
         assert "Settle…" not in main
 

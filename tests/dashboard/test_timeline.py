@@ -116,4 +116,4 @@ def test_a_long_runs_page_takes_a_fixed_number_of_queries(site, operator):
         with CaptureQueriesContext(connection) as queries:
             assert selected(operator.get(f"/p/shop/runs/{run}")) == f"t{size // 2}"
         counts.append(len(queries))
-    assert counts == [31, 31]
+    assert counts == [32, 32]

@@ -18,7 +18,8 @@ LATE_SECONDS = 300  # No commit takes this long, so an event that is this much o
 
 UNSEALED = (
     "No seal that was kept elsewhere was compared, so this cannot rule out that whoever controls the record cut off "
-    "a run's end, deleted or added a run, or rewrote a whole chain with fresh hashes. Give one with --seal."
+    "a run's end, deleted or added a run, or rewrote a whole chain with fresh hashes. "
+    "Give one to `afterlog verify --seal`."
 )
 
 
