@@ -25,7 +25,8 @@ def postgres_folder():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, durable=False):
+        self._fsync = [] if durable else ["-F"]
         # PostgreSQL refuses to run as root, and nobody else may enter pytest's temporary folders.
         self._user = "nobody" if os.geteuid() == 0 else None
         self._folder = Path(tempfile.mkdtemp(prefix="afterlog-postgres-"))
@@ -57,7 +58,7 @@ class Postgres:
         return subprocess.run(ask, check=False).returncode == 0
 
     def start(self):
-        self._process = self._run("postgres", "-F", "-h", "127.0.0.1", "-p", str(self.port), "-k", "")
+        self._process = self._run("postgres", *self._fsync, "-h", "127.0.0.1", "-p", str(self.port), "-k", "")
         wait_for(self._ready)
 
     def stop(self):
