@@ -14,7 +14,7 @@ from ninja.errors import ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
-from dashboard.api import abort_budget, audit, bulk, decisions, erasures, reads
+from dashboard.api import abort_budget, audit, bulk, decisions, erasures, reads, report
 from ingest import api as agents
 from ledger.core.errors import Missing, Problem, Refused
 from ledger.web import openapi
@@ -80,6 +80,7 @@ api.add_router("", agents.router, tags=["Agents"])
 api.add_router("", reads.router, tags=["Reading"])
 api.add_router("", abort_budget.router, tags=["Reading"])
 api.add_router("", audit.router, tags=["Reading"])
+api.add_router("", report.router, tags=["Reading"])
 api.add_router("", decisions.router, tags=["Deciding"])
 api.add_router("", bulk.router, tags=["Deciding"])
 api.add_router("", erasures.router, tags=["Deciding"])

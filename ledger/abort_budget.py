@@ -47,6 +47,7 @@ class Selection:
     policy: str | None = None
     cause: str | None = None
     run: str | None = None
+    run_ids: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,6 +199,7 @@ def _selected(selection: Selection) -> Attempts:
         "at__lt": selection.until,
         "run__agent": selection.agent,
         "run__name": selection.run,
+        "run__in": selection.run_ids,
         "policy": selection.policy,
     }
     # An observed run has no `start`, so its one attempt began with the run.

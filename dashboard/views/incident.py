@@ -15,6 +15,7 @@ from django.views.decorators.http import require_safe
 from dashboard import listing, progress, review
 from dashboard.access import DECIDERS, MemberRequest, project_page
 from dashboard.forms import BulkApproval, IncidentQuery, ids
+from dashboard.views import report
 from dashboard.views.decisions import form_page
 from dashboard.wording import count
 from ledger import bulk, incidents
@@ -100,5 +101,6 @@ def _page(request: MemberRequest, context: dict[str, Any], status: int) -> HttpR
         "proposers": sorted({run.proposed_by for run in found if run.awaits_second}),
         "staying": [(entries[one.run.pk], one.why) for one in reviewed.staying[:SHOWN]],
         "worker": progress.worker(),
+        "reports": report.links(project, request.GET),
     }
     return render(request, "dashboard/incident.html", context, status=status)

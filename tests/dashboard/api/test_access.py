@@ -96,7 +96,7 @@ def snapshot(project):
 def ask(caller, method, path, project):
     path = path.format(run="order", action=project.action)
     if method == "GET":
-        return caller.get(path)
+        return caller.get(path, **({"run": "order"} if path == "/report" else {}))
     if path == "/erasures":  # It takes no field that it does not know.
         return caller.post(path, {"run": "order", "reason": "Because"})
     return caller.post(path, BODY | MORE.get(path, {}))
@@ -138,7 +138,7 @@ def test_each_role_may_use_its_own_routes_and_no_others(guarded, scratch, method
 def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method, path):
     answer = ask(server.new_project().admin, method, path, guarded)
 
-    if "{" in path or path == "/erasures":
+    if "{" in path or path == "/report" or path == "/erasures":
         assert_problem(answer, 404, "not_found")
     elif path in ("/export", "/seals"):
         assert answer.status in {200, 201}

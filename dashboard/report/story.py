@@ -1,0 +1,186 @@
+"""A report's account of what happened, and of how long it took to recover."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import median
+
+from django.db.models import Count, Q
+
+from dashboard import narration, payloads, steps, wording
+from dashboard.report.document import (
+    Block,
+    Piece,
+    Subheading,
+    Text,
+    aside,
+    code,
+    facts,
+    left_out,
+    listed,
+    moment,
+    quoted,
+    say,
+    state,
+    table,
+    text,
+)
+from dashboard.report.subject import Subject
+from dashboard.spans import duration
+from dashboard.wording import count
+from ledger import incidents, queries
+from ledger.core.words import ActionType, State, Status
+from ledger.episodes import DOUBTED, MOVED, Episode
+from ledger.models import Attempt, Event, Run, Step
+from ledger.queries import Entry
+
+FIRST_EVENTS, LAST_EVENTS = 40, 80
+MOST_RUNS = 100
+MOST_SAYINGS = 5
+
+_WENT_WRONG = DOUBTED | Q(record__contains='"state":"failed"') | Q(record__contains='"late":true')
+# Calls and undos that went well are in the tables of steps.
+_TELLING = (
+    Q(milestone=True)
+    | Q(stopped=True)
+    | MOVED
+    | Q(type__in=("timeout", "dispute"))
+    | (Q(type="receipt") & _WENT_WRONG)
+    | (Q(type="action") & ~Q(record__contains='"state":"compensated"'))
+)
+
+
+def happened(subject: Subject) -> list[Block]:
+    if subject.single:
+        return _timeline(subject.single)
+    blocks: list[Block] = [*_sayings(subject)]
+    shown = sorted(subject.runs, key=lambda run: not run.needs_attention)[:MOST_RUNS]
+    head = ("Run", "Title", "Trouble began", "Cause", "Now", "Recovered in")
+    blocks.append(table(head, (_run_row(subject, run) for run in shown)))
+    rest = "Those that need a person come first, and the last section names them all."
+    blocks += left_out(len(subject.runs), len(shown), "runs", rest)
+    first = min(subject.episodes, key=lambda run: subject.episodes[run].began_at, default=None)
+    if first is not None:
+        run = subject.by_id[first]
+        blocks += [Subheading(text("The first run in trouble, ", code(run.name))), *_timeline(run)]
+    return blocks
+
+
+def recovery(subject: Subject) -> list[Block]:
+    found = list(subject.episodes.values())
+    if not found:
+        who = "The run was never" if subject.single else "No run was"
+        return [say(f"{who} interrupted, and no step was in doubt.", _undo_took(subject.single))]
+    began = min(one.began_at for one in found)
+
+    def after(at: float | None) -> str:
+        return "" if at is None else f"{moment(at)}, after {span(at - began)}"
+
+    ends = [one.recovered_at for one in found if one.recovered_at is not None]
+    times = [one.recovered_at - one.began_at for one in found if one.recovered_at is not None]
+    unfinished = "Not yet" if subject.single else f"Not yet: {len(ends):,} of {count(len(found), 'run')} so far"
+    several = len(times) > 1
+    return [
+        facts(
+            ("Trouble began", moment(began)),
+            ("Last run affected", after(max(one.began_at for one in found)) if len(found) > 1 else ""),
+            ("First decision", after(min(filter(None, (one.decided_at for one in found)), default=None)) or "None"),
+            ("Back at work", after(min(filter(None, (one.resumed_at for one in found)), default=None))),
+            ("Recovered", after(max(ends)) if len(ends) == len(found) else unfinished),
+            ("For one run", f"median {span(median(times))}, longest {span(max(times))}" if several else ""),
+        ),
+        aside(
+            "Counted from when the ledger knew of the trouble, which for a silent agent is the end of its lease. "
+            "A run has recovered once it is completed, undone, closed or idle, and needs nobody."
+        ),
+    ]
+
+
+def span(seconds: float) -> str:
+    """A page's "3 h" is too rough for a post-mortem."""
+    if seconds < 3600:
+        return duration(seconds)
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours:,} h {minutes} min"
+
+
+def outcomes(subject: Subject) -> Text:
+    """Where the runs are now."""
+    statuses = Counter(run.status for run in subject.runs).most_common()
+    return listed(text(f"{times:,} ", state(wording.RUN[status])) for status, times in statuses)
+
+
+def _undo_took(run: Run | None) -> str:
+    if run and run.status == Status.COMPENSATED and run.decided == "compensate" and run.decided_at:
+        return f" Undoing it took {span(run.status_at - run.decided_at)} from the approval."
+    return ""
+
+
+def _sayings(subject: Subject) -> Iterator[Block]:
+    stopped = Attempt.objects.filter(run__in=list(subject.by_id)).exclude(outcome__in=("", "ok", "idle"))
+    said = stopped.exclude(said="").values_list("said").annotate(times=Count("number")).order_by("-times", "said")
+    if common := [f"{quoted(words)} ({count(times, 'attempt')})" for words, times in said[:MOST_SAYINGS]]:
+        yield say("What the agents said most often as they stopped: ", listed(common, "; "), ".")
+
+
+def _run_row(subject: Subject, run: Run) -> list[Piece]:
+    episode = subject.episodes.get(run.pk)
+    now = text(state(wording.RUN[run.status]), ", needs a person" if run.needs_attention else "")
+    began, cause, took = _course(episode) if episode else ("", "", "")
+    return [code(run.name), payloads.line(run.title, 80), began, "" if subject.cause else cause, now, took]
+
+
+def _course(episode: Episode) -> tuple[str, str, str]:
+    took = "" if episode.recovered_at is None else span(episode.recovered_at - episode.began_at)
+    return moment(episode.began_at), incidents.CAUSES[episode.cause][0], took
+
+
+def _timeline(run: Run) -> list[Block]:
+    telling = Event.objects.filter(_TELLING, run=run)
+    seqs = list(telling.order_by("seq").values_list("seq", flat=True))
+    kept = seqs[:FIRST_EVENTS] + seqs[FIRST_EVENTS:][-LAST_EVENTS:]
+    entries = queries.entries(Event.objects.filter(run=run, seq__in=kept).order_by("seq"), narration.HEAD)
+    named = {step.name: step for step in steps.of(run).filter(name__in=[_about(entry) for entry in entries])}
+    of_steps = {entry.seq: named[_about(entry)] for entry in entries if _is_evidence(entry) and _about(entry) in named}
+    lines = {line.seq: line for line in narration.milestones(run, [e for e in entries if e.seq not in of_steps])}
+    rows = []
+    for entry in entries:
+        step = of_steps.get(entry.seq)
+        line = narration.evidence(run, step, [entry])[0] if step else lines.get(entry.seq)
+        if line:
+            rows.append((moment(line.at), str(entry.seq), _words(entry, line, named.get(_about(entry))), _move(entry)))
+    if not rows:
+        return [say(f"Nothing but {count(run.steps, 'step')} was recorded, from {moment(run.created_at)} on.")]
+    blocks: list[Block] = [table(("Time", "Event", "What happened", "The run became"), rows)]
+    if len(kept) < len(seqs):
+        gap = f"They lie between events {seqs[FIRST_EVENTS - 1]} and {seqs[-LAST_EVENTS]}, and the export has them."
+        blocks += left_out(len(seqs), len(kept), "notable events", gap)
+    return blocks
+
+
+def _is_evidence(entry: Entry) -> bool:
+    return entry.type in ("receipt", "action", "timeout", "dispute")
+
+
+def _about(entry: Entry) -> str:
+    return entry.step or next(iter(entry.changes.get("steps", {})), "")
+
+
+def _words(entry: Entry, line: narration.Line, step: Step | None) -> Text:
+    if entry.type == "action" and entry.facts["kind"] == ActionType.RESUME:
+        return text("The call to resume did not reach the agent")
+    if step is None:
+        return text(line.words)
+    if _is_evidence(entry):
+        last = entry.type == "action" and entry.facts["outcome"] == "ok"
+        return text(
+            f"Step {step.position}, ", code(step.tool), ", the last to be undone" if last else "", " · ", line.words
+        )
+    orphans = [name for name, change in entry.changes.get("steps", {}).items() if change.get("state") == State.ORPHANED]
+    if orphans == [step.name]:
+        return text(line.words, f" · step {step.position}, ", code(step.tool), ", left in doubt")
+    return text(line.words, f" · {count(len(orphans), 'step')} left in doubt" if orphans else "")
+
+
+def _move(entry: Entry) -> Piece:
+    status = entry.changes.get("run", {}).get("status")
+    return state(wording.RUN[status]) if status else ""

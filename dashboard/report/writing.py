@@ -1,0 +1,124 @@
+"""Puts a report together, from the ledger as it was at one moment."""
+
+import re
+import time
+
+from dashboard import abort_charts, diagnosis, payloads, wording
+from dashboard.report import decisions, effects, proof, story, subject
+from dashboard.report.document import (
+    Block,
+    Document,
+    Section,
+    Text,
+    aside,
+    code,
+    facts,
+    listed,
+    moment,
+    say,
+    state,
+    strong,
+    table,
+    text,
+)
+from dashboard.report.subject import Request, Subject
+from dashboard.wording import count
+from ledger import abort_budget, incidents
+from ledger.audit.snapshot import snapshot
+from ledger.models import Project
+
+MOST_AGENTS = 5
+
+
+def write(project: Project, request: Request) -> Document:
+    with snapshot():
+        about = subject.find(project, request)
+        totals = effects.tally(about)
+        sections = (
+            Section("What happened", tuple(story.happened(about))),
+            *(effects.section(about, kind, totals[kind.title]) for kind in effects.KINDS),
+            Section("Who decided what, and why", tuple(decisions.told(about))),
+            Section("Time to recover", tuple(story.recovery(about))),
+            Section("Abort budget", tuple(_budget(about))),
+            Section("How to verify this", tuple(proof.checks(about))),
+        )
+        return Document(_title(about), _stem(about), tuple(_opening(about, totals)), sections)
+
+
+def _title(about: Subject) -> Text:
+    if about.cause:
+        who, happened = payloads.line(about.agent) or "an unnamed agent", incidents.CAUSES[about.cause][about.total > 1]
+        return text(f"Incident report: {count(about.total, 'run')} of {who} {happened}")
+    return text("Incident report: ", payloads.line(str(about.single)) if about.single else count(about.total, "run"))
+
+
+def _stem(about: Subject) -> str:
+    name = about.single.name if about.single else f"{about.agent} {about.cause}" if about.cause else "runs"
+    return re.sub(r"[^A-Za-z0-9_]+", "-", f"report {about.project.slug} {payloads.line(name, 80)}").strip("-")
+
+
+def _opening(about: Subject, totals: dict[str, int]) -> list[Block]:
+    run = about.single
+    agents = sorted({one.agent for one in about.runs} - {""})
+    more = f"and {len(agents) - MOST_AGENTS:,} more" if len(agents) > MOST_AGENTS else ""
+    blocks: list[Block] = [
+        say(listed(_summary(about, totals), " ")),
+        facts(
+            ("Project", code(about.project.slug)),
+            ("Run", code(run.name) if run else ""),
+            ("Agent", listed([*map(code, agents[:MOST_AGENTS]), more])),
+            ("Status", state(wording.RUN[run.status]) if run else story.outcomes(about)),
+            (
+                "Work",
+                f"{count(about.sum('steps'), 'step')} in {count(sum(r.attempt or 1 for r in about.runs), 'attempt')}",
+            ),
+            ("Written", f"{moment(time.time())}. All times are in UTC."),
+        ),
+    ]
+    if about.period and about.total > len(about.runs):
+        blocks.append(
+            say(
+                strong(f"This report covers the first {len(about.runs):,} of {about.total:,} runs,", "doubt"),
+                f" in every figure and table. For the rest, ask for the period since {moment(about.period[1])}.",
+            )
+        )
+    if erased := sum(bool(one.erased_seq) for one in about.runs):
+        who = "this run" if run else count(erased, "run")
+        blocks.append(aside(f"The payloads of {who} were erased, and with them titles, errors, reasons and previews."))
+    return blocks
+
+
+def _summary(about: Subject, totals: dict[str, int]) -> list[Text]:
+    sentences = []
+    found = list(about.episodes.values())
+    ends = [one.recovered_at for one in found if one.recovered_at is not None]
+    needy = sum(run.needs_attention for run in about.runs)
+    if found:
+        first = min(found, key=lambda one: one.began_at)
+        who = "The run" if about.single else "The first run"
+        what = "had a step in doubt" if first.cause == incidents.IN_DOUBT else incidents.CAUSES[first.cause][0]
+        sentences.append(text(f"{who} {what} at {moment(first.began_at)} UTC."))
+        if len(ends) == len(found):
+            recovered = "It recovered" if about.single else "All had recovered"
+            sentences.append(text(f"{recovered} {story.span(max(ends) - first.began_at)} later."))
+    if about.single and (needy or not ends):
+        sentences.append(text(diagnosis.diagnose(about.runs)[about.single.pk].happened))
+    if needy:
+        who = "It still needs" if about.single else count(needy, "run still needs", "runs still need")
+        sentences.append(text(strong(f"{who} a person.", "doubt")))
+    kinds = (effects.STANDS, effects.UNKNOWN, effects.UNDONE)
+    return [*sentences, *(text(effects.sentence(kind, totals[kind.title]), ".") for kind in kinds)]
+
+
+def _budget(about: Subject) -> list[Block]:
+    attempts, _, figures = abort_budget.overall(abort_budget.Selection(about.project, run_ids=tuple(about.by_id)))
+    if not attempts:
+        return [say("No attempt had a conflict or ended early, so all four figures are zero.")]
+    rows = [
+        (measure.label, listed([strong(measure.text(figures)), measure.aside(figures)]), measure.meaning)
+        for measure in abort_charts.MEASURES
+    ]
+    return [
+        say(f"For the {count(attempts, 'attempt')} that had a conflict or ended early:"),
+        table(("Figure", "Amount", "Meaning"), rows),
+    ]
