@@ -43,6 +43,8 @@ EXCUSED = {
     **{path: "An agent's or an executor's own work." for path, roles in POSTS.items() if roles == AGENTS},
     **dict.fromkeys(("audit-seal", "/seals"), "A seal changes no chain, and is a signed record of itself."),
     **dict.fromkeys(("audit-verify", "afterlog verify", "afterlog report"), "It only reads."),
+    "afterlog backup": "It copies the database's file, which it must not migrate or change.",
+    "afterlog restore": "It records `restored`, which the tests of backups check in a database of their own.",
     "afterlog up": "It runs the server.",
     "afterlog demo": "It runs the server, and sets up its project through the functions of `key` and `user`.",
     "afterlog rebuild": "It only recomputes what the chains say.",
