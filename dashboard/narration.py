@@ -214,6 +214,8 @@ def _of_the_agent(run: Run, entry: Entry) -> SafeString | None:
         case "start":
             limit = spending.budget((entry.content or {}).get("budget"))
             return format_html("<b>Attempt {}</b> started{}", change["attempt"], limit and f" · budget {limit}")
+        case "budget" if entry.content is None:
+            return text("The budget was changed")
         case "budget":
             limit = spending.budget((entry.content or {}).get("budget"))
             return text(f"Budget changed to {limit}, from the next boundary on" if limit else "The budget was lifted")

@@ -20,12 +20,14 @@ def test_only_an_admin_erases_and_only_after_confirming(site, operator):
 
 
 def test_an_erased_run_and_its_steps_say_who_erased_them(site, operator):
-    site.kill()
+    site.begin()
+    site.send({"type": "budget", "run": "order", "attempt": 1, "budget": {"tokens": 500}})
     site.person("admin").post(ERASE, CONFIRMED)
     page = words(operator.get("/p/shop/runs/order?step=reserve"))
     assert "This run's values were erased by admin-of-shop at" in page
     assert "admin-of-shop erased the run's values: Request 4412" in page
     assert "Its arguments and result were erased by admin-of-shop at" in page
+    assert "The budget was changed" in page
     assert "Any that it declared was erased" in page
     site.send({"type": "receipt", "run": "order", "step": "new", "tool": "new", "outcome": "ok", "result": "fresh"})
     assert "step-erased" not in operator.get("/p/shop/runs/order?step=new").text

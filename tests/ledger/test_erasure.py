@@ -9,7 +9,10 @@ from ingest.otlp import batches, spans
 from ledger import accounts, actions, decisions, default_undos
 from ledger.audit import retention
 from ledger.audit.erase import erase_label, erase_run
+from ledger.core import agents, erasure, intake
+from ledger.core.book import Book, Terms
 from ledger.core.errors import Invalid, Missing, Refused
+from ledger.core.shelf import Shelf
 from ledger.models import Action, Event, Payload, Project, Run
 from tests.support import spans as otlp
 from tests.support.desk import PROBE, UNDO, Desk, said
@@ -58,6 +61,17 @@ def test_no_table_keeps_a_value_while_states_and_other_runs_stay(desk):
     assert (run.status, run.row.counts) == before
     assert run.records[-1]["facts"] == {"by": "run", "payloads": count}
     assert Payload.objects.get(run=run.row).content == {"reason": "Request 4412"}
+
+
+def test_the_ledger_in_memory_forgets_as_the_database_does():
+    shelf, terms = Shelf(), Terms("shop", b"secret")
+    event = {"type": "receipt", "run": "order", "step": "a", "tool": "charge", "outcome": "ok", "result": SECRET}
+    agents.submit(book := Book(shelf, terms, 1.0), "agent", [intake.read(event, terms.limits)])
+    shelf.save(book)
+    assert SECRET in repr(shelf.all_steps)
+    erasure.erase(book := Book(shelf, terms, 2.0), book.run("order"), "admin", {"reason": "Asked"}, {})
+    shelf.save(book)
+    assert SECRET not in repr(vars(shelf))
 
 
 def test_an_erased_key_is_still_done_and_a_run_that_reused_it_keeps_no_copy(desk, run):
