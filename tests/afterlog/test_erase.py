@@ -39,14 +39,17 @@ def fill(project, customers, steps):
     for number in range(steps):
         for run, mark in customers.items():
             step = {"run": run, "step": f"s{number}", "tool": "charge"}
-            text = mark * chance.choice([1, 3, 10, 30, 1_000])
+            text = mark * (chance.choice([1, 3, 10, 30]) if number % 20 else 2_000)
             told = {"key": f"{mark}{number}", "resource": mark, "undo": {"tool": "refund", "args": mark}}
             events += [
                 {"type": "intent", **step, **told, "args": {"to": mark}, "run_title": f"{mark} {number}"},
                 {"type": "receipt", **step, "outcome": "unknown", "error": text, "labels": {"customer": mark}},
                 {"type": "receipt", **step, "outcome": "ok", "result": text * 2},
             ]
-    send(project.agent, *events, *({"type": "finish", "run": run, "outcome": "ok"} for run in customers))
+    for phase in (events[::3], events[1::3], events[2::3]):  # Within one request, a row is written only once.
+        chance.shuffle(phase)
+        send(project.agent, *phase)
+    send(project.agent, *({"type": "finish", "run": run, "outcome": "ok"} for run in customers))
 
 
 def shell(server, code):
@@ -55,7 +58,7 @@ def shell(server, code):
 
 def test_after_an_erasure_the_values_are_in_no_file_page_answer_or_export(server):
     project, gone, kept = server.new_project(), "to-be-forgotten.", "to-be-remembered."
-    fill(project, {"order": gone, "other": kept}, 60)
+    fill(project, {"order": gone, "other": kept}, 200)
     visitor = Visitor(project)
 
     def shown():
@@ -69,7 +72,7 @@ def test_after_an_erasure_the_values_are_in_no_file_page_answer_or_export(server
     assert gone in shown()
     assert backend.ON_POSTGRES or files_holding(server, gone)
     printed = server.quick_cli("erase", "--project", project.name, "--label", f"customer={gone}", "--reason", "Asked")
-    assert "Erased 181 payloads of 1 run." in printed
+    assert "Erased 601 payloads of 1 run." in printed
 
     assert files_holding(server, gone) == []
     if backend.ON_POSTGRES:
