@@ -7,8 +7,9 @@ import zlib
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from importlib.metadata import version
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Literal, cast
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from django.core.management.base import CommandError
@@ -114,4 +115,5 @@ def _foreign(path: Path) -> CommandError:
 
 
 def _digest(source: IO[bytes]) -> str:
-    return hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[arg-type]  # Both kinds have `readinto`.
+    # A ZIP's member is buffered too, though its declared type does not say so.
+    return hashlib.file_digest(cast("BufferedIOBase", source), "sha256").hexdigest()

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 
+from dashboard.api.abort_budget import epoch
 from dashboard.payloads import line
 from ledger import bulk, episodes, incidents
 from ledger.core.errors import Invalid, Missing
@@ -73,7 +74,7 @@ def _named(project: Project, names: Sequence[str]) -> Subject:
 
 
 def _incident(project: Project, request: Request) -> Subject:
-    agent, cause, since, until = request.agent, request.cause, _epoch(request.since), _epoch(request.until)
+    agent, cause, since, until = request.agent, request.cause, epoch(request.since), epoch(request.until)
     if cause not in incidents.CAUSES:
         raise Invalid("invalid_request", f"Give a `run`, or a `cause`: one of {', '.join(incidents.CAUSES)}.")
     if since is not None and until is not None and since >= until:
@@ -90,7 +91,3 @@ def _incident(project: Project, request: Request) -> Subject:
     found = Run.objects.in_bulk(first)
     period = entered[first[0]], entered[first[-1]]
     return Subject(project, [found[run] for run in first], len(entered), agent, cause, period)
-
-
-def _epoch(moment: datetime | None) -> float | None:
-    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -39,6 +39,7 @@ class IncidentForm(forms.Form):
 def report(request: MemberRequest) -> HttpResponse:
     project, runs = request.member.project, request.GET.getlist("run")
     form = IncidentForm(request.GET if runs or "cause" in request.GET else None)
+    form.fields["cause"].required = not runs
     if not form.is_valid():
         return render(request, "dashboard/report/choose.html", {"form": form}, status=422 if form.is_bound else 200)
     try:

@@ -303,7 +303,7 @@ def test_it_names_the_head_and_the_latest_seal(site, operator, settings, tmp_pat
         ({"run": "order", "cause": "halted"}, 422, "not both"),
         ({**SILENT, "since": "2026-02-01T00:00Z", "until": "2026-01-01T00:00Z"}, 422, "must be before"),
         ({**SILENT, "since": "yesterday"}, 422, "valid date"),
-        ({"cause": ""}, 422, "one of lease_expired"),
+        ({"cause": "boredom"}, 422, "one of"),
     ],
 )
 def test_a_request_that_names_nothing_is_told_why(site, operator, query, status, why):
