@@ -54,7 +54,8 @@ $(BIN)/pip:
 	@$(INSTALL) .
 	@touch $@
 
+# Most of what the tools bring is never imported, so Python compiles each module on first use.
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Afterlog and its development tools into .venv"
-	@$(INSTALL) '.[dev,postgres,redis]'
+	@$(INSTALL) '.[dev,postgres,redis]' --no-compile
 	@touch $@ .venv/.server

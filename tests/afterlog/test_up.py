@@ -47,6 +47,7 @@ def test_children_that_are_killed_are_replaced(start_server):
     assert "The worker process was killed by signal 9; starting it again." in server.output
 
 
+@pytest.mark.one_backend
 def test_a_busy_port_is_named(installation):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

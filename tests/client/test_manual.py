@@ -20,6 +20,7 @@ RUNS_LEFT = {
 
 
 @pytest.mark.parametrize("name", RUNS_LEFT)
+@pytest.mark.one_backend
 def test_a_pages_snippets_run_one_after_another(spawn, project, name):
     snippets = re.findall(r"```python\n(.*?)```", (DOCS / name).read_text(), re.DOTALL)
     assert spawn("\n".join(snippets)).wait(timeout=120) == 0

@@ -177,6 +177,7 @@ def test_a_damaged_form_is_refused_and_changes_nothing(admin, junk):
     assert Event.objects.count() == before
 
 
+@pytest.mark.one_backend
 def test_the_manuals_first_admin_is_made_as_written(server, pytestconfig):
     snippet = (pytestconfig.rootpath / "docs/teams.md").read_text().split("```sh\n")[1].split("```")[0]
     key, link = (server.quick_cli(*command.split()[1:]) for command in snippet.splitlines())
