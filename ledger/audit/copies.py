@@ -90,7 +90,7 @@ def _destinations() -> list[_Destination]:
 
 
 def _folder(project: Project) -> Path:
-    return Path(settings.AFTERLOG_SEAL_FOLDER) / project.slug
+    return Path(str(settings.AFTERLOG_SEAL_FOLDER)) / project.slug
 
 
 def _write(project: Project, seal: Seal) -> str:
