@@ -108,7 +108,7 @@ def test_the_killed_run_is_repaired_and_resumed_with_exactly_one_charge(demo, pa
         ("send_mail", None, 0),
         ("set_ticket", None, 0),
     ]
-    demo.server.cli("rebuild", "--check")
+    demo.server.quick_cli("rebuild", "--check")
 
 
 def test_a_run_that_failed_half_way_is_undone_newest_first(demo, page):
@@ -122,7 +122,7 @@ def test_a_run_that_failed_half_way_is_undone_newest_first(demo, page):
     assert (demo.stock("SKU-40", "SKU-58"), demo.payments(1044)) == ([150, 300], [13400, -13400])
     undos = [request[:2] for request in demo.requests(1044)[4:]]
     assert undos == [("refund", None), ("release", "SKU-58"), ("release", "SKU-40"), ("set_ticket", None)]
-    demo.server.cli("rebuild", "--check")
+    demo.server.quick_cli("rebuild", "--check")
 
     page.goto(demo.printed("The shop"))
     expect(page.locator("#payments tr", has_text="Order 1044").first).to_contain_text("refund")
