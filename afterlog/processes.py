@@ -1,11 +1,14 @@
 """The four processes that make up a running Afterlog."""
 
+import os
 import socket
 import sys
+import tempfile
+from contextlib import AbstractContextManager, nullcontext
 
 from django.conf import settings
 
-from afterlog.supervisor import STOP_SECONDS, Child
+from afterlog.supervisor import Child
 
 # -P keeps the working folder off sys.path.
 PYTHON = (sys.executable, "-P", "-m")
@@ -13,34 +16,46 @@ PYTHON = (sys.executable, "-P", "-m")
 MAX_REQUEST_LINE = 8190
 
 
-def web(listener: socket.socket) -> Child:
+def metrics_folder() -> AbstractContextManager[str | None]:
+    """Where the web processes keep their counts, so that any of them can report all, and a death loses none."""
+    if not settings.AFTERLOG_METRICS_TOKEN:
+        return nullcontext()
+    # The files are mapped into memory. On a disk that is full, counting would kill the process with SIGBUS.
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    return tempfile.TemporaryDirectory(prefix="afterlog-metrics-", dir=memory, ignore_cleanup_errors=True)
+
+
+def web(listener: socket.socket, metrics: str | None) -> Child:
     """Gunicorn, on a socket that the supervisor holds: while it restarts, requests wait and are not refused."""
     argv = [
         *PYTHON,
         "gunicorn",
         "afterlog.wsgi",
         f"--bind=fd://{listener.fileno()}",
-        "--worker-class=gthread",
+        "--worker-class=afterlog.serving.Worker",
         f"--workers={settings.AFTERLOG_WEB_PROCESSES}",
         f"--threads={settings.AFTERLOG_WEB_THREADS}",
-        f"--graceful-timeout={STOP_SECONDS - 2}",
+        f"--graceful-timeout={settings.AFTERLOG_SHUTDOWN_TIMEOUT}",
         f"--limit-request-line={MAX_REQUEST_LINE}",
         f"--log-level={settings.AFTERLOG_LOG_LEVEL}",
         "--no-control-socket",
     ]
-    return Child("web", argv, pass_fds=[listener.fileno()])
+    return Child("web", argv, {"PROMETHEUS_MULTIPROC_DIR": metrics} if metrics else {}, pass_fds=[listener.fileno()])
 
 
-def background() -> list[Child]:
-    """Celery: a worker for deliveries, another for the sweep alone, and beat to send the sweep."""
+def workers() -> list[Child]:
+    """Celery: a worker for deliveries, and another for the sweep alone."""
     worker = ("worker", "--without-gossip", "--without-mingle", "--without-heartbeat")
     # Deliveries wait on the network, so they use threads; prefork is also unreliable on macOS.
     threads = ("--pool=threads", f"--concurrency={settings.AFTERLOG_WORKER_THREADS}")
     return [
         _celery("worker", *worker, "--hostname=worker@%h", "--queues=celery", *threads),
         _celery("sweeper", *worker, "--hostname=sweeper@%h", "--queues=sweep", "--pool=solo"),
-        _celery("beat", "beat"),
     ]
+
+
+def beat() -> Child:
+    return _celery("beat", "beat")
 
 
 def _celery(name: str, *arguments: str) -> Child:

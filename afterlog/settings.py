@@ -18,7 +18,7 @@ AFTERLOG_URL = environment.base_url("AFTERLOG_URL", home.last_url(AFTERLOG_HOME)
 AFTERLOG_ACTION_LEASE = environment.positive("AFTERLOG_ACTION_LEASE", 60.0)
 AFTERLOG_ACTION_BACKOFF = environment.positive("AFTERLOG_ACTION_BACKOFF", 1.0)
 AFTERLOG_DELIVERY_TIMEOUT = environment.positive("AFTERLOG_DELIVERY_TIMEOUT", 30.0)
-# Only `up` knows where the server listens, so it is `up` that adds loopback.
+# Unset, it is loopback for as long as the web server listens there: see ledger.outgoing.
 AFTERLOG_ALLOWED_NETWORKS = environment.networks("AFTERLOG_ALLOWED_NETWORKS")
 AFTERLOG_READ_TOOLS = environment.items("AFTERLOG_READ_TOOLS")
 AFTERLOG_ALERT_GATHER = environment.positive("AFTERLOG_ALERT_GATHER", 5.0)
@@ -44,11 +44,15 @@ FILE_UPLOAD_HANDLERS = [
     "django.core.files.uploadhandler.TemporaryFileUploadHandler",
 ]
 
-# The processes that `up` starts.
+# The service's processes.
 AFTERLOG_WEB_PROCESSES = environment.positive("AFTERLOG_WEB_PROCESSES", 1)
 AFTERLOG_WEB_THREADS = environment.positive("AFTERLOG_WEB_THREADS", 8)
 AFTERLOG_WORKER_THREADS = environment.positive("AFTERLOG_WORKER_THREADS", 8)
 AFTERLOG_LOG_LEVEL = environment.choice("AFTERLOG_LOG_LEVEL", ("DEBUG", "INFO", "WARNING", "ERROR"), "WARNING")
+AFTERLOG_LOG_FORMAT = environment.choice("AFTERLOG_LOG_FORMAT", ("TEXT", "JSON"), "TEXT")
+# By default, longer than a delivery can take.
+AFTERLOG_SHUTDOWN_TIMEOUT = environment.positive("AFTERLOG_SHUTDOWN_TIMEOUT", int(AFTERLOG_DELIVERY_TIMEOUT) + 5)
+AFTERLOG_METRICS_TOKEN = environment.text("AFTERLOG_METRICS_TOKEN")
 
 SECRET_KEY = environment.text("AFTERLOG_SECRET_KEY") or home.secret(AFTERLOG_HOME)
 DEBUG = False

@@ -13,8 +13,6 @@ from types import FrameType
 from typing import Self
 
 TICK_SECONDS = 0.05
-# Time to answer the requests in hand. Whatever is cut off after that is safe to repeat.
-STOP_SECONDS = 5
 # A child that keeps dying is restarted ever more slowly, up to this pause; one that lives this long is forgiven.
 MAX_PAUSE_SECONDS = 10
 # A child that dies this often before the service is ready is not going to work.
@@ -47,7 +45,9 @@ class _Slot:
 class Supervisor:
     """A context manager: no child, and no process that a child started, outlives the block."""
 
-    def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
+    def __init__(self, folder: Path, say: Callable[[str], None], stop_seconds: float) -> None:
+        """Children have `stop_seconds` to finish the work in hand. Whatever is cut off then is safe to repeat."""
+        self._stop_seconds = stop_seconds
         self._folder = folder
         self._say = say
         self._slots: list[_Slot] = []
@@ -71,10 +71,13 @@ class Supervisor:
         running = self._running()
         for process in running:
             _signal_group(process, signal.SIGTERM)
-        deadline = time.monotonic() + STOP_SECONDS
+        deadline = time.monotonic() + self._stop_seconds
         # A second Ctrl-C does not wait.
         while time.monotonic() < deadline and self._signals < 2 and any(each.poll() is None for each in running):
             time.sleep(TICK_SECONDS)
+        for slot in self._slots:
+            if slot.process and slot.process.poll() is None:
+                self._say(f"The {slot.child.name} process had not finished, and was killed.")
         for process in running:
             _signal_group(process, signal.SIGKILL)
             process.wait()

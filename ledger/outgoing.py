@@ -6,11 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.client import HTTPException
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from pathlib import Path
 
 from django.conf import settings
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError
 from urllib3.util import Url, parse_url
+
+from ledger.files import keep
 
 CONNECT_SECONDS = 5.0
 _NAT64 = ip_network("64:ff9b::/96")  # Counted as global, but it leads to whichever IPv4 address it ends in.
@@ -68,8 +71,28 @@ def allowed(address: IPv4Address | IPv6Address) -> bool:
             return allowed(inner)
     if any(address in network for network in settings.AFTERLOG_ALLOWED_NETWORKS):
         return True
+    if address.is_loopback:
+        return not settings.AFTERLOG_ALLOWED_NETWORKS and _listens_on_loopback() is True
     site_local = isinstance(address, IPv6Address) and address.is_site_local
     return address.is_global and not (address.is_multicast or address.is_reserved or site_local)
+
+
+def remember_listener(host: str) -> None:
+    """Loopback may be called by default only while the web server listens there, which workers learn from this."""
+    if _listens_on_loopback() != ip_address(host).is_loopback:
+        keep(_listener_file(), "loopback" if ip_address(host).is_loopback else "network", 0o600)
+
+
+def _listens_on_loopback() -> bool | None:
+    """None if no web server has used this data folder. It is read each time, since a worker may start first."""
+    try:
+        return _listener_file().read_bytes() == b"loopback"
+    except OSError:
+        return None
+
+
+def _listener_file() -> Path:
+    return Path(settings.AFTERLOG_HOME) / "listener"
 
 
 def _connect(parts: Url, seconds: float) -> HTTPConnection:

@@ -18,7 +18,7 @@ def grow(start: int, end: int) -> None:
     import django
 
     django.setup()
-    from afterlog.management.base import migrate
+    from afterlog.migrating import migrate
     from ledger import accounts, append
 
     migrate()

@@ -1,15 +1,12 @@
 """What Afterlog's commands share: an up-to-date database, and errors as sentences."""
 
-import fcntl
 import sys
 from typing import Any
 
-from django.conf import settings
-from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection
-from django.db.migrations.executor import MigrationExecutor
 
+from afterlog.migrating import migrate
 from ledger.accounts import BadConfiguration
 from ledger.core.errors import Problem
 
@@ -31,10 +28,13 @@ class AfterlogCommand(BaseCommand):
     def needs_database(self, options: dict[str, Any]) -> bool:
         return True
 
+    def prepare_database(self) -> None:
+        migrate()
+
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             if self.needs_database(options):
-                migrate()
+                self.prepare_database()
             return super().execute(*args, **options)
         except (BadConfiguration, Problem) as error:
             raise CommandError(error) from error
@@ -49,12 +49,3 @@ class AfterlogCommand(BaseCommand):
         except CommandError as error:
             self.stderr.write(f"afterlog {argv[1]}: {error}")
             sys.exit(error.returncode)
-
-
-def migrate() -> None:
-    """Bring the database up to date. Commands that start together on a new data folder take turns."""
-    with (settings.AFTERLOG_HOME / "migrate.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)

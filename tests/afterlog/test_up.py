@@ -57,16 +57,15 @@ def test_a_busy_port_is_named(installation):
 
 
 def test_a_child_that_cannot_start_ends_the_start_up(tmp_path):
-    with Supervisor(tmp_path, print) as supervisor:
+    with Supervisor(tmp_path, print, 5) as supervisor:
         supervisor.start(Child("broken", [sys.executable, "-c", "raise SystemExit(3)"]))
         with pytest.raises(FailedToStart, match="broken"):
             supervisor.wait_until(lambda: False)
 
 
-def test_a_child_that_ignores_sigterm_is_killed(tmp_path, monkeypatch):
-    monkeypatch.setattr("afterlog.supervisor.STOP_SECONDS", 0.2)
+def test_a_child_that_ignores_sigterm_is_killed(tmp_path):
     mark = tmp_path / "pid"
-    with Supervisor(tmp_path, print) as supervisor:
+    with Supervisor(tmp_path, print, 0.2) as supervisor:
         supervisor.start(Child("deaf", ["sh", "-c", "trap '' TERM; sleep 60 & echo $! > pid; wait"]))
         grandchild = int(wait_for(lambda: mark.exists() and mark.read_text()))
     wait_for(lambda: not alive({grandchild}), timeout=30)

@@ -45,7 +45,7 @@ EXCUSED = {
     **dict.fromkeys(("audit-verify", "afterlog verify", "afterlog report"), "It only reads."),
     "afterlog backup": "It copies the database's file, which it must not migrate or change.",
     "afterlog restore": "It records `restored`, which the tests of backups check in a database of their own.",
-    "afterlog up": "It runs the server.",
+    **{f"afterlog {name}": "It runs the server." for name in ("up", "web", "worker", "beat")},
     "afterlog demo": "It runs the server, and sets up its project through the functions of `key` and `user`.",
     "afterlog rebuild": "It only recomputes what the chains say.",
 }

@@ -68,7 +68,7 @@ def write_history():
 def write_folder(folder):
     from django.test import Client
 
-    from afterlog.management.base import migrate
+    from afterlog.migrating import migrate
     from ledger import accounts
     from ledger.audit import seals
     from ledger.audit.export import export

@@ -30,7 +30,7 @@ class Command(up.Command):
     def extra_children(self, url: str) -> list[Child]:
         descriptor = self.shop.fileno()
         argv = [*_python("shop"), str(descriptor), str(settings.AFTERLOG_HOME / "shop.sqlite3")]
-        return [Child("shop", argv, pass_fds=[descriptor])]
+        return [*super().extra_children(url), Child("shop", argv, pass_fds=[descriptor])]
 
     def on_ready(self, url: str) -> None:
         project = accounts.ensure_project(PROJECT, accounts.COMMAND_LINE)
