@@ -109,7 +109,7 @@ def database(name: str, default_file: Path) -> dict[str, Any]:
             config = environ.Env.db_url_config(url)
         except ValueError as error:
             raise ImproperlyConfigured(f"{name} is malformed. Percent-encode any symbol in its password.") from error
-        options = {"connect_timeout": 10}
+        options = {"connect_timeout": 10, "prepare_threshold": 1}  # Only the write path's statements are prepared.
     elif not url or url.startswith("sqlite:////"):
         config = environ.Env.db_url_config(url) if url else {"NAME": str(default_file)}
         config["ENGINE"] = "django.db.backends.sqlite3"

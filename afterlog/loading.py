@@ -13,4 +13,5 @@ def for_good() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # At 700, a batch of events is looked through dozens of times while it is built.
         gc.enable()

@@ -7,7 +7,7 @@ from django.db.models import Count, QuerySet
 from ledger import queries
 from ledger.core.values import fingerprint, line
 from ledger.models import Project, Run, Step
-from ledger.tables import query
+from ledger.sql import query
 
 MOST_AGENTS = 100
 RECENT = 2_000  # Runs whose text a search reads, unless it is asked to read all.

@@ -10,14 +10,15 @@ from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
-from django.db import IntegrityError, transaction
-from django.db.models import Q, QuerySet
+from django.db import DEFAULT_DB_ALIAS, IntegrityError, transaction
+from django.db.models import DateTimeField, Q, QuerySet
 from django.utils import timezone
 
 from ledger.append import configure
 from ledger.core.values import line
 from ledger.core.words import LEDGER
 from ledger.models.projects import Identity, Invitation, Key, Member, Project, Role, SignInLink
+from ledger.sql import first_query, quoted
 
 
 def shell_actor() -> str:
@@ -41,6 +42,16 @@ _NAME_RULE = "A user's name is 1 to 150 letters, digits or any of @ . + - _"
 _RANK = {Role.VIEWER: 1, Role.OPERATOR: 2, Role.ADMIN: 3}
 # `key create` hands projects to the users named after roles, and the ledger signs its own events.
 _RESERVED = {*Role.values, LEDGER}
+# Every request asks this, and the ORM would take a quarter of a step's time to do so. Dates load on demand.
+_KEY_COLUMNS, _PROJECT_COLUMNS = (
+    [field.attname for field in model._meta.concrete_fields if not isinstance(field, DateTimeField)]
+    for model in (Key, Project)
+)
+_LIVE_KEY = f"""
+    SELECT {quoted(_KEY_COLUMNS, "k.")}, {quoted(_PROJECT_COLUMNS, "p.")}, u.username FROM ledger_key k
+    JOIN ledger_project p ON p.id = k.project_id LEFT JOIN auth_user u ON u.id = k.user_id
+    WHERE k.digest = %s AND k.revoked_at IS NULL AND (k.user_id IS NULL OR u.is_active)
+"""
 
 
 class BadConfiguration(ValueError):
@@ -270,11 +281,14 @@ def revoke_key(key_or_prefix: str, actor: str, project: Project | None = None) -
 
 def authenticate(token: str) -> Key | None:
     """The live key with this text, with its project and user, in one query."""
-    try:
-        key = Key.objects.select_related("project", "user").get(digest=digest(token))
-    except Key.DoesNotExist:
+    rows = first_query(_LIVE_KEY, [digest(token)])
+    if not rows:
         return None
-    return key if key.revoked_at is None and (key.user is None or key.user.is_active) else None
+    *values, name = rows[0]
+    key = Key.from_db(DEFAULT_DB_ALIAS, _KEY_COLUMNS, values[: len(_KEY_COLUMNS)])
+    key.project = Project.from_db(DEFAULT_DB_ALIAS, _PROJECT_COLUMNS, values[len(_KEY_COLUMNS) :])
+    key.user = User.from_db(DEFAULT_DB_ALIAS, ["id", "username"], [key.user_id, name]) if key.user_id else None
+    return key
 
 
 @transaction.atomic

@@ -1,25 +1,23 @@
 """The database behind a `Book`: takes the locks, answers the rules' look-ups, and saves what they changed."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import Any
-
-from django.db import connection
 
 from ledger import pulse, wiping
 from ledger.core.book import Book
-from ledger.core.records import COPIES, Written, copies
+from ledger.core.records import COPIES, copies
 from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
 from ledger.core.values import Json
-from ledger.tables import ACTIONS, ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, marks, query, quoted, write
+from ledger.sql import Insert, Row, execute, insert, look_up, on_postgresql, query, quoted
+from ledger.tables import ACTIONS, ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, overwriting
 
-_CHUNK = 900  # Values in one IN list: old SQLite builds take 999 parameters.
+_ALL = 1 << 62  # The databases spell "no limit" differently.
+_RUN_NAME = ("project_id", "name")
 _STEP_FACTS = quoted(STEPS.fields[: STEPS.fields.index("trail")], "t.")
-_UPDATE_RUN = f"""UPDATE ledger_run SET {", ".join(f'"{name}" = %s' for name in RUNS.fields[1:])} WHERE id = %s"""
-_INSERT_EVENT = (
-    f"INSERT INTO ledger_event (run_id, seq, project_id, {quoted(COPIES)}, hash, record) VALUES ({marks(12)})"
-)
-_INSERT_PAYLOAD = "INSERT INTO ledger_payload (run_id, seq, text) VALUES (%s, %s, %s)"
+_EVENTS = Insert("ledger_event", ("run_id", "seq", "project_id", *COPIES, "hash", "record"))
+_PAYLOADS = Insert("ledger_payload", ("run_id", "seq", "text"))
+_RUN_UPDATES = Insert("ledger_run", ("id", "project_id", *RUNS.fields), overwriting(RUNS.fields[1:], ["id"]))
 
 
 class Unlocked(Exception):
@@ -40,25 +38,27 @@ class Store:
         self._runs: dict[str, Run] = {}
         self._keys: dict[str, EffectKey] = {}
         self._last_key = ""
+        self._absent: set[tuple[str, str]] = set()  # Steps that were looked for in vain, and so are new if saved.
+        self._blank: set[str] = set()  # Runs that had no event.
         self._lock_runs(sorted(runs))
         if keys:
             self.keys(keys)
 
     def _lock_runs(self, names: list[str]) -> None:
         if len(names) == 1:  # The usual case needs no write.
-            self._read_runs(names, " FOR NO KEY UPDATE" if connection.vendor == "postgresql" else "")
+            lock = " FOR NO KEY UPDATE" if on_postgresql() else ""
+            sql = f"SELECT id, {RUNS.columns} FROM ledger_run t WHERE project_id = %s AND name = %s{lock}"
+            self._adopt_runs(query(sql, [self.project_id, *names]))
         if len(self._runs) < len(names):
-            write(RUNS.lock, [(self.project_id, *RUNS.values(Run(name))) for name in names])
-            for chunk in _chunks(names):
-                self._read_runs(chunk)
+            insert((RUNS.lock, [(self.project_id, *RUNS.values(Run(name))) for name in names]))
+            self._adopt_runs(look_up(f"t.id, {RUNS.columns}", RUNS.name, _RUN_NAME, self.project_id, names))
 
-    def _read_runs(self, names: list[str], lock: str = "") -> None:
-        where = f"project_id = %s AND name IN ({marks(len(names))}){lock}"
-        for run_id, *row in query(
-            f"SELECT id, {RUNS.columns} FROM ledger_run t WHERE {where}", [self.project_id, *names]
-        ):
+    def _adopt_runs(self, rows: list[Row]) -> None:
+        for run_id, *row in rows:
             run = Run(*row)
             self.ids[run.name], self._runs[run.name] = run_id, run
+            if not run.seq:
+                self._blank.add(run.name)
 
     def run(self, name: str) -> Run:
         if name not in self._runs:
@@ -70,19 +70,16 @@ class Store:
             if missing[0] < self._last_key:
                 raise Unlocked(keys=[*self._keys, *missing])
             self._last_key = missing[-1]
-            write(KEYS.lock, [(self.project_id, *KEYS.values(EffectKey(one))) for one in missing])
-            for chunk in _chunks(missing):
-                found = KEYS.select(
-                    f"project_id = %s AND fingerprint IN ({marks(len(chunk))})", [self.project_id, *chunk]
-                )
-                self._keys.update((key.fingerprint, key) for key in found)
+            insert((KEYS.lock, [(self.project_id, *KEYS.values(EffectKey(one))) for one in missing]))
+            self._keys.update((key.fingerprint, key) for key in KEYS.named(self.project_id, missing))
         return [self._keys[one] for one in fingerprints]
 
     def steps(self, run: str, names: Collection[str]) -> list[Step]:
-        found = []
-        for chunk in _chunks(names):
-            where = f"r.project_id = %s AND r.name = %s AND t.name IN ({marks(len(chunk))})"
-            found += STEPS.select(where, [self.project_id, run, *chunk])
+        if run not in self.ids:  # Another run's, which is read under its key's lock.
+            others = look_up("t.id", RUNS.name, _RUN_NAME, self.project_id, [run])
+            return STEPS.named(others[0][0], names) if others else []
+        found = STEPS.named(self.ids[run], names)
+        self._absent.update((run, name) for name in set(names).difference(step.name for step in found))
         return found
 
     def steps_where(self, run: str, field: str, value: object) -> list[Step]:
@@ -93,11 +90,8 @@ class Store:
 
     def bearers(self, keys: Collection[str], reused: bool) -> list[Step]:
         """A fingerprint is keyed by its project's secret, so it finds no other project's steps."""
-        found = []
-        for chunk in _chunks(keys):
-            where = f"t.key IN ({marks(len(chunk))}) AND t.key > '' AND t.reused = %s"
-            found += STEPS.select(f"{where} AND (t.watched OR t.state = 'committed')", [*chunk, reused])
-        return found
+        where = "t.key = n.value AND t.key > '' AND t.reused = %s AND (t.watched OR t.state = 'committed')"
+        return STEPS.select_each(where, [reused], keys)
 
     def outline(self, run: str) -> list[Step]:
         return STEPS.select("t.run_id = %s", [self.ids[run]], _STEP_FACTS)
@@ -118,20 +112,16 @@ class Store:
         return next(iter(GROUPS.select("t.run_id = %s AND t.name = %s", [self.ids[run], name])), None)
 
     def action(self, action_id: str) -> Action | None:
-        return next(iter(ACTIONS.select("t.id = %s AND r.project_id = %s", [action_id, self.project_id])), None)
+        where = "t.id = %s AND (SELECT project_id FROM ledger_run WHERE id = t.run_id) = %s"
+        return next(iter(ACTIONS.select(where, [action_id, self.project_id])), None)
 
     def open_actions(self, run: str, kind: str, most: int | None) -> list[Action]:
-        limit = f" LIMIT {most:d}" if most else ""
-        return ACTIONS.select(
-            f"t.run_id = %s AND t.type = %s AND t.open ORDER BY t.position{limit}", [self.ids[run], kind]
-        )
+        where = "t.run_id = %s AND t.type = %s AND t.open ORDER BY t.position LIMIT %s"
+        return ACTIONS.select(where, [self.ids[run], kind, most or _ALL])
 
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
-        found = []
-        for chunk in _chunks(request_ids):
-            sql = f"SELECT record FROM ledger_event WHERE run_id = %s AND request IN ({marks(len(chunk))})"
-            found += [json.loads(text) for (text,) in query(f"{sql} AND request IS NOT NULL", [self.ids[run], *chunk])]
-        return found
+        rows = look_up("t.record", "ledger_event", ("run_id", "request"), self.ids[run], request_ids)
+        return [json.loads(text) for (text,) in rows]
 
     def content(self, run: str, seq: int) -> Json | None:
         rows = query("SELECT text FROM ledger_payload WHERE run_id = %s AND seq = %s", [self.ids[run], seq])
@@ -141,36 +131,40 @@ class Store:
         return pulse.up_since(now)
 
     def save(self, book: Book) -> None:
-        write(_INSERT_EVENT, [self._event_row(one) for one in book.written])
-        payloads = [
-            (self.ids[one.record["run"]], one.record["seq"], one.payload) for one in book.written if one.payload
-        ]
-        write(_INSERT_PAYLOAD, payloads)
-        save_state(self.project_id, self.ids, book.touched.values())
+        events, payloads = [], []
+        for written in book.written:
+            run_id, seq = self.ids[written.record["run"]], written.record["seq"]
+            events.append((run_id, seq, self.project_id, *copies(written.record), written.hash, written.text))
+            if written.payload:
+                payloads.append((run_id, seq, written.payload))
+        new, rest = [], []
+        for thing in book.touched.values():
+            if isinstance(thing, Step) and (thing.run in self._blank or (thing.run, thing.name) in self._absent):
+                new.append((self.ids[thing.run], *STEPS.values(thing)))
+            else:
+                rest.append(thing)
+        insert((_EVENTS, events), (_PAYLOADS, payloads), (STEPS.insert, new), *_rows(self.project_id, self.ids, rest))
         for written in book.written:
             if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
                 wiping.wipe(self.project_id, self.ids[written.record["run"]], written.record)
-        # A run that was made only to be locked, for events that were all rejected.
-        write(
-            "DELETE FROM ledger_run WHERE id = %s",
-            [(self.ids[run.name],) for run in self._runs.values() if not run.seq],
-        )
-
-    def _event_row(self, written: Written) -> tuple[Any, ...]:
-        record = written.record
-        return self.ids[record["run"]], record["seq"], self.project_id, *copies(record), written.hash, written.text
+        for name in self._blank:
+            if not self._runs[name].seq:  # It was made only to be locked, for events that were all rejected.
+                execute("DELETE FROM ledger_run WHERE id = %s", [self.ids[name]])
 
 
 def save_state(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> None:
+    insert(*_rows(project_id, ids, things))
+
+
+def _rows(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> list[tuple[Insert, list[Row]]]:
     by_kind: dict[type, list[Any]] = {}
     for thing in things:
         by_kind.setdefault(type(thing), []).append(thing)
-    write(_UPDATE_RUN, [(*RUNS.values(run)[1:], ids[run.name]) for run in by_kind.get(Run, ())])
-    write(KEYS.upsert, [(project_id, *KEYS.values(key)) for key in by_kind.get(EffectKey, ())])
-    for table in (STEPS, ATTEMPTS, GROUPS, ACTIONS):
-        write(table.upsert, [(ids[thing.run], *table.values(thing)) for thing in by_kind.get(table.kind, ())])
-
-
-def _chunks(values: Iterable[str]) -> Iterator[list[str]]:
-    listed = list(values)
-    return (listed[start : start + _CHUNK] for start in range(0, len(listed), _CHUNK))
+    return [
+        (_RUN_UPDATES, [(ids[run.name], project_id, *RUNS.values(run)) for run in by_kind.get(Run, ())]),
+        (KEYS.upsert, [(project_id, *KEYS.values(key)) for key in by_kind.get(EffectKey, ())]),
+        *(
+            (table.upsert, [(ids[thing.run], *table.values(thing)) for thing in by_kind.get(table.kind, ())])
+            for table in (STEPS, ATTEMPTS, GROUPS, ACTIONS)
+        ),
+    ]

@@ -1,40 +1,19 @@
-"""Maps the core's state classes to their tables, in plain SQL: the ORM more than doubles the cost of a write."""
+"""Maps the core's state classes to their tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from django.db import connection
-
 from ledger.core import state
+from ledger.sql import Insert, look_up, query, query_each, quoted
 
 T = TypeVar("T", state.Run, state.Step, state.Attempt, state.Group, state.EffectKey, state.Action)
 
 
-def query(sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, params)
-        rows: list[tuple[Any, ...]] = cursor.fetchall()
-        return rows
-
-
-def write(sql: str, rows: Sequence[Sequence[Any]]) -> None:
-    if not rows:
-        return
-    with connection.cursor() as cursor:
-        if len(rows) == 1:
-            cursor.execute(sql, rows[0])
-        else:
-            cursor.executemany(sql, rows)
-
-
-def marks(count: int) -> str:
-    return ", ".join(["%s"] * count)
-
-
-def quoted(names: Iterable[str], prefix: str = "") -> str:
-    return ", ".join(f'{prefix}"{name}"' for name in names)
+def overwriting(names: Sequence[str], unique: Sequence[str]) -> str:
+    changed = ", ".join(f'"{name}" = excluded."{name}"' for name in names if name not in unique)
+    return f"ON CONFLICT ({quoted(unique)}) DO UPDATE SET {changed}"
 
 
 class Table(Generic[T]):
@@ -46,20 +25,26 @@ class Table(Generic[T]):
         self.fields = [field.name for field in fields(kind) if field.name != "run"]
         self.values = attrgetter(*self.fields)
         self.columns = quoted(self.fields, "t.")
-        self._in_run = owner == "run_id"
-        insert = f"INSERT INTO {name} ({owner}, {quoted(self.fields)}) VALUES ({marks(len(self.fields) + 1)})"
-        conflict = f"{insert} ON CONFLICT ({quoted(unique)}) DO UPDATE SET "
-        self.upsert = conflict + ", ".join(f'"{one}" = excluded."{one}"' for one in self.fields if one not in unique)
+        columns = (owner, *self.fields)
+        self.insert = Insert(name, columns)
+        self.upsert = Insert(name, columns, overwriting(self.fields, unique))
         # Takes the row's lock whether or not it exists yet, and changes nothing.
-        self.lock = conflict + f'"{self.fields[-1]}" = {name}."{self.fields[-1]}"'
+        last = self.fields[-1]
+        self.lock = Insert(name, columns, f'ON CONFLICT ({quoted(unique)}) DO UPDATE SET "{last}" = {name}."{last}"')
+        self._run = "(SELECT name FROM ledger_run WHERE id = t.run_id), " if owner == "run_id" else ""
+        self._name = (owner, self.fields[0])
 
     def select(self, where: str, params: Sequence[Any], columns: str = "") -> list[T]:
-        """The table is `t` in `where`, and its run `r`."""
-        if self._in_run:
-            sql = f"SELECT r.name, {columns or self.columns} FROM {self.name} t JOIN ledger_run r ON r.id = t.run_id"
-        else:
-            sql = f"SELECT {self.columns} FROM {self.name} t"
-        return [self.kind(*row) for row in query(f"{sql} WHERE {where}", params)]
+        """The table is `t` in `where`."""
+        sql = f"SELECT {self._run}{columns or self.columns} FROM {self.name} t WHERE {where}"
+        return [self.kind(*row) for row in query(sql, params)]
+
+    def named(self, owner: int, names: Collection[str]) -> list[T]:
+        return [self.kind(*row) for row in look_up(self._run + self.columns, self.name, self._name, owner, names)]
+
+    def select_each(self, where: str, params: Sequence[Any], values: Collection[str]) -> list[T]:
+        rows = query_each(self._run + self.columns, self.name, where, params, values)
+        return [self.kind(*row) for row in rows]
 
 
 RUNS = Table(state.Run, "ledger_run", "project_id", ("project_id", "name"))

@@ -1,4 +1,4 @@
-"""Triggers that keep events, payloads and seals as they were written.
+"""Triggers that keep events, payloads and seals as they were written, and with them the runs that have events.
 
 They are installed after every `migrate`, since a SQLite migration that rebuilds a table silently drops its triggers.
 """
@@ -21,11 +21,14 @@ def install(using: str, **_: object) -> None:
 
 
 def _sqlite() -> list[str]:
+    refuse = f"BEGIN SELECT RAISE(ABORT, '{_MESSAGE}'); END"
     return [
-        f"CREATE TRIGGER IF NOT EXISTS {table}_no_{verb.lower()} BEFORE {verb} ON {table} "
-        f"BEGIN SELECT RAISE(ABORT, '{_MESSAGE}'); END"
-        for table, verbs in _REFUSED.items()
-        for verb in verbs
+        f"CREATE TRIGGER IF NOT EXISTS ledger_run_no_delete BEFORE DELETE ON ledger_run WHEN OLD.seq > 0 {refuse}",
+        *(
+            f"CREATE TRIGGER IF NOT EXISTS {table}_no_{verb.lower()} BEFORE {verb} ON {table} {refuse}"
+            for table, verbs in _REFUSED.items()
+            for verb in verbs
+        ),
     ]
 
 
@@ -33,6 +36,9 @@ def _postgresql() -> list[str]:
     return [
         f"""CREATE OR REPLACE FUNCTION ledger_refuse() RETURNS trigger LANGUAGE plpgsql AS
         $$ BEGIN RAISE EXCEPTION '{_MESSAGE}' USING ERRCODE = 'integrity_constraint_violation'; END $$""",
+        """CREATE OR REPLACE TRIGGER ledger_run_kept BEFORE DELETE ON ledger_run
+        FOR EACH ROW WHEN (OLD.seq > 0) EXECUTE FUNCTION ledger_refuse()""",
+        "CREATE OR REPLACE TRIGGER ledger_runs_kept BEFORE TRUNCATE ON ledger_run EXECUTE FUNCTION ledger_refuse()",
         *(
             f"CREATE OR REPLACE TRIGGER {table}_kept BEFORE {' OR '.join(verbs)} OR TRUNCATE ON {table} "
             "FOR EACH STATEMENT EXECUTE FUNCTION ledger_refuse()"

@@ -64,7 +64,7 @@ def fill(project: "Project", size: int) -> None:
 
     from ledger import append
     from ledger.models import Attempt, Run, Step
-    from ledger.tables import query, write
+    from ledger.sql import query
 
     for kind in MIX:
         if any(result["status"] == "rejected" for result in append.submit(project, "bench", list(events(kind)))):
@@ -87,7 +87,7 @@ def fill(project: "Project", size: int) -> None:
     of_run["parent"] = "CASE WHEN c.id / 5 * 5 = c.id THEN 'run-' || (c.id - 20) || '.' ELSE '' END"  # One in five.
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("CREATE TEMP TABLE copies (id bigint, original bigint, name text, agent text, at float)")
-        write("INSERT INTO copies VALUES (%s, %s, %s, %s, %s)", copies)
+        cursor.executemany("INSERT INTO copies VALUES (%s, %s, %s, %s, %s)", copies)
         for model, changed in ((Run, of_run), (Step, {"run_id": "c.id"}), (Attempt, {"run_id": "c.id"})):
             table, columns = model._meta.db_table, [field.column for field in model._meta.fields if field.column]
             names = ", ".join(f'"{column}"' for column in columns)

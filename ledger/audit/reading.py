@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from ledger.core.proof.chains import Entry
 from ledger.core.records import COPIES
 from ledger.models import Seal
-from ledger.tables import query, quoted
+from ledger.sql import query, quoted
 
 _BEFORE_ANY = -(1 << 63)
 _RUNS, _EVENTS, _SEALS = 1000, 200, 10  # An event or a seal may hold megabytes.

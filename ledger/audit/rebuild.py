@@ -15,8 +15,9 @@ from ledger.core.book import Book
 from ledger.core.shelf import Shelf
 from ledger.core.values import line, sha256
 from ledger.models import Project
+from ledger.sql import execute
 from ledger.store import save_state
-from ledger.tables import ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, Table, write
+from ledger.tables import ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, Table
 
 _OPERATIONAL = ("lease_until", "next_timeout", "quiet_until", "due_at", "unsealed")
 
@@ -25,7 +26,7 @@ def rebuild(check: bool) -> list[str]:
     """Returns the differences that it found. Unless `check` is set, it has also removed them."""
     with snapshot() if check else transaction.atomic():
         if not check and connection.vendor == "postgresql":
-            write("LOCK TABLE ledger_run IN EXCLUSIVE MODE", [()])  # Every write begins by locking a run.
+            execute("LOCK TABLE ledger_run IN EXCLUSIVE MODE")  # Every write begins by locking a run.
         return [found for project in Project.objects.order_by("slug") for found in _project(project, check=check)]
 
 
@@ -47,7 +48,7 @@ def _project(project: Project, *, check: bool) -> Iterator[str]:
             found += _differences(where, table, table.select("t.run_id = %s", [run_id]), replayed)
         if found and not check:
             for table in (STEPS, ATTEMPTS, GROUPS):
-                write(f"DELETE FROM {table.name} WHERE run_id = %s", [(run_id,)])
+                execute(f"DELETE FROM {table.name} WHERE run_id = %s", [run_id])
             run.next_timeout = run.due_at = book.now  # The sweep works out the true deadlines.
             save_state(project.pk, {name: run_id}, [one for one in things if not isinstance(one, state.EffectKey)])
         yield from found
@@ -59,7 +60,7 @@ def _project(project: Project, *, check: bool) -> Iterator[str]:
     ]
     found = list(_differences(project.slug, KEYS, stored_keys, changed))
     if found and not check:
-        write("DELETE FROM ledger_effectkey WHERE project_id = %s", [(project.pk,)])
+        execute("DELETE FROM ledger_effectkey WHERE project_id = %s", [project.pk])
         save_state(project.pk, {}, changed)
     yield from found
 

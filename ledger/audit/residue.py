@@ -10,7 +10,7 @@ from django.db import OperationalError, connection
 from django.db.models import Max
 
 from ledger.models import Residue
-from ledger.tables import query, write
+from ledger.sql import execute, query
 
 PATIENCE = 10.0  # Seconds to wait for readers. A page or a request is done long before.
 _BRIEF_BYTES = 64 << 20  # A database that is rewritten in a second or two.
@@ -26,7 +26,7 @@ def clear(patience: float = PATIENCE) -> str:
     owed = Residue.objects.filter(pk__lte=last)  # An erasure that commits from here on keeps its row.
     try:
         if owed.filter(rewritten=False).exists():
-            write("VACUUM", [()])
+            execute("VACUUM")
             owed.update(rewritten=True)
         if not empty_log(patience):
             return f"Another process, such as an export or a backup, is still reading the old data. {_LATER}"

@@ -30,6 +30,7 @@ _FENCED = {
     "detail": "This attempt has ended, and another process or a person may have taken over. Do nothing more.",
 }
 _FENCEABLE = (Intent, Plan, Finish, Hold, Checkpoint, BudgetChange)
+_ENDINGS = ("finish", "hold", "release")
 _OVER = (Status.COMPENSATING, Status.COMPLETED, Status.COMPENSATED, Status.CLOSED)
 
 
@@ -43,9 +44,10 @@ def submit(book: Book, actor: str, arrivals: Sequence[Arrival]) -> list[Json]:
             result = _submit(book, run, actor, arrival)
         except Invalid as problem:
             result = rejected(problem, run.name)
+        results.append(result)
+    for run in map(book.run, {arrival.event.run for arrival in arrivals}):
         if run.seq:
             runs.schedule(book, run)
-        results.append(result)
     return results
 
 
@@ -82,7 +84,7 @@ def _load_ahead(book: Book, arrivals: Sequence[Arrival]) -> None:
     for name, events in by_run.items():
         book.run(name)
         book.load_records(name, [event.id for event in events if event.id])
-        about_steps = [event for event in events if isinstance(event, Intent | Receipt)]
+        about_steps = [event for event in events if isinstance(event, (Receipt, Intent))]
         keys += (step.key for step in book.load_steps(name, [event.step for event in about_steps]))
         keys += (declarations.key_of(book, event) for event in about_steps if event.key)
     book.lock_keys(keys)
@@ -119,7 +121,7 @@ def _submit(book: Book, run: Run, actor: str, arrival: Arrival) -> Json:
     result: Json = {"status": "", "run": run.name, "seq": None} | answer
     if warnings := arrival.warnings + result.pop("warnings", []):
         result["warnings"] = warnings
-    if isinstance(event, Finish | Hold | Release):
+    if event.type in _ENDINGS:
         result["run_status"] = run.status
     elif left := budgets.remaining(book.attempt(run.name, run.attempt)):
         result["remaining"] = left
@@ -128,7 +130,7 @@ def _submit(book: Book, run: Run, actor: str, arrival: Arrival) -> Json:
 
 def _hear(book: Book, run: Run, event: Event, *, resent: bool) -> bool:
     """Renews the lease, or says that the event is fenced. A `start` is no sign of life: it may be a rival's."""
-    if isinstance(event, Start) or not run.seq:
+    if event.type == "start" or not run.seq:
         return False
     if not run.managed:
         if not resent:
@@ -150,10 +152,10 @@ def _hear(book: Book, run: Run, event: Event, *, resent: bool) -> bool:
 def _decide(draft: Draft, event: Event) -> Json:
     run = draft.run
     match event:
-        case Intent():
-            return intents.tell(draft, event) if event.record else intents.ask(draft, event)
         case Receipt():
             return receipts.receive(draft, event)
+        case Intent():
+            return intents.tell(draft, event) if event.record else intents.ask(draft, event)
         case Start():
             return attempts.refusal(draft) or attempts.start(draft, event)
         case Plan():
@@ -195,7 +197,9 @@ def _account(draft: Draft, event: Event) -> None:
 
 def _write(draft: Draft, event: Event, answer: Json) -> None:
     run = draft.run
-    draft.facts.update((name, answer[name]) for name in ("decision", "reason", "try") if name in answer)
+    for name in ("decision", "reason", "try"):
+        if name in answer:
+            draft.facts[name] = answer[name]
     if not run.seq and not run.managed:
         draft.set_run(status_at=draft.now, status_seq=draft.seq)
         runs.renew(draft.book, run)

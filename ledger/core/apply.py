@@ -11,6 +11,9 @@ from ledger.core.words import PROJECT_RUN, Effect, GroupState, Reason, State, St
 
 UNSTARTED = 1 << 40  # Ranks a step after every `seq`.
 _TRAIL_HEAD, _TRAIL_TAIL = 20, 180  # An agent that asks for ever must not make its step's row grow for ever.
+# Named here, as every event passes this way, and reaching into an enum is slow before Python 3.12.
+_COMMITTED, _ORPHANED, _READ = State.COMMITTED, State.ORPHANED, Effect.READ
+_INTERRUPTED, _NOT_PICKED_UP = Status.INTERRUPTED, Reason.NOT_PICKED_UP
 _WATCHED = (State.RUNNING, State.ORPHANED, State.COMPENSATING)
 _AT_REST = (Status.COMPLETED, Status.COMPENSATED, Status.CLOSED, Status.IDLE)
 
@@ -57,9 +60,7 @@ def to_head(moment: Moment, about: str | None, record_hash: str) -> None:
     run.seq, run.head, run.updated_at = moment.seq, record_hash, moment.now
     run.created_at, run.unsealed = run.created_at or moment.now, True
     run.needs_attention = (
-        run.status == Status.INTERRUPTED
-        or run.reason == Reason.NOT_PICKED_UP
-        or bool(run.blocking and not run.accepted)
+        run.status == _INTERRUPTED or run.reason == _NOT_PICKED_UP or bool(run.blocking and not run.accepted)
     )
     at_rest = run.status in _AT_REST and not run.needs_attention and not run.running and run.name != PROJECT_RUN
     run.retained_since = moment.now if at_rest and run.erased_seq != run.seq else None
@@ -115,8 +116,8 @@ def to_step(moment: Moment, step: Step, facts: Json) -> None:
     if "key" in facts:
         moment.book.index(step)
     step.rank = step.started_seq or UNSTARTED + step.position
-    step.blocking = step.disputed or (step.state == State.ORPHANED and not step.repeatable)
-    step.stands = step.state == State.COMMITTED and step.is_write and not step.undoes and not step.reused
+    step.blocking = step.disputed or (step.state == _ORPHANED and not step.repeatable)
+    step.stands = step.state == _COMMITTED and step.effect != _READ and not step.undoes and not step.reused
     step.watched = step.disputed or step.owed or step.state in _WATCHED
     _count(moment, step, +1)
 
@@ -135,9 +136,11 @@ def _set(thing: object, facts: Json) -> None:
 
 
 def _mention(moment: Moment, step: Step) -> None:
-    trail = step.trail.split()
-    if trail[-1:] != [seq := str(moment.seq)]:
-        trail.append(seq)
+    seq = str(moment.seq)
+    if not step.trail:
+        step.trail = seq
+    elif not step.trail.endswith(seq):  # An earlier `seq` is lower, so it cannot end in these digits.
+        trail = [*step.trail.split(), seq]
         del trail[_TRAIL_HEAD:-_TRAIL_TAIL]
         step.trail = " ".join(trail)
     moment.book.touch(step)
@@ -147,10 +150,10 @@ def _count(moment: Moment, step: Step, sign: int) -> None:
     """Adds the step to the counts of its run and group, or takes it out of them."""
     run = moment.run
     setattr(run, step.state, getattr(run, step.state) + sign)
-    if step.effect != Effect.READ:
+    if step.effect != _READ:
         run.writes += sign
         run.standing += sign * step.stands
-        run.unknown_writes += sign * (step.state == State.ORPHANED)
+        run.unknown_writes += sign * (step.state == _ORPHANED)
     run.blocking += sign * step.blocking
     run.owed += sign * step.owed
     if step.group:

@@ -170,10 +170,10 @@ class Book:
         return [*filter(None, self._steps.get(run, {}).values()), *(a for a in self._attempts.values() if a.run == run)]
 
     def attempt(self, run: str, number: int) -> Attempt:
-        if (run, number) not in self._attempts:
+        if (known := self._attempts.get((run, number))) is None:
             stored = None if run in self._blank else self.source.attempt(run, number)
-            self._attempts[run, number] = stored or Attempt(run, number)
-        return self._attempts[run, number]
+            known = self._attempts[run, number] = stored or Attempt(run, number)
+        return known
 
     def group(self, run: str, name: str) -> Group:
         if (run, name) not in self._groups:

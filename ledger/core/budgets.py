@@ -60,6 +60,8 @@ def limits(budget: Budget | None) -> Json:
 def remaining(attempt: Attempt, unreported: Amounts = NOTHING) -> dict[str, float]:
     """What steps may still spend of each limit that is set. The reserve is not theirs."""
     left: dict[str, float] = {}
+    if attempt.max_tokens is attempt.max_cost is attempt.max_seconds is attempt.max_steps is None:
+        return left
     for name, limit in (("tokens", attempt.max_tokens), ("cost", attempt.max_cost), ("seconds", attempt.max_seconds)):
         if limit is not None:
             usable = round(limit * (1 - attempt.reserve) - getattr(attempt, name) - getattr(unreported, name), 9)
@@ -99,7 +101,8 @@ def spend(draft: Draft, attempt: Attempt, usage: Usage | None, on: Step | str = 
 
 def keep_loose(draft: Draft, attempt: Attempt) -> None:
     """A commit or a checkpoint has saved what the reasoning so far led to."""
-    draft.set_attempt(attempt, loose_tokens=0, loose_cost=0.0)
+    if attempt.loose_tokens or attempt.loose_cost:
+        draft.set_attempt(attempt, loose_tokens=0, loose_cost=0.0)
 
 
 def _plus(thing: object, prefix: str, used: Amounts) -> Json:

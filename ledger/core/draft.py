@@ -42,7 +42,7 @@ class Draft(apply.Moment):
     def set_step(self, step: Step, **facts: Any) -> None:
         """Adds the step to the run if it is new."""
         facts = _differing(step, facts)
-        if "state" in facts or "disputed" in facts or "reused" in facts:
+        if (step.key or "key" in facts) and ("state" in facts or "disputed" in facts or "reused" in facts):
             # Other runs decide by this step while they hold its key's lock, but not its run's.
             self.book.lock_keys([step.key, facts.get("key", "")])
         if facts or not step.position:
@@ -93,4 +93,8 @@ class Draft(apply.Moment):
 
 
 def _differing(thing: object, facts: Json) -> Json:
-    return {name: value for name, value in facts.items() if getattr(thing, name) != value}
+    differing = {}
+    for name, value in facts.items():
+        if getattr(thing, name) != value:
+            differing[name] = value  # noqa: PERF403  A comprehension is a call of its own before Python 3.12.
+    return differing

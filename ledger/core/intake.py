@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,7 +13,7 @@ from ledger.core.values import Json, dumps, finite, line, sha256
 
 HEAD = 4096  # Characters kept of a report that is too large: enough to see what it was.
 _REPORTS = ("result", "error", "observed")
-_NESTED = ("usage", "budget", "estimate", "undo", "probe")
+_NESTED = dict.fromkeys(("usage", "budget", "estimate", "undo", "probe")).keys()
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +22,7 @@ class Limits:
     plan_steps: int = 10_000
 
 
-@dataclass(frozen=True, slots=True)
-class Arrival:
+class Arrival(NamedTuple):
     event: Event
     content: Json  # What is stored: the event as it was sent, but for what the warnings say.
     warnings: list[str]
@@ -55,7 +54,8 @@ def read(sent: object, limits: Limits) -> Arrival:
     if size > limits.value_bytes:
         _refuse_large(content.get("state"), "state", limits)
         content = _cut_reports(content, limits, warnings)
-    if unknown := _unknown_fields(event):
+    could_have = event.__pydantic_extra__ or shape is Plan or not _NESTED.isdisjoint(content)
+    if could_have and (unknown := _unknown_fields(event)):
         warnings.append(f"Unknown fields were kept, and have no effect: {line(', '.join(unknown), 400)}.")
     return Arrival(event, content, warnings)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ledger.core import budgets, declarations, runs, steps, texts
 from ledger.core.book import Book
@@ -48,7 +48,7 @@ def ask(draft: Draft, event: Intent, *, resent: bool = False) -> Json:
     step = _step(draft, event)
     declared = declarations.inherited(draft, step, event)
     unreported = budgets.NOTHING if resent else Amounts.of(event.usage)
-    ruling = next(_rulings(book, run, step, replace(step, **declared), unreported))
+    ruling = next(_rulings(book, run, step, step.copy(declared), unreported))
     if resent and ruling.decision == "go":
         ruling = Ruling("stop", "try_ended", "This request was answered before. To try again, send it with a new `id`.")
     answer = ruling.answer()

@@ -54,10 +54,11 @@ def _known(step: Step, number: int, result_print: str, latest: int) -> bool:
 
 
 def _declare(draft: Draft, step: Step, event: Receipt) -> None:
-    declared = declarations.inherited(draft, step, event)
-    draft.set_step(step, **({"tool": step.tool or UNKNOWN_TOOL} | declared))
-    if event.outcome != "skipped":
-        steps.begin(draft, step, event.at, no_intent=True)
+    declared = {"tool": step.tool or UNKNOWN_TOOL} | declarations.inherited(draft, step, event)
+    if event.outcome == "skipped":
+        draft.set_step(step, **declared)
+    else:
+        steps.begin(draft, step, event.at, **declared, no_intent=True)
 
 
 def _weigh(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
@@ -90,7 +91,7 @@ def _weigh(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
 def _succeed(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
     if not step.tries:  # It was answered `done`, and was executed all the same.
         steps.begin(draft, step, event.at, no_intent=True)
-    if (expect := texts.declared(step).get("expect")) is not None:
+    if (expect := texts.expectation(step)) is not None:
         seen = event.result if event.observed is None else event.observed
         if mismatch := expectations.mismatch(expect, seen):
             draft.findings["mismatch"] = mismatch

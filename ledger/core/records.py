@@ -1,7 +1,8 @@
 """The stored format: a record's text, its payload's text, and the hashes that bind them. See docs/format.md."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+from pydantic_core import to_json
 
 from ledger.core.values import Json, dumps, sha256
 from ledger.core.words import DECISIONS, MILESTONES
@@ -10,8 +11,7 @@ VERSION = 1
 COPIES = ("type", "request", "actor", "recorded_at", "milestone", "decision", "stopped")
 
 
-@dataclass(frozen=True, slots=True)
-class Written:
+class Written(NamedTuple):
     """An event, ready to be stored."""
 
     record: Json
@@ -26,7 +26,7 @@ def write(record: Json, content: Json, findings: Json, salt: str) -> Written:
         # The salt goes with the payload, so that an erased value cannot be guessed from its digest.
         payload = dumps({"salt": salt, "content": content, "findings": findings})
         record["payload"] = sha256(payload)
-    text = dumps(record)
+    text = to_json(record, ensure_ascii=True).decode()  # Ids and finite numbers only, so the quick encoder will do.
     return Written(record, text, sha256(text), payload)
 
 

@@ -104,14 +104,16 @@ def schedule(book: Book, run: Run) -> None:
     """Tells the sweep when to look at the run next."""
     if not run.running:
         run.next_timeout = None
-    deadlines = [run.next_timeout, run.held_until]
+    due_at = None
     if run.status == Status.ACTIVE:
-        deadlines.append(run.lease_until)
+        due_at = run.lease_until
     elif run.status == Status.RESUMING and not run.reason:
-        deadlines.append(run.status_at + book.terms.pickup_seconds)
+        due_at = run.status_at + book.terms.pickup_seconds
     elif run.quiet_until > book.now:
-        deadlines.append(run.quiet_until)
-    due_at = min((deadline for deadline in deadlines if deadline is not None), default=None)
+        due_at = run.quiet_until
+    for deadline in (run.next_timeout, run.held_until):
+        if deadline is not None and (due_at is None or deadline < due_at):
+            due_at = deadline
     # An early look does no harm, and leaving the indexed column alone keeps renewing a lease cheap.
     early = due_at is not None and run.due_at is not None and book.now < run.due_at <= due_at
     if due_at != run.due_at and not early:

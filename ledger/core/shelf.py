@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import replace
 
 from ledger.core.apply import forget
 from ledger.core.book import Book
@@ -29,7 +28,7 @@ class Shelf:
         for written in book.written:
             run = written.record["run"]
             if written.record["type"] == "erasure":
-                self.events[run] = [replace(one, payload=None) for one in self.events[run]]
+                self.events[run] = [one._replace(payload=None) for one in self.events[run]]
                 forget([*self.outline(run), *(one for one in self.attempts.values() if one.run == run)])
             self.events.setdefault(run, []).append(written)
         for thing in book.touched.values():

@@ -9,7 +9,8 @@ Rules read these freely, and change them only through a `Draft`. Each class has 
 Times are epoch seconds. `ledger.models` has one column for each field, under the same name.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
 from ledger.core.words import ActionStatus, Effect, GroupState, Orphaned, State, Status
 
@@ -181,9 +182,16 @@ class Step:
     declaration: str = "{}"
     evidence: str = "{}"  # `result`, `error`, `observed`, `mismatch` and `result_missing`.
 
+    def copy(self, changes: dict[str, object]) -> "Step":
+        """As `dataclasses.replace`, in a tenth of the time."""
+        copy = Step(*_step_values(self))
+        for name, value in changes.items():
+            setattr(copy, name, value)
+        return copy
+
     @property
     def is_write(self) -> bool:
-        return self.effect != Effect.READ
+        return self.effect != "read"
 
     @property
     def repeatable(self) -> bool:
@@ -195,6 +203,7 @@ class Step:
         return not self.reused and (self.disputed or self.state in _CLAIMING)
 
 
+_step_values = attrgetter(*(field.name for field in fields(Step)))
 _CLAIMING = (State.RUNNING, State.COMMITTED, State.ORPHANED, State.COMPENSATING)
 
 

@@ -12,7 +12,7 @@ _DECLARED = frozenset(Declaration.model_fields) - {"step"}
 _EVIDENCE = frozenset(
     field + part for field in ("result", "error", "observed") for part in ("", "_missing", "_head", "_sha256")
 )
-_SECRET = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn", re.IGNORECASE)
+_SECRET = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn")
 
 # What an erasure leaves. An undo or a probe whose call is gone is as good as none.
 NO_EVIDENCE = dumps({"result_missing": True})
@@ -54,6 +54,10 @@ def declared(step: Step) -> Json:
     return fields
 
 
+def expectation(step: Step) -> Any:
+    return declared(step).get("expect") if '"expect":' in step.declaration else None
+
+
 def is_whole(args: Any) -> bool:
     """False of arguments that were never reported, were erased, or were cut to their head by an import."""
     return args is not None and not (isinstance(args, dict) and args.keys() == {"truncated", "bytes"})
@@ -64,11 +68,11 @@ def declare(step: Step, given: Json, *, afresh: bool, changed: bool) -> None:
     fields = {} if afresh else declared(step)
     if changed and "args" in fields:
         fields["planned_args"] = fields["args"]
-    fields.update((name, value) for name, value in given.items() if name in _DECLARED and value is not None)
+    fields |= {name: value for name, value in given.items() if name in _DECLARED and value is not None}
     step.declaration = dumps(fields)
-    step.title = _given(fields, "title") or _summary(fields.get("args"))
-    step.key_text = _given(fields, "key", 500)
-    step.resource_text = _given(fields, "resource", 500)
+    step.title = ("title" in fields and line(fields["title"])) or _summary(fields.get("args"))
+    step.key_text = line(fields["key"], 500) if "key" in fields else ""
+    step.resource_text = line(fields["resource"], 500) if "resource" in fields else ""
 
 
 def replace_undo(step: Step, event: Json) -> None:
@@ -93,7 +97,7 @@ def _summary(args: Any) -> str:
         return line(args, 120) if isinstance(args, str) else ""
     shown = []
     for name, value in args.items():
-        if type(value) in (str, int, float) and value != "" and not _SECRET.search(name):
+        if type(value) in (str, int, float) and value != "" and not _SECRET.search(name.lower()):
             shown.append(line(value, 80) if isinstance(value, str) else line(f"{name} {value}", 80))
             if len(shown) == 3:
                 break

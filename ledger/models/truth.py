@@ -16,7 +16,8 @@ class Event(models.Model):
     """`record` is the truth, and `hash` its SHA-256. The other columns repeat parts of it for look-ups."""
 
     pk = models.CompositePrimaryKey("run_id", "seq")
-    run = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False)
+    # A constraint would cost a look-up for each event. A trigger keeps the run from being deleted instead.
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False, db_constraint=False)
     seq = models.BigIntegerField()
     project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
     type = models.TextField()

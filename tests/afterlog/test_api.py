@@ -33,7 +33,7 @@ def test_a_failure_is_a_problem_that_keeps_its_cause_for_the_log(db, client, cap
     key = accounts.create_key(accounts.ensure_project("shop", "test"), "agent", "test")
 
     def failing_writes(execute, sql, *arguments):
-        if sql.lstrip().startswith("INSERT"):
+        if "INSERT" in sql:
             raise error
         return execute(sql, *arguments)
 

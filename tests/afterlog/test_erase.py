@@ -77,7 +77,7 @@ def test_after_an_erasure_the_values_are_in_no_file_page_answer_or_export(server
     assert files_holding(server, gone) == []
     if backend.ON_POSTGRES:
         (sql,) = snippets("sql")
-        shell(server, f"from ledger.tables import write; write({sql!r}, [()])")
+        shell(server, f"from ledger.sql import execute; execute({sql!r})")
     exported = server.cli("export", "--project", project.name)
     for text in (shown(), exported):
         assert gone not in text

@@ -33,7 +33,7 @@ def sql(statement, only=None):
 
 def drop_triggers():
     sql("DROP FUNCTION ledger_refuse CASCADE", only="postgresql")
-    for table in ("event", "payload", "seal"):
+    for table in ("event", "payload", "seal", "run"):
         for verb in ("update", "delete"):
             sql(f"DROP TRIGGER IF EXISTS ledger_{table}_no_{verb}", only="sqlite")
 
@@ -189,7 +189,10 @@ def test_seals_made_again_with_a_strangers_key_fail_on_the_server_and_are_not_bu
 
 def test_the_database_refuses_to_change_the_record(shop):
     refused = ["UPDATE ledger_event SET actor = 'other'", "UPDATE ledger_payload SET text = '{}'"]
-    refused += ["UPDATE ledger_seal SET text = '{}'", "DELETE FROM ledger_event", "DELETE FROM ledger_seal"]
+    refused += [
+        "UPDATE ledger_seal SET text = '{}'",
+        *(f"DELETE FROM ledger_{table}" for table in ("event", "seal", "run")),
+    ]
     if connection.vendor == "postgresql":
         refused += [f"TRUNCATE ledger_{table} CASCADE" for table in ("event", "payload", "seal", "run")]
     else:

@@ -1,0 +1,158 @@
+"""Plain SQL on either database, for the write path: the ORM more than doubles the cost of a write.
+
+On PostgreSQL, statements are prepared and their text does not depend on how many values they take. Lists travel as one
+JSON value, since binding values one by one costs more than the database takes to store them.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import count
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connection, connections
+from django.db.backends.utils import CursorWrapper
+from pydantic_core import to_json
+
+Row = tuple[Any, ...]
+
+_COPY_FROM = 30  # Rows. COPY takes two more round trips, and then a third of the time for each row.
+
+
+@dataclass(frozen=True, eq=False)
+class Insert:
+    table: str
+    columns: Sequence[str]
+    on_conflict: str = ""
+
+    @cached_property
+    def target(self) -> str:
+        return f"{self.table} ({quoted(self.columns)})"
+
+
+@cache
+def on_postgresql() -> bool:
+    return connection.vendor == "postgresql"
+
+
+def quoted(names: Iterable[str], prefix: str = "") -> str:
+    return ", ".join(f'{prefix}"{name}"' for name in names)
+
+
+def query(sql: str, params: Sequence[Any] = ()) -> list[Row]:
+    """`sql` is one of a fixed number of texts, with `%s` for each value."""
+    if on_postgresql():
+        sql, cursor = _numbered(sql), _preparing_cursor()
+    else:
+        cursor = connection.cursor()
+    with cursor:
+        cursor.execute(sql, params)
+        rows: list[Row] = cursor.fetchall()
+        return rows
+
+
+def first_query(sql: str, params: Sequence[Any]) -> list[Row]:
+    """As `query`, for the read that opens a request. It takes the place of Django's test of a kept connection."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.connection is None or database.in_atomic_block:
+        return query(sql, params)
+    database.health_check_done = True
+    try:
+        return query(sql, params)
+    except (OperationalError, InterfaceError):  # The database has restarted since the connection was last used.
+        database.close()
+        return query(sql, params)
+
+
+def query_each(columns: str, table: str, where: str, params: Sequence[Any], values: Collection[str]) -> list[Row]:
+    """One look-up for each value, which `where` calls `n.value`. The table is `t`."""
+    if not values:
+        return []
+    if on_postgresql():
+        each = f"LATERAL (SELECT {columns} FROM {table} t WHERE {where} OFFSET 0) found"
+        sql = f"SELECT found.* FROM json_array_elements_text(%s::json) n(value), {each}"
+    else:
+        sql = f"SELECT {columns} FROM json_each(%s) n CROSS JOIN {table} t WHERE {where}"
+    return query(sql, [_json(list(values)), *params])
+
+
+def look_up(columns: str, table: str, unique: tuple[str, str], owner: int, names: Collection[str]) -> list[Row]:
+    """The rows with these names, through the unique index on an owner's id and a name. The table is `t`."""
+    owner_column, name_column = unique
+    known = f"t.{name_column} IS NOT NULL"  # The index may be a partial one.
+    wanted = f"t.{owner_column} = %s AND t.{name_column} = n.value"
+    if not on_postgresql() or not names:
+        return query_each(columns, table, f"{wanted} AND {known}", [owner], names)
+    # Until its statistics catch up, PostgreSQL takes every run for a short one, and answers `=` through any index that
+    # begins with the run: each look-up then reads the whole run. Only the unique index gives this order.
+    first = f"(t.{owner_column}, t.{name_column}) >= (%s, n.value) AND {known}"
+    each = f"LATERAL (SELECT * FROM {table} t WHERE {first} ORDER BY t.{owner_column}, t.{name_column} LIMIT 1) t"
+    sql = f"SELECT {columns} FROM json_array_elements_text(%s::json) n(value), {each} WHERE {wanted}"
+    return query(sql, [_json(list(names)), owner, owner])
+
+
+def execute(sql: str, params: Sequence[Any] = ()) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+
+
+def insert(*batches: tuple[Insert, Sequence[Row]]) -> None:
+    """Each batch's rows go in their order. The batches must not depend on each other."""
+    waiting = [(into, rows) for into, rows in batches if rows]
+    if not on_postgresql():
+        with connection.cursor() as cursor:
+            for into, rows in waiting:
+                marks = ", ".join(["%s"] * len(into.columns))
+                cursor.executemany(f"INSERT INTO {into.target} VALUES ({marks}) {into.on_conflict}", rows)
+        return
+    together = []
+    for into, rows in waiting:
+        if len(rows) >= _COPY_FROM and not into.on_conflict:
+            _copy(into, rows)
+        else:
+            together.append((into, _json([dict(zip(into.columns, row, strict=True)) for row in rows])))
+    if together:
+        intos, params = zip(*together, strict=True)
+        with _preparing_cursor() as cursor:
+            cursor.execute(_one_statement(intos), params)
+
+
+def _json(value: object) -> str:
+    return to_json(value).decode()
+
+
+def _copy(into: Insert, rows: Sequence[Row]) -> None:
+    # Django translates the errors of a cursor's own methods only.
+    statement = f"COPY {into.target} FROM STDIN"
+    with connection.wrap_database_errors, connection.cursor() as cursor, cursor.copy(statement) as copy:
+        for row in rows:
+            copy.write_row(row)
+
+
+@cache
+def _one_statement(intos: tuple[Insert, ...]) -> str:
+    *others, last = (
+        f"INSERT INTO {into.target} SELECT {quoted(into.columns)}"
+        f" FROM json_populate_recordset(NULL::{into.table}, ${number}::json) {into.on_conflict}"
+        for number, into in enumerate(intos, 1)
+    )
+    parts = ", ".join(f"part_{number} AS ({other})" for number, other in enumerate(others))
+    return f"WITH {parts} {last}" if others else last
+
+
+@cache
+def _numbered(sql: str) -> str:
+    numbers = count(1)
+    return re.sub("%s", lambda _: f"${next(numbers)}", sql)
+
+
+def _preparing_cursor() -> CursorWrapper:
+    """Django's own cursors write the values into the statement, which PostgreSQL must then parse and plan each time."""
+    database = connections[DEFAULT_DB_ALIAS]
+    database.close_if_health_check_failed()
+    if database.connection is None or database.closed_in_transaction:
+        database.ensure_connection()
+    wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
+    with database.wrap_database_errors:
+        return wrap(database.Database.RawCursor(database.connection))  # type: ignore[attr-defined]
