@@ -10,13 +10,15 @@ PYTEST := $(BIN)/pytest --quiet --dist=loadfile --no-loadscope-reorder
 # The tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-sqlite test-postgres drills simulate lint
+.PHONY: help demo test test-sqlite test-postgres drills simulate chaos packages lint
 
 help:
 	@echo "make demo [PORT=8000]  run Afterlog with a small shop and its agents"
 	@echo "make test              run the tests on SQLite, and on PostgreSQL and Redis"
 	@echo "make drills            kill the example agents at every boundary, where make test takes a sample"
 	@echo "make simulate          run the rules against 100,000 seeded histories of faults"
+	@echo "make packages          install the server and the client elsewhere, on Python 3.11 and 3.13, and use them"
+	@echo "make chaos [CHAOS=...] kill, restart and cut off a busy Afterlog, and check that nothing is lost or repeated"
 	@echo "make lint              run ruff, mypy and import-linter"
 
 demo: .venv/.server
@@ -37,6 +39,13 @@ drills: .venv/.dev
 
 simulate: .venv/.server
 	$(BIN)/python -m tests.simulation $(SEEDS)
+
+# Without the suite's own fixtures: nothing here may lean on the checkout's server.
+packages: .venv/.dev
+	$(BIN)/pytest --quiet --confcutdir=tests/packages tests/packages
+
+chaos: .venv/.dev
+	$(BIN)/python -m tests.chaos $(CHAOS)
 
 # mypy loads the settings, which make a data folder: keep it out of the real one.
 lint: .venv/.dev
