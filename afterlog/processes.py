@@ -37,7 +37,7 @@ def web(listener: socket.socket, metrics: str | None) -> Child:
         f"--threads={settings.AFTERLOG_WEB_THREADS}",
         f"--graceful-timeout={settings.AFTERLOG_SHUTDOWN_TIMEOUT}",
         f"--limit-request-line={MAX_REQUEST_LINE}",
-        f"--log-level={settings.AFTERLOG_LOG_LEVEL}",
+        "--logger-class=afterlog.serving.Logger",
         "--no-control-socket",
     ]
     return Child("web", argv, {"PROMETHEUS_MULTIPROC_DIR": metrics} if metrics else {}, pass_fds=[listener.fileno()])
@@ -60,7 +60,6 @@ def beat() -> Child:
 
 def _celery(name: str, *arguments: str) -> Child:
     argv = [*PYTHON, "afterlog.background", "--app=afterlog", "--quiet", *arguments]
-    argv.append(f"--loglevel={settings.AFTERLOG_LOG_LEVEL}")
     env = {
         "CELERY_SKIP_CHECKS": "1",  # Django's checks would import every page
         # Root is usual in a container, and Celery's warning points to an option that `up` does not have.

@@ -1,6 +1,11 @@
 """Gunicorn's parts, as Afterlog needs them."""
 
+from typing import Any
+
+from gunicorn import glogging
 from gunicorn.workers.gthread import ThreadWorker
+
+from afterlog import logs, settings
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
@@ -11,3 +16,10 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             for listener in self.sockets:
                 listener.close()
             self.sockets.clear()
+
+
+class Logger(glogging.Logger):  # type: ignore[misc]
+    def setup(self, cfg: Any) -> None:
+        """The master process never sets Django up, and so needs its log configured here."""
+        super().setup(cfg)
+        logs.configure(settings.LOGGING)

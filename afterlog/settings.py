@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from django.http.request import split_domain_port
 
-from afterlog import environment, home
+from afterlog import environment, home, logs
 
 BASE_DIR = Path(__file__).resolve().parent.parent
 MIB = 1024 * 1024
@@ -36,6 +36,9 @@ AFTERLOG_MAX_EVENTS = environment.positive("AFTERLOG_MAX_EVENTS", 5_000)
 AFTERLOG_MAX_PLAN_STEPS = environment.positive("AFTERLOG_MAX_PLAN_STEPS", 10_000)
 AFTERLOG_MAX_DEPTH = environment.positive("AFTERLOG_MAX_DEPTH", 100)
 AFTERLOG_MAX_VALUE = environment.positive("AFTERLOG_MAX_VALUE", MIB)
+AFTERLOG_MAX_CONTAINERS = environment.positive("AFTERLOG_MAX_CONTAINERS", 1_000_000)
+AFTERLOG_MAX_SECONDS = environment.positive("AFTERLOG_MAX_SECONDS", 10.0)
+AFTERLOG_MAX_EXPECT_SECONDS = environment.positive("AFTERLOG_MAX_EXPECT_SECONDS", 0.5)
 AFTERLOG_MAX_RATE = environment.positive("AFTERLOG_MAX_RATE", 2_000)
 DATA_UPLOAD_MAX_MEMORY_SIZE = AFTERLOG_MAX_BODY
 FILE_UPLOAD_HANDLERS = [
@@ -117,6 +120,7 @@ INSTALLED_APPS = [
     "template_partials",
 ]
 MIDDLEWARE = [
+    "afterlog.observing.observe",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "dashboard.security.headers",
@@ -151,20 +155,8 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [BASE_DIR / "static"]
 WHITENOISE_USE_FINDERS = True  # no collectstatic step
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": AFTERLOG_LOG_LEVEL},
-    "loggers": {
-        # Its warnings can hold a channel's token. The ledger reads them, and logs what is safe.
-        "apprise": {"level": "WARNING", "propagate": False},
-        "django": {"handlers": [], "level": AFTERLOG_LOG_LEVEL},
-        # A 4xx is the caller's mistake and was explained to the caller; a sign-in link must not reach the log.
-        "django.request": {"level": "ERROR"},
-    },
-}
+LOGGING_CONFIG = "afterlog.logs.configure"
+LOGGING = logs.configuration(AFTERLOG_LOG_LEVEL, as_json=AFTERLOG_LOG_FORMAT == "JSON")
 
 # Actions are rows in the database. A message only says "look at this row", so any message may be lost or repeated.
 CELERY_BROKER_URL = environment.broker("CELERY_BROKER_URL")
@@ -184,7 +176,6 @@ CELERY_BROKER_CONNECTION_MAX_RETRIES = None  # workers wait for the broker for a
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_TIMER_PRECISION = 0.2  # a stopping worker waits out its timer
 CELERY_IMPORTS = ["ledger.tasks"]
 # The sweep has a queue and a worker to itself, so that slow executors never delay it.

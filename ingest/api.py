@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from ninja import Query, Router
 
 from ingest import body, schemas
-from ledger import actions, append
+from ledger import actions, append, tally
 from ledger.core.errors import Invalid
 from ledger.web import bodies
 from ledger.web.access import AGENTS, KeyedRequest
@@ -80,6 +80,7 @@ def _write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpRespons
     if request_id and len(events) == 1 and isinstance(events[0], dict) and events[0].get("id") is None:
         events[0]["id"] = request_id
     results = append.submit(request.auth.project, request.auth.actor, events)
+    tally.count(results)
     if rejected := [number for number, result in enumerate(results) if result["status"] == "rejected"]:
         return _rejection(results, rejected)
     status = _STRICT_STATUS.get(results[0].get("decision", ""), 200) if strict else 200

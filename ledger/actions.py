@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 from typing import Any, TypeVar
 
 from django.db import DatabaseError
@@ -61,7 +62,12 @@ def deliver(action_id: str) -> None:
         return
     if not (message := _message(action.run, leased)):
         return
+    began = monotonic()
     reply = webhooks.push(executor, leased, message)
+    about = {"project": action.run.project.slug, "run": action.run.name, "action": action.id}
+    took = {"duration_ms": round((monotonic() - began) * 1000, 2)}
+    heard = reply.outcome or reply.heard.name.lower()
+    logger.info("Try %d of a %s: %s.", leased.tries, action.type, heard, extra=about | took)
     _with(action, partial(deliveries.hear, reply=reply, number=leased.tries))
     if reply.heard in (Heard.OUTCOME, Heard.ACCEPTED, Heard.MUTE):
         Executor.objects.filter(pk=executor.pk).update(seen_at=time.time())
@@ -71,12 +77,18 @@ def sweep() -> None:
     """Finds whatever time has made due, or a lost message has left. Safe to run twice at once."""
     now = time.time()
     pulse.beat(now)
-    for run in Run.objects.filter(due_at__lte=now).select_related("project").order_by("due_at")[:SWEEP_BATCH]:
+    # While no web server answers, nobody's silence means anything. It is judged when one is back, with the grace.
+    deaf = pulse.web_is_down(now)
+    if deaf and int(now) % 60 == 0:  # About once a minute.
+        logger.warning("No web server is alive, or its clock is behind. No run lapses until one is back.")
+    silent = Run.objects.none() if deaf else Run.objects.filter(due_at__lte=now)
+    for run in silent.select_related("project").order_by("due_at")[:SWEEP_BATCH]:
         _alone(partial(transact, run.project, [run.name], partial(_catch_up, name=run.name)))
 
     pending = Q(status=ActionStatus.PENDING)
     unclaimed = Q(~_pushed(), due_at__lte=now - F("run__project__pickup_seconds")) & ~Q(type=ActionType.RESUME)
-    for action in _due(now).filter(~pending | unclaimed)[:SWEEP_BATCH]:
+    lost = Q(_pushed(), status=ActionStatus.LEASED) if deaf else ~pending | unclaimed
+    for action in _due(now).filter(lost)[:SWEEP_BATCH]:
         _alone(partial(_with, action, partial(deliveries.expire, pulled=action.status == ActionStatus.PENDING)))
 
     unsent = Q(queued_at=None) | Q(queued_at__lt=F("due_at")) | Q(queued_at__lt=now - REQUEUE_SECONDS)

@@ -9,7 +9,7 @@ from django.db.models import Q
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
-from ledger import webhooks
+from ledger import outgoing, webhooks
 from ledger.accounts import BadConfiguration
 from ledger.append import configure
 from ledger.models.projects import Executor, Project
@@ -65,6 +65,10 @@ def _origin(url: str) -> str:
         raise BadConfiguration("An executor's address cannot hold a user or password. Check the signature instead.")
     if parts.scheme not in {"http", "https"} or not parts.host or not url.isprintable() or " " in url:
         raise refusal
+    try:
+        outgoing.screen(parts.host)
+    except outgoing.Forbidden as error:
+        raise BadConfiguration(f"That address cannot be called: {error}") from error
     return f"{parts.scheme}://{parts.netloc}"
 
 

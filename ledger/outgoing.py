@@ -77,6 +77,39 @@ def allowed(address: IPv4Address | IPv6Address) -> bool:
     return address.is_global and not (address.is_multicast or address.is_reserved or site_local)
 
 
+def resolve(host: str) -> list[str]:
+    """Those of the host's addresses that may be called, of which there is at least one."""
+    found = look_up(host)
+    addresses = [str(address) for address in found if allowed(address)]
+    if not addresses:
+        raise _forbidden(host, found[0])
+    return addresses
+
+
+def look_up(host: str, flags: int = 0) -> list[IPv4Address | IPv6Address]:
+    try:
+        found = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM, flags=flags)
+    except (OSError, UnicodeError) as error:
+        raise Unreached(f"{host} could not be looked up: {error}") from error
+    return list(dict.fromkeys(ip_address(info[4][0]) for info in found))
+
+
+def screen(host: str) -> None:
+    """Refuses a new address that is plainly forbidden. A name is left to the workers, whose resolver may differ."""
+    try:
+        found = look_up(host, 0 if host.lower() == "localhost" else socket.AI_NUMERICHOST)
+    except Unreached:
+        return
+    unsettled = not settings.AFTERLOG_ALLOWED_NETWORKS and _listens_on_loopback() is None
+    if not any(allowed(address) or (address.is_loopback and unsettled) for address in found):
+        raise _forbidden(host, found[0])
+
+
+def _forbidden(host: str, address: IPv4Address | IPv6Address) -> Forbidden:
+    where = host if host.strip("[]") == str(address) else f"{host} is at {address}, which"
+    return Forbidden(f"{where} is not public. Add its network to AFTERLOG_ALLOWED_NETWORKS.")
+
+
 def remember_listener(host: str) -> None:
     """Loopback may be called by default only while the web server listens there, which workers learn from this."""
     if _listens_on_loopback() != ip_address(host).is_loopback:
@@ -99,13 +132,7 @@ def _connect(parts: Url, seconds: float) -> HTTPConnection:
     """Connects to an address that it has checked, and not to the name, which could resolve to another next time."""
     secure = parts.scheme == "https"
     host, port = str(parts.host).strip("[]"), parts.port or (443 if secure else 80)
-    try:
-        found = [ip_address(info[4][0]) for info in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
-    except (OSError, UnicodeError) as error:
-        raise Unreached(f"{host} could not be looked up: {error}") from error
-    addresses = [str(address) for address in dict.fromkeys(found) if allowed(address)]
-    if not addresses:
-        raise Forbidden(f"{host} is at {found[0]}, which is not public. Add its network to AFTERLOG_ALLOWED_NETWORKS.")
+    addresses = resolve(host)
     timeout, cause = min(seconds, CONNECT_SECONDS), ""
     for address in addresses:
         connection = (

@@ -9,7 +9,7 @@ from django.db import transaction
 from ingest.otlp import mapping
 from ingest.otlp.mapping import Link
 from ingest.otlp.spans import Span
-from ledger import append
+from ledger import append, tally
 from ledger.core.errors import Invalid
 from ledger.core.values import Json
 from ledger.models import Event, Project, Run, SpanLink
@@ -28,7 +28,9 @@ def record(project: Project, actor: str, spans: Sequence[Span]) -> list[Invalid]
     for trace, links in traces.items():
         events += mapping.closing(trace, links, _counted(project, trace), whole=False)
     refused: dict[tuple[str, str], Invalid] = {}
-    for event, result in zip(events, append.submit(project, actor, events), strict=True):
+    results = append.submit(project, actor, events)
+    tally.count(results)
+    for event, result in zip(events, results, strict=True):
         if _is_refusal(result):
             span = event["id"].rpartition(":")[2]
             problem = Invalid(result["code"], f"Span {span} of trace {event['run']}: {result['detail']}")

@@ -5,6 +5,7 @@ import time
 from django.conf import settings
 from django.db import transaction
 
+from ledger import outgoing
 from ledger.accounts import BadConfiguration
 from ledger.alerts import services
 from ledger.alerts.services import Message, Undelivered
@@ -20,6 +21,10 @@ def add(project: Project, url: str, actor: str, remind_minutes: int = REMIND_MIN
     """The channel also hears of the incidents that are open already."""
     _check_interval(remind_minutes)
     destination = services.describe(url)
+    try:
+        outgoing.screen(destination.host)
+    except outgoing.Forbidden as error:
+        raise BadConfiguration(f"That address cannot be called: {error}") from error
     with transaction.atomic():
         if twin := project.channels.filter(url=url).first():
             raise BadConfiguration(f"Channel {twin.pk} has that address already.")

@@ -1,16 +1,15 @@
 """Sends one message through apprise, to the few kinds of address that the ledger may call."""
 
 import re
-import socket
+from contextlib import nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
-from ipaddress import ip_address
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from django.conf import settings
 
-from ledger import outgoing
+from ledger import fence, outgoing
 from ledger.accounts import BadConfiguration
 
 SEND_SECONDS = 15.0
@@ -63,6 +62,7 @@ class Message:
 class Destination:
     service: Service
     label: str  # Tells it from others, and is no secret.
+    host: str  # Empty if it is the service's own.
 
 
 def describe(url: str) -> Destination:
@@ -79,7 +79,7 @@ def describe(url: str) -> Destination:
             label = ", ".join(address for _, address in plugin.targets)
         case Service.WEBHOOK:
             label = f"{plugin.host}:{plugin.port}" if plugin.port else plugin.host
-    return Destination(service, label)
+    return Destination(service, label, _host(service, plugin))
 
 
 def send(url: str, message: Message) -> None:
@@ -89,17 +89,22 @@ def send(url: str, message: Message) -> None:
         service, plugin = _load(url)
     except BadConfiguration as error:
         raise Undelivered(str(error)) from None
-    if service in (Service.MAIL, Service.WEBHOOK):  # The others' hosts are fixed.
-        _check_host(plugin.smtp_host if service == Service.MAIL else plugin.host)
+    if host := _host(service, plugin):
+        check_host(host)
     body = f"{message.text}\n{message.link}"
     if service == Service.PAGERDUTY:
         body = message.text  # Its summary is at most 1,024 characters, and it has a place for links.
         # Under one key, a reminder joins the open page, and the all-clear resolves it.
         plugin.dedup, plugin.click = message.thread, message.link
         plugin.action = "resolve" if message.tone == "success" else "trigger"
-    with Apprise(plugin).notify(body, message.title, message.tone, body_format="text", timeout=SEND_SECONDS) as result:
+    with (
+        fence.raised() if host else nullcontext([]) as barred,
+        Apprise(plugin).notify(body, message.title, message.tone, body_format="text", timeout=SEND_SECONDS) as result,
+    ):
         if result:
             return
+        if barred:
+            raise _not_public(barred[0])
         if result.timeout_count:
             raise Undelivered(f"No answer came within {SEND_SECONDS:g} s.")
         # Apprise's own sentences can hold a token, so only the status is taken from them.
@@ -107,6 +112,21 @@ def send(url: str, message: Message) -> None:
             hint = " Redirects are not followed." if status[1].startswith("3") else ""
             raise Undelivered(f"It answered {status[1]}.{hint}")
     raise Undelivered("It could not be reached, or it refused the credentials or the recipient.")
+
+
+def check_host(host: str) -> None:
+    """Every address must pass, since apprise picks for itself. Through a proxy, the fence sees only the proxy's."""
+    try:
+        found = outgoing.look_up(host)
+    except outgoing.Unreached:
+        raise Undelivered("Its host could not be looked up.") from None
+    for address in found:
+        if not outgoing.allowed(address):
+            raise _not_public(str(address))
+
+
+def _not_public(address: str) -> Undelivered:
+    return Undelivered(f"It is at {address}, which is not public. Add its network to AFTERLOG_ALLOWED_NETWORKS.")
 
 
 def _load(url: str) -> tuple[Service, Any]:
@@ -152,12 +172,6 @@ def _in_apprise_form(url: str) -> tuple[str, Service]:
     return f"{scheme.replace('http', 'json')}://{parts.netloc}{parts.path}{query}", Service.WEBHOOK
 
 
-def _check_host(host: str) -> None:
-    """Apprise looks the name up again and picks for itself, so every address must pass."""
-    try:
-        found = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        raise Undelivered("Its host could not be looked up.") from None
-    for address in (ip_address(info[4][0]) for info in found):
-        if not outgoing.allowed(address):
-            raise Undelivered(f"It is at {address}, which is not public. Add its network to AFTERLOG_ALLOWED_NETWORKS.")
+def _host(service: Service, plugin: Any) -> str:
+    """Empty for the services whose hosts are fixed."""
+    return str(plugin.smtp_host if service == Service.MAIL else plugin.host if service == Service.WEBHOOK else "")

@@ -12,7 +12,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 from django.conf import settings
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 
 from ledger import documents, outgoing, webhooks
 from ledger.audit import reading
@@ -42,6 +42,11 @@ def progress(project: Project) -> list[Progress]:
     rows = {row.destination: row for row in SealCopy.objects.filter(project=project)}
     found = ((place.kind, rows.get(place.id, SealCopy())) for place in _destinations())
     return [Progress(kind, row.number, row.error) for kind, row in found]
+
+
+def failing() -> QuerySet[SealCopy]:
+    """Leaves out the addresses that the settings no longer name."""
+    return SealCopy.objects.filter(destination__in=[place.id for place in _destinations()]).exclude(error="")
 
 
 def send_all() -> None:

@@ -40,13 +40,13 @@ class Action(models.Model):
 
 
 class Pulse(models.Model):
-    """One row: when a worker last swept, and since when the ledger has been up without a gap."""
+    """A row for the sweep and one for the web servers: when it last lived, and since when without a gap."""
 
     seen_at = models.FloatField()
     up_since = models.FloatField()
 
     def __str__(self) -> str:
-        return f"swept at {self.seen_at}"
+        return f"seen at {self.seen_at}"
 
 
 class Residue(models.Model):

@@ -122,7 +122,9 @@ def test_a_failing_executor_gets_eight_tries_and_then_a_person_is_asked(order, e
 
 
 def test_loopback_is_not_called_once_the_allowed_networks_leave_it_out(start_server):
-    order = Order(start_server(AFTERLOG_ALLOWED_NETWORKS="192.0.2.0/24").new_project())
+    server = start_server(AFTERLOG_ALLOWED_NETWORKS="192.0.2.0/24")
+    server.env["AFTERLOG_ALLOWED_NETWORKS"] = "127.0.0.0/8"  # for the command that registers the executor
+    order = Order(server.new_project())
     with PushExecutor(order.project) as executor:
         order.approve()
         assert_a_person_is_needed(order)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ledger import pulse
 from tests.support.desk import PROBE, UNDO, said
 
 
@@ -167,4 +168,19 @@ def test_after_an_outage_probes_and_automatic_resumes_wait_one_lease(desk):
     desk.wait(59)
     assert (run.status, desk.claim()) == ("interrupted lease_expired", None)
     desk.wait(2)
+    assert (run.status, desk.claim()["type"]) == ("resuming", "probe")
+
+
+def test_an_outage_of_the_web_servers_alone_gets_the_same_grace(desk):
+    run = desk.managed(resume="auto")
+    run.ask("charge", idempotent=True, probe=PROBE)
+    pulse.beat(desk.clock.now, pulse.WEB)
+    desk.wait(300)
+    assert run.status == "active"
+    for _ in range(10):
+        pulse.beat(desk.clock.now, pulse.WEB)
+        desk.wait(6)
+    assert (run.status, desk.claim()) == ("interrupted lease_expired", None)
+    pulse.beat(desk.clock.now, pulse.WEB)
+    desk.wait(7)
     assert (run.status, desk.claim()["type"]) == ("resuming", "probe")
