@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from afterlog import keepalive
+
 Number = TypeVar("Number", int, float)
 
 FILESYSTEM_BROKER = "filesystem://localhost"  # kombu warns at every connection if there is no host
@@ -110,6 +112,7 @@ def database(name: str, default_file: Path) -> dict[str, Any]:
         except ValueError as error:
             raise ImproperlyConfigured(f"{name} is malformed. Percent-encode any symbol in its password.") from error
         options = {"connect_timeout": 10, "prepare_threshold": 1}  # Only the write path's statements are prepared.
+        options |= keepalive.LIBPQ_OPTIONS
     elif not url or url.startswith("sqlite:////"):
         config = environ.Env.db_url_config(url) if url else {"NAME": str(default_file)}
         config["ENGINE"] = "django.db.backends.sqlite3"
