@@ -99,6 +99,12 @@ def test_the_installed_demo_serves_people_and_the_installed_client(
         check_the_client(demo, server, settings, order="8")
 
 
+def test_the_extras_bring_all_that_postgresql_and_redis_need(python, environments, wheels):
+    server, _ = environments
+    server.pip("install", *PYTHONS[python], f"{wheels['afterlog']}[postgres,redis]")
+    server.run("python", "-c", "import django.db.backends.postgresql.base, kombu.transport.redis")
+
+
 def read(browser, url):
     with browser.open(url, timeout=60) as response:
         return response.read()
