@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from django.db import InterfaceError, OperationalError
+from django.conf import settings
+from django.core.exceptions import TooManyFieldsSent
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.urls import URLPattern, URLResolver, re_path
 from django.views.decorators.csrf import csrf_exempt
@@ -16,9 +17,10 @@ from ninja.operation import Operation
 
 from dashboard.api import abort_budget, audit, bulk, decisions, erasures, reads, report
 from ingest import api as agents
-from ledger.core.errors import Missing, Problem, Refused
+from ledger.core.errors import Excessive, Missing, Problem, Refused
 from ledger.web import openapi
 from ledger.web.answers import HttpProblem, problem
+from ledger.web.outages import is_outage
 
 logger = logging.getLogger(__name__)
 
@@ -98,9 +100,14 @@ def explain(request: HttpRequest, error: Exception) -> HttpResponse:
             return problem(404, error.code, error.detail)
         case Refused():
             return problem(409, error.code, error.detail)
+        case Excessive():
+            return problem(413, error.code, error.detail)
         case Problem():
             return problem(422, error.code, error.detail)
-        case OperationalError() | InterfaceError():  # Both drivers report a full disk as the first of these.
+        case TooManyFieldsSent():
+            detail = f"A query may hold {settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:,} parameters. Ask in parts."
+            return problem(422, "invalid_request", detail)
+        case _ if is_outage(error):
             logger.error("%s %r: the database failed: %s", request.method, request.path, error)
             detail = "The database is unavailable or full. Send the request again later, with the same event ids."
             return explain(request, HttpProblem(503, "unavailable", detail, {"Retry-After": "1"}))

@@ -6,6 +6,7 @@ no worker runs, which for the sweep is a file a second. Here a message appears w
 
 import hashlib
 import logging
+import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -32,9 +33,14 @@ class Channel(filesystem.Channel):
         path = self.folder / f"{hashlib.sha256(call.encode()).hexdigest()}.{queue}.msg"
         if path.exists():
             return
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".draft", delete=False) as draft:
-            draft.write(dumps(payload))
-        Path(draft.name).replace(path)
+        handle, draft = tempfile.mkstemp(".draft", dir=path.parent)
+        try:
+            with os.fdopen(handle, "w") as file:
+                file.write(dumps(payload))
+            Path(draft).replace(path)
+        except OSError:  # On a full disk, beat would leave an empty file every second.
+            Path(draft).unlink(missing_ok=True)
+            raise
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         for path in self._waiting(queue):

@@ -11,6 +11,7 @@ from ledger.web.answers import HttpProblem
 
 def events(data: bytes) -> list[object]:
     """An event that cannot be read is an `Invalid` in its place. Raises if the body as a whole cannot be."""
+    values.count_containers(data)
     found = _unwrapped(_counted(values.several(data, "The body", settings.AFTERLOG_MAX_EVENTS + 1)))
     return [(values.flaw(item) or item) if isinstance(item, dict) else item for item in found]
 

@@ -1,6 +1,7 @@
 """Writes log files into the ledger, through the same path as agents' events."""
 
 import json
+import math
 import shutil
 import tempfile
 from collections import Counter, defaultdict
@@ -18,7 +19,7 @@ from ingest.readers import events as own_events
 from ingest.readers.log import Log, Reader, Ready, Session, Usage
 from ingest.readers.source import Source
 from ledger import append
-from ledger.core.errors import Invalid
+from ledger.core.errors import Excessive, Invalid
 from ledger.core.values import Json
 from ledger.core.words import Status
 from ledger.models import Event, Project, Run
@@ -49,15 +50,19 @@ def subagents_of(path: Path) -> list[Path]:
 
 
 def import_stream(
-    project: Project, actor: str, file: IO[bytes], progress: Callable[[int], object] | None = None
+    project: Project,
+    actor: str,
+    file: IO[bytes],
+    progress: Callable[[int], object] | None = None,
+    patience: float = math.inf,
 ) -> Iterator[Imported | Invalid]:
     """An `Invalid` for whatever could not be taken, and each run that the file holds."""
     if not file.seekable():
         with tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(file, copy)
-            yield from import_stream(project, actor, copy, progress)
+            yield from import_stream(project, actor, copy, progress, patience)
         return
-    source = Source(file, progress)
+    source = Source(file, progress, patience)
     reader = next((reader for reader in READERS if reader.detect(source)), None)
     if reader is None:
         yield _unknown(source)
@@ -83,7 +88,7 @@ def _unknown(source: Source) -> Invalid:
     formats = f"The formats are {', '.join(reader.NAME for reader in READERS)}."
     if source.head:
         return Invalid(UNKNOWN_FORMAT, f"It is in no known log format. {formats}")
-    cause = source.problems[0].detail if source.problems else "The file is empty."
+    cause = next((one.detail for one in source.problems if one.code != "bad_log"), "The file is empty.")
     return Invalid("unreadable", f"{cause} {formats}")
 
 
@@ -168,7 +173,13 @@ class _Writer:
 
     def _submit(self, chunk: list[Ready]) -> Iterator[Invalid]:
         events = [one.event for one in chunk]
-        results = append.submit(self._project, self._actor, events) if self.added.total() else self._open(events)
+        try:
+            results = append.submit(self._project, self._actor, events) if self.added.total() else self._open(events)
+        except Excessive as problem:
+            if half := len(chunk) // 2:
+                yield from chain(self._submit(chunk[:half]), self._submit(chunk[half:]))
+                return
+            results = [{"status": "rejected", "code": problem.code, "detail": problem.detail}]
         for one, result in zip(chunk, results, strict=True):
             if result["status"] in ("recorded", "duplicate"):
                 self.added[result["run"]] += result["status"] == "recorded"

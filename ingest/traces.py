@@ -3,19 +3,20 @@
 import logging
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
 from ingest.otlp import batches, mapping, spans, wire
-from ledger.core.errors import Invalid
+from ledger.core.errors import Excessive, Invalid
 from ledger.web import bodies
 from ledger.web.access import AGENTS
 from ledger.web.answers import HttpProblem
+from ledger.web.outages import is_outage
 
 logger = logging.getLogger(__name__)
 
 _MOST_CAUSES = 5
+_SPANS_PER_EVENT = 4  # Most spans make no event. The Collector sends 8,192 at a time unless told otherwise.
 
 
 @csrf_exempt
@@ -25,9 +26,13 @@ def export(request: HttpRequest) -> HttpResponse:
         rejected = _record(request)
     except HttpProblem as problem:
         return wire.failure(encoding, problem)
+    except Excessive as problem:
+        return wire.failure(encoding, HttpProblem(413, problem.code, problem.detail))
     except Invalid as problem:  # Exporters drop a batch that gets 400, and send one that gets 429 or 503 again.
         return wire.failure(encoding, HttpProblem(400, problem.code, problem.detail))
-    except (OperationalError, InterfaceError) as error:
+    except Exception as error:
+        if not is_outage(error):
+            raise
         logger.error("POST /v1/traces: the database failed: %s", error)
         detail = "The database is unavailable or full. Send the spans again later."
         return wire.failure(encoding, HttpProblem(503, "unavailable", detail, {"Retry-After": "1"}))
@@ -40,11 +45,15 @@ def _record(request: HttpRequest) -> list[Invalid]:
     key = AGENTS(request)
     if request.content_type not in (wire.PROTOBUF, wire.JSON):
         raise HttpProblem(415, "unsupported_type", f"Content-Type must be {wire.PROTOBUF} or {wire.JSON}.")
-    found = list(spans.read(wire.document(request.content_type, bodies.read(request))))
-    good = [span for span in found if isinstance(span, spans.Span)]
+    document = wire.document(request.content_type, bodies.read(request))
     limit = settings.AFTERLOG_MAX_EVENTS
+    if spans.count(document) > (most := _SPANS_PER_EVENT * limit):
+        detail = f"A request may hold {most:,} spans ({_SPANS_PER_EVENT} times AFTERLOG_MAX_EVENTS)."
+        raise Excessive("too_many_events", f"{detail} Send smaller batches.")
+    found = list(spans.read(document))
+    good = [span for span in found if isinstance(span, spans.Span)]
     if sum(link.is_tool or link.tokens > 0 for link in map(mapping.link, good)) > limit:
         detail = f"A request may hold {limit:,} tool and model spans (AFTERLOG_MAX_EVENTS). Send smaller batches."
-        raise HttpProblem(413, "too_many_events", detail)
+        raise Excessive("too_many_events", detail)
     unread = [span for span in found if isinstance(span, Invalid)]
     return unread + (batches.record(key.project, key.actor, good) if good else [])

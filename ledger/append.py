@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -12,10 +13,11 @@ from django.db import transaction
 
 from ledger import brief, documents
 from ledger.core import agents, intake, operators, state
+from ledger.core.allowance import Allowance, Limits
 from ledger.core.book import Book, Terms
-from ledger.core.errors import Invalid, Missing
-from ledger.core.events import read_id
-from ledger.core.intake import Arrival, Limits
+from ledger.core.errors import Excessive, Invalid, Missing
+from ledger.core.events import Start, read_id
+from ledger.core.intake import Arrival
 from ledger.core.values import Json, line
 from ledger.core.words import PROJECT_RUN, ActionStatus
 from ledger.models import Project, Run
@@ -23,6 +25,8 @@ from ledger.store import Store, Unlocked
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
+
+_NO_BRIEF = "`brief` is left out (AFTERLOG_MAX_BODY, AFTERLOG_MAX_SECONDS). Fetch it from /runs/{run}/brief."
 
 
 def terms(project: Project) -> Terms:
@@ -33,7 +37,13 @@ def terms(project: Project) -> Terms:
         project.allow_auto_resume,
         settings.AFTERLOG_ACTION_LEASE,
         settings.AFTERLOG_ACTION_BACKOFF,
-        Limits(settings.AFTERLOG_MAX_VALUE, settings.AFTERLOG_MAX_PLAN_STEPS),
+        Limits(
+            settings.AFTERLOG_MAX_VALUE,
+            settings.AFTERLOG_MAX_PLAN_STEPS,
+            settings.AFTERLOG_MAX_BODY,
+            settings.AFTERLOG_MAX_SECONDS,
+            settings.AFTERLOG_MAX_EXPECT_SECONDS,
+        ),
         project.second_person,
     )
 
@@ -70,8 +80,9 @@ def wake(ids: Iterable[str], task: str = "ledger.tasks.deliver") -> None:
 
 def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]:
     """Applies events in order, and gives one result for each. An item that is an `Invalid` is rejected as such."""
-    limits = terms(project).limits
-    read = [_read(event, limits) for event in events]
+    allowance = Allowance(terms(project).limits)
+    intake.count_steps(events, allowance.limits)
+    read = [_read(event, allowance) for event in events]
     arrivals = [one for one in read if isinstance(one, Arrival)]
     decided = iter(
         transact(project, (one.event.run for one in arrivals), partial(agents.submit, actor=actor, arrivals=arrivals))
@@ -79,11 +90,19 @@ def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]
         else ()
     )
     results = [next(decided) if isinstance(one, Arrival) else one for one in read]
+    written = Counter(one.event.run for one in arrivals)
     for one, result in zip(read, results, strict=True):
-        if isinstance(one, Arrival) and one.event.type == "start" and result["status"] != "rejected":
+        if isinstance(one, Arrival) and isinstance(one.event, Start) and result["status"] != "rejected":
             result["url"] = documents.url(project, result["run"])
-            if result["decision"] == "go":
+            if result["decision"] != "go":
+                continue
+            if (result["status"], result["seq"], written[result["run"]]) == ("recorded", 1, 1):
+                result["brief"] = brief.of_new_run(result["run"], one.event.turn)
+            elif len(arrivals) == 1 or (allowance.has_room and allowance.has_time):
                 result["brief"] = brief.brief(Run.objects.get(project=project, name=result["run"]))
+                allowance.carry(result["brief"])
+            else:
+                result.setdefault("warnings", []).append(_NO_BRIEF)
     return results
 
 
@@ -111,11 +130,13 @@ def configure(project: Project, actor: str, change: str, **details: Any) -> None
     transact(project, [PROJECT_RUN], partial(operators.configure, actor=actor, change=change, details=details))
 
 
-def _read(event: object, limits: Limits) -> Arrival | Json:
+def _read(event: object, allowance: Allowance) -> Arrival | Json:
     if isinstance(event, Invalid):
         return agents.rejected(event, None)
     try:
-        return intake.read(event, limits)
+        return intake.read(event, allowance)
+    except Excessive:
+        raise
     except Invalid as problem:
         return agents.rejected(problem, _run_named(event.get("run")) if isinstance(event, dict) else None)
 

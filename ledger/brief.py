@@ -64,6 +64,15 @@ def brief(run: Run) -> Json:
     }
 
 
+def of_new_run(name: str, turn: str | None) -> Json:
+    """What `brief` gives for a run whose only event is its `start`, without the queries."""
+    lists: dict[str, list[Step]] = {part: [] for part in ("done", "unknown", "undone", "remaining")}
+    totals = dict.fromkeys(lists, 0)
+    about = {"run": name, "status": Status.ACTIVE, "attempt": 1, "turn": turn}
+    rest = {"totals": totals, "checkpoint": None, "notes": [], "why": None}
+    return about | lists | rest | {"text": _text(lists, totals, None, None, [])}
+
+
 def _listed(steps: QuerySet[Step]) -> list[Step]:
     small = partial(queries.at_most, characters=LARGEST_TEXT, otherwise='{"omitted":true}')
     trimmed = steps.defer("declaration", "evidence").annotate(asked=small("declaration"), told=small("evidence"))

@@ -1,9 +1,6 @@
 """A log, imported from the browser."""
 
-import gzip
-import zlib
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import IO, Any
 
 from django import forms
@@ -16,11 +13,13 @@ from dashboard import upload_limit
 from dashboard.access import DECIDERS, MemberRequest, project_page
 from dashboard.views.decisions import form_page
 from ingest import importing
-from ledger.core.errors import Invalid
+from ledger.core.errors import Excessive, Invalid
 from ledger.models import Project, Run
+from ledger.web import bodies, values
 
 MOST_RUNS = 100
 MOST_PROBLEMS = 200
+PATIENCE = 10_000  # Broken lines. A file of the greatest size can hold eight million.
 
 
 class Upload(forms.Form):
@@ -39,16 +38,18 @@ def upload(request: MemberRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "dashboard/upload.html", {"form": Upload()})
     project, form = request.member.project, Upload(request.POST, request.FILES)
-    if upload_limit.exceeded(request) or (form.is_valid() and _unpacks_too_large(form.cleaned_data["log"])):
+    excess = _too_long() if upload_limit.exceeded(request) else form.is_valid() and _excess(form.cleaned_data["log"])
+    if excess:
         refusal = (
-            f"The file is over the limit of {_limit()} (AFTERLOG_MAX_BODY), so nothing was imported. "
+            f"The file is over the limit of {excess}, so nothing was imported. "
             f"On the server, afterlog import --project {project.slug} PATH takes a log of any size."
         )
         return render(request, "dashboard/upload.html", {"form": Upload(), "refusal": refusal}, status=413)
     if not form.is_valid():
         return render(request, "dashboard/upload.html", {"form": form}, status=422)
     log = form.cleaned_data["log"]
-    report = _report(project, importing.import_stream(project, request.user.get_username(), log.file))
+    outcomes = importing.import_stream(project, request.user.get_username(), log.file, patience=PATIENCE)
+    report = _report(project, outcomes)
     status = 422 if report["problems"] and not report["rows"] else 200
     return render(request, "dashboard/upload.html", {"form": Upload(), "name": log.name, **report}, status=status)
 
@@ -57,14 +58,30 @@ def _limit() -> str:
     return filesizeformat(settings.AFTERLOG_MAX_BODY)
 
 
-def _unpacks_too_large(file: IO[bytes]) -> bool:
-    size = 0
-    with suppress(OSError, EOFError, zlib.error):  # It is no gzip, or the import will say how it is damaged.
-        unpacked = gzip.GzipFile(fileobj=file, mode="rb")
-        while size <= settings.AFTERLOG_MAX_BODY and (part := unpacked.read(1 << 16)):
-            size += len(part)
+def _too_long() -> str:
+    return f"{_limit()} (AFTERLOG_MAX_BODY)"
+
+
+def _excess(file: IO[bytes]) -> str:
+    """The limit that the file's content is over, if any."""
+    data = file.read()
     file.seek(0)
-    return bool(size > settings.AFTERLOG_MAX_BODY)
+    if data.startswith(bodies.GZIP_MAGIC):
+        pieces: list[bytes] = []
+        try:
+            pieces.extend(bodies.unpacked(data))
+        except Excessive:
+            return f"{settings.AFTERLOG_MAX_EVENTS:,} gzip members (AFTERLOG_MAX_EVENTS)"
+        except Invalid:
+            pass  # The import takes what is whole, and says how the rest is damaged.
+        data = b"".join(pieces)
+    if len(data) > settings.AFTERLOG_MAX_BODY:
+        return _too_long()
+    try:
+        values.count_containers(data)
+    except Excessive:
+        return f"{settings.AFTERLOG_MAX_CONTAINERS:,} arrays and objects (AFTERLOG_MAX_CONTAINERS)"
+    return ""
 
 
 def _report(project: Project, outcomes: Iterable[importing.Imported | Invalid]) -> dict[str, Any]:

@@ -40,6 +40,11 @@ def is_export(document: object) -> bool:
     )
 
 
+def count(document: object) -> int:
+    groups = _objects(document, *_RESOURCES) if isinstance(document, dict) else []
+    return sum(len(_listed(scope, "spans")) for group in groups for scope in _objects(group, *_SCOPES))
+
+
 def read(document: object) -> Iterator[Span | Invalid]:
     """An `Invalid` stands for one span. It is raised if the spans cannot even be found."""
     if not isinstance(document, dict):

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.http import HttpResponse
 
-from ledger.core.errors import Invalid
+from ingest.otlp import census
+from ledger.core.errors import Excessive, Invalid
 from ledger.core.values import Json, encodable
 from ledger.web import values
 from ledger.web.answers import HttpProblem, answer
@@ -16,6 +18,7 @@ JSON = "application/json"
 def document(encoding: str, data: bytes) -> Any:
     """An export request, as JSON whichever way it came."""
     if encoding == JSON:
+        values.count_containers(data)
         found = values.one(data, "The body")
         if isinstance(found, dict) and found.keys() & {"resourceLogs", "resourceMetrics"}:
             raise Invalid("bad_trace", "This route takes traces, and not logs or metrics.")
@@ -24,8 +27,11 @@ def document(encoding: str, data: bytes) -> Any:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     try:
+        if census.exceeds(data, ExportTraceServiceRequest.DESCRIPTOR, limit := settings.AFTERLOG_MAX_CONTAINERS):
+            detail = f"A request may hold {limit:,} protobuf fields (AFTERLOG_MAX_CONTAINERS). Send smaller batches."
+            raise Excessive("too_many_containers", detail)
         return json_format.MessageToDict(ExportTraceServiceRequest.FromString(data))
-    except message.DecodeError as error:
+    except (message.DecodeError, ValueError) as error:
         raise Invalid("bad_trace", f"The body is not an ExportTraceServiceRequest in protobuf: {error}.") from error
 
 

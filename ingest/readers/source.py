@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import math
 import re
 import zlib
 from collections.abc import Callable, Generator, Iterator
@@ -22,8 +23,15 @@ _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
 class Source:
-    def __init__(self, file: IO[bytes], progress: Callable[[int], object] | None = None) -> None:
-        """`file` must be seekable. `progress` is told how many of its bytes have been read."""
+    def __init__(
+        self, file: IO[bytes], progress: Callable[[int], object] | None = None, patience: float = math.inf
+    ) -> None:
+        """`file` must be seekable. `progress` is told how many of its bytes have been read.
+
+        A reading ends early, and says so, once it has met `patience` problems.
+        """
+        self._patience = patience
+        self._met = 0
         self._file = file
         self._progress = progress
         self._problems: dict[tuple[int, str], Invalid] = {}
@@ -48,7 +56,7 @@ class Source:
 
     def values(self, *, quietly: bool = False) -> Generator[tuple[int, Any], None, None]:
         """Each value with the number of its line. What is not JSON goes to `problems`."""
-        number = 0
+        number = self._met = 0
         try:
             with self._text() as text:
                 for number, value in _layout(text)(text):
@@ -56,6 +64,10 @@ class Source:
                         self._note(number, value)
                     else:
                         yield number, value
+                    if self._met >= self._patience:
+                        detail = f"The rest was not read, after {self._patience:,} problems up to line {number:,}."
+                        self._problems[0, ""] = Invalid("bad_log", f"{detail} `afterlog import` reads on to the end.")
+                        return
                     if self._progress and not quietly:
                         self._progress(self._file.tell())
         except (OSError, EOFError, zlib.error) as error:
@@ -66,6 +78,8 @@ class Source:
         """For a format of one object to a line. An array of those objects serves as well."""
         for number, value in self.values(quietly=quietly):
             for item in _items(value):
+                if self._met >= self._patience:
+                    break
                 if not isinstance(item, dict):
                     self.report(number, "It is not a JSON object.")
                 elif flaw := values.value_flaw("record", item):
@@ -74,6 +88,7 @@ class Source:
                     yield number, item
 
     def _note(self, line: int, problem: Invalid) -> None:
+        self._met += 1
         self._problems[line, problem.detail] = problem
 
     @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ledger.core import attempts, budgets, clock, declarations, intents, plans, receipts, runs, texts
+from ledger.core.allowance import Allowance
 from ledger.core.book import Book
 from ledger.core.draft import Draft
 from ledger.core.errors import Invalid
@@ -37,13 +38,18 @@ _OVER = (Status.COMPENSATING, Status.COMPLETED, Status.COMPENSATED, Status.CLOSE
 def submit(book: Book, actor: str, arrivals: Sequence[Arrival]) -> list[Json]:
     """One result for each event, in order. An event that is rejected costs no other."""
     _load_ahead(book, arrivals)
-    results = []
+    allowance = Allowance(book.terms.limits)
+    results: list[Json] = []
     for arrival in arrivals:
+        if results:
+            allowance.check()
         run = book.run(arrival.event.run)
         try:
             result = _submit(book, run, actor, arrival)
         except Invalid as problem:
             result = rejected(problem, run.name)
+        if result.get("decision") == "done" and len(arrivals) > 1:
+            allowance.carry(result)
         results.append(result)
     for run in map(book.run, {arrival.event.run for arrival in arrivals}):
         if run.seq:

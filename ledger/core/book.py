@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from ledger.core.intake import Limits
+from ledger.core.allowance import Limits
 from ledger.core.records import Written
 from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
 from ledger.core.values import Json, fingerprint

@@ -14,6 +14,10 @@ class Invalid(Problem):
     """The request is wrong in itself."""
 
 
+class Excessive(Invalid):
+    """It asks for too much at once, and none of it was done. In parts, it may be taken."""
+
+
 class Missing(Problem):
     """It names something that the project does not have."""
 

@@ -92,9 +92,9 @@ class Declaration(Shape):
     undo: Call | None = None
     probe: Call | None = None
     key: Text | None = None
-    match: list[StrictStr] | None = None
+    match: Annotated[list[StrictStr], Field(fail_fast=True)] | None = None
     resource: Text | None = None
-    after: list[Id] | None = None
+    after: Annotated[list[Id], Field(fail_fast=True)] | None = None
     group: Id | None = None
     batch: Id | None = None
     expect: dict[str, Any] | StrictBool | None = None
@@ -129,7 +129,7 @@ class Start(Event):
 
 class Plan(Event):
     type: Literal["plan"]
-    steps: list[Declaration]
+    steps: Annotated[list[Declaration], Field(fail_fast=True)]
 
 
 class Intent(Declaration, Event):

@@ -1,35 +1,52 @@
 """Checks a result against the JSON Schema that its step declared in `expect`."""
 
-from functools import lru_cache
+import re
 from typing import Any
 
-import jsonschema_rs
-
+from ledger.core import examiner
 from ledger.core.errors import Invalid
 from ledger.core.values import dumps, encodable, line
 
+# Without these keywords, the work is bounded by the schema's size times the value's.
+_UNBOUNDED = re.compile(r'"(?:\$ref|\$dynamicRef|\$recursiveRef|unevaluated|pattern|format|uniqueItems|multipleOf)')
+_SMALL_SCHEMA = 8192
+_SMALL_PRODUCT = 10_000_000  # Some milliseconds at worst.
 
-def check_schema(schema: Any, field: str) -> None:
+_examiner = examiner.Examiner()
+
+
+def check_schema(schema: Any, field: str, seconds: float) -> None:
     try:
-        _validator(dumps(encodable(schema)))
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        reason = line(getattr(error, "message", str(error)), 300)
-        raise Invalid("invalid_event", f"`{field}` is not a usable, self-contained JSON Schema: {reason}") from None
+        reason = line(_fault(_text(schema), "", seconds), 300)
+    except examiner.Overran:
+        reason = _overran(seconds)
+    if reason:
+        raise Invalid("invalid_event", f"`{field}` is not a usable, self-contained JSON Schema: {reason}")
 
 
-def mismatch(schema: Any, value: Any) -> str:
+def mismatch(schema: Any, value: Any, seconds: float) -> str:
     """What is wrong with the value, or "" if it is as expected."""
     try:
-        _validator(dumps(encodable(schema))).validate(encodable(value))
-    except jsonschema_rs.ValidationError as error:
-        path = "".join(f"/{part}" for part in error.instance_path)
-        return line(f"{path}: {error.message}" if path else error.message, 500)
-    except ValueError as error:
-        return line(f"It could not be checked: {error}", 500)
-    return ""
+        return line(_fault(_text(schema), _text(value), seconds), 500)
+    except examiner.Overran:
+        return f"It could not be checked: {_overran(seconds)}"
 
 
-@lru_cache(maxsize=256)
-def _validator(schema: str) -> jsonschema_rs.Validator:
-    # The schema is an agent's: it may not fetch a reference, nor run a pattern that backtracks.
-    return jsonschema_rs.validator_for(schema, offline=True, pattern_options=jsonschema_rs.RegexOptions())
+def seconds_elsewhere() -> float:
+    """The CPU time that this thread's checks have taken in another process."""
+    return _examiner.spent.seconds
+
+
+def _fault(schema: str, value: str, seconds: float) -> str:
+    if len(schema) <= _SMALL_SCHEMA and len(schema) * len(value) <= _SMALL_PRODUCT and not _UNBOUNDED.search(schema):
+        return examiner.fault(schema, value)
+    return _examiner.fault(schema, value, seconds)
+
+
+def _text(value: Any) -> str:
+    text = dumps(value)
+    return dumps(encodable(value)) if "\\ud" in text else text
+
+
+def _overran(seconds: float) -> str:
+    return f"the schema needs over {seconds:g} s (AFTERLOG_MAX_EXPECT_SECONDS) or {examiner.MEMORY >> 20} MiB."

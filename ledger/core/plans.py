@@ -2,6 +2,7 @@
 
 from collections import Counter
 from graphlib import CycleError, TopologicalSorter
+from itertools import count
 
 from ledger.core import budgets, declarations
 from ledger.core.draft import Draft
@@ -12,6 +13,7 @@ from ledger.core.values import Json, line
 from ledger.core.words import Effect, GroupState, State
 
 _MOST_WARNINGS = 20
+_LONG_CHAIN = 20  # Links that are followed with a query each.
 
 
 def record(draft: Draft, event: Plan) -> Json:
@@ -58,7 +60,10 @@ def _dependencies(draft: Draft, plan: list[Declaration]) -> dict[str, list[str]]
     """Those of the plan, and of the unstarted steps of earlier plans that it leads to."""
     after = {one.step: one.after or [] for one in plan}
     reached = list(after)
+    links = count()
     while beyond := [name for step in reached for name in after[step] if name not in after]:
+        if next(links) == _LONG_CHAIN:
+            draft.book.steps_where(draft.run.name, "state", State.PLANNED)  # Loads the rest at once.
         earlier = [step for step in draft.book.load_steps(draft.run.name, beyond) if step.state == State.PLANNED]
         after.update((step.name, step.after.splitlines()) for step in earlier)
         reached = [step.name for step in earlier]

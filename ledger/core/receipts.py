@@ -93,7 +93,7 @@ def _succeed(draft: Draft, step: Step, event: Receipt, result_print: str) -> Non
         steps.begin(draft, step, event.at, no_intent=True)
     if (expect := texts.expectation(step)) is not None:
         seen = event.result if event.observed is None else event.observed
-        if mismatch := expectations.mismatch(expect, seen):
+        if mismatch := expectations.mismatch(expect, seen, draft.book.terms.limits.expect_seconds):
             draft.findings["mismatch"] = mismatch
     elif step.expect_erased:
         draft.findings["mismatch"] = "What was expected has been erased, so the result could not be checked."

@@ -1,22 +1,25 @@
 """JSON text to values. What `json` would raise on is left in the value as a flaw, so that it costs one event only."""
 
-import io
 import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from django.conf import settings
 
-from ledger.core.errors import Invalid
+from ledger.core.errors import Excessive, Invalid
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 # Some lines of a broken array or indented object may parse by themselves. They must not be taken without the others.
 _OPENS_A_DOCUMENT = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{\s*"events"\s*:|\{[ \t\r]*\n\s*")')
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{])|(?P<close>[\]}])')
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_UP_TO_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+(?:(?P<open>[\[{{])|(?P<close>[\]}}])|\Z)')
+_UP_TO_OPENING = rf'(?:[^"\[{{]++|{_STRING})*+[\[{{]'
+_NOT_BLANK = re.compile(rb"\S")
+_LEAVES = frozenset({str, int, float, bool, type(None)})
 # `{"events": [` and an event's own brace come before a field's value, and one more level shows that it is too deep.
 _SPARE_LEVELS = 4
 _OVERLONG_INTEGER = object()
@@ -44,7 +47,18 @@ def _integer(digits: str) -> object:
         return _OVERLONG_INTEGER
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer)
+_QUICK = json.JSONDecoder(object_pairs_hook=_object)
+_PATIENT = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer)  # Several times slower on integers.
+
+
+def count_containers(data: bytes) -> None:
+    """Refuses, before they are parsed, more arrays and objects than fit in memory: `[],` swells twentyfold."""
+    limit = settings.AFTERLOG_MAX_CONTAINERS
+    if len(data) <= limit or data.count(b"[") + data.count(b"{") <= limit:
+        return
+    if re.match(f"(?:{_UP_TO_OPENING}){{{limit + 1}}}+", data.decode(json.detect_encoding(data), "replace")):
+        detail = f"A request may hold {limit:,} arrays and objects (AFTERLOG_MAX_CONTAINERS). Send it in parts."
+        raise Excessive("too_many_containers", detail)
 
 
 def one(data: bytes, what: str) -> Any:
@@ -81,20 +95,22 @@ def flaw(fields: dict[str, Any]) -> Invalid | None:
 
 def value_flaw(name: str, value: object) -> Invalid | None:
     limit = settings.AFTERLOG_MAX_DEPTH
-    level = [value]
+    level: list[Iterable[object]] = [[value]]  # The contents of each container at one depth.
     for _ in range(limit + 1):
-        containers = []
-        for item in level:
+        if _LEAVES.issuperset(map(type, chain.from_iterable(level))):
+            return None
+        containers: list[Iterable[object]] = []
+        for item in [item for item in chain.from_iterable(level) if type(item) not in _LEAVES]:
             if isinstance(item, list):
                 containers.append(item)
             elif isinstance(item, dict):
-                containers.append(list(item.values()))
+                containers.append(item.values())
             elif item is _OVERLONG_INTEGER:
                 digits = sys.get_int_max_str_digits()
                 return Invalid("bad_json", f"`{name}` holds an integer of over {digits:,} digits. Send it as text.")
         if not containers:
             return None
-        level = [item for container in containers for item in container]
+        level = containers
     return Invalid("too_deep", f"`{name}` nests deeper than {limit} levels (AFTERLOG_MAX_DEPTH). Flatten it.")
 
 
@@ -104,21 +120,33 @@ def _each(data: bytes) -> Iterator[Any]:
     while start := _NOT_SPACE.search(text, position):
         position = start.start()
         try:
-            value, position = _DECODER.raw_decode(text, position)
+            value, position = _decode(text, position)
         except RecursionError:
             text = text[:position] + _pruned(text[position:], settings.AFTERLOG_MAX_DEPTH + _SPARE_LEVELS)
-            value, position = _DECODER.raw_decode(text, position)
+            value, position = _decode(text, position)
         yield value
+
+
+def _decode(text: str, position: int) -> tuple[Any, int]:
+    try:
+        return _QUICK.raw_decode(text, position)
+    except json.JSONDecodeError:
+        raise
+    except ValueError:  # An integer is too long.
+        return _PATIENT.raw_decode(text, position)
 
 
 def _lines(data: bytes) -> Iterator[Any]:
     # Split as bytes, so that a line that is not UTF-8 spoils no other, and U+2028 in a string ends none.
-    for number, line in enumerate(io.BytesIO(data), 1):
-        if line.strip():
-            try:
-                yield one(line.rstrip(), f"Line {number}")
-            except Invalid as error:
-                yield error
+    number, end = 1, 0
+    while found := _NOT_BLANK.search(data, end):
+        number += data.count(b"\n", end, found.start())
+        start = data.rfind(b"\n", end, found.start()) + 1
+        end = len(data) if (newline := data.find(b"\n", start)) < 0 else newline
+        try:
+            yield one(data[start:end].rstrip(), f"Line {number}")
+        except Invalid as error:
+            yield error
 
 
 def _not_json(what: str, error: ValueError) -> Invalid:
@@ -134,11 +162,11 @@ def _pruned(text: str, levels: int) -> str:
     """`text` with a 0 in place of every array and object that lies below so many levels."""
     kept = []
     depth = start = 0
-    for token in _STRING_OR_BRACKET.finditer(text):
+    for token in _UP_TO_BRACKET.finditer(text):
         if token.lastgroup == "open":
             depth += 1
             if depth == levels + 1:
-                kept.append(text[start : token.start()] + "0")
+                kept.append(text[start : token.end() - 1] + "0")
         elif token.lastgroup == "close":
             depth -= 1
             if depth == levels:

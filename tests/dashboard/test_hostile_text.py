@@ -15,6 +15,7 @@ from dashboard.addresses import run_url
 from ledger import accounts, actions, decisions, default_undos, incidents
 from ledger.alerts import channels, queue
 from ledger.core import intake
+from ledger.core.allowance import Allowance, Limits
 from ledger.core.errors import Invalid
 from ledger.core.events import EVENTS, Event
 from ledger.models import Action, Alert, Run, Step
@@ -81,7 +82,7 @@ def shapes(text):
 
 def refusal(event):
     try:
-        intake.read(event, intake.Limits())
+        intake.read(event, Allowance(Limits()))
     except Invalid as problem:
         return problem.detail
     return ""
