@@ -3,6 +3,7 @@
 import logging
 
 from celery import shared_task
+from celery.worker import state
 
 from ledger import actions
 from ledger.alerts import queue
@@ -19,12 +20,14 @@ def sweep() -> None:
 
 @shared_task
 def deliver(action_id: str) -> None:
-    actions.deliver(action_id)
+    if not _stopping():
+        actions.deliver(action_id)
 
 
 @shared_task
 def alert(alert_id: str) -> None:
-    queue.deliver(alert_id)
+    if not _stopping():
+        queue.deliver(alert_id)
 
 
 @shared_task
@@ -44,3 +47,8 @@ def seal() -> None:
 @shared_task
 def check(project_id: str) -> None:
     checks.carry_out(int(project_id))
+
+
+def _stopping() -> bool:
+    """Celery may still hand out a message or two after SIGTERM. The sweep sends those to another worker."""
+    return state.should_stop is not None

@@ -3,7 +3,7 @@
 They are installed after every `migrate`, since a SQLite migration that rebuilds a table silently drops its triggers.
 """
 
-from django.db import connections
+from django.db import DEFAULT_DB_ALIAS, connections
 
 # A payload can be deleted, because erasure must; its event's digest then shows that it is gone.
 _REFUSED = {"ledger_event": ("UPDATE", "DELETE"), "ledger_seal": ("UPDATE", "DELETE"), "ledger_payload": ("UPDATE",)}
@@ -18,6 +18,22 @@ def install(using: str, **_: object) -> None:
     with connection.cursor() as cursor:
         for statement in statements:
             cursor.execute(statement)
+
+
+def missing() -> list[str]:
+    """The names of those that have been dropped or disabled."""
+    connection = connections[DEFAULT_DB_ALIAS]
+    if connection.vendor == "postgresql":
+        wanted = ["ledger_run_kept", "ledger_runs_kept", *(f"{table}_kept" for table in _REFUSED)]
+        query = "SELECT tgname FROM pg_trigger WHERE tgenabled IN ('O', 'A') AND pg_table_is_visible(tgrelid)"
+    else:
+        wanted = [f"{table}_no_{verb.lower()}" for table, verbs in _REFUSED.items() for verb in verbs]
+        wanted.append("ledger_run_no_delete")
+        query = "SELECT name FROM sqlite_master WHERE type = 'trigger'"
+    with connection.cursor() as cursor:
+        cursor.execute(query)
+        present = {name for (name,) in cursor.fetchall()}
+    return [name for name in wanted if name not in present]
 
 
 def _sqlite() -> list[str]:

@@ -42,7 +42,7 @@ EXCUSED = {
     "/previews": "It changes nothing.",
     **{path: "An agent's or an executor's own work." for path, roles in POSTS.items() if roles == AGENTS},
     **dict.fromkeys(("audit-seal", "/seals"), "A seal changes no chain, and is a signed record of itself."),
-    **dict.fromkeys(("audit-verify", "afterlog verify", "afterlog report"), "It only reads."),
+    **dict.fromkeys(("audit-verify", "afterlog verify", "afterlog report", "afterlog doctor"), "It only reads."),
     "afterlog backup": "It copies the database's file, which it must not migrate or change.",
     "afterlog restore": "It records `restored`, which the tests of backups check in a database of their own.",
     **{f"afterlog {name}": "It runs the server." for name in ("up", "web", "worker", "beat")},
