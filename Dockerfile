@@ -6,7 +6,8 @@ RUN python -m venv --without-pip /opt/afterlog \
 
 FROM python:3.13-slim
 # A new volume takes its owner and mode from /data.
-RUN useradd --uid 10001 --user-group --no-create-home --home-dir /data afterlog \
+RUN groupadd --gid 10001 afterlog \
+    && useradd --uid 10001 --gid afterlog --no-create-home --home-dir /data afterlog \
     && install --directory --owner afterlog --group afterlog --mode 0700 /data
 COPY --from=build /opt/afterlog /opt/afterlog
 ENV PATH=/opt/afterlog/bin:$PATH AFTERLOG_HOME=/data PYTHONUNBUFFERED=1
