@@ -22,6 +22,7 @@ class Reply:
     headers: dict = field(default_factory=dict)
     acts: bool = False  # whether the undo takes effect before the reply
     hangs: bool = False  # whether the reply waits for the end of the test
+    waits: bool = False  # whether it is sent only once `closing` is set
 
 
 OK = Reply(body={"outcome": "ok"}, acts=True)
@@ -85,8 +86,9 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.acts and delivery.step:
             executor.effects[delivery.data["idempotency_key"]] = delivery.step
         executor.deliveries.append(delivery)
-        if reply.hangs:
+        if reply.hangs or reply.waits:
             executor.closing.wait()
+        if reply.hangs:
             return
         body = b"" if reply.body is None else json.dumps(reply.body).encode()
         self.send_response(reply.status)
