@@ -170,7 +170,12 @@ if CELERY_BROKER_URL == environment.FILESYSTEM_BROKER:
     }
 else:
     # An approval sends a message; a broker that hangs must not hold up the answer.
-    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 1}
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "socket_connect_timeout": 2,
+        "socket_timeout": 5,
+        "max_retries": 1,
+        "interval_start": 0,  # or kombu sleeps for 2 s before that one retry
+    }
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None  # workers wait for the broker for as long as it takes
 CELERY_TASK_PUBLISH_RETRY = False

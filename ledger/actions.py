@@ -11,7 +11,7 @@ from django.db import DatabaseError
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from ledger import brief, documents, executors, pulse, webhooks
-from ledger.append import transact, wake
+from ledger.append import transact
 from ledger.core import clock, deliveries, state
 from ledger.core.book import Book
 from ledger.core.deliveries import Heard, Reply
@@ -19,6 +19,7 @@ from ledger.core.errors import Invalid, Missing, Refused
 from ledger.core.values import Json, line
 from ledger.core.words import ActionStatus, ActionType
 from ledger.models import Action, Executor, Project, Run, Step
+from ledger.waking import wake
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)

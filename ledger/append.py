@@ -1,13 +1,11 @@
 """The one write path: lock, load, decide, apply, write. Agents, importers, operators and tasks all use it."""
 
-import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from celery import current_app
 from django.conf import settings
 from django.db import transaction
 
@@ -22,9 +20,9 @@ from ledger.core.values import Json, line
 from ledger.core.words import PROJECT_RUN, ActionStatus
 from ledger.models import Project, Run
 from ledger.store import Store, Unlocked
+from ledger.waking import wake
 
 T = TypeVar("T")
-logger = logging.getLogger(__name__)
 
 _NO_BRIEF = "`brief` is left out (AFTERLOG_MAX_BODY, AFTERLOG_MAX_SECONDS). Fetch it from /runs/{run}/brief."
 
@@ -67,15 +65,6 @@ def transact(project: Project, runs: Iterable[str], rule: Callable[[Book], T]) -
         except Unlocked as needed:
             runs |= needed.runs
             keys |= needed.keys
-
-
-def wake(ids: Iterable[str], task: str = "ledger.tasks.deliver") -> None:
-    """Saves these rows the wait for the sweep, which finds them anyway if the broker is down."""
-    try:
-        for row_id in ids:
-            current_app.send_task(task, args=[row_id], ignore_result=True)
-    except Exception as error:  # noqa: BLE001  Each transport has its own, and the write has been committed.
-        logger.warning("The broker did not take a message, so the sweep will send it again: %s", error)
 
 
 def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]:

@@ -15,9 +15,9 @@ from ledger import incidents
 from ledger.actions import REQUEUE_SECONDS, SWEEP_BATCH
 from ledger.alerts import channels, messages
 from ledger.alerts.services import SEND_SECONDS, Message
-from ledger.append import wake
 from ledger.incidents import Incident
 from ledger.models import Alert, Channel, Event, Project
+from ledger.waking import wake
 
 logger = logging.getLogger(__name__)
 

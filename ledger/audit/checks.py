@@ -8,7 +8,6 @@ from functools import partial
 from django.db import transaction
 from django.db.models import Q
 
-from ledger.append import wake
 from ledger.audit import copies
 from ledger.audit.keyring import CannotSeal
 from ledger.audit.verify import verify
@@ -16,6 +15,7 @@ from ledger.core.errors import Invalid
 from ledger.core.proof.verifier import Verdict, hold
 from ledger.core.proof.witness import Witness
 from ledger.models import Check, Project
+from ledger.waking import wake
 
 logger = logging.getLogger(__name__)
 
