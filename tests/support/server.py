@@ -19,7 +19,7 @@ ROLES = ("agent", "viewer", "operator", "admin")
 QUICK = {"AFTERLOG_ACTION_LEASE": "4", "AFTERLOG_ACTION_BACKOFF": "0.01", "AFTERLOG_DELIVERY_TIMEOUT": "3"}
 QUICK["AFTERLOG_ALERT_GATHER"] = "1"
 # What tells each child of the supervisor from the others on a command line.
-CHILDREN = {"web": "gunicorn", "worker": "=worker@", "sweeper": "=sweeper@", "beat": " beat "}
+CHILDREN = {"web": "gunicorn", "worker": "=worker@", "sweeper": "=sweeper@", "beat": " beat"}
 
 
 class Installation:
