@@ -3,11 +3,13 @@
 import itertools
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
+from tests.support.processes import alive, family
 from tests.support.waiting import wait_for
 
 ON_POSTGRES = os.environ.get("TEST_BACKEND") == "postgres"
@@ -64,6 +66,16 @@ class Postgres:
     def stop(self):
         self._process.send_signal(2)  # "fast": it does not wait for clients to leave
         self._process.wait()
+
+    def crash(self):
+        """SIGKILL every process, so that the next start has to replay the write-ahead log."""
+        self._process.send_signal(signal.SIGSTOP)  # or it could fork a backend that is not on the list
+        backends = family(self._process.pid)
+        for pid in backends:
+            os.kill(pid, signal.SIGKILL)
+        self._process.kill()
+        self._process.wait()
+        wait_for(lambda: not alive(backends))
 
     def new_database(self):
         name = f"server_{next(self._numbers)}"
