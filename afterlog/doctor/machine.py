@@ -66,7 +66,7 @@ def address() -> Findings:
     elif environment.items("AFTERLOG_ALLOWED_HOSTS"):
         yield warning(f"It answers to other names, but its links lead to {url}.", "Set AFTERLOG_URL.")
     else:
-        yield ok(f"People reach it at {url}, from this machine alone.")
+        yield ok(f"People reach it at {url}, which needs no TLS.")
 
 
 def _is_loopback(host: str) -> bool:

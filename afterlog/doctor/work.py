@@ -36,7 +36,9 @@ def processes() -> Findings:
     if served and served >= now - pulse.GAP:
         yield ok("A web server is alive.")
     else:
-        yield fault(f"No web server has been alive {_since(served)}.", "Start `afterlog web`, or `afterlog up`.")
+        yield fault(
+            f"No web server has shown a sign of life {_since(served)}.", "Start `afterlog web`, or `afterlog up`."
+        )
     if swept and swept >= now - pulse.GAP:
         yield ok("Beat and a worker are alive.")
     else:
@@ -97,10 +99,14 @@ def sealing() -> Findings:
 def verification() -> Findings:
     found: list[Finding] = []
     for project in Project.objects.order_by("slug"):
-        last, mend = checks.latest(project), f"Run `afterlog verify --project {project.slug}`."
+        last = checks.latest(project)
         if last and last.problems:
+            mend = (
+                f"`afterlog verify --project {project.slug}` lists every fault. Keep a copy of the database as it is."
+            )
             found.append(fault(f"{project.slug} failed its last one. {last.problems[0]}", mend))
         elif not (last and last.checked_at and last.checked_at > time.time() - 2 * checks.EVERY_SECONDS):
+            mend = "Workers make one a day, and the project's Audit page can ask for one now."
             found.append(warning(f"{project.slug} has had none {_since(last.checked_at if last else None)}.", mend))
     yield from found or [ok("Every project passed its last one.")]
 

@@ -1,7 +1,7 @@
 """Sends one message through apprise, to the few kinds of address that the ledger may call."""
 
 import re
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -97,8 +97,9 @@ def send(url: str, message: Message) -> None:
         # Under one key, a reminder joins the open page, and the all-clear resolves it.
         plugin.dedup, plugin.click = message.thread, message.link
         plugin.action = "resolve" if message.tone == "success" else "trigger"
+    guard: AbstractContextManager[list[str]] = fence.raised() if host else nullcontext([])
     with (
-        fence.raised() if host else nullcontext([]) as barred,
+        guard as barred,
         Apprise(plugin).notify(body, message.title, message.tone, body_format="text", timeout=SEND_SECONDS) as result,
     ):
         if result:
