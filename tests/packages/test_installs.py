@@ -48,9 +48,10 @@ class Demo:
         wait_for(lambda: api.get(f"/runs/{run}").json.get("status") == status, 180, f"{run} is {status}")
 
     def close(self):
+        output = self._log.read_text()  # first, as agents that are cut off may complain
         self._process.terminate()
         self._process.wait()
-        assert "Traceback" not in self._log.read_text(), self._log.read_text()
+        assert "Traceback" not in output, output
 
 
 @pytest.fixture(scope="module", params=PYTHONS)
@@ -118,6 +119,7 @@ def check_the_files(environment, wheel):
 
 def check_the_shop(demo, browser):
     demo.reaches("order-1043", "completed")
+    assert demo.printed("order-1042: SIGKILL between charge_card and its") == "receipt"
     demo.reaches("order-1042", "interrupted")
     with closing(sqlite3.connect(demo.home / "shop.sqlite3")) as shop:
         assert shop.execute("SELECT amount FROM payments WHERE order_id = 1042").fetchall() == [(18400,)]
