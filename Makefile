@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --quiet --dist=loadfile --no-loadscope-reorder
 # The tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-sqlite test-postgres drills simulate chaos packages lint
+.PHONY: help demo test test-sqlite test-postgres drills simulate fuzz chaos packages lint
 
 help:
 	@echo "make demo [PORT=8000]  run Afterlog with a small shop and its agents"
@@ -19,6 +19,7 @@ help:
 	@echo "make simulate          run the rules against 100,000 seeded histories of faults"
 	@echo "make packages          install the server and the client elsewhere, on Python 3.11 and 3.13, and use them"
 	@echo "make chaos [CHAOS=...] kill, restart and cut off a busy Afterlog, and check that nothing is lost or repeated"
+	@echo "make fuzz [SEED=1]     try awkward input on the API, the pages and the log readers, at length"
 	@echo "make lint              run ruff, mypy and import-linter"
 
 demo: .venv/.server
@@ -46,6 +47,12 @@ packages: .venv/.dev
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(CHAOS)
+
+fuzz: export FUZZ_SCALE = $(or $(SCALE),10)
+fuzz: export FUZZ_SEED = $(or $(SEED),1)
+fuzz: .venv/.dev
+	TEST_BACKEND=sqlite $(BIN)/pytest --quiet -rP --show-capture=stdout tests/fuzz
+	TEST_BACKEND=postgres $(BIN)/pytest --quiet -rP --show-capture=stdout tests/fuzz
 
 # mypy loads the settings, which make a data folder: keep it out of the real one.
 lint: .venv/.dev

@@ -18,12 +18,18 @@ from ledger.core.proof.witness import Witness
 def verify_export(path: Path, witness: Witness) -> Verdict:
     with _opened(path) as source, closing(source.values()) as values:
         try:
-            found = exports.verify(values, witness)
+            found = exports.verify(_unlisted(values), witness)
         except Invalid as error:
             raise Invalid(error.code, f"Cannot verify {path}. {error.detail}") from None
         for problem in source.problems:
             found.fault(problem.detail)
     return found
+
+
+def _unlisted(values: Iterator[tuple[int, object]]) -> Iterator[tuple[int, object]]:
+    """`jq --slurp` makes one array of the lines."""
+    for number, value in values:
+        yield from ((number, item) for item in (value if value and isinstance(value, list) else [value]))
 
 
 def hold_seals(witness: Witness, path: Path) -> None:

@@ -1,8 +1,11 @@
 """The WSGI application: `gunicorn afterlog.wsgi`."""
 
 import os
+import re
 import threading
+from collections.abc import Iterable
 from importlib import import_module
+from typing import Any
 
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
@@ -11,9 +14,18 @@ from afterlog import loading
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "afterlog.settings")
 
+_BOUNDARY = re.compile(r';\s*boundary=(?:"[^"\\]*"|[^\s;"]*)', re.IGNORECASE)
+
 with loading.for_good():
-    application = get_wsgi_application()
+    _django = get_wsgi_application()
     # Django would import the routes in the first request, with other threads arriving while that is half done.
     import_module(settings.ROOT_URLCONF)
 
 threading.Thread(target=import_module("ledger.pulse").beat_for_web, name="pulse", daemon=True).start()
+
+
+def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+    # Django would decode with whichever of Python's codecs a parameter names, and some raise. All here is Unicode.
+    if ";" in (given := environ.get("CONTENT_TYPE", "")):
+        environ["CONTENT_TYPE"] = given.partition(";")[0] + "".join(_BOUNDARY.findall(given)[:1])
+    return _django(environ, start_response)

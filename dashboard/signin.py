@@ -9,6 +9,7 @@ from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.encoding import iri_to_uri
 from django.utils.http import url_has_allowed_host_and_scheme
 
 BACKEND = "django.contrib.auth.backends.ModelBackend"
@@ -29,6 +30,7 @@ def page(request: HttpRequest, problem: str = "", status: int = 200, form: Crede
 
 def keep_wanted(request: HttpRequest, response: HttpResponse) -> HttpResponse:
     if path := request.GET.get("next"):
+        path = iri_to_uri(path)  # A header cannot hold every character.
         response.set_signed_cookie(
             WANTED, path, max_age=RECENT_SECONDS, httponly=True, samesite="Lax", secure=settings.SESSION_COOKIE_SECURE
         )

@@ -69,7 +69,7 @@ def of_new_run(name: str, turn: str | None) -> Json:
     lists: dict[str, list[Step]] = {part: [] for part in ("done", "unknown", "undone", "remaining")}
     totals = dict.fromkeys(lists, 0)
     about = {"run": name, "status": Status.ACTIVE, "attempt": 1, "turn": turn}
-    rest = {"totals": totals, "checkpoint": None, "notes": [], "why": None}
+    rest: Json = {"totals": totals, "checkpoint": None, "notes": [], "why": None}
     return about | lists | rest | {"text": _text(lists, totals, None, None, [])}
 
 

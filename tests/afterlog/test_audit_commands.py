@@ -50,6 +50,7 @@ def test_files_as_people_keep_them_give_the_same_verdict(files):
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.replace("\n", "\n\n").strip().encode("utf-8-sig"),
         lambda text: rewritten(text, indent=2, sort_keys=True, ensure_ascii=False).encode(),
+        lambda text: json.dumps(list(map(json.loads, text.splitlines())), indent=2).encode(),
     ]
     for way in ways:
         for name in ("export", "seal"):
@@ -62,12 +63,14 @@ def test_a_mistake_is_named(files):
     Path("edited").write_text(export.replace("18400", "184"))
     Path("short").write_text(export[:-300])
     Path("newer").write_text(export.replace('"v":1', '"v":2', 1))
+    Path("quoted").write_text(export.replace('"v":1', '"v":"1"', 1))
     Path("damaged").write_text(seal.replace('"number\\":', '"number\\":1'))
     Path("empty").touch()
     for arguments, said in {
         "verify --file edited": "Run bestellung-ü, seq 2: Its payload was changed",
         "verify --file short": "cut short",
         "verify --file newer": "version 2",
+        "verify --file quoted": "not a version number",
         "verify --file empty": "does not begin as an export",
         "verify --file absent": "Cannot read absent",
         "verify --file seal": "Give it as --seal",

@@ -66,8 +66,10 @@ class _Reader:
 
     def heading(self) -> tuple[str, str | None]:
         match self._value:
-            case {"kind": "export", "v": version} if version != VERSION:
+            case {"kind": "export", "v": int(version)} if version != VERSION:
                 raise Invalid("bad_export", f"It is in version {line(version)} of the format. Use a newer Afterlog.")
+            case {"kind": "export", "v": version} if version != VERSION:
+                raise Invalid("bad_export", "Its `v` is not a version number. Use the file as it was exported.")
             case {"kind": "export", "v": _, "project": str(project), "run": str() | None as run} if (
                 project.isprintable()
             ):
