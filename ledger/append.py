@@ -18,6 +18,7 @@ from ledger.core.events import Start, read_id
 from ledger.core.intake import Arrival
 from ledger.core.values import Json, line
 from ledger.core.words import PROJECT_RUN, ActionStatus
+from ledger.foresight import Wanted
 from ledger.models import Project, Run
 from ledger.store import Store, Unlocked
 from ledger.waking import wake
@@ -46,7 +47,7 @@ def terms(project: Project) -> Terms:
     )
 
 
-def transact(project: Project, runs: Iterable[str], rule: Callable[[Book], T]) -> T:
+def transact(project: Project, runs: Iterable[str], rule: Callable[[Book], T], wanted: Wanted | None = None) -> T:
     """Runs a rule in one transaction, with these runs locked. If it raises, nothing is stored.
 
     The rule may be run again from the start, with more locks, so it must have no effect outside its book.
@@ -55,7 +56,7 @@ def transact(project: Project, runs: Iterable[str], rule: Callable[[Book], T]) -
     while True:
         try:
             with transaction.atomic():
-                store = Store(project.pk, runs, keys)
+                store = Store(project.pk, runs, keys, wanted)
                 book = Book(store, terms(project), time.time())  # The time is read once the locks are held.
                 result = rule(book)
                 store.save(book)
@@ -73,11 +74,7 @@ def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]
     intake.count_steps(events, allowance.limits)
     read = [_read(event, allowance) for event in events]
     arrivals = [one for one in read if isinstance(one, Arrival)]
-    decided = iter(
-        transact(project, (one.event.run for one in arrivals), partial(agents.submit, actor=actor, arrivals=arrivals))
-        if arrivals
-        else ()
-    )
+    decided = iter(_decide(project, actor, arrivals) if arrivals else ())
     results = [next(decided) if isinstance(one, Arrival) else one for one in read]
     written = Counter(one.event.run for one in arrivals)
     for one, result in zip(read, results, strict=True):
@@ -93,6 +90,12 @@ def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]
             else:
                 result.setdefault("warnings", []).append(_NO_BRIEF)
     return results
+
+
+def _decide(project: Project, actor: str, arrivals: list[Arrival]) -> list[Json]:
+    events = [one.event for one in arrivals]
+    rule = partial(agents.submit, actor=actor, arrivals=arrivals)
+    return transact(project, (event.run for event in events), rule, Wanted.by(events))
 
 
 def heartbeat(project: Project, run_name: str, attempt: int | None) -> Json:

@@ -79,17 +79,24 @@ def query_each(columns: str, table: str, where: str, params: Sequence[Any], valu
 
 def look_up(columns: str, table: str, unique: tuple[str, str], owner: int, names: Collection[str]) -> list[Row]:
     """The rows with these names, through the unique index on an owner's id and a name. The table is `t`."""
-    owner_column, name_column = unique
-    known = f"t.{name_column} IS NOT NULL"  # The index may be a partial one.
-    wanted = f"t.{owner_column} = %s AND t.{name_column} = n.value"
-    if not on_postgresql() or not names:
-        return query_each(columns, table, f"{wanted} AND {known}", [owner], names)
-    # Until its statistics catch up, PostgreSQL takes every run for a short one, and answers `=` through any index that
-    # begins with the run: each look-up then reads the whole run. Only the unique index gives this order.
-    first = f"(t.{owner_column}, t.{name_column}) >= (%s, n.value) AND {known}"
-    each = f"LATERAL (SELECT * FROM {table} t WHERE {first} ORDER BY t.{owner_column}, t.{name_column} LIMIT 1) t"
-    sql = f"SELECT {columns} FROM json_array_elements_text(%s::json) n(value), {each} WHERE {wanted}"
-    return query(sql, [_json(list(names)), owner, owner])
+    if on_postgresql() and names:
+        return query(f"SELECT {columns} {each_named(table, unique, '%s')}", [_json(list(names)), owner, owner])
+    where = "t.{0} = %s AND t.{1} = n.value AND t.{1} IS NOT NULL".format(*unique)  # The index may be a partial one.
+    return query_each(columns, table, where, [owner], names)
+
+
+def each_named(table: str, unique: tuple[str, str], owner: str) -> str:
+    """PostgreSQL's FROM and WHERE for `look_up`. `owner` is SQL, and the names are a parameter that comes before it.
+
+    Until its statistics catch up, the planner takes every run for a short one, and answers `=` through any index that
+    begins with the run: each look-up then reads the whole run. Only the unique index gives the order asked for here.
+    """
+    owner_column, name = (f"t.{column}" for column in unique)
+    first = f"({owner_column}, {name}) >= ({owner}, n.value) AND {name} IS NOT NULL ORDER BY {owner_column}, {name}"
+    return (
+        f"FROM json_array_elements_text(%s::json) n(value), LATERAL (SELECT * FROM {table} t WHERE {first} LIMIT 1) t"
+        f" WHERE {owner_column} = {owner} AND {name} = n.value"
+    )
 
 
 def execute(sql: str, params: Sequence[Any] = ()) -> None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from ledger import pulse, wiping
+from ledger import foresight, pulse, wiping
 from ledger.core.book import Book
 from ledger.core.records import COPIES, copies
 from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
@@ -32,7 +32,9 @@ class Unlocked(Exception):
 class Store:
     """Every transaction locks its runs in order and then its keys in order, so none waits for another in a circle."""
 
-    def __init__(self, project_id: int, runs: Collection[str], keys: Collection[str]) -> None:
+    def __init__(
+        self, project_id: int, runs: Collection[str], keys: Collection[str], wanted: foresight.Wanted | None = None
+    ) -> None:
         self.project_id = project_id
         self.ids: dict[str, int] = {}
         self._runs: dict[str, Run] = {}
@@ -40,12 +42,16 @@ class Store:
         self._last_key = ""
         self._absent: set[tuple[str, str]] = set()  # Steps that were looked for in vain, and so are new if saved.
         self._blank: set[str] = set()  # Runs that had no event.
-        self._lock_runs(sorted(runs))
+        self._foreseen: foresight.Foreseen | None = None
+        self._lock_runs(sorted(runs), wanted)
         if keys:
             self.keys(keys)
 
-    def _lock_runs(self, names: list[str]) -> None:
-        if len(names) == 1:  # The usual case needs no write.
+    def _lock_runs(self, names: list[str], wanted: foresight.Wanted | None) -> None:
+        if len(names) == 1 and wanted and on_postgresql():
+            rows, self._foreseen = foresight.lock(self.project_id, names[0], wanted)
+            self._adopt_runs(rows)
+        elif len(names) == 1:  # One run that exists needs no write.
             lock = " FOR NO KEY UPDATE" if on_postgresql() else ""
             sql = f"SELECT id, {RUNS.columns} FROM ledger_run t WHERE project_id = %s AND name = %s{lock}"
             self._adopt_runs(query(sql, [self.project_id, *names]))
@@ -78,7 +84,10 @@ class Store:
         if run not in self.ids:  # Another run's, which is read under its key's lock.
             others = look_up("t.id", RUNS.name, _RUN_NAME, self.project_id, [run])
             return STEPS.named(others[0][0], names) if others else []
-        found = STEPS.named(self.ids[run], names)
+        if self._foreseen and self._foreseen.wanted.steps.issuperset(names):
+            found = [step for step in self._foreseen.steps if step.name in names]
+        else:
+            found = STEPS.named(self.ids[run], names)
         self._absent.update((run, name) for name in set(names).difference(step.name for step in found))
         return found
 
@@ -106,6 +115,8 @@ class Store:
         return STEPS.select(where, [self.ids[run]] * 2, _STEP_FACTS)
 
     def attempt(self, run: str, number: int) -> Attempt | None:
+        if self._foreseen and (latest := self._foreseen.attempt) and (latest.run, latest.number) == (run, number):
+            return latest
         return next(iter(ATTEMPTS.select("t.run_id = %s AND t.number = %s", [self.ids[run], number])), None)
 
     def group(self, run: str, name: str) -> Group | None:
@@ -120,6 +131,8 @@ class Store:
         return ACTIONS.select(where, [self.ids[run], kind, most or _ALL])
 
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
+        if self._foreseen and self._foreseen.wanted.requests.issuperset(request_ids):
+            return [record for record in self._foreseen.records if record["id"] in request_ids]
         rows = look_up("t.record", "ledger_event", ("run_id", "request"), self.ids[run], request_ids)
         return [json.loads(text) for (text,) in rows]
 

@@ -46,3 +46,16 @@ def test_receipts_that_dispute_steps_of_each_others_runs_all_land(server):
         list(pool.map(report, RUNS))
     steps = project.viewer.get("/steps", tool="mail").json["items"]
     assert [(step["state"], "disputed" in step["flags"]) for step in steps] == [("committed", True)] * 48
+
+
+def test_a_request_that_waited_for_its_run_sees_what_the_one_before_it_wrote(server):
+    project = server.new_project()
+
+    def ask(number):
+        intent = {"run": "order", "step": number // 6, "tool": "charge", "id": f"{number // 6}-{number % 3}"}
+        answer = project.agent.post("/intents", intent)
+        assert answer.status == 200, answer.text
+        return answer.json["results"][0]["status"]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert Counter(pool.map(ask, range(60))) == {"recorded": 10, "duplicate": 10, "deferred": 40}
