@@ -7,10 +7,10 @@ from math import ceil
 from dashboard import steps, wording
 from dashboard.strips import Cell, place
 from dashboard.waterfall import Window
-from ledger import tables
 from ledger.core.apply import UNSTARTED
 from ledger.core.words import State
 from ledger.models import Run, Step
+from ledger.sql import query
 
 CELLS = 100
 MAX_DISPUTES = 500
@@ -97,4 +97,4 @@ def _leap(run: Run, grid: Grid) -> list[tuple[str, int]]:
     sql = _LEAPS.format(
         states=", ".join(["(%s)"] * len(states)), run=run.pk, unstarted=UNSTARTED, early=grid.early, late=grid.late
     )
-    return [(state, rank) for state, rank in tables.query(sql, states)]
+    return [(state, rank) for state, rank in query(sql, states)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ledger.core.events import Event
 from ledger.core.state import Attempt, Step
 from ledger.core.values import Json, dumps
-from ledger.sql import Row, each_named, query, quoted
+from ledger.sql import Row, each_named, prepared, quoted
 from ledger.tables import RUNS
 
 _MOST = 20  # Events. Beyond this, the round trips no longer count.
@@ -45,7 +45,7 @@ class Foreseen(NamedTuple):
 
 def lock(project_id: int, run: str, wanted: Wanted) -> tuple[list[Row], Foreseen | None]:
     """The run's row, if it has one, and what could be read with it."""
-    rows = query(_SQL, [dumps(list(wanted.requests)), dumps(list(wanted.steps)), project_id, run])
+    rows = prepared(_SQL, [dumps(list(wanted.requests)), dumps(list(wanted.steps)), project_id, run])
     if not rows or rows[0][-1] is None:
         return [row[:-1] for row in rows], None
     records, steps, attempt = json.loads(rows[0][-1])

@@ -41,28 +41,33 @@ def quoted(names: Iterable[str], prefix: str = "") -> str:
 
 
 def query(sql: str, params: Sequence[Any] = ()) -> list[Row]:
-    """`sql` is one of a fixed number of texts, with `%s` for each value."""
-    if on_postgresql():
-        sql, cursor = _numbered(sql), _preparing_cursor()
-    else:
-        cursor = connection.cursor()
-    with cursor:
+    with connection.cursor() as cursor:
         cursor.execute(sql, params)
         rows: list[Row] = cursor.fetchall()
         return rows
 
 
+def prepared(sql: str, params: Sequence[Any]) -> list[Row]:
+    """As `query`, for one of a fixed number of texts whose best plan does not depend on the values."""
+    if not on_postgresql():
+        return query(sql, params)
+    with _preparing_cursor() as cursor:
+        cursor.execute(_numbered(sql), params)
+        rows: list[Row] = cursor.fetchall()
+        return rows
+
+
 def first_query(sql: str, params: Sequence[Any]) -> list[Row]:
-    """As `query`, for the read that opens a request. It takes the place of Django's test of a kept connection."""
+    """As `prepared`, for the read that opens a request. It takes the place of Django's test of a kept connection."""
     database = connections[DEFAULT_DB_ALIAS]
     if database.connection is None or database.in_atomic_block:
-        return query(sql, params)
+        return prepared(sql, params)
     database.health_check_done = True
     try:
-        return query(sql, params)
+        return prepared(sql, params)
     except (OperationalError, InterfaceError):  # The database has restarted since the connection was last used.
         database.close()
-        return query(sql, params)
+        return prepared(sql, params)
 
 
 def query_each(columns: str, table: str, where: str, params: Sequence[Any], values: Collection[str]) -> list[Row]:
@@ -74,13 +79,13 @@ def query_each(columns: str, table: str, where: str, params: Sequence[Any], valu
         sql = f"SELECT found.* FROM json_array_elements_text(%s::json) n(value), {each}"
     else:
         sql = f"SELECT {columns} FROM json_each(%s) n CROSS JOIN {table} t WHERE {where}"
-    return query(sql, [_json(list(values)), *params])
+    return prepared(sql, [_json(list(values)), *params])
 
 
 def look_up(columns: str, table: str, unique: tuple[str, str], owner: int, names: Collection[str]) -> list[Row]:
     """The rows with these names, through the unique index on an owner's id and a name. The table is `t`."""
     if on_postgresql() and names:
-        return query(f"SELECT {columns} {each_named(table, unique, '%s')}", [_json(list(names)), owner, owner])
+        return prepared(f"SELECT {columns} {each_named(table, unique, '%s')}", [_json(list(names)), owner, owner])
     where = "t.{0} = %s AND t.{1} = n.value AND t.{1} IS NOT NULL".format(*unique)  # The index may be a partial one.
     return query_each(columns, table, where, [owner], names)
 

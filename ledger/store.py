@@ -9,7 +9,7 @@ from ledger.core.book import Book
 from ledger.core.records import COPIES, copies
 from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
 from ledger.core.values import Json
-from ledger.sql import Insert, Row, execute, insert, look_up, on_postgresql, query, quoted
+from ledger.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, quoted
 from ledger.tables import ACTIONS, ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, overwriting
 
 _ALL = 1 << 62  # The databases spell "no limit" differently.
@@ -54,7 +54,7 @@ class Store:
         elif len(names) == 1:  # One run that exists needs no write.
             lock = " FOR NO KEY UPDATE" if on_postgresql() else ""
             sql = f"SELECT id, {RUNS.columns} FROM ledger_run t WHERE project_id = %s AND name = %s{lock}"
-            self._adopt_runs(query(sql, [self.project_id, *names]))
+            self._adopt_runs(prepared(sql, [self.project_id, *names]))
         if len(self._runs) < len(names):
             insert((RUNS.lock, [(self.project_id, *RUNS.values(Run(name))) for name in names]))
             self._adopt_runs(look_up(f"t.id, {RUNS.columns}", RUNS.name, _RUN_NAME, self.project_id, names))
@@ -117,10 +117,10 @@ class Store:
     def attempt(self, run: str, number: int) -> Attempt | None:
         if self._foreseen and (latest := self._foreseen.attempt) and (latest.run, latest.number) == (run, number):
             return latest
-        return next(iter(ATTEMPTS.select("t.run_id = %s AND t.number = %s", [self.ids[run], number])), None)
+        return ATTEMPTS.one(self.ids[run], number)
 
     def group(self, run: str, name: str) -> Group | None:
-        return next(iter(GROUPS.select("t.run_id = %s AND t.name = %s", [self.ids[run], name])), None)
+        return GROUPS.one(self.ids[run], name)
 
     def action(self, action_id: str) -> Action | None:
         where = "t.id = %s AND (SELECT project_id FROM ledger_run WHERE id = t.run_id) = %s"
@@ -137,7 +137,7 @@ class Store:
         return [json.loads(text) for (text,) in rows]
 
     def content(self, run: str, seq: int) -> Json | None:
-        rows = query("SELECT text FROM ledger_payload WHERE run_id = %s AND seq = %s", [self.ids[run], seq])
+        rows = prepared("SELECT text FROM ledger_payload WHERE run_id = %s AND seq = %s", [self.ids[run], seq])
         return json.loads(rows[0][0])["content"] if rows else None
 
     def up_since(self, now: float) -> float:

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from ledger.core import state
-from ledger.sql import Insert, look_up, query, query_each, quoted
+from ledger.sql import Insert, look_up, prepared, query, query_each, quoted
 
 T = TypeVar("T", state.Run, state.Step, state.Attempt, state.Group, state.EffectKey, state.Action)
 
@@ -35,9 +35,15 @@ class Table(Generic[T]):
         self._name = (owner, self.fields[0])
 
     def select(self, where: str, params: Sequence[Any], columns: str = "") -> list[T]:
-        """The table is `t` in `where`."""
+        """The table is `t` in `where`. Planned each time, as the best way through a run depends on its length."""
         sql = f"SELECT {self._run}{columns or self.columns} FROM {self.name} t WHERE {where}"
         return [self.kind(*row) for row in query(sql, params)]
+
+    def one(self, owner: int, name: object) -> T | None:
+        """For a table whose only index is its key."""
+        where = 't.{} = %s AND t."{}" = %s'.format(*self._name)
+        rows = prepared(f"SELECT {self._run}{self.columns} FROM {self.name} t WHERE {where}", [owner, name])
+        return self.kind(*rows[0]) if rows else None
 
     def named(self, owner: int, names: Collection[str]) -> list[T]:
         return [self.kind(*row) for row in look_up(self._run + self.columns, self.name, self._name, owner, names)]
