@@ -14,8 +14,6 @@ from afterlog.supervisor import Child
 PYTHON = (sys.executable, "-P", "-m")
 # A run's id is 200 characters of up to 12 bytes each once percent-encoded, and a step's id may follow it.
 MAX_REQUEST_LINE = 8190
-# Left to itself, glibc raises both as it sees large blocks, and each thread then keeps the room of its largest request.
-GIVE_MEMORY_BACK = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20), "MALLOC_TRIM_THRESHOLD_": str(4 << 20)}
 
 
 def metrics_folder() -> AbstractContextManager[str | None]:
@@ -42,8 +40,7 @@ def web(listener: socket.socket, metrics: str | None) -> Child:
         "--logger-class=afterlog.serving.Logger",
         "--no-control-socket",
     ]
-    env = GIVE_MEMORY_BACK | ({"PROMETHEUS_MULTIPROC_DIR": metrics} if metrics else {})
-    return Child("web", argv, env, pass_fds=[listener.fileno()])
+    return Child("web", argv, {"PROMETHEUS_MULTIPROC_DIR": metrics} if metrics else {}, pass_fds=[listener.fileno()])
 
 
 def workers() -> list[Child]:

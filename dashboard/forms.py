@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
@@ -12,6 +13,7 @@ from dashboard.timescale import MAX_ZOOM
 from dashboard.waterfall import FILTERS
 from ledger import bulk, incidents
 from ledger.core.words import DECISIONS, Status, Verdict
+from ledger.web.values import value_flaw
 
 MAX_REASON = 2_000
 
@@ -27,6 +29,15 @@ def _choice(values: Any) -> forms.ChoiceField:
 def ids(texts: Iterable[str]) -> set[int]:
     """Those of `texts` that could be a row's id."""
     return {int(text) for text in texts if text.isdecimal() and len(text) <= 18}
+
+
+class Moment(forms.DateTimeField):
+    def to_python(self, value: Any) -> datetime | None:
+        moment = super().to_python(value)
+        try:
+            return moment.astimezone(UTC) if moment else None
+        except OverflowError:  # Its offset puts it before the year 1 or after 9999.
+            raise forms.ValidationError(self.error_messages["invalid"], code="invalid") from None
 
 
 class Query(forms.Form):
@@ -54,8 +65,8 @@ class RunsQuery(Query):
     parent = forms.CharField(required=False, strip=False)
     label = forms.CharField(required=False)
     within = _choice(PERIODS)
-    since = forms.DateTimeField(required=False)
-    until = forms.DateTimeField(required=False)
+    since = Moment(required=False)
+    until = Moment(required=False)
     all = forms.BooleanField(required=False)
     before = _number()
 
@@ -64,8 +75,8 @@ class AuditQuery(Query):
     actor = forms.CharField(required=False)
     type = _choice(DECISIONS)
     run = forms.CharField(required=False, strip=False)
-    since = forms.DateTimeField(required=False)
-    until = forms.DateTimeField(required=False)
+    since = Moment(required=False)
+    until = Moment(required=False)
     before = forms.RegexField(r"\A.+/[0-9]{1,18}\Z", required=False, strip=False)  # An act's run and seq.
 
 
@@ -120,9 +131,12 @@ class Repair(Decision):
     def clean_result(self) -> Any:
         typed = self.cleaned_data["result"]
         try:
-            return json.loads(typed, parse_constant=str) if typed else None
+            result = json.loads(typed, parse_constant=str) if typed else None
         except (ValueError, RecursionError) as error:
             # The agent will be handed this result, so a slip in an object must not turn it into a string.
             if typed.startswith(("{", "[")):
                 raise forms.ValidationError(f"The result starts like JSON, but is not: {error}.") from error
             return typed
+        if flaw := value_flaw("result", result):
+            raise forms.ValidationError(flaw.detail)
+        return result

@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from dashboard.access import MemberRequest, project_page
-from dashboard.forms import ids
+from dashboard.forms import Moment, ids
 from dashboard.payloads import line
 from dashboard.report import formats, writing
 from dashboard.report.formats import Format
@@ -20,9 +20,9 @@ LONGEST_ADDRESS = 4_000  # Gunicorn refuses a longer request line.
 MOST_LINKS = 5
 
 
-def _time(label: str, help_text: str) -> forms.DateTimeField:
+def _time(label: str, help_text: str) -> Moment:
     widget = forms.DateTimeInput({"type": "datetime-local"})
-    return forms.DateTimeField(required=False, label=label, help_text=help_text, widget=widget)
+    return Moment(required=False, label=label, help_text=help_text, widget=widget)
 
 
 class IncidentForm(forms.Form):

@@ -146,7 +146,7 @@ def _lines(data: bytes) -> Iterator[Any]:
         try:
             yield one(data[start:end].rstrip(), f"Line {number}")
         except Invalid as error:
-            yield error
+            yield Invalid(error.code, error.detail)  # Without the traceback, which would keep the body alive.
 
 
 def _not_json(what: str, error: ValueError) -> Invalid:

@@ -19,8 +19,6 @@ SETTINGS = hypothesis.settings(
     phases=[hypothesis.Phase.generate],
     suppress_health_check=list(hypothesis.HealthCheck),
 )
-# Generating what the description forbids takes seconds, and for these minutes. The mutations below break them instead.
-EVENT_ROUTES = ("/events", "/intents", "/receipts")
 _numbers = count()
 
 
@@ -76,14 +74,10 @@ def test_no_request_that_the_description_suggests_gets_a_500_or_an_undescribed_a
             said = f"{case.operation.label} {response.status_code} {first}"
             trials.failures.setdefault((case.operation.label, first.title), f"{said[:700]}\n{case.query} {case.body!a}")
 
+    # Only what the description allows: generating what it forbids takes minutes, so the tests below do that.
     for operation in (found.ok() for found in schema.get_all_operations()):
-        breaks = SCALE > 1 and operation.path.removeprefix("/api/v1") not in EVENT_ROUTES
-        for mode in schemathesis.GenerationMode if breaks else [schemathesis.GenerationMode.POSITIVE]:
-            cases = st.tuples(operation.as_strategy(generation_mode=mode), st.sampled_from([True, True, True, False]))
-            try:
-                hypothesis.seed(SEED)(SETTINGS(hypothesis.given(cases)(lambda drawn: send(*drawn))))()
-            except (hypothesis.errors.Unsatisfiable, schemathesis.core.control.SkipTest):
-                assert mode == schemathesis.GenerationMode.NEGATIVE  # It takes nothing that could be wrong.
+        cases = st.tuples(operation.as_strategy(), st.sampled_from([True, True, True, False]))
+        hypothesis.seed(SEED)(SETTINGS(hypothesis.given(cases)(lambda drawn: send(*drawn))))()
     trials.conclude()
     assert trials.outcomes[200] > trials.outcomes[404]
 

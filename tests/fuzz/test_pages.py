@@ -2,6 +2,7 @@
 
 import re
 from html import unescape
+from itertools import product
 from unittest.mock import patch
 from urllib.parse import urlencode
 
@@ -75,6 +76,19 @@ def test_no_query_gets_a_500(admin, trials):
             visit(trials, admin, f"{address(page)}?{encoded(good | query)}")
     trials.conclude()
     assert trials.outcomes[200] > len(PAGES)
+
+
+def test_no_time_at_the_edge_of_the_calendar_gets_a_500(admin, trials):
+    for page, name in product(("runs", "audit", "report"), ("since", "until")):
+        for text in ("0001-01-01", "0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59"):
+            query = {"cause": "lease_expired", "agent": "packer", name: text}
+            visit(trials, admin, f"{address(page)}?{encoded(query)}")
+    trials.conclude()
+
+
+def test_a_typed_result_may_nest_no_deeper_than_an_agents(admin):
+    response = admin.post(f"{address('repair')}?step=charge", GOOD_FORM | {"result": "[" * 600 + "]" * 600})
+    assert (response.status_code, "AFTERLOG_MAX_DEPTH" in response.text) == (422, True)
 
 
 def test_no_form_gets_a_500(admin, trials):
