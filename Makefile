@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --quiet --dist=loadfile --no-loadscope-reorder
 # The tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-sqlite test-postgres drills simulate fuzz chaos packages lint
+.PHONY: help demo test test-sqlite test-postgres drills simulate fuzz bench chaos packages lint
 
 help:
 	@echo "make demo [PORT=8000]  run Afterlog with a small shop and its agents"
@@ -18,6 +18,7 @@ help:
 	@echo "make drills            kill the example agents at every boundary, where make test takes a sample"
 	@echo "make simulate          run the rules against 100,000 seeded histories of faults"
 	@echo "make packages          install the server and the client elsewhere, on Python 3.11 and 3.13, and use them"
+	@echo "make bench [BENCH=...] time the write path on PostgreSQL, beside DBOS and COPY"
 	@echo "make chaos [CHAOS=...] kill, restart and cut off a busy Afterlog, and check that nothing is lost or repeated"
 	@echo "make fuzz [SEED=1]     try awkward input on the API, the pages and the log readers, at length"
 	@echo "make lint              run ruff, mypy and import-linter"
@@ -44,6 +45,9 @@ simulate: .venv/.server
 # Without the suite's own fixtures: nothing here may lean on the checkout's server.
 packages: .venv/.dev
 	$(BIN)/pytest --quiet --confcutdir=tests/packages tests/packages
+
+bench: .venv/.bench
+	$(BIN)/python -m tests.bench $(BENCH)
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(CHAOS)
@@ -74,4 +78,9 @@ $(BIN)/pip:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Afterlog and its development tools into .venv"
 	@$(INSTALL) '.[dev,postgres,redis]' --no-compile
+	@touch $@ .venv/.server
+
+.venv/.bench: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Afterlog and DBOS into .venv"
+	@$(INSTALL) '.[bench,postgres,redis]'
 	@touch $@ .venv/.server

@@ -1,0 +1,173 @@
+"""Times the write path beside DBOS and COPY, in turns on one PostgreSQL with fsync on. See docs/performance.md."""
+
+import argparse
+import itertools
+import os
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from tests.bench.contestants import BATCH, Agent, Copy, Crowd, Receipts, receipts
+from tests.support import backend
+from tests.support.executor import PushExecutor
+from tests.support.processes import family
+from tests.support.scenes import call, send
+from tests.support.server import Server
+from tests.support.waiting import wait_for
+
+ROUNDS = 10
+AGENTS = 8
+APPROVALS = 50
+PARTS = ("steps", "crowd", "batches", "approvals", "growth")
+
+
+class Bench:
+    def __init__(self, stack):
+        self.stack = stack
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.postgres = stack.enter_context(closing(backend.Postgres(durable=True)))
+        self.dbos_url = self.postgres.new_database()
+        self.servers = []
+        self._numbers = itertools.count()
+        self.project = self.new_ledger()
+
+    def new_ledger(self):
+        """A server of two web processes, with a database and a broker of its own."""
+        redis = backend.Redis()
+        self.stack.callback(redis.stop)
+        env = {"DATABASE_URL": self.postgres.new_database(), "CELERY_BROKER_URL": redis.url}
+        server = Server(self.folder / f"home-{next(self._numbers)}", env | {"AFTERLOG_WEB_PROCESSES": 2})
+        server.start()
+        self.stack.callback(server.stop)
+        self.servers.append(server)
+        return server.new_project()
+
+    def agent(self, stack, style="", project=None, run=None):
+        project = project or self.project
+        env = {"AFTERLOG_URL": project.server.url, "AFTERLOG_KEY": project.keys["agent"]}
+        run = run or f"run-{next(self._numbers)}"
+        return stack.enter_context(closing(Agent("afterlog", run, style, AFTERLOG_SPOOL=str(self.folder), **env)))
+
+    def dbos(self, stack):
+        return stack.enter_context(closing(Agent("dbos", self.dbos_url)))
+
+
+def in_turns(contestants, size):
+    seconds = {name: [] for name in contestants}
+    for _ in range(ROUNDS):
+        for name, contestant in contestants.items():
+            seconds[name] += contestant.turn(size)
+    return seconds
+
+
+def table(title, seconds):
+    """The first row is what the others are compared with."""
+    print(f"\n| {title} | Median, ms | 99th percentile, ms | Ratio of medians |\n|---|---|---|---|")
+    base = statistics.median(next(iter(seconds.values())))
+    for name, times in seconds.items():
+        median, slow = statistics.median(times), statistics.quantiles(times, n=100, method="inclusive")[-1]
+        print(f"| {name} | {median * 1000:.2f} | {slow * 1000:.2f} | {median / base:.2f} |", flush=True)
+
+
+def steps(bench, stack, options):
+    agents = {
+        "A DBOS step": bench.dbos(stack),
+        "A guarded write": bench.agent(stack),
+        "The same, with a `key`": bench.agent(stack, "keyed"),
+        "No `key`, and waiting for its receipt to be stored": bench.agent(stack, "apart"),
+    }
+    table("One agent", in_turns(agents, 200))
+
+
+def crowd(bench, stack, options):
+    crowds = {
+        "DBOS": Crowd([bench.dbos(stack) for _ in range(AGENTS)]),
+        "Afterlog": Crowd([bench.agent(stack) for _ in range(AGENTS)]),
+    }
+    print(f"\n| {AGENTS} agents | Steps a second |\n|---|---|")
+    for name, seconds in in_turns(crowds, 100).items():
+        print(f"| {name} | {1 / statistics.median(seconds):,.0f} |", flush=True)
+
+
+def batches(bench, stack, options):
+    copy = stack.enter_context(closing(Copy(bench.postgres.new_database())))
+    table(f"{BATCH} receipts", in_turns({"`COPY`": copy, "`POST /receipts`": Receipts(bench.project)}, 10))
+
+
+def approvals(bench, stack, options):
+    project, seconds = bench.project, []
+    executor = stack.enter_context(PushExecutor(project))
+    for number in range(APPROVALS):
+        run, scope = f"undo-{number}", {"kind": "compensate", "scope": "all"}
+        send(project.agent, *call(run, "charge", agent="checkout", undo={"tool": "refund"}))
+        send(project.agent, {"type": "finish", "run": run, "outcome": "failed"})
+        digest = project.operator.post(f"/runs/{run}/previews", scope).json["digest"]
+        began = time.time()
+        project.operator.post(f"/runs/{run}/recoveries", scope | {"digest": digest, "reason": "Timing"})
+        seconds.append(wait_for(lambda after=number: executor.deliveries[after:])[0].at - began)
+    table("Approval", {"From sending it until the executor has the undo": seconds})
+
+
+def growth(bench, stack, options):
+    """The long run is a tenth of the large ledger. The rest is runs of 100 events."""
+    empty, large = bench.new_ledger(), bench.new_ledger()
+    long_run = options.events // 10
+    Receipts(large).turn(long_run // BATCH, "long")
+
+    def fill(batches):
+        sender = Receipts(large)
+        for number in batches:
+            sender.store([one | {"run": f"old-{number}-{at // 100}"} for at, one in enumerate(receipts(""))])
+
+    rest = range((options.events - long_run) // BATCH)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, (rest[::2], rest[1::2])))
+    agents = {
+        "On an empty ledger": bench.agent(stack, project=empty),
+        f"In a ledger of {options.events:,} events": bench.agent(stack, project=large),
+        f"In that ledger, after event {long_run:,} of a run": bench.agent(stack, project=large, run="long"),
+    }
+    table("A guarded write", in_turns(agents, 200))
+
+
+@contextmanager
+def watching_memory(bench):
+    peaks, done = [0], threading.Event()
+
+    def watch():
+        webs = {}
+        while not done.wait(1):
+            for server in bench.servers:
+                webs[server] = webs.get(server) or ",".join(map(str, family(server.pids()["web"])))
+            sizes = subprocess.check_output(["ps", "-o", "rss=", "-p", ",".join(webs.values())])
+            peaks.append(max(map(int, sizes.split())))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
+    print(f"\nThe largest web process held {max(peaks) * 1024 / 1e6:.0f} MB, sampled every second.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--events", type=int, default=1_000_000, help="in the large ledger")
+    options = parser.parse_args()
+    print(f"{os.cpu_count()} cores, at a load average of {os.getloadavg()[0]:.1f} before the start.")
+    with ExitStack() as stack, watching_memory(bench := Bench(stack)):
+        for part in options.only:
+            with ExitStack() as agents:
+                globals()[part](bench, agents, options)
+
+
+if __name__ == "__main__":
+    main()

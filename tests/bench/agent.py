@@ -1,0 +1,65 @@
+"""One agent. For each number on standard input it takes that many steps, and prints each one's seconds.
+
+python -m tests.bench.agent afterlog RUN [keyed | apart]
+python -m tests.bench.agent dbos DATABASE_URL
+"""
+
+import itertools
+import json
+import os
+import sys
+import time
+
+_numbers = itertools.count()
+
+
+def timed(step, count):
+    seconds = []
+    for number in itertools.islice(_numbers, count):
+        began = time.perf_counter()
+        step(f"{os.getpid()}-{number}")
+        seconds.append(time.perf_counter() - began)
+    return seconds
+
+
+def serve(turn):
+    for line in sys.stdin:
+        print(json.dumps(turn(int(line))), flush=True)
+
+
+def nothing(order):
+    return {"order": order}
+
+
+def afterlog(run, style=""):
+    from afterlog_client import Afterlog
+
+    log = Afterlog(agent="bench")
+    guarded = log.tool(key="order:{order}" if style == "keyed" else None)(nothing)
+
+    def apart(order):
+        """As when the model thinks between calls: the receipt has no intent to travel with."""
+        guarded(order)
+        log.flush()
+
+    with log.run(run):
+        serve(lambda count: timed(apart if style == "apart" else guarded, count))
+
+
+def dbos(url):
+    from dbos import DBOS
+
+    DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR", "executor_id": str(os.getpid())})
+    step = DBOS.step()(nothing)
+
+    @DBOS.workflow()
+    def turn(count):
+        return timed(step, count)
+
+    DBOS.launch()
+    serve(turn)
+    DBOS.destroy()
+
+
+if __name__ == "__main__":
+    {"afterlog": afterlog, "dbos": dbos}[sys.argv[1]](*sys.argv[2:])
