@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import manual
+
 pytestmark = pytest.mark.one_backend
 
 ROOT = Path(__file__).parents[1]
@@ -12,7 +14,7 @@ README = (ROOT / "README.md").read_text()
 
 
 def snippets(language):
-    return "\n".join(re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL))
+    return "\n".join(manual.fenced(README, language))
 
 
 def test_the_quickstart_works_as_pasted(server, tmp_path):

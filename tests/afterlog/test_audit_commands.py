@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from ledger.models import Project
+from tests.support import manual
 from tests.support.desk import Clock, Desk
 from tests.support.receivers import Hook
 from tests.support.server import Installation
@@ -97,8 +97,7 @@ def test_beat_seals_and_copies_and_the_manual_works_as_pasted(start_server, tmp_
         wait_for(lambda: any("order-7" in message["data"]["text"] for message in hook.messages))
     (tmp_path / "body").write_text(json.dumps(hook.messages[-1]))
 
-    page = (Path(__file__).parents[2] / "docs/audit.md").read_text()
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    script = manual.script("audit.md", "sh")
     env = server.env | {"PATH": f"{Path(sys.executable).parent}:{server.env['PATH']}"}
     printed = subprocess.check_output(["sh", "-eu", "-c", script], env=env, cwd=tmp_path, text=True)
     assert printed.count("Project shop is intact") == 3

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import re
 import sqlite3
 import stat
 import subprocess
@@ -19,18 +18,18 @@ import pytest
 from django.core.management import CommandError
 
 from afterlog.backup import archive
-from tests.support import backend
+from tests.support import backend, manual
 from tests.support.scenes import call, interrupted, recover, repair, send, steps_of
 from tests.support.server import Installation, Server
 from tests.support.waiting import wait_for
 
 embedded = pytest.mark.one_backend
-PAGE = (Path(__file__).parents[2] / "docs/backup.md").read_text()
+PAGE = manual.page("backup.md")
 KEY = ("key", "create", "--project", "shop", "--role", "agent")
 
 
 def follow_the_docs(heading, installation, folder, **env):
-    script = re.search(rf"# {heading}\n.*?```sh\n(.*?)```", PAGE, re.DOTALL)[1]
+    script = manual.fenced(PAGE.partition(f"# {heading}\n")[2], "sh")[0]
     programs = [Path(sys.executable).parent, backend.postgres_folder(), installation.env["PATH"]]
     env = installation.env | env | {"PATH": os.pathsep.join(map(str, filter(None, programs)))}
     return subprocess.check_output(["sh", "-eu", "-c", script], env=env, cwd=folder, text=True)

@@ -12,6 +12,7 @@ from django.core.management import CommandError, call_command
 
 from ledger import accounts, executors
 from ledger.models.projects import Key, Member, Project
+from tests.support import manual
 from tests.support.backend import free_port
 from tests.support.server import Installation
 
@@ -125,17 +126,16 @@ def test_rebuild_check_fails_on_altered_state_and_rebuild_mends_it(installation)
 def test_every_setting_and_command_is_documented():
     root = Path(__file__).parents[2]
     read = set(re.findall(r'environment\.\w+\("(\w+)"', (root / "afterlog/settings.py").read_text()))
-    listed = set(re.findall(r"^\| `([A-Z_]+)`", (root / "docs/settings.md").read_text(), re.MULTILINE))
+    listed = set(re.findall(r"^\| `([A-Z_]+)`", manual.page("settings.md"), re.MULTILINE))
     provider = {f"AFTERLOG_OIDC_{part}" for part in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "NAME")}
     assert listed == read - {"AFTERLOG_OIDC"} | provider | {"AFTERLOG_HOME"}
     commands = {path.stem for path in root.glob("afterlog/management/commands/[a-z]*.py")}
-    assert commands <= set(re.findall(r"^\| `(\w+)", (root / "docs/commands.md").read_text(), re.MULTILINE))
+    assert commands <= set(re.findall(r"^\| `(\w+)", manual.page("commands.md"), re.MULTILINE))
 
 
 @pytest.mark.one_backend
 def test_the_documented_commands_run(installation):
-    page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    script = manual.script("commands.md", "sh")
     env = installation.env | {"PATH": f"{Path(sys.executable).parent}:{installation.env['PATH']}"}
     printed = subprocess.check_output(["sh", "-eu", "-c", script], env=env, text=True)
     assert all(mark in printed for mark in ("/link/", "Revoked", "whsec_", "No differences"))

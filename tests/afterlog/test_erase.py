@@ -1,7 +1,6 @@
 """Erasing on a running server, and looking for the values everywhere afterwards."""
 
 import random
-import re
 import sqlite3
 import subprocess
 import sys
@@ -10,16 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import backend
+from tests.support import backend, manual
 from tests.support.scenes import assert_problem, send
 from tests.support.visitor import Visitor
 from tests.support.waiting import wait_for
-
-ROOT = Path(__file__).parents[2]
-
-
-def snippets(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/erasure.md").read_text(), re.DOTALL)
 
 
 def files_holding(server, value):
@@ -76,7 +69,7 @@ def test_after_an_erasure_the_values_are_in_no_file_page_answer_or_export(server
 
     assert files_holding(server, gone) == []
     if backend.ON_POSTGRES:
-        (sql,) = snippets("sql")
+        (sql,) = manual.snippets("erasure.md", "sql")
         shell(server, f"from ledger.sql import execute; execute({sql!r})")
     exported = server.cli("export", "--project", project.name)
     for text in (shown(), exported):
@@ -147,7 +140,7 @@ current_app.send_task(settings.CELERY_BEAT_SCHEDULE["retain"]["task"])
 
 @pytest.mark.one_backend
 def test_the_documented_commands_run(server):
-    script = "\n".join(snippets("sh"))
+    script = manual.script("erasure.md", "sh")
     env = server.env | {"PATH": f"{Path(sys.executable).parent}:{server.env['PATH']}", "AFTERLOG_URL": server.url}
     printed = subprocess.check_output(["sh", "-eu", "-c", script], env=env, text=True)
     said = ("Would erase 1 payload of 1 run", "Erased 1 payload of 1 run", "erased already", '"repeated"')

@@ -1,6 +1,5 @@
 import re
 import time
-from pathlib import Path
 
 import pytest
 from django.db import OperationalError, connection
@@ -9,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from ledger import pulse
 from ledger.audit import copies, seals
 from ledger.models import Action, Check, Run
+from tests.support import manual
 from tests.support.pages import Site
 from tests.support.samples import samples
 
@@ -90,4 +90,4 @@ def test_the_manual_and_its_alert_rules_name_the_metrics_that_exist(scrape, clie
 
     client.get("/")
     served = {name for name in families(" ".join(scrape())) if not name.endswith("_created")}
-    assert families((Path(__file__).parents[2] / "docs" / "monitoring.md").read_text()) == served
+    assert families(manual.page("monitoring.md")) == served

@@ -1,10 +1,10 @@
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support import manual
 from tests.support.scenes import interrupted
 
 pytestmark = pytest.mark.one_backend
@@ -17,10 +17,10 @@ def test_the_documented_commands_write_reports_whose_own_commands_verify_the_run
     env = server.env | {"PATH": f"{Path(sys.executable).parent}:{server.env['PATH']}"}
 
     def run_snippets(page):
-        script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("ject shop", f"ject {project.name}")
+        script = "".join(manual.fenced(page, "sh")).replace("ject shop", f"ject {project.name}")
         return subprocess.check_output(["sh", "-eu", "-c", script], env=env, cwd=tmp_path, text=True)
 
-    run_snippets((Path(__file__).parents[2] / "docs/reports.md").read_text())
+    run_snippets(manual.page("reports.md"))
 
     assert "1 run of checkout failed" in (tmp_path / "incident.html").read_text()
     assert "is intact" in run_snippets((tmp_path / "order.md").read_text())

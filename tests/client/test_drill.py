@@ -1,7 +1,6 @@
 """Drills of small agents, safe and unsafe, whose outside world is a file with a line for each email."""
 
 import os
-import re
 import time
 from functools import partial
 from pathlib import Path
@@ -9,12 +8,11 @@ from pathlib import Path
 import pytest
 
 from afterlog_client import Refused, drill
+from tests.support import manual
 from tests.support.processes import alive
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.one_backend
-
-MANUAL = Path(__file__).parents[2] / "docs" / "drills.md"
 
 
 def outbox():
@@ -128,9 +126,7 @@ def test_an_agent_that_hangs_is_ended(run_drill, tmp_path):
 
 
 def test_the_manuals_drill_passes_and_prints_the_table_that_it_shows(spawn, project):
-    text = MANUAL.read_text()
-    snippets = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    process = spawn("\n".join(snippets), AFTERLOG_OPERATOR_KEY=project.keys["operator"])
+    process = spawn(manual.script("drills.md", "python"), AFTERLOG_OPERATOR_KEY=project.keys["operator"])
     printed = process.communicate()[0]
     assert process.returncode == 0, printed
-    assert printed[printed.index("Policy") :] in text, printed
+    assert printed[printed.index("Policy") :] in manual.page("drills.md"), printed

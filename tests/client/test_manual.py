@@ -1,9 +1,7 @@
-import re
-from pathlib import Path
-
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
+from tests.support import manual
+
 RUNS_LEFT = {
     "client.md": {
         "order-1042": "completed",
@@ -22,7 +20,6 @@ RUNS_LEFT = {
 @pytest.mark.parametrize("name", RUNS_LEFT)
 @pytest.mark.one_backend
 def test_a_pages_snippets_run_one_after_another(spawn, project, name):
-    snippets = re.findall(r"```python\n(.*?)```", (DOCS / name).read_text(), re.DOTALL)
-    assert spawn("\n".join(snippets)).wait(timeout=120) == 0
+    assert spawn(manual.script(name, "python")).wait(timeout=120) == 0
     runs = {run["run"]: run["status"] for run in project.viewer.get("/runs").json["items"]}
     assert runs == RUNS_LEFT[name]

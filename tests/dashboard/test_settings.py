@@ -11,6 +11,7 @@ from django.utils import timezone
 from afterlog_client import Afterlog
 from ledger import accounts, actions
 from ledger.models import Event, Invitation, Member, Payload
+from tests.support import manual
 from tests.support.pages import Site, invitation, secret, words
 
 MEMBERS, KEYS, EXECUTORS, RULES = (f"/p/shop/settings/{page}" for page in ("members", "keys", "executors", "rules"))
@@ -178,8 +179,8 @@ def test_a_damaged_form_is_refused_and_changes_nothing(admin, junk):
 
 
 @pytest.mark.one_backend
-def test_the_manuals_first_admin_is_made_as_written(server, pytestconfig):
-    snippet = (pytestconfig.rootpath / "docs/teams.md").read_text().split("```sh\n")[1].split("```")[0]
+def test_the_manuals_first_admin_is_made_as_written(server):
+    snippet = manual.script("teams.md", "sh")
     key, link = (server.quick_cli(*command.split()[1:]) for command in snippet.splitlines())
     assert key.startswith("al_")
     assert link.startswith(f"{server.url}/link/")

@@ -12,6 +12,7 @@ import pytest
 from ingest import importing
 from ledger import documents
 from ledger.models import Event, Payload, Run, Step
+from tests.support import manual
 from tests.support.chats import ASKED, answers, calls
 from tests.support.logs import TRANSCRIPT, lines, states, steps
 
@@ -212,8 +213,8 @@ def test_gzip_is_read_from_a_pipe_with_progress_on_a_terminal(installation):
     assert b"B/s" in shown
 
 
-def test_the_example_in_the_manual_works(installation, pytestconfig, tmp_path):
-    snippet = (pytestconfig.rootpath / "docs/import.md").read_text().split("```sh\n")[1].split("```")[0]
+def test_the_example_in_the_manual_works(installation, tmp_path):
+    snippet = manual.script("import.md", "sh")
     env = installation.env | {"PATH": f"{Path(sys.executable).parent}:{installation.env['PATH']}"}
 
     output = subprocess.check_output(["sh", "-ec", snippet], env=env, cwd=tmp_path, text=True)

@@ -1,11 +1,9 @@
 import gzip
 import json
 import os
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from django.test import Client
@@ -23,6 +21,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from ledger import accounts
 from ledger.models import Event, Run, SpanLink, Step
+from tests.support import manual
 from tests.support.caller import Caller
 from tests.support.pages import Site
 from tests.support.spans import TRACE, export, model, span, tool
@@ -81,8 +80,8 @@ def test_the_sdk_exports_to_the_server_and_a_resent_batch_adds_nothing(server):
 
 @pytest.mark.one_backend
 def test_the_snippet_in_the_docs_records_a_run(server):
-    project, page = server.new_project(), (Path(__file__).parents[2] / "docs/opentelemetry.md").read_text()
-    shell, python = (re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1] for language in ("sh", "python"))
+    project = server.new_project()
+    shell, python = (manual.script("opentelemetry.md", language) for language in ("sh", "python"))
     env = {"PATH": os.environ["PATH"], "AFTERLOG_URL": server.url, "AFTERLOG_KEY": project.keys["agent"]}
     subprocess.run(["sh", "-c", shell + '"$0" -c "$1"', sys.executable, python], env=env, check=True, timeout=120)
     (run,) = project.viewer.get("/runs").json["items"]

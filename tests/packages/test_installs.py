@@ -13,6 +13,7 @@ from zipfile import ZipFile
 import pytest
 
 from tests.packages.environments import ROOT, Environment
+from tests.support import manual
 from tests.support.caller import Caller
 from tests.support.visitor import Page
 from tests.support.waiting import wait_for
@@ -138,7 +139,7 @@ def check_the_run_page(demo, browser):
 
 
 def check_the_client(demo, environment, settings, order):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "client/README.md").read_text(), re.DOTALL)
+    (example,) = manual.fenced((ROOT / "client/README.md").read_text(), "python")
     assert environment.run("python", "-c", example.replace("7", order), env=settings) == f"charging {order}\n"
     demo.reaches(f"order-{order}", "completed")
 

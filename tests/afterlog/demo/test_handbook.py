@@ -8,15 +8,15 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from afterlog.demo.agents import handbook
 from afterlog.demo.wiki import Wiki
 from afterlog_client import AlreadyDone
+from tests.support import manual
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "abort-budget.md").read_text()
+MANUAL = manual.page("abort-budget.md")
 FIGURES = ("reasoning_seconds", "discarded_cost", "discarded_tokens", "writes_preserved", "human_repairs")
 WINNERS = ("support", "shipping", "billing")
 
@@ -91,9 +91,7 @@ def test_three_policies_cost_what_was_worked_out_on_paper(project, monkeypatch):
 
 
 def test_the_manuals_snippet_gives_the_answer_that_it_shows(project):
-    python, shell, answer = (
-        re.search(rf"```{kind}\n(.*?)```", MANUAL, re.DOTALL)[1] for kind in ("python", "sh", "json")
-    )
+    python, shell, answer = (manual.fenced(MANUAL, kind)[0] for kind in ("python", "sh", "json"))
     subprocess.run([sys.executable, "-c", python], check=True)
     printed = subprocess.check_output(["sh", "-c", shell], env=os.environ | {"NO_PROXY": "127.0.0.1"})
     assert json.loads(printed) == json.loads(answer)

@@ -2,13 +2,13 @@
 
 import functools
 import importlib
-import re
 import signal
 from pathlib import Path
 
 import pytest
 
 from afterlog_client import Afterlog, NoRun, Refused, Stopped
+from tests.support import manual
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.one_backend
@@ -220,7 +220,6 @@ def test_the_pages_snippets_run(framework, agent_env, project, monkeypatch):
     for name, value in agent_env.items():
         monkeypatch.setenv(name, value)
     turns = [[("find_order", {"order": "1042"})], [("charge", {"order": "1042", "amount": 18400, "memo": "Thanks"})]]
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / framework.PAGE).read_text(), re.DOTALL)
-    exec("\n".join(snippets), {"model": framework.scripted(turns)})
+    exec(manual.script(framework.PAGE, "python"), {"model": framework.scripted(turns)})
     steps = project.viewer.get("/runs/order-1042/steps").json["items"]
     assert [(step["effect"], step["state"]) for step in steps] == [("read", "committed"), ("write", "committed")]

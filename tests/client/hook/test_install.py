@@ -1,10 +1,9 @@
 import json
-import re
-from pathlib import Path
 
 import pytest
 
 from tests.client.hook.laptop import Laptop
+from tests.support import manual
 
 pytestmark = pytest.mark.one_backend
 THEIRS = {
@@ -65,9 +64,8 @@ def test_an_event_that_cannot_be_recorded_says_why_and_does_not_block_the_call(l
 
 
 def test_the_manuals_snippet_works_as_pasted(laptop, server, project, ledger):
-    page = (Path(__file__).parents[3] / "docs" / "claude-code.md").read_text()
     laptop.env |= {"AFTERLOG_URL": server.url, "AFTERLOG_KEY": project.keys["agent"]}
-    done = laptop.shell(["sh", "-euc", "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))])
+    done = laptop.shell(["sh", "-euc", manual.script("claude-code.md", "sh")])
     assert done.returncode == 0, done.stderr
     laptop.begin("a", "mcp__crm__get_customer", id="cus_81")
     assert laptop.run("flush").returncode == 0
