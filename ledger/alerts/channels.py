@@ -84,5 +84,6 @@ def _check_interval(minutes: int) -> None:
 
 
 def _record(channel: Channel, actor: str, change: str) -> None:
-    details = {"service": channel.service, "label": channel.label, "remind_minutes": channel.remind_minutes}
+    label = services.without_people(channel.label)  # The project's chain can never be erased.
+    details = {"service": channel.service, "label": label, "remind_minutes": channel.remind_minutes}
     configure(channel.project, actor, change, channel=channel.pk, **details)

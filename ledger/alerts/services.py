@@ -14,6 +14,7 @@ from ledger.accounts import BadConfiguration
 
 SEND_SECONDS = 15.0
 _LONGEST_URL = 2000
+_TO = ", to "  # In a label, it comes before the people whom the channel reaches.
 _SLACK_HOOKS = ("hooks.slack.com", "hooks.slack-gov.com")
 _EXAMPLES = (
     "https://HOST/PATH, slack://TOKEN/#CHANNEL, pagerduty://INTEGRATION_KEY@API_KEY or mailtos://USER:PASSWORD@HOST"
@@ -68,18 +69,27 @@ class Destination:
 def describe(url: str) -> Destination:
     """Checks an address without calling or looking up anything."""
     service, plugin = _load(url)
+    people: list[str] = []
     match service:
         case Service.SLACK:
-            label = ", ".join(filter(None, plugin.channels)) or "incoming webhook"
+            people = [name for name in plugin.channels if name and "@" in name]
+            rooms = ", ".join(name for name in plugin.channels if name and "@" not in name)
+            label = rooms or ("direct messages" if people else "incoming webhook")
         case Service.PAGERDUTY:
             label = f"Events API, {plugin.region_name.upper()}"
         case Service.MAIL:
             if plugin.invalid_targets:
                 raise BadConfiguration("A recipient is not a mail address. Give them as ?to=oncall@example.com.")
-            label = ", ".join(address for _, address in plugin.targets)
+            label, people = plugin.smtp_host, [address for _, address in plugin.targets]
         case Service.WEBHOOK:
             label = f"{plugin.host}:{plugin.port}" if plugin.port else plugin.host
+    if people:
+        label += _TO + ", ".join(people)
     return Destination(service, label, _host(service, plugin))
+
+
+def without_people(label: str) -> str:
+    return label.partition(_TO)[0]
 
 
 def send(url: str, message: Message) -> None:

@@ -6,6 +6,7 @@ from django.core.management import CommandError, call_command
 from ledger import queries
 from ledger.alerts import channels
 from ledger.models import Channel, Event
+from tests.support import manual
 from tests.support.pages import Site, words
 from tests.support.receivers import Hook
 
@@ -55,6 +56,23 @@ def test_neither_an_operator_nor_another_projects_admin_touches_a_channel(site, 
     assert (Channel.objects.get().remind_minutes, hook.paths) == (30, [])
 
 
+@pytest.mark.parametrize(
+    ("url", "recorded"),
+    [
+        ("mailtos://me:s3cret@example.com?smtp=mail.example.com&to=oncall@example.com", "Mail (mail.example.com)"),
+        ("slack://xoxb-1234-s3cret/?to=oncall@example.com", "Slack (direct messages)"),
+    ],
+)
+def test_an_admin_sees_a_channels_recipients_and_the_record_never_holds_them(site, operator, url, recorded):
+    channel = channels.add(site.project, url, "admin")
+    assert "oncall@example.com" in words(site.person("admin").get(PAGE))
+    channels.remind_every(channel, 5, "admin")
+    channels.remove(channel, "admin")
+    entries = queries.entries(Event.objects.filter(type="config"))
+    assert "oncall@" not in json.dumps([entry.content for entry in entries])
+    assert recorded in words(operator.get("/p/shop/audit"))
+
+
 def test_the_command_adds_lists_and_removes(db):
     def alert(action, *arguments):
         return call_command("alert", action, "--project", "shop", *arguments)
@@ -71,7 +89,7 @@ def test_the_command_adds_lists_and_removes(db):
     assert [change for change, _ in changes()] == ["channel_added", "channel_removed"]
 
 
-def test_the_commands_in_the_manual_work(db, settings):
-    lines = (settings.BASE_DIR / "docs" / "alerts.md").read_text().splitlines()
+def test_the_commands_in_the_manual_work(db):
+    lines = manual.script("alerts.md", "sh").splitlines()
     answers = [call_command(*line.split()[1:]) for line in lines if line.startswith("afterlog alert ")]
     assert "Webhook (example.com)\treminds after 15 min" in answers[-1]

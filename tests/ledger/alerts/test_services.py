@@ -45,7 +45,10 @@ def about(agent):
         (SLACK, "Slack incoming webhook"),
         ("slack://xoxb-1234-s3cret/#oncall", "Slack #oncall"),
         (f"{PAGERDUTY}?region=eu", "PagerDuty Events API, EU"),
-        ("mailtos://me:s3cret@example.com?smtp=mail.example.com&to=oncall@example.com", "Mail oncall@example.com"),
+        (
+            "mailtos://me:s3cret@example.com?smtp=mail.example.com&to=oncall@example.com",
+            "Mail mail.example.com, to oncall@example.com",
+        ),
         ("https://me:s3cret@example.com:8443/s3cret?token=s3cret", "Webhook example.com:8443"),
         ("jsons://example.com/hook?+Authorization=s3cret", "Webhook example.com"),
     ],
