@@ -34,7 +34,7 @@ def overview() -> str:
     commands = [
         f"  {name:<10}{load_command_class(app, name).help.splitlines()[0]}"
         for name, app in sorted(get_commands().items())
-        if app in {"afterlog", "ingest"}
+        if app == "afterlog"
     ]
     return "\n".join(
         [
