@@ -13,15 +13,15 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: help demo test test-sqlite test-postgres drills simulate fuzz bench chaos packages lint
 
 help:
-	@echo "make demo [PORT=8000]  run Afterlog with a small shop and its agents"
-	@echo "make test              run the tests on SQLite, and on PostgreSQL and Redis"
-	@echo "make drills            kill the example agents at every boundary, where make test takes a sample"
-	@echo "make simulate          run the rules against 100,000 seeded histories of faults"
-	@echo "make packages          install the server and the client elsewhere, on Python 3.11 and 3.13, and use them"
-	@echo "make bench [BENCH=...] time the write path on PostgreSQL, beside DBOS and COPY"
-	@echo "make chaos [CHAOS=...] kill, restart and cut off a busy Afterlog, and check that nothing is lost or repeated"
-	@echo "make fuzz [SEED=1]     try awkward input on the API, the pages and the log readers, at length"
-	@echo "make lint              run ruff, mypy and import-linter"
+	@echo "make demo [PORT=8000]          run Afterlog with a small shop and its agents"
+	@echo "make test                      run the tests on SQLite (test-sqlite), and on PostgreSQL and Redis (test-postgres)"
+	@echo "make lint                      run ruff, mypy and import-linter"
+	@echo "make packages                  install the server and the client elsewhere, on Python 3.11 and 3.13, and use them"
+	@echo "make drills                    kill the example agents at every boundary, where make test takes a sample"
+	@echo "make simulate [SEEDS=100000]   run the rules against seeded histories of faults"
+	@echo "make fuzz [SEED=1] [SCALE=10]  try awkward input on the API, the pages and the log readers, at length"
+	@echo "make chaos [CHAOS=...]         kill, restart and cut off a busy Afterlog, and check that nothing is lost or repeated"
+	@echo "make bench [BENCH=...]         time the write path on PostgreSQL, beside DBOS and COPY"
 
 demo: .venv/.server
 	@exec $(BIN)/afterlog demo --port $(PORT)
