@@ -14,6 +14,7 @@ from afterlog.supervisor import Child
 PYTHON = (sys.executable, "-P", "-m")
 # A run's id is 200 characters of up to 12 bytes each once percent-encoded, and a step's id may follow it.
 MAX_REQUEST_LINE = 8190
+KEEP_ALIVE = 75  # Seconds. Longer than a model thinks between calls, and than most proxies keep an idle connection.
 
 
 def metrics_folder() -> AbstractContextManager[str | None]:
@@ -37,6 +38,7 @@ def web(listener: socket.socket, metrics: str | None) -> Child:
         f"--threads={settings.AFTERLOG_WEB_THREADS}",
         f"--graceful-timeout={settings.AFTERLOG_SHUTDOWN_TIMEOUT}",
         f"--limit-request-line={MAX_REQUEST_LINE}",
+        f"--keep-alive={KEEP_ALIVE}",
         "--logger-class=afterlog.serving.Logger",
         "--no-control-socket",
     ]
