@@ -93,9 +93,8 @@ class ActionStatus(StrEnum):
 
 FLAGS = ("repaired", "disputed", "late", "no_intent", "unplanned", "changed", "reused")
 
-# Event types that a person causes, and those that the ledger writes by itself. Agents send the rest.
+# Event types that a person causes.
 DECISIONS = ("pause", "repair", "probe", "proposal", "recovery", "close", "note", "config", "erasure")
-NOTICES = ("lapse", "revival", "timeout", "expiry", "action", "dispute", "raised", "auto_resume")
 # Event types that concern the whole run, and so stand between the steps of a timeline.
 MILESTONES = frozenset(
     {"start", "finish", "hold", "release", "budget", "conflict", "lapse", "revival", "expiry", "auto_resume"}

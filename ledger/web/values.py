@@ -88,7 +88,8 @@ def flaw(fields: dict[str, Any]) -> Invalid | None:
     if isinstance(fields, _Repeating):
         return Invalid("bad_json", f"`{fields.name}` is given twice. Give it once.")
     for name, value in fields.items():
-        if not isinstance(value, str) and (found := value_flaw(name, value)):
+        flat = type(value) in _LEAVES or (type(value) is dict and _LEAVES.issuperset(map(type, value.values())))
+        if not flat and (found := value_flaw(name, value)):
             return found
     return None
 

@@ -81,7 +81,7 @@ def steps(bench, stack, options):
         "The same, with a `key`": bench.agent(stack, "keyed"),
         "No `key`, and waiting for its receipt to be stored": bench.agent(stack, "apart"),
     }
-    table("One agent", in_turns(agents, 200))
+    table("One agent", in_turns(agents, 100))
 
 
 def crowd(bench, stack, options):
@@ -90,13 +90,13 @@ def crowd(bench, stack, options):
         "Afterlog": Crowd([bench.agent(stack) for _ in range(AGENTS)]),
     }
     print(f"\n| {AGENTS} agents | Steps a second |\n|---|---|")
-    for name, seconds in in_turns(crowds, 100).items():
+    for name, seconds in in_turns(crowds, 40).items():
         print(f"| {name} | {1 / statistics.median(seconds):,.0f} |", flush=True)
 
 
 def batches(bench, stack, options):
     copy = stack.enter_context(closing(Copy(bench.postgres.new_database())))
-    table(f"{BATCH} receipts", in_turns({"`COPY`": copy, "`POST /receipts`": Receipts(bench.project)}, 10))
+    table(f"{BATCH} receipts", in_turns({"`COPY`": copy, "`POST /receipts`": Receipts(bench.project)}, 5))
 
 
 def approvals(bench, stack, options):
@@ -132,7 +132,7 @@ def growth(bench, stack, options):
         f"In a ledger of {options.events:,} events": bench.agent(stack, project=large),
         f"In that ledger, after event {long_run:,} of a run": bench.agent(stack, project=large, run="long"),
     }
-    table("A guarded write", in_turns(agents, 200))
+    table("A guarded write", in_turns(agents, 100))
 
 
 @contextmanager
