@@ -302,11 +302,6 @@ def create_link(user: User, actor: str = COMMAND_LINE) -> str:
     return f"{settings.AFTERLOG_URL}/link/{token}"
 
 
-def link_is_live(token: str) -> bool:
-    """Whether the link would work, without spending it."""
-    return _live_links(token).exists()
-
-
 def redeem_link(token: str) -> User | None:
     link = _live_links(token).select_related("user").first()
     # Of two requests that found the link, only one deletes its row.

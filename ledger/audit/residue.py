@@ -29,7 +29,7 @@ def clear(patience: float = PATIENCE) -> str:
             execute("VACUUM")
             owed.update(rewritten=True)
         if not empty_log(patience):
-            return f"Another process, such as an export or a backup, is still reading the old data. {_LATER}"
+            return f"Another process, such as a backup, is still reading the old data. {_LATER}"
         owed.delete()
     except OperationalError as error:
         return f"The database could not be rewritten: {error}. {_LATER}"

@@ -67,10 +67,9 @@ def test_a_prefix_that_fits_several_keys_revokes_none(project):
     assert all(map(accounts.authenticate, tokens))
 
 
-def test_a_link_works_once_and_looking_at_it_does_not_spend_it(user):
+def test_a_link_works_once(user):
     token = link_token(user)
     assert token not in str(SignInLink.objects.values().get())
-    assert accounts.link_is_live(token)
     assert accounts.redeem_link(token) == user
     assert accounts.redeem_link(token) is None
 
