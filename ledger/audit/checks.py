@@ -16,6 +16,7 @@ from ledger.core.proof.verifier import Verdict, hold
 from ledger.core.proof.witness import Witness
 from ledger.models import Check, Project
 from ledger.waking import wake
+from ledger.web.outages import is_outage
 
 logger = logging.getLogger(__name__)
 
@@ -55,12 +56,19 @@ def carry_out(project_id: int) -> None:
             row.update(leased_until=renewed + LEASE_SECONDS)
 
     project = Project.objects.get(pk=project_id)
-    with closing(Witness()) as witness:
-        damage = _hold_copies(witness, project)
-        try:
+    damage: list[str] = []
+    try:
+        with closing(Witness()) as witness:
+            damage = _hold_copies(witness, project)
             found = verify(project.slug, witness, renew)
-        except CannotSeal as error:
-            found = Verdict(project.slug, faults=[str(error)])
+    except CannotSeal as error:
+        found = Verdict(project.slug, faults=[str(error)])
+    except Exception as error:  # Or the page would go on showing the last result, which may be a good one.
+        if is_outage(error):  # It is tried again when the lease ends.
+            raise
+        logger.exception("The verification of project %s could not finish.", project.slug)
+        fault = f"The verification could not finish ({type(error).__name__}). The worker's log says where it stopped."
+        found = Verdict(project.slug, faults=[fault])
     for sentence in damage:
         found.fault(sentence)
     if found.problems:

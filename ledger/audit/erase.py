@@ -3,9 +3,11 @@
 import json
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from ledger.append import configure, transact
 from ledger.core import erasure
@@ -46,7 +48,7 @@ def erase_label(project: Project, label: str, actor: str, reason: str, *, dry_ru
     if _holds(reason, value):
         raise Invalid("invalid_request", "The reason is kept, so it must not hold the label's value. Reword it.")
     mark = fingerprint(bytes.fromhex(project.secret), "label", [name, value])
-    found = _labelled(project, name, value, mark)
+    found = _labelled(project, name, value)
     if not found:
         detail = f"No run of project {project} has that value for the label {line(name)}, so nothing was erased."
         raise Missing("not_found", f"{detail} Names and values match whole, and case counts.")
@@ -74,7 +76,11 @@ def foresee(run: Run) -> Erased:
 def within(book: Book, run: Run, actor: str, content: Json, facts: Json) -> Erased:
     """For a transaction that holds the run's lock."""
     locked, payloads = book.run(run.name), Payload.objects.filter(run=run).count()
-    fresh = erasure.erase(book, locked, actor, content, facts | {"payloads": payloads})
+    facts = facts | {"payloads": payloads}
+    # The run may be written to again without its labels, and a later request by label must still find it.
+    if marks := {book.fingerprint("label", label) for _, label in _labels(Payload.objects.filter(run=run))}:
+        facts["labels"] = sorted(marks)
+    fresh = erasure.erase(book, locked, actor, content, facts)
     return Erased(run.name, locked.status, payloads if fresh else 0, not fresh)
 
 
@@ -82,26 +88,36 @@ def _erase(run: Run, actor: str, content: Json, facts: Json) -> Erased:
     return transact(run.project, [run.name], lambda book: within(book, run, actor, content, facts))
 
 
-def _labelled(project: Project, name: str, value: str, mark: str) -> list[Run]:
+def _labelled(project: Project, name: str, value: str) -> list[Run]:
     """Read from the payloads, as a run's row holds only each label's latest value, and only the start of that."""
-    # A run that was erased by this label has lost it, and may have been written to since.
-    earlier = Event.objects.filter(project=project, decision=True, type="erasure", record__contains=mark)
-    ids = set(earlier.values_list("run_id", flat=True))
-    bearing = Payload.objects.filter(Q(run__project=project) & ~Q(run__name=PROJECT_RUN), text__contains='"labels":')
-    spelled = _as_json(value)
-    for run_id, text in bearing.values_list("run_id", "text").iterator(_PAGE):
-        if run_id not in ids and isinstance(labels := json.loads(text)["content"].get("labels"), dict):
-            given = [one for key, one in labels.items() if _composed(key) == name]
-            if any(_composed(one) == value if isinstance(one, str) else canonical(one) == spelled for one in given):
-                ids.add(run_id)
+    wanted = [[name, meaning] for meaning in _meanings(value)]
+    spelled = {canonical(label) for label in wanted}
+    payloads = Payload.objects.filter(Q(run__project=project) & ~Q(run__name=PROJECT_RUN))
+    ids = {run_id for run_id, label in _labels(payloads) if label[0] == name and canonical(label) in spelled}
+    # After the payloads, so that a run which is erased meanwhile is found one way or the other.
+    erasures = Event.objects.filter(project=project, decision=True, type="erasure")
+    for label in wanted:
+        mark = fingerprint(bytes.fromhex(project.secret), "label", label)
+        ids.update(erasures.filter(record__contains=mark).values_list("run_id", flat=True))
     return list(Run.objects.select_related("project").order_by("pk").in_bulk(sorted(ids)).values())
 
 
-def _as_json(value: str) -> str | None:
+def _labels(payloads: QuerySet[Payload]) -> Iterator[tuple[int, list[Any]]]:
+    """Each label that these gave, as its name and value, with its run's id."""
+    for run_id, text in payloads.filter(text__contains='"labels":').values_list("run_id", "text").iterator(_PAGE):
+        if isinstance(labels := json.loads(text)["content"].get("labels"), dict):
+            for name, value in labels.items():
+                yield run_id, [_composed(name), _composed(value) if isinstance(value, str) else value]
+
+
+def _meanings(value: str) -> list[Any]:
+    """What was typed is text, and may also be a number, a list or the like."""
     try:
-        return canonical(json.loads(value))
+        parsed = json.loads(value)
+        canonical(parsed)  # Refuses NaN and the infinities, which are stored as text.
     except (ValueError, RecursionError):
-        return None
+        return [value]
+    return [value] if isinstance(parsed, str) else [value, parsed]
 
 
 def _composed(text: str) -> str:

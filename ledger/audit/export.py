@@ -18,7 +18,10 @@ logger = logging.getLogger(__name__)
 def export(project: Project, actor: str, run: str | None = None) -> Iterator[str]:
     """Records the export and seals the project at once. The lines are read as they are asked for."""
     only = None
-    if run is not None and not (run.isprintable() and (only := Run.objects.filter(project=project, name=run).first())):
+    if run is not None and run.isprintable():
+        with reading.leniently():
+            only = Run.objects.filter(project=project, name=run).first()
+    if run is not None and not only:
         raise Missing("not_found", f"Project {project.slug} has no run {line(run)}.")
     configure(project, actor, "exported", **({"run": only.name} if only else {}))
     try:

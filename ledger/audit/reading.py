@@ -2,18 +2,24 @@
 
 No snapshot is needed, so none holds up the database: rows are only added, and whoever reads the seals before the runs,
 and a run's row before its events, finds every event that those name.
+
+SQLite lets any column hold any type, and text that is not UTF-8. Such a value is read as text that matches no hash, so
+that verification names it and an export carries it.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 
+from django.db import connection
 from django.db.models import QuerySet
 
 from ledger.core.proof.chains import Entry
 from ledger.core.records import COPIES
 from ledger.models import Seal
-from ledger.sql import query, quoted
+from ledger.sql import Row, on_postgresql, query, quoted
 
-_BEFORE_ANY = -(1 << 63)
+_BEFORE_ANY, _AFTER_ANY = -(1 << 63), (1 << 63) - 1
 _RUNS, _EVENTS, _SEALS = 1000, 200, 10  # An event or a seal may hold megabytes.
 _EVENTS_SQL = f"""
     SELECT e.seq, e.hash, e.record, p.text, e.project_id, {quoted(COPIES, "e.")} FROM ledger_event e
@@ -22,28 +28,73 @@ _EVENTS_SQL = f"""
 """
 
 
+@contextmanager
+def leniently() -> Iterator[None]:
+    """Otherwise SQLite's driver fails the whole query on text that is not UTF-8, with the error of an outage."""
+    if on_postgresql():
+        yield
+        return
+    connection.ensure_connection()
+    driver = connection.connection
+    strict, driver.text_factory = driver.text_factory, partial(str, encoding="utf-8", errors="surrogateescape")
+    try:
+        yield
+    finally:
+        driver.text_factory = strict
+
+
 def seals(chosen: QuerySet[Seal]) -> Iterator[Seal]:
-    last = _BEFORE_ANY
-    while page := list(chosen.filter(number__gt=last).order_by("number")[:_SEALS]):
+    last: object = _BEFORE_ANY
+    while isinstance(last, int) and (page := _seals(chosen.filter(number__gt=last).order_by("number")[:_SEALS])):
         yield from page
         last = page[-1].number
 
 
-def runs(project_id: int) -> Iterator[tuple[int, str, int, str]]:
+def last_seal(project_id: int) -> Seal | None:
+    numbered = Seal.objects.filter(project=project_id, number__lt=_AFTER_ANY)  # Text sorts after every number.
+    return next(iter(_seals(numbered.order_by("-number")[:1])), None)
+
+
+def runs(project_id: int) -> Iterator[tuple[int, str, int | str, str]]:
     """Each run's id, name, `seq` and head."""
     sql = f"SELECT id, name, seq, head FROM ledger_run WHERE project_id = %s AND id > %s ORDER BY id LIMIT {_RUNS}"
     last = _BEFORE_ANY
-    while page := query(sql, [project_id, last]):
-        yield from page
+    while page := _rows(sql, [project_id, last]):
+        for run_id, name, seq, head in page:
+            yield run_id, _text(name), _whole(seq), _text(head)
         last = page[-1][0]
 
 
 def events(project_id: int, run_id: int) -> Iterator[Entry]:
-    last = _BEFORE_ANY
+    last: float = _BEFORE_ANY
     while True:
-        page = query(_EVENTS_SQL, [last, run_id, last])
+        page = _rows(_EVENTS_SQL, [last, run_id, last])
         for row in page:
-            yield Entry(row[0], row[1], row[2], row[3], row[5:] if row[4] == project_id else ())
-        if len(page) < _EVENTS:
+            payload = None if row[3] is None else _text(row[3])
+            yield Entry(_whole(row[0]), _text(row[1]), _text(row[2]), payload, row[5:] if row[4] == project_id else ())
+        if len(page) < _EVENTS or not isinstance(page[-1][0], int | float):
             return
         last = page[-1][0]
+
+
+def _rows(sql: str, params: list[float]) -> list[Row]:
+    with leniently():
+        return query(sql, params)
+
+
+def _seals(chosen: QuerySet[Seal]) -> list[Seal]:
+    with leniently():
+        page = list(chosen)
+    for seal in page:
+        for field in ("key", "hash", "signature", "handover", "text"):
+            setattr(seal, field, _text(getattr(seal, field)))
+        seal.sealed_at = seal.sealed_at if isinstance(seal.sealed_at, float) else 0.0
+    return page
+
+
+def _text(value: object) -> str:
+    return f"x'{value.hex()}'" if isinstance(value, bytes) else str(value)
+
+
+def _whole(value: object) -> int | str:
+    return value if isinstance(value, int) else _text(value)

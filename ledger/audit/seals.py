@@ -1,6 +1,7 @@
 """Making seals: by beat, on demand, and to hand over to a new key."""
 
 import logging
+import re
 import time
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,9 +11,10 @@ from django.db import IntegrityError, transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from ledger.append import configure
-from ledger.audit import copies, keyring
+from ledger.audit import copies, keyring, reading
 from ledger.audit.keyring import CannotSeal
-from ledger.core.proof.seals import public, sign
+from ledger.core.proof.seals import Damaged, public, sign
+from ledger.core.values import encodable, sha256
 from ledger.models import Project, Run, Seal
 
 __all__ = ["CannotSeal", "Status", "latest", "rotate", "seal", "seal_changed", "status"]
@@ -29,6 +31,22 @@ class _Head(NamedTuple):
     seq: int
     head: str
 
+    @property
+    def sound(self) -> bool:
+        """A damaged row is left for `verify` to name: listing it would make a seal that cannot be opened."""
+        if not (isinstance(self.name, str) and isinstance(self.seq, int) and isinstance(self.head, str)):
+            return False
+        return encodable(self.name) == self.name and bool(re.fullmatch("[0-9a-f]{64}", self.head))
+
+
+class _Tip(NamedTuple):
+    """A project's last seal, with what it says under its signature. Its row's columns are anyone's word."""
+
+    row: Seal
+    number: int
+    hash: str
+    key: str
+
 
 @dataclass(frozen=True, slots=True)
 class Status:
@@ -41,14 +59,14 @@ class Status:
 def status(project: Project) -> Status:
     last, problem = latest(project), ""
     try:
-        _handing_over(last, keyring.read())
+        _handing_over(_tip(project, last), keyring.read())
     except CannotSeal as error:
         problem = str(error)
     return Status(last, _unsealed(project).count(), copies.progress(project), problem)
 
 
 def latest(project: Project) -> Seal | None:
-    return Seal.objects.filter(project=project).defer("text").order_by("-number").first()
+    return reading.last_seal(project.pk)
 
 
 def seal(project: Project, *, whole: bool = False, key_lost: bool = False) -> Seal:
@@ -57,13 +75,13 @@ def seal(project: Project, *, whole: bool = False, key_lost: bool = False) -> Se
     `whole` makes a fresh seal that also lists unchanged runs, as far as there is room, so that it can stand alone.
     """
     while True:
-        last, keys = latest(project), keyring.read()
+        last, keys = _tip(project, latest(project), key_lost=key_lost), keyring.read()
         earlier_key = _handing_over(last, keys, key_lost=key_lost)
         key = (keys or keyring.read_or_make())[0]
         changed = _heads(_unsealed(project).order_by("id"))
         behind = len(changed) > MOST_HEADS
         if last and not (changed or whole) and last.key == public(key):
-            return last
+            return last.row
         newest = _heads(Run.objects.filter(project=project).order_by("-id")) if whole and not behind else []
         heads = list({head.id: head for head in (*changed, *newest)}.values())
         if made := _store(project, last, heads, key, earlier_key, whole=whole and len(heads) <= MOST_HEADS):
@@ -85,18 +103,35 @@ def rotate(actor: str, *, key_lost: bool = False) -> str:
     """Hands every project over to a new key, and gives its public half."""
     projects = Project.objects.order_by("slug")
     for project in projects:
-        _handing_over(latest(project), keyring.read(), key_lost=key_lost)
+        _handing_over(_tip(project, latest(project), key_lost=key_lost), keyring.read(), key_lost=key_lost)
     with keyring.rotating():
         new = public(keyring.read()[0])
         for project in projects.all():
-            if (last := latest(project)) and last.key != new:
+            if (last := _tip(project, latest(project), key_lost=key_lost)) and last.key != new:
                 configure(project, actor, "seal_key_rotated", key=new, earlier_key=last.key, key_lost=key_lost)
             seal(project, key_lost=key_lost)
     return new
 
 
+def _tip(project: Project, last: Seal | None, *, key_lost: bool = False) -> _Tip | None:
+    if last is None:
+        return None
+    try:
+        said = last.signed.open()
+        if (said.project, said.number) != (project.slug, last.number):
+            raise Damaged("was made for another project or number")
+    except Damaged as damage:
+        if key_lost:
+            return _Tip(last, int(last.number), sha256(encodable(last.text)), "")
+        raise CannotSeal(
+            f"Seal {last.number} {damage}, so it is not built upon. Verify against a seal kept elsewhere. "
+            "To go on all the same, run `afterlog seal --rotate --key-lost`."
+        ) from None
+    return _Tip(last, said.number, last.hash, said.key)
+
+
 def _handing_over(
-    last: Seal | None, keys: list[Ed25519PrivateKey], *, key_lost: bool = False
+    last: _Tip | None, keys: list[Ed25519PrivateKey], *, key_lost: bool = False
 ) -> Ed25519PrivateKey | None:
     """The key of the last seal, if another signs now. A seal by a stranger's key is never built upon."""
     known = [public(key) for key in keys]
@@ -116,12 +151,14 @@ def _unsealed(project: Project) -> QuerySet[Run]:
 
 
 def _heads(runs: QuerySet[Run]) -> list[_Head]:
-    return [_Head(*row) for row in runs.filter(seq__gt=0).values_list(*_Head._fields)[: MOST_HEADS + 1]]
+    with reading.leniently():
+        rows = list(runs.filter(seq__gt=0).values_list(*_Head._fields)[: MOST_HEADS + 1])
+    return [head for head in map(_Head._make, rows) if head.sound]
 
 
 def _store(
     project: Project,
-    last: Seal | None,
+    last: _Tip | None,
     heads: list[_Head],
     key: Ed25519PrivateKey,
     earlier_key: Ed25519PrivateKey | None,

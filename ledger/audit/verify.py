@@ -5,18 +5,28 @@ from collections.abc import Callable
 from ledger.audit import keyring, reading
 from ledger.core.proof.chains import Mark
 from ledger.core.proof.seals import public
-from ledger.core.proof.verifier import Scope, Verdict, Verifier
+from ledger.core.proof.verifier import Scope, Stored, Verdict, Verifier
 from ledger.core.proof.witness import Witness
+from ledger.core.values import line
 from ledger.models import Project, Seal
 
 
 def verify(name: str, witness: Witness, after_each_run: Callable[[], object] = lambda: None) -> Verdict:
     """The project need not exist: a seal in `witness` may say that it did."""
     verifier = Verifier(witness, name, Scope.LEDGER)
-    stored = reading.seals(Seal.objects.filter(project__slug=name))
-    verifier.seals((f"Seal {seal.number}", seal.signed) for seal in stored)
+    keys = keyring.read()
+    verifier.seals(map(_stored, reading.seals(Seal.objects.filter(project__slug=name))))
+    keys += keyring.read()  # Across a rotation, the newest seal that was read is by a key from before or from after.
     if project := Project.objects.filter(slug=name).first():
         for run_id, run, seq, head in reading.runs(project.pk):
-            verifier.run(run, reading.events(project.pk, run_id), Mark(max(seq, 1), head, "The run's own row"))
+            mark = Mark(max(seq, 1), head, "The run's own row") if isinstance(seq, int) else None
+            verifier.run(run, reading.events(project.pk, run_id), mark)
+            if not mark:
+                verifier.found.fault(f"The row of run {line(run)} has a seq that is not a whole number.")
             after_each_run()
-    return verifier.verdict(own_keys=[public(key) for key in keyring.read()])
+    return verifier.verdict(own_keys=[public(key) for key in keys])
+
+
+def _stored(seal: Seal) -> Stored:
+    copies = seal.number, seal.sealed_at, seal.key, bool(seal.handover)
+    return Stored(f"Seal {line(str(seal.number))}", seal.signed, copies)

@@ -14,7 +14,8 @@ from ledger.core.words import Effect, State
 _PLAIN = ("tool", "effect", "idempotent", "group", "batch", "undoes", "timeout")
 _ALL = (
     *_PLAIN,
-    *("key", "resource", "after", "has_undo", "has_probe", "estimate_tokens", "estimate_cost", "estimate_seconds"),
+    *("key", "resource", "after", "has_undo", "has_probe", "has_expect"),
+    *("estimate_tokens", "estimate_cost", "estimate_seconds"),
 )
 _UNDECLARED = {name: getattr(Step("", ""), name) for name in _ALL}
 
@@ -25,8 +26,8 @@ def key_of(book: Book, given: Declaration) -> str:
 
 def planned(draft: Draft, given: Declaration) -> Json:
     """A plan's declaration stands alone: it replaces an earlier plan's."""
-    match = _match(draft.book, given.args, given.match)
-    return _UNDECLARED | _given(draft.book, given) | {"match": match, "declared_seq": draft.seq}
+    prints = _prints(draft.book, given.args, given.match)
+    return _UNDECLARED | _given(draft.book, given) | prints | {"declared_seq": draft.seq}
 
 
 def inherited(draft: Draft, step: Step, given: Declaration) -> Json:
@@ -36,12 +37,22 @@ def inherited(draft: Draft, step: Step, given: Declaration) -> Json:
     if given.args is not None or given.match is not None or not step.match:
         args = earlier.get("args") if given.args is None else given.args
         names = earlier.get("match") if given.match is None else given.match
-        facts["match"] = _match(draft.book, args, names)
+        prints = _prints(draft.book, args, names)
+        # An erasure takes the arguments and the names that this would inherit. Their fingerprints still stand.
+        repeated = args is None or (names is None and prints["match"] == step.args_print)
+        if not (step.match and repeated):
+            facts |= prints
     if not step.position:
         facts["unplanned"] = draft.run.has_plan and facts.get("effect") != Effect.READ
     elif step.state == State.PLANNED and _departs(earlier, given):
         facts["changed"] = True
     return facts
+
+
+def same_call(one: Step, other: Step) -> bool:
+    """Arguments that are all equal are the same call, whichever of them each step matches by."""
+    alike = one.match == other.match or (one.args_print or one.match) == (other.args_print or other.match)
+    return alike and (one.tool, one.key) == (other.tool, other.key)
 
 
 def _given(book: Book, given: Declaration) -> Json:
@@ -57,6 +68,8 @@ def _given(book: Book, given: Declaration) -> Json:
         facts["has_undo"] = True
     if given.probe:
         facts["has_probe"] = True
+    if given.expect is not None:
+        facts["has_expect"] = True
     if given.estimate:
         need = Amounts.of(given.estimate)
         facts.update(
@@ -65,10 +78,13 @@ def _given(book: Book, given: Declaration) -> Json:
     return facts
 
 
-def _match(book: Book, args: Any, names: list[str] | None) -> str:
+def _prints(book: Book, args: Any, names: list[str] | None) -> Json:
+    whole = book.fingerprint("match", {} if args is None else args)
     if names is not None and isinstance(args, dict):
-        args = {name: args[name] for name in names if name in args}
-    return book.fingerprint("match", {} if args is None else args)
+        matched = {name: args[name] for name in names if name in args}
+        if len(matched) < len(args):
+            return {"match": book.fingerprint("match", matched), "args_print": whole}
+    return {"match": whole, "args_print": ""}
 
 
 def _departs(plan: Json, given: Declaration) -> bool:

@@ -3,16 +3,14 @@
 import json
 from enum import StrEnum
 
-from ledger.core import clock, runs, texts
+from ledger.core import clock, runs
 from ledger.core.book import Book
 from ledger.core.draft import Draft
 from ledger.core.errors import Refused
 from ledger.core.operators import check_reason
 from ledger.core.state import Run
 from ledger.core.values import Json
-from ledger.core.words import PROJECT_RUN, ActionStatus, ActionType, State, Status
-
-_UNPROVEN = (State.PLANNED, State.RUNNING, State.FAILED, State.ORPHANED)
+from ledger.core.words import PROJECT_RUN, ActionStatus, ActionType, Status
 
 
 class By(StrEnum):
@@ -47,18 +45,8 @@ def erase(book: Book, run: Run, actor: str, content: Json, facts: Json) -> bool:
     draft.facts.update(facts)
     for action in book.open_actions(run.name, ActionType.PROBE):
         draft.end_action(action, ActionStatus.CANCELLED)
-    _note_expectations(draft)
     draft.set_run(proposed_by="", proposed_digest="", proposed_seq=0)  # Its preview goes, so nobody can confirm it.
     draft.set_run(from_log=run.from_log or "source" in json.loads(run.labels))
     draft.set_run(erased_seq=draft.seq, erased_at=draft.now, erased_by=actor)
     runs.conclude(draft)
     return True
-
-
-def _note_expectations(draft: Draft) -> None:
-    """Or a later receipt would commit a write that nothing has checked."""
-    book, run = draft.book, draft.run
-    for state in _UNPROVEN:
-        for step in book.steps_where(run.name, "state", state) if getattr(run, state) else ():
-            if step.is_write and "expect" in texts.declared(step):
-                draft.set_step(step, expect_erased=True)

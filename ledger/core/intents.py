@@ -119,7 +119,7 @@ def _rulings(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts)
                 "stop", "disputed", f"Evidence about {_named(one, run)} conflicts. A person must settle it.", one
             )
     for one in subjects:
-        if one.state in _BOUND and (one.tool, one.match, one.key) != (asked.tool, asked.match, asked.key):
+        if one.state in _BOUND and not declarations.same_call(one, asked):
             detail = f"{_named(one, run)} is already {one.state}, with other arguments. Repeat those, or undo it first."
             yield Ruling("stop", "args_changed", detail, one)
     for one in subjects:

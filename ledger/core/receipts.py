@@ -95,7 +95,7 @@ def _succeed(draft: Draft, step: Step, event: Receipt, result_print: str) -> Non
         seen = event.result if event.observed is None else event.observed
         if mismatch := expectations.mismatch(expect, seen, draft.book.terms.limits.expect_seconds):
             draft.findings["mismatch"] = mismatch
-    elif step.expect_erased:
+    elif step.has_expect and step.is_write:
         draft.findings["mismatch"] = "What was expected has been erased, so the result could not be checked."
     reported = _reported(draft, step, event, result_print)
     contradicts = step.verdict == Verdict.NOT_APPLIED

@@ -119,13 +119,14 @@ class Step:
     key: str = ""
     resource: str = ""
     match: str = ""
+    args_print: str = ""  # The fingerprint of all the arguments, only where `match` leaves some out.
     group: str = ""
     batch: str = ""
     after: str = ""  # Step ids, one to a line.
     undoes: str = ""
     has_undo: bool = False
     has_probe: bool = False
-    expect_erased: bool = False  # Its `expect` went before a receipt had met it.
+    has_expect: bool = False  # It outlives an erasure, so that a write is never committed unchecked.
     timeout: float | None = None
     estimate_tokens: int = 0
     estimate_cost: float = 0.0

@@ -100,7 +100,7 @@ def test_beat_seals_and_copies_and_the_manual_works_as_pasted(start_server, tmp_
     script = manual.script("audit.md", "sh")
     env = server.env | {"PATH": f"{Path(sys.executable).parent}:{server.env['PATH']}"}
     printed = subprocess.check_output(["sh", "-eu", "-c", script], env=env, cwd=tmp_path, text=True)
-    assert printed.count("Project shop is intact") == 3
+    assert (printed.count("Project shop is intact"), printed.count("Run order-7 of project shop is intact")) == (2, 1)
 
     auditor = Installation(tmp_path / "auditor", {"DATABASE_URL": "sqlite:////nowhere/at/all"})
     held = ("--seal", tmp_path / "body", *sorted((tmp_path / "seals/shop").iterdir())[:1])
@@ -108,3 +108,12 @@ def test_beat_seals_and_copies_and_the_manual_works_as_pasted(start_server, tmp_
         said, _ = process.communicate((tmp_path / "shop.jsonl").read_text())
     assert (process.returncode, "kept elsewhere" in said) == (0, True)
     assert "is intact" in server.quick_cli("verify", "--seal", str(tmp_path / "seals"))
+
+
+def test_a_projects_export_cut_down_to_one_run_says_that_it_is_one_runs(files):
+    heading, *lines, end = map(json.loads, Path("export").read_text().splitlines())
+    kept = [heading | {"run": "bestellung-ü"}, *(line for line in lines if line.get("run") != "/project")]
+    Path("one").write_text(json.dumps([*kept, end | {"events": 3}]))
+    said = afterlog("verify", "--file", "one", "--seal", "seal")
+    assert said.startswith("Run bestellung-ü of project shop is intact: 3 events")
+    assert "other runs were not checked" in said

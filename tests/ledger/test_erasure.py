@@ -10,9 +10,11 @@ from ledger import accounts, actions, decisions, default_undos
 from ledger.audit import retention
 from ledger.audit.erase import erase_label, erase_run
 from ledger.core import agents, erasure, intake
+from ledger.core.allowance import Allowance
 from ledger.core.book import Book, Terms
 from ledger.core.errors import Invalid, Missing, Refused
 from ledger.core.shelf import Shelf
+from ledger.core.values import fingerprint
 from ledger.models import Action, Event, Payload, Project, Run
 from tests.support import spans as otlp
 from tests.support.desk import PROBE, UNDO, Desk, said
@@ -59,14 +61,15 @@ def test_no_table_keeps_a_value_while_states_and_other_runs_stay(desk):
     assert holding() == set()
     assert holding("kept") == {"Payload", "Step"}
     assert (run.status, run.row.counts) == before
-    assert run.records[-1]["facts"] == {"by": "run", "payloads": count}
+    mark = fingerprint(bytes.fromhex(desk.project.secret), "label", ["customer", SECRET])
+    assert run.records[-1]["facts"] == {"by": "run", "payloads": count, "labels": [mark]}
     assert Payload.objects.get(run=run.row).content == {"reason": "Request 4412"}
 
 
 def test_the_ledger_in_memory_forgets_as_the_database_does():
     shelf, terms = Shelf(), Terms("shop", b"secret")
     event = {"type": "receipt", "run": "order", "step": "a", "tool": "charge", "outcome": "ok", "result": SECRET}
-    agents.submit(book := Book(shelf, terms, 1.0), "agent", [intake.read(event, terms.limits)])
+    agents.submit(book := Book(shelf, terms, 1.0), "agent", [intake.read(event, Allowance(terms.limits))])
     shelf.save(book)
     assert SECRET in repr(shelf.all_steps)
     erasure.erase(book := Book(shelf, terms, 2.0), book.run("order"), "admin", {"reason": "Asked"}, {})
@@ -153,6 +156,39 @@ def test_a_write_whose_expectation_was_erased_is_not_committed_unchecked(run):
     assert states == ["orphaned unverified"] * 2 + ["committed"] * 2
 
 
+def test_an_expectation_is_owed_by_a_skipped_or_undone_write_but_not_once_a_plan_drops_it(desk, run):
+    expect = {"expect": {"type": "object"}}
+    run.plan(skipped=expect, revised=expect, read=expect | {"effect": "read"})
+    run.plan(revised={})
+    run.tell("skipped", "skipped")
+    run.do("undone", result={}, **expect)
+    run.do("undo", undoes="undone")
+    assert run.state("undone") == "compensated"
+    erase(run)
+    names = ("revised", "read", "skipped", "undone")
+    for name in names:
+        run.do(name, result=[])
+    assert [run.state(name) for name in names] == ["committed"] * 2 + ["orphaned unverified"] * 2
+
+
+def test_a_step_whose_match_was_erased_is_still_done(desk, run):
+    args = {"to": "cus_81", "body": "Hello"}
+    run.plan(mail={"key": "k", "match": ["to"]})
+    run.do("mail", args=args)
+    run.do("plain", args=args)
+    follower = desk.observed("follower")
+    reworded = args | {"body": "Hi"}
+    assert said(follower.ask("mail", key="k", match=["to"], args=reworded)) == "done"
+    erase(run)
+    erase(follower)
+    for told in ({"args": args}, {}, {"match": ["to"]}, {"args": reworded, "match": ["to"]}):
+        assert said(run.ask("mail", **told)) == "done", told
+    assert said(follower.ask("mail", args=reworded)) == "done"
+    assert said(desk.observed("third").ask("mail", key="k", args=args)) == "done"
+    assert said(run.ask("mail", args=args | {"to": "cus_82"})) == "stop args_changed"
+    assert "args_print" not in json.dumps([record for record in run.records if record.get("step") == "plain"])
+
+
 def test_a_run_that_is_being_undone_holds_up_the_whole_erasure(desk):
     for name in ("calm", "undoing"):
         run = desk.managed(name, labels={"customer": "cus_81"})
@@ -236,14 +272,19 @@ def test_spans_that_are_exported_again_bring_nothing_back(desk):
     ],
     ids=["number", "boolean", "long", "accent", "unprintable", "object"],
 )
-def test_a_label_matches_its_whole_value_however_it_was_sent(desk, typed, same, others):
+@pytest.mark.parametrize("erased_before", [False, True])
+def test_a_label_matches_its_whole_value_however_it_was_sent(desk, typed, same, others, erased_before):
     for number, value in enumerate(same + others):
-        desk.managed(str(number), labels={"customer": value})
+        run = desk.managed(str(number), labels={"customer": value})
+        if erased_before:
+            erase(run)
+            run.send("checkpoint", state=1)
     desk.managed("other-name", labels={"supplier": same[0]})
     desk.observed("in-arguments").do("tag", args={"labels": {"customer": same[0]}})
     Desk(Project.objects.create(slug="rival"), desk.clock).managed("theirs", labels={"customer": same[0]})
-    by_label(desk, f"customer={typed}")
-    assert erased() == {str(number) for number in range(len(same))}
+    names = [str(number) for number in range(len(same + others))]
+    assert by_label(desk, f"customer={typed}") == names[: len(same)]
+    assert erased() == set(names if erased_before else names[: len(same)])
 
 
 def test_an_erasure_by_label_finds_a_replaced_value_and_records_only_the_name(desk):
@@ -314,6 +355,16 @@ def test_retention_erases_what_has_rested_long_enough_and_nothing_that_needs_a_p
     ruled.wait(31 * DAY)
     assert retention.apply() == 1
     assert Event.objects.filter(type="erasure").count() == 5
+
+
+def test_a_label_finds_a_run_that_retention_erased_and_that_went_on(ruled):
+    run = ruled.observed()
+    run.send("finish", outcome="idle", labels={"customer": "cus_81"})
+    ruled.wait(31 * DAY)
+    assert retention.apply() == 1
+    run.do("late", result=SECRET)
+    assert by_label(ruled, "customer=cus_81") == ["order"]
+    assert holding() == set()
 
 
 def test_retention_works_in_batches_from_an_index(ruled, monkeypatch):

@@ -10,6 +10,7 @@ import random
 from contextlib import suppress
 
 from ledger.core import agents, apply, clock, deliveries, intake
+from ledger.core.allowance import Allowance
 from ledger.core.book import Book, Terms
 from ledger.core.errors import Refused
 from ledger.core.shelf import Shelf
@@ -67,7 +68,7 @@ class Simulation:
         self.submit(event)
 
     def submit(self, event):
-        (result,) = self.rule(agents.submit, "agent", [intake.read(event, TERMS.limits)])
+        (result,) = self.rule(agents.submit, "agent", [intake.read(event, Allowance(TERMS.limits))])
         if result["status"] == "rejected":
             raise Violation(f"a good event was rejected: {event} {result}")
         self.world.tally[" ".join(filter(None, (result.get("decision"), result.get("reason")))) or "recorded"] += 1

@@ -113,6 +113,7 @@ def shape_holds(lines, carried, events, only):
             return False
     return (
         [line.get("kind") for line in lines] == kinds
+        and bool(events)
         and equals(lines[-1].get("events"), len(events))
         and numbers == sorted(numbers)
         and len(runs) == len(set(runs))
@@ -128,6 +129,8 @@ def read_seal(line):
     good = (
         seal.keys() >= {"v", "project", "number", "prev", "sealed_at", "key", "handed_over_by", "heads", "whole"}
         and equals(seal["v"], 1)
+        and isinstance(seal["project"], str)
+        and seal["project"].isprintable()
         and is_int(seal["number"])
         and seal["number"] >= 1
         and isinstance(seal["whole"], bool)

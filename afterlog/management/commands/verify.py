@@ -51,9 +51,9 @@ class Command(AfterlogCommand):
 
     def _tell(self, found: Verdict) -> bool:
         if found.problems:
-            said = [f"Project {line(found.project)} FAILED verification.", *found.problems]
+            said = [f"{found.subject} FAILED verification.", *found.problems]
         else:
-            said = [f"Project {line(found.project)} is intact: {found.summary}"]
+            said = [f"{found.subject} is intact: {found.summary}"]
         self.stdout.write("\n  ".join([*said, *found.caveats]))
         return not found.problems
 

@@ -15,11 +15,16 @@ ERASURE = "erasure"
 class Entry(NamedTuple):
     """An event as it was found."""
 
-    seq: int
+    seq: int | str  # Text only where something other than a whole number was found.
     hash: str
     record: str
     payload: str | None
     copies: tuple[Any, ...] | None = None  # The database's look-up columns, as `records.copies` gives them.
+
+    @property
+    def place(self) -> int:
+        """The `seq` to name if it stands where none of its run belongs."""
+        return self.seq if isinstance(self.seq, int) else 1
 
 
 class Mark(NamedTuple):
@@ -79,6 +84,8 @@ def check(project: str, run: str, entries: Iterable[Entry], marks: Iterator[Mark
 
 
 def _record(project: str, run: str, seq: int, prev: str, entry: Entry) -> Json:
+    if not isinstance(entry.seq, int):
+        raise Broken(seq, f"The event in its place has a seq that is not a whole number: {line(entry.seq)}.")
     if entry.seq > seq:
         raise Broken(seq, f"It is missing or out of order: seq {entry.seq} stands in its place.")
     if entry.seq < seq:

@@ -7,7 +7,7 @@ from typing import Any
 from ledger.core.errors import Invalid
 from ledger.core.proof.chains import Entry
 from ledger.core.proof.seals import Damaged, Signed
-from ledger.core.proof.verifier import Scope, Verdict, Verifier
+from ledger.core.proof.verifier import Scope, Stored, Verdict, Verifier
 from ledger.core.proof.witness import Witness
 from ledger.core.records import VERSION
 from ledger.core.values import Json, dumps, line
@@ -44,7 +44,7 @@ def verify(values: Iterable[_Numbered], witness: Witness) -> Verdict:
         if only_run in (None, name):
             verifier.run(name, entries)
         else:
-            found.bad_run(name, next(entries).seq, f"It does not belong in an export of run {line(only_run)}.")
+            found.bad_run(name, next(entries).place, f"It does not belong in an export of run {line(only_run)}.")
     verifier.verdict(only_run)
     if found.bad_runs and found.held and not found.held.stored:
         found.caveats.append(f"Seal {found.held.number} is not in this export. If it is newer, ask for a new export.")
@@ -79,11 +79,11 @@ class _Reader:
                 raise Invalid("bad_export", "It is a seal, and not an export. Give it as --seal.")
         raise Invalid("bad_export", "It does not begin as an export does. `afterlog export` makes one.")
 
-    def seals(self, found: Verdict) -> Iterator[tuple[str, Signed]]:
+    def seals(self, found: Verdict) -> Iterator[Stored]:
         while self._value is not None and self._value.get("kind") == "seal":
             name = f"The seal on line {self._number}"
             try:
-                yield name, Signed.of(self._value)
+                yield Stored(name, Signed.of(self._value))
             except Damaged as damage:
                 found.fault(f"{name} {damage}.")
             self._advance()
@@ -97,7 +97,7 @@ class _Reader:
                 case {
                     "kind": "event",
                     "run": str(run),
-                    "seq": int(seq),
+                    "seq": int() | str() as seq,
                     "hash": str(digest),
                     "record": str(record),
                     "payload": str() | None as payload,
@@ -111,5 +111,7 @@ class _Reader:
                 case _:
                     found.fault(f"Line {self._number} is not an event.")
             self._advance()
+        if not count:
+            found.fault("The export has no events, and every export is made with at least one.")
         if not ended:
             found.fault("The export has no last line: it was cut short.")

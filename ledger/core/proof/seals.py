@@ -69,6 +69,8 @@ class Signed:
             statement = Statement.model_validate(json.loads(self.text))
         except (ValueError, ValidationError, RecursionError) as error:
             raise Damaged(f"is not in version {VERSION} of the format") from error
+        if not statement.project.isprintable():
+            raise Damaged("does not name a project in printable text")
         if not self._is_signed(statement.key, self.signature):
             raise Damaged("was not signed by the key that it names")
         if statement.handed_over_by and not self._is_signed(statement.handed_over_by, self.handover or ""):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import Enum, auto
+from typing import NamedTuple
 
 from ledger.core.errors import Invalid
 from ledger.core.proof import chains
@@ -21,6 +22,21 @@ UNSEALED = (
     "a run's end, deleted or added a run, or rewrote a whole chain with fresh hashes. "
     "Give one to `afterlog verify --seal`."
 )
+UNLISTED = (
+    "No seal that was kept elsewhere lists this run, or chains back to one that does, so this cannot rule out that "
+    "the run was cut short, rewritten or made up. Give a seal that lists it, or verify an export of the project."
+)
+ONE_RUN = "This is an export of one run. The project's other runs were not checked."
+
+
+class Stored(NamedTuple):
+    """A seal as it was found in the ledger or an export."""
+
+    name: str  # What to call it if it is damaged.
+    signed: Signed
+    copies: tuple[object, ...] | None = (
+        None  # Its row's `number`, `sealed_at` and `key`, and whether it has a handover.
+    )
 
 
 class Scope(Enum):
@@ -32,12 +48,14 @@ class Scope(Enum):
 @dataclass(slots=True)
 class Verdict:
     project: str
+    run: str | None = None  # Set for an export of one run.
     runs: int = 0
     events: int = 0
     erased: int = 0  # Payloads that a recorded erasure accounts for.
     seals: int = 0
     newest: Link | None = None
     held: Link | None = None  # The newest seal that was kept elsewhere.
+    vouching: Link | None = None  # That seal, or for one run the newest that it vouches for and that lists the run.
     unanchored: int = 0  # Events that no such seal covers.
     unanchored_since: float | None = None
     bad_runs: list[str] = field(default_factory=list)
@@ -50,13 +68,20 @@ class Verdict:
         return [*self.bad_runs, *self.faults, *([f"And {self.unlisted:,} more."] if self.unlisted else [])]
 
     @property
+    def subject(self) -> str:
+        project = line(self.project)
+        return f"Project {project}" if self.run is None else f"Run {line(self.run)} of project {project}"
+
+    @property
     def summary(self) -> str:
         counts = [_many(self.events, "event"), _many(self.runs, "chain"), _many(self.seals, "seal")]
         said = "{} in {}, with {}.".format(*counts)
         if self.erased:
             said += f" Recorded erasures account for {_many(self.erased, 'missing payload')}."
-        if self.held:
-            said += f" They agree with seal {self.held.number} of {_when(self.held.sealed_at)}, kept elsewhere."
+        if seal := self.vouching:
+            how = "kept elsewhere" if seal.held else "which a seal kept elsewhere chains back to"
+            said += f" They agree with seal {seal.number} of {_when(seal.sealed_at)}, {how}."
+            said += " Events after that time could have been cut off unnoticed."
         return said + (f" The newest seal's key is {self.newest.key}." if self.newest else "")
 
     def fault(self, sentence: str) -> None:
@@ -89,14 +114,15 @@ class Verifier:
         self._project = project
         self._scope = scope
 
-    def seals(self, stored: Iterable[tuple[str, Signed]]) -> None:
-        """Each comes with what to call it if it is damaged."""
-        for name, signed in stored:
+    def seals(self, stored: Iterable[Stored]) -> None:
+        for name, signed, copies in stored:
             try:
                 said = signed.open()
             except Damaged as damage:
                 self.found.fault(f"{name} {damage}.")
                 continue
+            if copies not in (None, (said.number, said.sealed_at, said.key, bool(said.handed_over_by))):
+                self.found.fault(f"{name} has a row whose columns differ from what was signed.")
             if said.project == self._project:
                 self._witness.add(signed, said, held=False)
                 self.found.seals += 1
@@ -109,7 +135,7 @@ class Verifier:
         found = self.found
         if not self._witness.meet(self._project, name):
             stray = next(iter(entries))
-            found.bad_run(name, stray.seq, "It stands apart from the rest of its run: it was inserted or moved.")
+            found.bad_run(name, stray.place, "It stands apart from the rest of its run: it was inserted or moved.")
             return
         found.runs += 1
         marks = self._witness.marks(self._project, name)
@@ -132,15 +158,19 @@ class Verifier:
                 self._absent(name)
         if own_keys and found.newest and found.newest.key not in own_keys:
             found.fault(f"Seal {found.newest.number} was signed by {found.newest.key}, which is not this server's key.")
-        if not found.held:
-            found.caveats.insert(0, UNSEALED)
+        found.run = only_run
+        found.vouching = found.held if only_run is None else self._witness.vouching(self._project, only_run)
+        if not (seal := found.vouching):
+            found.caveats.insert(0, UNLISTED if found.held else UNSEALED)
         elif found.unanchored_since is not None:
-            odd = found.unanchored_since < found.held.sealed_at - LATE_SECONDS
+            odd = found.unanchored_since < seal.sealed_at - LATE_SECONDS
             found.caveats.append(
                 f"The seals kept elsewhere do not cover {_many(found.unanchored, 'event')}, the first dated "
                 f"{_when(found.unanchored_since)}, so this cannot rule out that those were rewritten or cut short."
-                + (f" That is well before seal {found.held.number}: ask why it does not cover them." if odd else "")
+                + (f" That is well before seal {seal.number}: ask why it does not cover them." if odd else "")
             )
+        if only_run is not None:
+            found.caveats.insert(0, ONE_RUN)
         return found
 
     def _absent(self, name: str) -> None:

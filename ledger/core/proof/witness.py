@@ -72,6 +72,16 @@ class Witness:
                     (project, link.number, link.hash),
                 )
 
+    def vouching(self, project: str, run: str) -> Link | None:
+        """The newest seal that lists the run, of those that were kept elsewhere or that such a seal chains back to."""
+        row = self._scratch.execute(
+            f"SELECT {', '.join(Link._fields)} FROM seal WHERE project = ?1 AND anchored"
+            " AND (number, hash) IN (SELECT number, seal FROM head WHERE project = ?1 AND run = ?2)"
+            " ORDER BY number DESC LIMIT 1",
+            (project, _bytes(run)),
+        ).fetchone()
+        return Link._make(row) if row else None
+
     def meet(self, project: str, run: str) -> bool:
         """False if the run has been met before."""
         return bool(self._scratch.execute("INSERT OR IGNORE INTO met VALUES (?, ?)", (project, _bytes(run))).rowcount)

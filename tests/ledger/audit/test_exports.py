@@ -11,6 +11,7 @@ from ledger import decisions
 from ledger.audit import seals
 from ledger.audit.erase import erase_run
 from ledger.audit.export import export
+from ledger.core.proof.verifier import ONE_RUN, UNLISTED
 from ledger.models import Project
 from tests.support import outsider
 from tests.support.desk import Clock, Desk
@@ -194,7 +195,7 @@ def test_a_change_to_a_seal_or_to_the_files_shape_fails(shop):
 def test_an_export_holds_no_secret_and_a_runs_holds_no_other_runs_events(shop):
     assert shop.project.secret not in shop.exports[None]
     found = both(shop.exports["Order"], shop.held)
-    assert (found.problems, found.caveats, found.runs, found.events, found.seals) == ([], [], 1, LENGTH, 2)
+    assert (found.problems, found.caveats, found.runs, found.events, found.seals) == ([], [ONE_RUN], 1, LENGTH, 2)
 
 
 def test_the_verdict_says_what_no_held_seal_covers(shop):
@@ -206,3 +207,30 @@ def test_the_verdict_says_what_no_held_seal_covers(shop):
 
 def test_a_seal_of_another_project_proves_nothing(shop, new_desk):
     assert "not of this one" in both(shop.exports[None], seals.seal(new_desk().project).line).problems[0]
+
+
+def test_an_export_with_no_events_fails(shop):
+    for run in (None, "order", "never"):
+        heading = json.loads(shop.exports[None].splitlines()[0]) | {"run": run}
+        assert "has no events" in both(text_of([heading, {"kind": "end", "events": 0}])).problems[0]
+
+
+def test_a_runs_export_agrees_only_with_a_seal_that_lists_the_run(new_desk):
+    desk = new_desk()
+    run = desk.managed("order")
+    held = [seals.seal(desk.project).line]
+    desk.managed("other")
+    held.append(seals.seal(desk.project).line)
+    cut_back = "".join(export(desk.project, "oncall", "order"))
+    run.do("charge")
+    seals.seal(desk.project)
+    desk.managed("third")
+    unlinked = seals.seal(desk.project).line
+
+    summary = both(cut_back, held[0], unlinked).summary
+    assert "agree with seal 1 of" in summary
+    assert "UTC, kept elsewhere. Events after that time could have been cut off unnoticed." in summary
+    summary = both(cut_back, held[1]).summary
+    assert ("agree with seal 1 of" in summary, "chains back to" in summary) == (True, True)
+    found = both(cut_back, unlinked)
+    assert ("agree" in found.summary, found.caveats) == (False, [ONE_RUN, UNLISTED])

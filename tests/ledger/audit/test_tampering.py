@@ -1,13 +1,22 @@
 """Someone who owns the database drops its triggers and changes the record. An auditor holds an earlier seal."""
 
-import pytest
-from django.db import IntegrityError, connection, transaction
+import json
+from contextlib import closing
 
-from ledger.audit import seals
+import pytest
+from django.db import IntegrityError, OperationalError, connection, transaction
+
+from ledger.audit import checks, keyring, seals
 from ledger.audit.erase import erase_run
-from ledger.models import Event, Payload, Project, Run, Seal
+from ledger.audit.export import export
+from ledger.audit.verify import verify
+from ledger.core.errors import Invalid
+from ledger.core.proof.seals import sign
+from ledger.core.proof.witness import Witness
+from ledger.models import Check, Event, Payload, Project, Run, Seal
+from tests.support import outsider
 from tests.support.desk import Clock, Desk
-from tests.support.forgery import forged, named, rechained, sha256, verify_ledger
+from tests.support.forgery import forged, named, rechained, sha256, verify_export, verify_ledger
 
 
 @pytest.fixture
@@ -200,3 +209,91 @@ def test_the_database_refuses_to_change_the_record(shop):
     for statement in refused:
         with pytest.raises(IntegrityError, match="append-only"), transaction.atomic():
             sql(statement)
+
+
+def checked(project):
+    Check.objects.update_or_create(project=project, defaults={"pending": True})
+    checks.carry_out(project.pk)
+    return checks.latest(project).problems
+
+
+ORDER = "run_id = (SELECT id FROM ledger_run WHERE name = 'order')"
+
+
+@pytest.mark.parametrize("value", ["CAST({} AS BLOB)", "CAST(x'ff' AS TEXT)"], ids=["blob", "undecodable"])
+@pytest.mark.parametrize(
+    ("column", "where", "problem", "exported"),
+    [
+        ("payload.text", f"{ORDER} AND seq = 2", "Run order, seq 2: Its payload was changed", {"order": 2}),
+        ("event.record", f"{ORDER} AND seq = 2", "Run order, seq 2: Its record was changed", {"order": 2}),
+        ("event.hash", f"{ORDER} AND seq = 2", "Run order, seq 2: Its record was changed", {"order": 2}),
+        ("event.seq", f"{ORDER} AND seq = 5", "Run order, seq 5: The event in its place", {"order": 5}),
+        ("run.name", "name = 'order'", "Run order, seq 1: It is missing", None),
+        ("run.head", "name = 'order'", "Run order, seq 5: The run's own row gives another hash", {}),
+        ("run.seq", "name = 'order'", "The row of run order has a seq that is not", {}),
+        ("seal.text", "number = 2", "Seal 2 does not match its hash", {}),
+        ("seal.signature", "number = 2", "Seal 2 was not signed", {}),
+        ("seal.key", "number = 2", "Seal 2 has a row whose columns differ", {}),
+        ("seal.number", "number = 2", "has a row whose columns differ", {}),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_named_and_exported(shop, column, where, problem, exported, value):
+    if connection.vendor != "sqlite":
+        pytest.skip("Only SQLite's columns take any type.")
+    drop_triggers()
+    Run.objects.update(unsealed=True)
+    table, name = column.split(".")
+    sql(f"UPDATE ledger_{table} SET {name} = {value.format(name)} WHERE {where}")
+    assert problem in " ".join(checked(shop.project))
+    text = "".join(export(shop.project, "oncall"))
+    found = named(verify_export(text))
+    assert found["order"] == 1 if exported is None else found == outsider.verify(text, [])[1] == exported
+
+
+def test_a_check_that_cannot_finish_is_a_fault_unless_the_database_is_away(shop, monkeypatch):
+    def fail(*_):
+        raise error
+
+    assert checked(shop.project) == []
+    monkeypatch.setattr(checks, "verify", fail)
+    error = KeyError("cus_81")
+    (problem,) = checked(shop.project)
+    assert problem.startswith("The verification could not finish (KeyError).")
+    error = OperationalError("The database is away.")
+    with pytest.raises(OperationalError):
+        checked(shop.project)
+    assert checks.latest(shop.project).pending
+
+
+def test_a_rotation_during_a_check_does_not_fail_it(shop):
+    with closing(Witness()) as witness:
+        assert verify("shop", witness, lambda: Seal.objects.count() > 2 or seals.rotate("oncall")).problems == []
+    assert Seal.objects.count() == 3
+
+
+def test_a_strangers_seal_is_not_built_upon_whatever_key_its_row_names(shop, settings):
+    own = seals.latest(shop.project).key
+    settings.AFTERLOG_SEAL_KEYS = ["ab" * 32]
+    seals.seal(shop.project, key_lost=True)
+    settings.AFTERLOG_SEAL_KEYS = []
+    drop_triggers()
+    Seal.objects.update(key=own)
+    with pytest.raises(seals.CannotSeal, match="does not have"):
+        seals.seal(shop.project, whole=True)
+
+
+def test_a_damaged_seal_is_built_upon_only_when_someone_says_so(shop):
+    drop_triggers()
+    Seal.objects.filter(number=2).update(hash="0" * 64)
+    assert seals.status(shop.project).problem.startswith("Seal 2 does not match its hash")
+    with pytest.raises(seals.CannotSeal, match="not built upon"):
+        seals.seal(shop.project, whole=True)
+    seals.rotate("oncall", key_lost=True)
+    said = seals.latest(shop.project).signed.open()
+    assert (said.number, said.prev, said.handed_over_by) == (3, json.loads(shop.held)["hash"], None)
+
+
+def test_a_held_seal_of_an_unprintable_project_is_refused(shop):
+    signed = sign(("\ud800", 1, ""), 1.0, [], keyring.read()[0], None, whole=True)
+    with pytest.raises(Invalid, match="printable"):
+        verify_ledger("shop", json.dumps(signed.document()))
