@@ -1,20 +1,22 @@
 # Each target makes or updates .venv by itself.
 PYTHON ?= python3
 PORT ?= 8000
+SLOW ?= never
 SEEDS ?= 100000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # A test file stays in one process, so that its servers start once. tests/conftest.py sets the order of the files.
-PYTEST := $(BIN)/pytest --quiet --dist=loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --quiet --dist=loadfile --no-loadscope-reorder --slow=$(SLOW)
 
 # The tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-sqlite test-postgres drills simulate fuzz bench chaos packages lint
+.PHONY: help demo test test-sqlite test-postgres test-slow drills simulate fuzz bench chaos packages lint
 
 help:
 	@echo "make demo [PORT=8000]          run Afterlog with a small shop and its agents"
 	@echo "make test                      run the tests on SQLite (test-sqlite), and on PostgreSQL and Redis (test-postgres)"
+	@echo "make test-slow                 run the tests that make test leaves out for their length"
 	@echo "make lint                      run ruff, mypy and import-linter"
 	@echo "make packages                  install the server and the client elsewhere, on Python 3.11 and 3.13, and use them"
 	@echo "make drills                    kill the example agents at every boundary, where make test takes a sample"
@@ -30,11 +32,14 @@ demo: .venv/.server
 test: .venv/.dev
 	@$(MAKE) --no-print-directory --keep-going --jobs=2 test-sqlite test-postgres
 
+test-slow:
+	@$(MAKE) --no-print-directory test SLOW=only
+
 test-sqlite: .venv/.dev
-	TEST_BACKEND=sqlite $(PYTEST) --numprocesses=3
+	TEST_BACKEND=sqlite $(PYTEST) --numprocesses=2
 
 test-postgres: .venv/.dev
-	TEST_BACKEND=postgres $(PYTEST) --numprocesses=2
+	TEST_BACKEND=postgres $(PYTEST) --numprocesses=1
 
 drills: .venv/.dev
 	DRILLS=all $(BIN)/pytest tests/afterlog/demo/test_drills.py

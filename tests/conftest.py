@@ -19,24 +19,42 @@ from tests.support.server import Installation, Server
 
 BACKEND_FIXTURES = {"db", "django_db_setup", "database_env"}
 LIVE_SERVERS = pytest.StashKey[list]()
+WITH_PROCESSES = pytest.StashKey[set]()
 
 
 def pytest_report_header():
     return "backend: " + ("PostgreSQL and Redis" if backend.ON_POSTGRES else "SQLite and the filesystem transport")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", choices=("too", "never", "only"), default="too", help="run the tests marked `slow`")
+
+
+def _is_wanted(item, slow):
+    if backend.ON_POSTGRES:
+        uses_one = BACKEND_FIXTURES & {*item.fixturenames} or item.get_closest_marker("django_db")
+        if not uses_one or item.get_closest_marker("one_backend"):
+            return False
+    here = ("postgres",) if backend.ON_POSTGRES else ("sqlite",)
+    is_slow = any(mark.args in ((), here) for mark in item.iter_markers("slow"))
+    return slow == "too" or is_slow == (slow == "only")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if backend.ON_POSTGRES:
-        needed = {
-            item for item in items if BACKEND_FIXTURES & {*item.fixturenames} or item.get_closest_marker("django_db")
-        }
-        needed = {item for item in needed if not item.get_closest_marker("one_backend")}
-        config.hook.pytest_deselected(items=[item for item in items if item not in needed])
-        items[:] = [item for item in items if item in needed]
+    wanted = {item for item in items if _is_wanted(item, config.getoption("slow"))}
+    config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
+    items[:] = [item for item in items if item in wanted]
     # Files that start processes go first. The short ones that follow keep every worker busy to the end.
-    slow = {item.path for item in items if "database_env" in item.fixturenames}
-    items.sort(key=lambda item: item.path not in slow)
+    config.stash[WITH_PROCESSES] = {item.path for item in items if "database_env" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in config.stash[WITH_PROCESSES])
+
+
+def pytest_runtest_setup(item):
+    """Once the files that use it are done, the shared server would only take CPU time from the rest."""
+    if item.path not in item.config.stash[WITH_PROCESSES]:
+        for server in item.config.stash.get(LIVE_SERVERS, []):
+            server.stop_service()
 
 
 def pytest_collection_finish():

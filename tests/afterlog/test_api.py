@@ -72,12 +72,14 @@ class Described:
         described = operation["responses"][str(answer.status)]
         if answer.status < 300:
             self.called.add(f"/api/v1{route}")
-            if body is not None:
+            if body or "requestBody" in operation:
                 self.check(operation["requestBody"]["content"]["application/json"], body)
-        if answer.text:
-            self.check(described["content"][answer.headers["Content-Type"]], answer.json)
-            return answer.json
-        return None
+        if not answer.text:
+            return None
+        kind = answer.headers["Content-Type"].partition(";")[0]
+        value = answer.json if kind.endswith(("/json", "+json")) else answer.text
+        self.check(described["content"][kind], value)
+        return value
 
 
 def test_real_requests_and_answers_match_the_description(server):
@@ -89,7 +91,7 @@ def test_real_requests_and_answers_match_the_description(server):
         for route, operations in ask.document["paths"].items():
             if "get" in operations:
                 for run in ("order", "other", "absent"):
-                    ask(route.removeprefix("/api/v1"), run=run)
+                    ask(route.removeprefix("/api/v1"), run=run, query=f"?run={run}" * route.endswith("/report"))
 
     def carry_out(outcome):
         action = wait_for(lambda: ask("/actions/claim", {"agent": "shop"}))["data"]["action"]
@@ -125,6 +127,8 @@ def test_real_requests_and_answers_match_the_description(server):
     ask("/recoveries", {"kind": "resume", "runs": runs, **why})
     wait_for(lambda: ask("/actions/claim", {"agent": "shop"}))
     ask("/events", {"type": "start", "run": "order"})
+    ask("/seals", {})
+    ask("/erasures", {"run": "other", **why})
     read_everything()
 
     assert ask.called == set(ask.document["paths"])

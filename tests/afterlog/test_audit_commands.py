@@ -87,6 +87,7 @@ def test_a_mistake_is_named(files):
         assert (said in printed, "exit 1" in printed) == (True, True), printed
 
 
+@pytest.mark.slow
 def test_beat_seals_and_copies_and_the_manual_works_as_pasted(start_server, tmp_path):
     with Hook() as hook:
         elsewhere = {"AFTERLOG_SEAL_FOLDER": tmp_path / "seals", "AFTERLOG_SEAL_URL": hook.url}
@@ -105,8 +106,8 @@ def test_beat_seals_and_copies_and_the_manual_works_as_pasted(start_server, tmp_
     auditor = Installation(tmp_path / "auditor", {"DATABASE_URL": "sqlite:////nowhere/at/all"})
     held = ("--seal", tmp_path / "body", *sorted((tmp_path / "seals/shop").iterdir())[:1])
     with auditor.spawn("verify", "--file", "-", *held, stdin=subprocess.PIPE) as process:
-        said, _ = process.communicate((tmp_path / "shop.jsonl").read_text())
-    assert (process.returncode, "kept elsewhere" in said) == (0, True)
+        said, complaint = process.communicate((tmp_path / "shop.jsonl").read_text())
+    assert (process.returncode, "kept elsewhere" in said) == (0, True), said + complaint
     assert "is intact" in server.quick_cli("verify", "--seal", str(tmp_path / "seals"))
 
 

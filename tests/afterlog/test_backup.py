@@ -54,6 +54,7 @@ def small(tmp_path_factory):
 
 
 @embedded
+@pytest.mark.slow
 def test_a_backup_made_under_writes_restores_to_a_server_that_works(start_server, tmp_path):
     server = start_server()
     project = server.new_project()
@@ -176,6 +177,7 @@ def test_a_changed_or_foreign_archive_is_refused(small, tmp_path, change, why):
 
 if backend.ON_POSTGRES:
 
+    @pytest.mark.slow
     def test_the_documented_dump_and_restore_keep_the_record_the_keys_and_the_triggers(
         installation, postgres, tmp_path
     ):

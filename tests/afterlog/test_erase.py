@@ -99,6 +99,7 @@ def test_the_api_erases_by_run_or_label_and_refuses_what_is_unclear(server):
 
 
 @pytest.mark.one_backend
+@pytest.mark.slow
 def test_a_reader_that_holds_the_log_is_reported_and_the_worker_finishes_the_job(server):
     project, mark = server.new_project(), "held-by-a-reader."
     fill(project, {"order": mark}, 2)
@@ -131,6 +132,8 @@ def test_the_worker_applies_the_retention_rule(server):
 from django.conf import settings
 from celery import current_app
 from ledger.models import Project
+
+pytestmark = pytest.mark.slow('postgres')
 Project.objects.filter(slug="{project.name}").update(retention_days=0)  # Less than the page allows.
 current_app.send_task(settings.CELERY_BEAT_SCHEDULE["retain"]["task"])
 """,
@@ -139,6 +142,7 @@ current_app.send_task(settings.CELERY_BEAT_SCHEDULE["retain"]["task"])
 
 
 @pytest.mark.one_backend
+@pytest.mark.slow
 def test_the_documented_commands_run(server):
     script = manual.script("erasure.md", "sh")
     env = server.env | {"PATH": f"{Path(sys.executable).parent}:{server.env['PATH']}", "AFTERLOG_URL": server.url}

@@ -7,6 +7,8 @@ from tests.support.caller import Caller
 from tests.support.executor import Order, PushExecutor, Reply
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def database():

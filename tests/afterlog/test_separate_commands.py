@@ -109,6 +109,7 @@ def assert_sigterm_lets_a_request_finish(web, project):
     assert web.process.wait() == 0
 
 
+@pytest.mark.slow("sqlite")
 def test_the_parts_start_together_count_and_log_discreetly_and_finish_their_work_on_sigterm(web):
     """One story, since its seven processes are dear to start."""
     project = web.new_project()

@@ -22,6 +22,7 @@ def test_up_welcomes_a_newcomer_and_later_commands_know_its_address(server):
 
 @pytest.mark.one_backend
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "sigkill"])
+@pytest.mark.slow
 def test_no_process_outlives_the_supervisor(start_server, number):
     server = start_server()
     server.new_project().assert_a_silent_agent_is_noticed("before")
@@ -34,6 +35,7 @@ def test_no_process_outlives_the_supervisor(start_server, number):
     socket.create_server(("127.0.0.1", server.port)).close()
 
 
+@pytest.mark.slow
 def test_children_that_are_killed_are_replaced(start_server):
     server = start_server()
     project = server.new_project()

@@ -4,6 +4,8 @@ import pytest
 
 from afterlog_client import Refused, Stopped
 
+pytestmark = pytest.mark.slow("postgres")
+
 SOMETHING = {"type": "array", "minItems": 1}
 
 

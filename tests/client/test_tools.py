@@ -9,6 +9,8 @@ import pytest
 
 from afterlog_client import Afterlog, NoRun, Refused, Stopped, current_step
 
+pytestmark = pytest.mark.slow("postgres")
+
 
 class Declined(Exception):
     pass

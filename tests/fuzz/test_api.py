@@ -11,6 +11,8 @@ from tests.fuzz.mutations import SCALE, SEED, TEXTS, mutated
 from tests.support import scenes, spans
 from tests.support.caller import Caller
 
+pytestmark = pytest.mark.slow("sqlite")
+
 EXAMPLES = 3 * SCALE
 SETTINGS = hypothesis.settings(
     max_examples=EXAMPLES,

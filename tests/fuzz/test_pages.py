@@ -16,6 +16,8 @@ from tests.fuzz.mutations import SCALE, TEXTS
 from tests.support import messes
 from tests.support.pages import Site
 
+pytestmark = pytest.mark.slow("sqlite")
+
 PAGES = dict(patterns(urls.urlpatterns))
 GOOD_QUERY = {"step": "charge", "part": "args"}
 GOOD_FORM = {"reason": "Checked", "verdict": "applied", "understood": "on", "role": "viewer", "label": "night shift"}

@@ -6,7 +6,10 @@ from tests.limits.capped import attempt, capped, web_process
 from tests.limits.cases import CASES
 from tests.support.backend import ON_POSTGRES
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It needs Linux's prlimit and /proc")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="It needs Linux's prlimit and /proc"),
+    pytest.mark.slow("postgres"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from tests.support.caller import Caller
 from tests.support.server import Installation
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_backend
+pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
 
 
 class Demo:

@@ -17,7 +17,7 @@ from tests.support.shop import running_shop
 from tests.support.trees import snapshot
 
 # They drill the examples and the client, which are the same on either database.
-pytestmark = pytest.mark.one_backend
+pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

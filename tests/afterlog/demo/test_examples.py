@@ -232,6 +232,8 @@ import sys
 from afterlog.demo.agents import reminder
 from afterlog_client import boundaries
 
+pytestmark = pytest.mark.slow('postgres')
+
 boundaries.watch(lambda boundary, call: boundary == "before_intent" and input("ready\\n"))
 reminder.work(sys.argv[1], 60)
 """
