@@ -19,7 +19,7 @@ help:
 	@echo "make test-slow                 run the tests that make test leaves out for their length"
 	@echo "make lint                      run ruff, mypy and import-linter"
 	@echo "make packages                  install the server and the client elsewhere, on Python 3.11 and 3.13, and use them"
-	@echo "make drills                    kill the example agents at every boundary, where make test takes a sample"
+	@echo "make drills                    kill the example agents at every boundary, where make test-slow takes a sample"
 	@echo "make simulate [SEEDS=100000]   run the rules against seeded histories of faults"
 	@echo "make fuzz [SEED=1] [SCALE=10]  try awkward input on the API, the pages and the log readers, at length"
 	@echo "make chaos [CHAOS=...]         kill, restart and cut off a busy Afterlog, and check that nothing is lost or repeated"

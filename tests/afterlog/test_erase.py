@@ -14,6 +14,8 @@ from tests.support.scenes import assert_problem, send
 from tests.support.visitor import Visitor
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow("postgres")
+
 
 def files_holding(server, value):
     found = []
@@ -132,8 +134,6 @@ def test_the_worker_applies_the_retention_rule(server):
 from django.conf import settings
 from celery import current_app
 from ledger.models import Project
-
-pytestmark = pytest.mark.slow('postgres')
 Project.objects.filter(slug="{project.name}").update(retention_days=0)  # Less than the page allows.
 current_app.send_task(settings.CELERY_BEAT_SCHEDULE["retain"]["task"])
 """,

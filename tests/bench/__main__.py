@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from tests.bench import audit
 from tests.bench.contestants import BATCH, Agent, Copy, Crowd, Receipts, receipts
 from tests.support import backend
 from tests.support.executor import PushExecutor
@@ -114,10 +115,11 @@ def approvals(bench, stack, options):
 
 
 def growth(bench, stack, options):
-    """The long run is a tenth of the large ledger. The rest is runs of 100 events."""
+    """The long run is a tenth of the large ledger. The rest is runs of 100 events. It is audited at both sizes."""
     empty, large = bench.new_ledger(), bench.new_ledger()
     long_run = options.events // 10
     Receipts(large).turn(long_run // BATCH, "long")
+    audits = list(audit.rows(large, long_run))
 
     def fill(batches):
         sender = Receipts(large)
@@ -133,6 +135,12 @@ def growth(bench, stack, options):
         f"In that ledger, after event {long_run:,} of a run": bench.agent(stack, project=large, run="long"),
     }
     table("A guarded write", in_turns(agents, 100))
+    stack.close()
+    print(
+        "\n| Events | Command | Events a second | Peak memory, MB |\n|---|---|---|---|", *audits, sep="\n", flush=True
+    )
+    for row in audit.rows(large, options.events):
+        print(row, flush=True)
 
 
 @contextmanager

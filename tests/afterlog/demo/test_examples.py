@@ -15,6 +15,8 @@ from tests.support.trees import snapshot
 from tests.support.visitor import Visitor
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow("postgres")
+
 FIRST_THREE = ["pricing.py", "cart.py", "checkout.py"]
 
 
@@ -231,8 +233,6 @@ def test_twelve_processes_race_for_one_key_and_one_email_goes_out(stage, shop):
 import sys
 from afterlog.demo.agents import reminder
 from afterlog_client import boundaries
-
-pytestmark = pytest.mark.slow('postgres')
 
 boundaries.watch(lambda boundary, call: boundary == "before_intent" and input("ready\\n"))
 reminder.work(sys.argv[1], 60)
