@@ -134,6 +134,7 @@ def test_an_erased_reason_and_preview_say_so(site, viewer, api):
 
 
 @pytest.mark.one_backend
+@pytest.mark.slow
 def test_in_a_browser_the_key_opens_the_page_and_a_workers_verdict_arrives_by_itself(page, server):
     project = server.new_project()
     scenes.interrupted(project.agent)

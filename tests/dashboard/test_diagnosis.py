@@ -4,6 +4,8 @@ from ledger import decisions
 from tests.support.pages import words
 from tests.support.scenes import call
 
+pytestmark = pytest.mark.slow("postgres")
+
 
 @pytest.fixture
 def diagnosis(operator):

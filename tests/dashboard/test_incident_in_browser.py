@@ -28,6 +28,7 @@ def runs(project, **query):
 
 
 @pytest.mark.one_backend
+@pytest.mark.slow
 def test_a_deploy_that_kills_200_runs_is_one_alert_one_row_and_two_taps(server, browser):
     project = server.new_project()
     names = [f"invoice-{number}" for number in range(200)]

@@ -9,6 +9,8 @@ from ledger import accounts
 from ledger.models import Event, Key
 from tests.support.pages import Site, words
 
+pytestmark = pytest.mark.slow("postgres")
+
 OPEN = {"home", "sign-in", "sign-out", "link", "join", "sso", "sso-callback", "account", "forgot", "reset"}
 READING = {"abort-budget", "abort-budget-csv", "inbox", "incident", "start", "runs", "run", "value"}
 READING |= {"audit", "audit-csv", "approved", "audit-verify", "audit-seal"}

@@ -5,6 +5,8 @@ from ledger import accounts, decisions
 from ledger.models import Action, Event
 from tests.support.pages import hidden, words
 
+pytestmark = pytest.mark.slow("postgres")
+
 RUN = "/p/shop/runs/order"
 UNDO = f"{RUN}/undo"
 

@@ -14,6 +14,8 @@ from ledger.models import Event, Invitation, Member, Payload
 from tests.support import manual
 from tests.support.pages import Site, invitation, secret, words
 
+pytestmark = pytest.mark.slow("postgres")
+
 MEMBERS, KEYS, EXECUTORS, RULES = (f"/p/shop/settings/{page}" for page in ("members", "keys", "executors", "rules"))
 NEWCOMER = {"username": "oncall", "password": "a long enough phrase"}
 

@@ -1,6 +1,6 @@
 import pytest
 
-pytestmark = pytest.mark.one_backend
+pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
