@@ -16,7 +16,10 @@ from tests.support.backend import free_port
 from tests.support.pages import invitation, words
 
 PHRASE = "a long enough phrase"
-pytestmark = [pytest.mark.filterwarnings("ignore:get_jwt_config")  # From the provider's own use of Authlib., pytest.mark.slow('postgres')]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:get_jwt_config"),  # From the provider's own use of Authlib.
+    pytest.mark.slow("postgres"),
+]
 
 
 @pytest.fixture(scope="module")
