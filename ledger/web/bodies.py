@@ -1,5 +1,6 @@
 """A request's body, within the size limit, whether it came whole, in chunks or gzipped."""
 
+import gc
 import zlib
 from collections.abc import Iterator
 from typing import TypeVar
@@ -17,6 +18,7 @@ Model = TypeVar("Model", bound=pydantic.BaseModel)
 
 GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_FRAMING = 16 + zlib.MAX_WBITS
+_LARGE = 2 << 20
 _SLICE = 4096  # Unpacks to 4 MiB at most.
 
 
@@ -32,6 +34,8 @@ def read(request: HttpRequest) -> bytes:
     if len(data) > limit:
         detail = f"A body may hold {limit:,} bytes after decompression (AFTERLOG_MAX_BODY). Send it in parts."
         raise HttpProblem(413, "body_too_large", detail)
+    if len(data) > _LARGE:
+        gc.collect()  # The collector counts objects and not bytes, so an earlier large body may still be held.
     return data
 
 

@@ -13,7 +13,7 @@ from tests.support.processes import process_table
 from tests.support.scenes import send
 from tests.support.session import signed_in
 
-MEMORY = 640 << 20
+MEMORY = 512 << 20  # Beyond what the process has mapped already, which on a shared server depends on earlier tests.
 SECONDS = 60
 
 
@@ -35,7 +35,7 @@ def web_process(server):
 @contextmanager
 def capped(pid):
     before = resource.prlimit(pid, resource.RLIMIT_DATA)
-    resource.prlimit(pid, resource.RLIMIT_DATA, (MEMORY, before[1]))
+    resource.prlimit(pid, resource.RLIMIT_DATA, (_bytes(pid, "VmData") + MEMORY, before[1]))
     try:
         yield
     finally:
@@ -57,7 +57,7 @@ def attempt(case, project, pid):
         cpu, start = _cpu_seconds(pid), time.monotonic()
         answer = session.post(project.server.url + address, timeout=SECONDS, **options)
         seconds = time.monotonic() - start
-    peak = int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) << 10
+    peak = _bytes(pid, "VmHWM")
     return Cost(answer.status_code, answer.content.decode(errors="replace"), seconds, _cpu_seconds(pid) - cpu, peak)
 
 
@@ -65,3 +65,7 @@ def _cpu_seconds(pid):
     """With that of its children that have ended."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def _bytes(pid, field):
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field}:")[2].split()[0]) << 10
