@@ -220,6 +220,7 @@ def checked(project):
 ORDER = "run_id = (SELECT id FROM ledger_run WHERE name = 'order')"
 
 
+@pytest.mark.one_backend  # Only SQLite's columns take any type.
 @pytest.mark.parametrize("value", ["CAST({} AS BLOB)", "CAST(x'ff' AS TEXT)"], ids=["blob", "undecodable"])
 @pytest.mark.parametrize(
     ("column", "where", "problem", "exported"),
@@ -238,8 +239,6 @@ ORDER = "run_id = (SELECT id FROM ledger_run WHERE name = 'order')"
     ],
 )
 def test_a_value_of_the_wrong_type_is_named_and_exported(shop, column, where, problem, exported, value):
-    if connection.vendor != "sqlite":
-        pytest.skip("Only SQLite's columns take any type.")
     drop_triggers()
     Run.objects.update(unsealed=True)
     table, name = column.split(".")
