@@ -104,7 +104,7 @@ def test_beat_seals_and_copies_and_the_manual_works_as_pasted(start_server, tmp_
     assert (printed.count("Project shop is intact"), printed.count("Run order-7 of project shop is intact")) == (2, 1)
 
     auditor = Installation(tmp_path / "auditor", {"DATABASE_URL": "sqlite:////nowhere/at/all"})
-    held = ("--seal", tmp_path / "body", *sorted((tmp_path / "seals/shop").iterdir())[:1])
+    held = ("--seal", tmp_path / "body", *sorted((tmp_path / "seals/shop").glob("0*.json"))[:1])
     with auditor.spawn("verify", "--file", "-", *held, stdin=subprocess.PIPE) as process:
         said, complaint = process.communicate((tmp_path / "shop.jsonl").read_text())
     assert (process.returncode, "kept elsewhere" in said) == (0, True), said + complaint
