@@ -17,7 +17,7 @@ from pydantic_core import to_json
 
 Row = tuple[Any, ...]
 
-_COPY_FROM = 30  # Rows. COPY takes two more round trips, and then a third of the time for each row.
+_COPY_FROM = 30  # Rows. COPY takes more round trips, and less time for each row.
 
 
 @dataclass(frozen=True, eq=False)
