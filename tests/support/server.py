@@ -141,7 +141,7 @@ class Server(Installation):
         return json.loads(answer)
 
     def new_project(self):
-        return Project(self, f"project-{next(self._numbers)}")
+        return Project(self, f"project-{next(self._numbers):04d}")  # No name is a part of another.
 
 
 class Project:
