@@ -1,25 +1,27 @@
 # Each target makes or updates .venv by itself.
 PYTHON ?= python3
 PORT ?= 8000
-SLOW ?= never
+WORKERS ?= 2
 SEEDS ?= 100000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # A test file stays in one process, so that its servers start once. tests/conftest.py sets the order of the files.
-PYTEST := $(BIN)/pytest --quiet --dist=loadfile --no-loadscope-reorder --slow=$(SLOW)
+PYTEST := $(BIN)/pytest --quiet --dist=loadfile --no-loadscope-reorder --numprocesses=$(WORKERS)
 
 # The tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-sqlite test-postgres test-slow drills simulate fuzz bench chaos packages lint
+.PHONY: help demo test test-all test-extended test-postgres drills simulate fuzz bench chaos packages lint
 
 help:
 	@echo "make demo [PORT=8000]          run Afterlog with a small shop and its agents"
-	@echo "make test                      run the tests on SQLite (test-sqlite), and on PostgreSQL and Redis (test-postgres)"
-	@echo "make test-slow                 run the tests that make test leaves out for their length"
+	@echo "make test [WORKERS=2]          run the quick tests, on SQLite; they need no other service"
+	@echo "make test-all                  run make test, make test-extended and make test-postgres"
+	@echo "make test-extended             run the tests that make test leaves out for their length, on SQLite"
+	@echo "make test-postgres             run every test that uses a database or a server, on PostgreSQL and Redis"
 	@echo "make lint                      run ruff, mypy and import-linter"
 	@echo "make packages                  install the server and the client elsewhere, on Python 3.11 and 3.13, and use them"
-	@echo "make drills                    kill the example agents at every boundary, where make test-slow takes a sample"
+	@echo "make drills                    kill the example agents at every boundary, where make test-all takes a sample"
 	@echo "make simulate [SEEDS=100000]   run the rules against seeded histories of faults"
 	@echo "make fuzz [SEED=1] [SCALE=10]  try awkward input on the API, the pages and the log readers, at length"
 	@echo "make chaos [CHAOS=...]         kill, restart and cut off a busy Afterlog, and check that nothing is lost or repeated"
@@ -28,21 +30,19 @@ help:
 demo: .venv/.server
 	@exec $(BIN)/afterlog demo --port $(PORT)
 
-# Side by side, in more processes than cores, as many tests mostly wait.
 test: .venv/.dev
-	@$(MAKE) --no-print-directory --keep-going --jobs=2 test-sqlite test-postgres
+	TEST_BACKEND=sqlite $(PYTEST) -m "not extended"
 
-test-slow:
-	@$(MAKE) --no-print-directory test SLOW=only
+test-all: test test-extended test-postgres
 
-test-sqlite: .venv/.dev
-	TEST_BACKEND=sqlite $(PYTEST) --numprocesses=2
+test-extended: .venv/.dev
+	TEST_BACKEND=sqlite $(PYTEST) -m extended
 
 test-postgres: .venv/.dev
-	TEST_BACKEND=postgres $(PYTEST) --numprocesses=1
+	TEST_BACKEND=postgres $(PYTEST)
 
 drills: .venv/.dev
-	DRILLS=all $(BIN)/pytest tests/afterlog/demo/test_drills.py
+	DRILLS=all $(BIN)/pytest --timeout=0 tests/afterlog/demo/test_drills.py
 
 simulate: .venv/.server
 	$(BIN)/python -m tests.simulation $(SEEDS)
@@ -60,8 +60,8 @@ chaos: .venv/.dev
 fuzz: export FUZZ_SCALE = $(or $(SCALE),10)
 fuzz: export FUZZ_SEED = $(or $(SEED),1)
 fuzz: .venv/.dev
-	TEST_BACKEND=sqlite $(BIN)/pytest --quiet -rP --show-capture=stdout tests/fuzz
-	TEST_BACKEND=postgres $(BIN)/pytest --quiet -rP --show-capture=stdout tests/fuzz
+	TEST_BACKEND=sqlite $(BIN)/pytest --quiet --timeout=0 -rP --show-capture=stdout tests/fuzz
+	TEST_BACKEND=postgres $(BIN)/pytest --quiet --timeout=0 -rP --show-capture=stdout tests/fuzz
 
 # mypy loads the settings, which make a data folder: keep it out of the real one.
 lint: .venv/.dev

@@ -9,7 +9,6 @@ import gc
 import os
 import shutil
 from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -22,27 +21,28 @@ LIVE_SERVERS = pytest.StashKey[list]()
 WITH_PROCESSES = pytest.StashKey[set]()
 
 
+def pytest_configure():
+    if backend.ON_POSTGRES and (missing := backend.missing_for_postgres()):
+        raise pytest.UsageError(f"TEST_BACKEND=postgres needs {' and '.join(missing)}, which `.ci/run` installs.")
+
+
 def pytest_report_header():
     return "backend: " + ("PostgreSQL and Redis" if backend.ON_POSTGRES else "SQLite and the filesystem transport")
 
 
-def pytest_addoption(parser):
-    parser.addoption("--slow", choices=("too", "never", "only"), default="too", help="run the tests marked `slow`")
-
-
-def _is_wanted(item, slow):
-    if backend.ON_POSTGRES:
-        uses_one = BACKEND_FIXTURES & {*item.fixturenames} or item.get_closest_marker("django_db")
-        if not uses_one or item.get_closest_marker("one_backend"):
-            return False
-    here = ("postgres",) if backend.ON_POSTGRES else ("sqlite",)
-    is_slow = any(mark.args in ((), here) for mark in item.iter_markers("slow"))
-    return slow == "too" or is_slow == (slow == "only")
+def _runs_on_this_backend(item):
+    """Every test runs on at least one: the SQLite pass leaves out only what the PostgreSQL pass always takes."""
+    if item.get_closest_marker("postgres_only"):
+        return backend.ON_POSTGRES
+    if not backend.ON_POSTGRES:
+        return True
+    uses_database = BACKEND_FIXTURES & {*item.fixturenames} or item.get_closest_marker("django_db")
+    return uses_database and not item.get_closest_marker("sqlite_only")
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    wanted = {item for item in items if _is_wanted(item, config.getoption("slow"))}
+    wanted = {item for item in items if _runs_on_this_backend(item)}
     config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
     items[:] = [item for item in items if item in wanted]
     # Files that start processes go first. The short ones that follow keep every worker busy to the end.
@@ -62,11 +62,9 @@ def pytest_collection_finish():
 
 
 def _forbid_skip_in_ci(report):
-    # The sample logs are not part of the repository, so they are the one thing that CI cannot install.
-    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
-        reason = report.longrepr[2]
-        if "../shared/logs" not in reason:
-            report.outcome, report.longrepr = "failed", f"Nothing may be skipped in CI. {reason}"
+    if report.skipped and os.environ.get("CI") == "true":
+        reason = vars(report).pop("wasxfail", None) or report.longrepr
+        report.outcome, report.longrepr = "failed", f"Nothing may be skipped in CI: {reason}"
     return report
 
 
@@ -86,8 +84,6 @@ def pytest_make_collect_report():
 
 @pytest.fixture(scope="session")
 def postgres():
-    if not (backend.postgres_folder() and find_spec("psycopg")):
-        pytest.skip("PostgreSQL (initdb and psycopg) is not installed")
     service = backend.Postgres()
     yield service
     service.close()
@@ -110,6 +106,23 @@ def database_env(request):
     return lambda: {"DATABASE_URL": service.new_database()}
 
 
+@pytest.fixture(scope="session")
+def migrated_database_env(request, tmp_path_factory, database_env):
+    """Makes the environment for one more copy of a migrated database: `migrated_database_env(data_folder)`."""
+    template = Installation(tmp_path_factory.mktemp("template") / "home", database_env())
+    template.cli("migrate")
+    service = request.getfixturevalue("postgres") if backend.ON_POSTGRES else None
+
+    def copy(home):
+        if service:
+            return {"DATABASE_URL": service.new_database(copy_of=template.env["DATABASE_URL"])}
+        home.mkdir(mode=0o700)
+        shutil.copy(template.home / "afterlog.sqlite3", home)
+        return {}
+
+    return copy
+
+
 @pytest.fixture
 def installation(tmp_path, database_env):
     """The `afterlog` command, with a data folder that does not exist yet and no server."""
@@ -117,20 +130,24 @@ def installation(tmp_path, database_env):
 
 
 @pytest.fixture(scope="session")
-def running_server(pytestconfig, tmp_path_factory, database_env):
-    """A context manager for a server, to build fixtures of any scope from. It ends with `rebuild --check`."""
+def running_server(pytestconfig, tmp_path_factory, database_env, migrated_database_env):
+    """A context manager for a server, to build fixtures of any scope from. It ends with `rebuild --check`.
+
+    The server gets a copy of a migrated database. With `first_start` it gets an empty one, and no data folder.
+    """
 
     @contextmanager
-    def running(command="up", **env):
+    def running(command="up", *, first_start=False, **env):
         with ExitStack() as stack:
             redis = None
             if backend.ON_POSTGRES:
-                if not (shutil.which("redis-server") and find_spec("redis")):
-                    pytest.skip("Redis (redis-server and redis-py) is not installed")
                 redis = backend.Redis()
                 stack.callback(redis.stop)
                 env = {"CELERY_BROKER_URL": redis.url} | env
-            server = Server(tmp_path_factory.mktemp("server") / "home", database_env() | env, command, redis)
+            home = tmp_path_factory.mktemp("server") / "home"
+            if "DATABASE_URL" not in env:
+                env |= database_env() if first_start else migrated_database_env(home)
+            server = Server(home, env, command, redis)
             live = pytestconfig.stash.setdefault(LIVE_SERVERS, [])
             live.append(server)
             stack.callback(live.remove, server)
@@ -152,9 +169,9 @@ def server(running_server):
 
 @pytest.fixture
 def start_server(running_server):
-    """Starts a server for this test alone: `start_server(command="up", **environment)`."""
+    """Starts a server for this test alone: `start_server(command="up", first_start=False, **environment)`."""
     with ExitStack() as stack:
-        yield lambda command="up", **env: stack.enter_context(running_server(command, **env))
+        yield lambda command="up", **options: stack.enter_context(running_server(command, **options))
 
 
 @pytest.fixture(scope="module")

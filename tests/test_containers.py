@@ -9,13 +9,10 @@ import sys
 import tomllib
 from pathlib import Path
 
-import pytest
 import yaml
 from django.core.management import load_command_class
 
 from tests.support.backend import free_port
-
-pytestmark = pytest.mark.one_backend
 
 ROOT = Path(__file__).parents[1]
 DOCKERFILE = (ROOT / "Dockerfile").read_text()

@@ -3,11 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.support import manual
-
-pytestmark = pytest.mark.one_backend
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text()

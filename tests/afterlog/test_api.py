@@ -10,8 +10,6 @@ from ledger import accounts
 from tests.support.scenes import assert_problem, call, interrupted
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.slow("postgres")
-
 
 @pytest.mark.parametrize("path", ["/", "/nothing", "/runs/", "/runs/a/b/steps"])
 @pytest.mark.parametrize("method", ["GET", "POST"])
@@ -136,8 +134,7 @@ def test_real_requests_and_answers_match_the_description(server):
     assert ask.called == set(ask.document["paths"])
 
 
-@pytest.mark.one_backend
-@pytest.mark.slow
+@pytest.mark.extended
 def test_the_api_browser_works_without_the_internet(server, page):
     requested, complaints = [], []
     page.on("request", lambda request: requested.append(request.url))

@@ -17,8 +17,6 @@ from tests.support.receivers import Hook
 from tests.support.server import Installation
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_backend
-
 
 def afterlog(*arguments):
     printed = io.StringIO()
@@ -87,7 +85,7 @@ def test_a_mistake_is_named(files):
         assert (said in printed, "exit 1" in printed) == (True, True), printed
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_beat_seals_and_copies_and_the_manual_works_as_pasted(start_server, tmp_path):
     with Hook() as hook:
         elsewhere = {"AFTERLOG_SEAL_FOLDER": tmp_path / "seals", "AFTERLOG_SEAL_URL": hook.url}

@@ -23,7 +23,6 @@ from tests.support.scenes import call, interrupted, recover, repair, send, steps
 from tests.support.server import Installation, Server
 from tests.support.waiting import wait_for
 
-embedded = pytest.mark.one_backend
 PAGE = manual.page("backup.md")
 KEY = ("key", "create", "--project", "shop", "--role", "agent")
 
@@ -53,8 +52,8 @@ def small(tmp_path_factory):
     return installation
 
 
-@embedded
-@pytest.mark.slow
+@pytest.mark.sqlite_only
+@pytest.mark.extended
 def test_a_backup_made_under_writes_restores_to_a_server_that_works(start_server, tmp_path):
     server = start_server()
     project = server.new_project()
@@ -118,7 +117,7 @@ def test_a_backup_made_under_writes_restores_to_a_server_that_works(start_server
             database.execute("DELETE FROM ledger_event")
 
 
-@embedded
+@pytest.mark.sqlite_only
 def test_a_backup_replaces_a_file_only_when_told_and_never_invents_a_database(small, tmp_path):
     file = tmp_path / "taken.zip"
     file.write_text("precious")
@@ -133,7 +132,7 @@ def test_a_backup_replaces_a_file_only_when_told_and_never_invents_a_database(sm
     assert {path.name for path in tmp_path.iterdir()} == {"taken.zip", "wrong"}
 
 
-@embedded
+@pytest.mark.sqlite_only
 def test_a_failed_restore_can_be_repeated_and_a_finished_one_cannot(small, tmp_path):
     target, cut = Installation(tmp_path / "home", {}), tmp_path / "cut.zip"
     cut.write_bytes(small.file.read_bytes()[:-100])
@@ -149,7 +148,7 @@ def test_a_failed_restore_can_be_repeated_and_a_finished_one_cannot(small, tmp_p
     assert {path.name for path in target.home.iterdir()} == {"afterlog.sqlite3", "secret", "migrate.lock"}
 
 
-@embedded
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize(
     ("change", "why"),
     [
@@ -175,28 +174,24 @@ def test_a_changed_or_foreign_archive_is_refused(small, tmp_path, change, why):
         archive.read(small.home / "afterlog.sqlite3")
 
 
-if backend.ON_POSTGRES:
+@pytest.mark.postgres_only
+def test_the_documented_dump_and_restore_keep_the_record_the_keys_and_the_triggers(installation, postgres, tmp_path):
+    import psycopg
 
-    @pytest.mark.slow
-    def test_the_documented_dump_and_restore_keep_the_record_the_keys_and_the_triggers(
-        installation, postgres, tmp_path
-    ):
-        import psycopg
+    log = tmp_path / "log.jsonl"
+    log.write_text("\n".join(map(json.dumps, [*call("order", "a"), call("order", "b")[0]])))
+    installation.cli("import", "--project", "shop", log)
+    (tmp_path / "seal.json").write_text(installation.cli("seal", "--project", "shop"))
+    assert "pg_dump" in refused(installation, "backup", tmp_path / "backup.zip")
+    url = postgres.new_database()
+    restored = Installation(tmp_path / "restored", {"DATABASE_URL": url})
 
-        log = tmp_path / "log.jsonl"
-        log.write_text("\n".join(map(json.dumps, [*call("order", "a"), call("order", "b")[0]])))
-        installation.cli("import", "--project", "shop", log)
-        (tmp_path / "seal.json").write_text(installation.cli("seal", "--project", "shop"))
-        assert "pg_dump" in refused(installation, "backup", tmp_path / "backup.zip")
-        url = postgres.new_database()
-        restored = Installation(tmp_path / "restored", {"DATABASE_URL": url})
+    follow_the_docs("Dump", installation, tmp_path)
+    said = follow_the_docs("Load", restored, tmp_path)
 
-        follow_the_docs("Dump", installation, tmp_path)
-        said = follow_the_docs("Load", restored, tmp_path)
-
-        assert "Stopped 1 unfinished run" in said
-        assert "is intact" in restored.cli("verify", "--seal", tmp_path / "seal.json")
-        assert restored.cli("seal", "--project", "shop")
-        for statement in ("UPDATE ledger_event SET actor = ''", "DELETE FROM ledger_event", "TRUNCATE ledger_event"):
-            with psycopg.connect(url) as database, pytest.raises(psycopg.IntegrityError, match="append-only"):
-                database.execute(statement)
+    assert "Stopped 1 unfinished run" in said
+    assert "is intact" in restored.cli("verify", "--seal", tmp_path / "seal.json")
+    assert restored.cli("seal", "--project", "shop")
+    for statement in ("UPDATE ledger_event SET actor = ''", "DELETE FROM ledger_event", "TRUNCATE ledger_event"):
+        with psycopg.connect(url) as database, pytest.raises(psycopg.IntegrityError, match="append-only"):
+            database.execute(statement)

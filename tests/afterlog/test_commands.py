@@ -32,7 +32,7 @@ def test_help_lists_the_products_commands_and_manage_py_is_the_same_command(tmp_
     assert subprocess.check_output(manage, env=installation.env, text=True).strip() == text
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_commands_started_together_on_a_new_data_folder_all_succeed(installation):
     started = [installation.spawn("key", "create", "--project", "shop", "--role", "admin") for _ in range(3)]
     printed = [process.communicate() for process in started]
@@ -114,7 +114,7 @@ def test_a_database_that_does_not_answer_is_reported_in_one_line(tmp_path):
     assert "swordfish" not in line
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_rebuild_check_fails_on_altered_state_and_rebuild_mends_it(installation):
     installation.cli("key", "create", "--project", "shop", "--role", "agent")
     installation.cli("shell", "-c", "from ledger.models import Run; Run.objects.update(title='altered')")
@@ -135,8 +135,7 @@ def test_every_setting_and_command_is_documented():
     assert commands <= set(re.findall(r"^\| `(\w+)", manual.page("commands.md"), re.MULTILINE))
 
 
-@pytest.mark.one_backend
-@pytest.mark.slow
+@pytest.mark.extended
 def test_the_documented_commands_run(installation):
     script = manual.script("commands.md", "sh")
     env = installation.env | {"PATH": f"{Path(sys.executable).parent}:{installation.env['PATH']}"}

@@ -121,7 +121,7 @@ def test_a_failing_executor_gets_eight_tries_and_then_a_person_is_asked(order, e
     assert "500" in action["last_error"]
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_loopback_is_not_called_once_the_allowed_networks_leave_it_out(start_server):
     server = start_server(AFTERLOG_ALLOWED_NETWORKS="192.0.2.0/24")
     server.env["AFTERLOG_ALLOWED_NETWORKS"] = "127.0.0.0/8"  # for the command that registers the executor

@@ -118,7 +118,6 @@ def test_the_doctor_neither_makes_nor_migrates_a_database(installation):
     assert not list(installation.home.glob("*.sqlite3"))
 
 
-@pytest.mark.one_backend
 def test_the_doctor_goes_on_when_the_database_and_the_broker_are_both_away(tmp_path):
     away = {
         "DATABASE_URL": f"postgres://afterlog:s3cret@127.0.0.1:{free_port()}/afterlog",

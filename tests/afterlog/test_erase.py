@@ -14,8 +14,6 @@ from tests.support.scenes import assert_problem, send
 from tests.support.visitor import Visitor
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.slow("postgres")
-
 
 def files_holding(server, value):
     found = []
@@ -100,8 +98,8 @@ def test_the_api_erases_by_run_or_label_and_refuses_what_is_unclear(server):
     assert files_holding(server, mark) == []
 
 
-@pytest.mark.one_backend
-@pytest.mark.slow
+@pytest.mark.sqlite_only
+@pytest.mark.extended
 def test_a_reader_that_holds_the_log_is_reported_and_the_worker_finishes_the_job(server):
     project, mark = server.new_project(), "held-by-a-reader."
     fill(project, {"order": mark}, 2)
@@ -141,8 +139,7 @@ current_app.send_task(settings.CELERY_BEAT_SCHEDULE["retain"]["task"])
     wait_for(lambda: project.viewer.get("/runs/order").json["erased_by"] == "afterlog")
 
 
-@pytest.mark.one_backend
-@pytest.mark.slow
+@pytest.mark.extended
 def test_the_documented_commands_run(server):
     script = manual.script("erasure.md", "sh")
     env = server.env | {"PATH": f"{Path(sys.executable).parent}:{server.env['PATH']}", "AFTERLOG_URL": server.url}

@@ -1,5 +1,3 @@
-from importlib.util import find_spec
-
 import pytest
 
 from tests.support import backend
@@ -7,20 +5,17 @@ from tests.support.caller import Caller
 from tests.support.executor import Order, PushExecutor, Reply
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.postgres_only
 
 
 @pytest.fixture
 def database():
     """A PostgreSQL that no other test uses, as this one stops it."""
-    if not (backend.postgres_folder() and find_spec("psycopg")):
-        pytest.skip("PostgreSQL (initdb and psycopg) is not installed")
     service = backend.Postgres()
     yield service
     service.close()
 
 
-@pytest.mark.one_backend  # It brings its own PostgreSQL.
 def test_a_database_restart_strands_no_run_and_needs_no_other_restart(database, start_server):
     server = start_server(DATABASE_URL=database.new_database())
     project = server.new_project()
@@ -44,17 +39,15 @@ def test_a_database_restart_strands_no_run_and_needs_no_other_restart(database, 
     assert server.pids() == processes
 
 
-if backend.ON_POSTGRES:  # Only that pass has Redis.
-
-    def test_the_service_comes_back_after_the_database_and_the_broker_restart(database, start_server):
-        server = start_server(DATABASE_URL=database.new_database())
-        project = server.new_project()
-        project.assert_a_silent_agent_is_noticed("before")
-        database.stop()
-        server.redis.stop()
-        try:
-            assert Caller(server.url).get("/healthz").status == 503
-        finally:
-            database.start()
-            server.redis.start()
-        project.assert_a_silent_agent_is_noticed("after")
+def test_the_service_comes_back_after_the_database_and_the_broker_restart(database, start_server):
+    server = start_server(DATABASE_URL=database.new_database())
+    project = server.new_project()
+    project.assert_a_silent_agent_is_noticed("before")
+    database.stop()
+    server.redis.stop()
+    try:
+        assert Caller(server.url).get("/healthz").status == 503
+    finally:
+        database.start()
+        server.redis.start()
+    project.assert_a_silent_agent_is_noticed("after")

@@ -77,7 +77,6 @@ def test_a_token_in_a_path_is_not_logged_when_its_page_fails_or_is_refused(db, c
     assert all(words in log.getvalue() for words in ("/link/<str:token>", "ZeroDivisionError", "HTTP_HOST"))
 
 
-@pytest.mark.one_backend
 def test_a_failed_task_a_dead_thread_and_a_warning_keep_their_values_to_themselves(log, monkeypatch):
     monkeypatch.setattr("ledger.actions.deliver", int)
     tasks.deliver.apply([CANARY])

@@ -62,7 +62,6 @@ def test_the_gauges_follow_the_ledger_without_reading_its_events(scrape, setting
     assert [after[f"afterlog_{name}"] for name in (*counts[3:], "unsealed_age_seconds")] == [1, 1, 0]
 
 
-@pytest.mark.one_backend
 def test_a_caller_cannot_make_new_series(scrape, client):
     def series(number):
         client.get(f"/nowhere-{number}")
@@ -83,7 +82,6 @@ def test_a_scrape_outlives_the_database(scrape):
     assert "afterlog_events_total{recorded}" in found
 
 
-@pytest.mark.one_backend
 def test_the_manual_and_its_alert_rules_name_the_metrics_that_exist(scrape, client):
     def families(text):
         return {re.sub("_(bucket|count|sum)$", "", name) for name in re.findall(r"afterlog_\w+", text)}

@@ -7,10 +7,8 @@ import pytest
 from tests.support import manual
 from tests.support.scenes import interrupted
 
-pytestmark = pytest.mark.one_backend
 
-
-@pytest.mark.slow
+@pytest.mark.extended
 def test_the_documented_commands_write_reports_whose_own_commands_verify_the_run(server, tmp_path):
     project = server.new_project()
     interrupted(project.agent, "order-4417", "checkout")

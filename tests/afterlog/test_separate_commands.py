@@ -109,7 +109,7 @@ def assert_sigterm_lets_a_request_finish(web, project):
     assert web.process.wait() == 0
 
 
-@pytest.mark.slow("sqlite")
+@pytest.mark.extended
 def test_the_parts_start_together_count_and_log_discreetly_and_finish_their_work_on_sigterm(web):
     """One story, since its seven processes are dear to start."""
     project = web.new_project()
@@ -137,7 +137,6 @@ def test_the_parts_start_together_count_and_log_discreetly_and_finish_their_work
     assert [line["run"] for line in lines if "action" in line] == [RUN]
 
 
-@pytest.mark.one_backend
 @pytest.mark.parametrize(
     ("given", "named"),
     [

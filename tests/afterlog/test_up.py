@@ -13,16 +13,16 @@ from tests.support.server import CHILDREN
 from tests.support.waiting import wait_for
 
 
-def test_up_welcomes_a_newcomer_and_later_commands_know_its_address(server):
+def test_up_welcomes_a_newcomer_and_later_commands_know_its_address(start_server):
+    server = start_server(first_start=True)
     wait_for(lambda: "Ctrl-C" in server.output)
     assert server.output.startswith(f"Afterlog is running at {server.url}\n")
     assert "afterlog key create" in server.output
     assert server.new_project().link().startswith(f"{server.url}/link/")
 
 
-@pytest.mark.one_backend
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "sigkill"])
-@pytest.mark.slow
+@pytest.mark.extended
 def test_no_process_outlives_the_supervisor(start_server, number):
     server = start_server()
     server.new_project().assert_a_silent_agent_is_noticed("before")
@@ -35,7 +35,7 @@ def test_no_process_outlives_the_supervisor(start_server, number):
     socket.create_server(("127.0.0.1", server.port)).close()
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_children_that_are_killed_are_replaced(start_server):
     server = start_server()
     project = server.new_project()
@@ -49,7 +49,6 @@ def test_children_that_are_killed_are_replaced(start_server):
     assert "The worker process was killed by signal 9; starting it again." in server.output
 
 
-@pytest.mark.one_backend
 def test_a_busy_port_is_named(installation):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

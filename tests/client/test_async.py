@@ -4,8 +4,6 @@ import pytest
 
 from afterlog_client import Stopped, current_step
 
-pytestmark = pytest.mark.slow("postgres")
-
 
 def test_concurrent_async_tools_each_see_their_own_step(log, ledger):
     @log.tool

@@ -4,8 +4,6 @@ import pytest
 
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.slow("postgres")
-
 KILLED = """
     import os, signal, sys
     from afterlog_client import Afterlog, boundaries

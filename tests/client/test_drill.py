@@ -12,7 +12,7 @@ from tests.support import manual
 from tests.support.processes import alive
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
+pytestmark = pytest.mark.extended
 
 
 def outbox():

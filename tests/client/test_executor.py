@@ -5,8 +5,6 @@ import pytest
 from afterlog_client import Afterlog, Refused, current_step
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.slow("postgres")
-
 
 class Declined(Exception):
     pass

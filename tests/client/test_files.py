@@ -8,8 +8,6 @@ from afterlog_client.files import Files
 from tests.support.trees import snapshot
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.slow("postgres")
-
 BINARY = bytes(range(256))
 
 

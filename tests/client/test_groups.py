@@ -4,8 +4,6 @@ import pytest
 
 from afterlog_client import Refused, Stopped
 
-pytestmark = pytest.mark.slow("postgres")
-
 SOMETHING = {"type": "array", "minItems": 1}
 
 

@@ -18,7 +18,6 @@ RUNS_LEFT = {
 
 
 @pytest.mark.parametrize("name", RUNS_LEFT)
-@pytest.mark.one_backend
 def test_a_pages_snippets_run_one_after_another(spawn, project, name):
     assert spawn(manual.script(name, "python")).wait(timeout=120) == 0
     runs = {run["run"]: run["status"] for run in project.viewer.get("/runs").json["items"]}

@@ -3,8 +3,6 @@ import pytest
 from afterlog_client import Unavailable
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.slow("postgres")
-
 
 def test_steps_share_one_connection_and_need_no_request_for_a_receipt(relayed_log, relay, ledger, monkeypatch):
     monkeypatch.setattr("afterlog_client.outbox.LINGER", 60)

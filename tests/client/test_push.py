@@ -11,8 +11,6 @@ from standardwebhooks import Webhook
 
 from afterlog_client import Afterlog
 
-pytestmark = pytest.mark.slow("postgres")
-
 SECRET, OTHER = ("whsec_" + base64.b64encode(letter * 24).decode() for letter in (b"a", b"b"))
 ACTION = json.dumps(
     {

@@ -1,12 +1,8 @@
 import signal
 from contextlib import suppress
 
-import pytest
-
 from afterlog_client import Halted
 from tests.support.waiting import wait_for
-
-pytestmark = pytest.mark.slow("postgres")
 
 
 def test_a_run_that_resumes_by_itself_works_through_its_budget_one_attempt_at_a_time(log, ledger, serve):

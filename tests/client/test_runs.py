@@ -6,8 +6,6 @@ import pytest
 from afterlog_client import Afterlog, AlreadyDone, Busy, Halted, NeedsApproval, Rejected, Stopped
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.slow("postgres")
-
 
 def enter(log, **options):
     with log.run("r", **options) as run:

@@ -9,8 +9,6 @@ import pytest
 
 from afterlog_client import Afterlog, NoRun, Refused, Stopped, current_step
 
-pytestmark = pytest.mark.slow("postgres")
-
 
 class Declined(Exception):
     pass

@@ -10,8 +10,6 @@ from tests.support import manual
 from tests.support.pages import Site, words
 from tests.support.receivers import Hook
 
-pytestmark = pytest.mark.slow("postgres")
-
 PAGE = "/p/shop/settings/alerts"
 
 

@@ -133,8 +133,7 @@ def test_an_erased_reason_and_preview_say_so(site, viewer, api):
     assert [one["erased"] for one in api.get("/api/v1/decisions?run=order").json()["items"]] == [False, True, True]
 
 
-@pytest.mark.one_backend
-@pytest.mark.slow
+@pytest.mark.extended
 def test_in_a_browser_the_key_opens_the_page_and_a_workers_verdict_arrives_by_itself(page, server):
     project = server.new_project()
     scenes.interrupted(project.agent)

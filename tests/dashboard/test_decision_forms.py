@@ -7,8 +7,6 @@ from ledger.models import Event
 from tests.support.pages import hidden, words
 from tests.support.scenes import call
 
-pytestmark = pytest.mark.slow("postgres")
-
 RUN = "/p/shop/runs/order"
 REPAIR = f"{RUN}/repair?step=charge"
 

@@ -9,8 +9,6 @@ from ledger.core.errors import Refused
 from ledger.models import Event
 from tests.support.pages import Site, hidden, words
 
-pytestmark = pytest.mark.slow("postgres")
-
 PAGE = "/p/shop/settings/undos"
 SEAT = {"flight": "HAT1", "seat": "4C"}
 

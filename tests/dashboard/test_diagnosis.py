@@ -4,8 +4,6 @@ from ledger import decisions
 from tests.support.pages import words
 from tests.support.scenes import call
 
-pytestmark = pytest.mark.slow("postgres")
-
 
 @pytest.fixture
 def diagnosis(operator):

@@ -1,11 +1,7 @@
-import pytest
-
 from ledger.audit.erase import erase_run
 from ledger.models import Payload, Run, Step
 from tests.support import messes
 from tests.support.pages import words
-
-pytestmark = pytest.mark.slow("postgres")
 
 ERASE = "/p/shop/runs/order/erase"
 CONFIRMED = {"reason": "Request 4412", "understood": "on"}

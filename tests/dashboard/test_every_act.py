@@ -30,8 +30,6 @@ from tests.dashboard.test_page_access import patterns
 from tests.support.pages import Site, hidden
 from tests.support.receivers import Hook
 
-pytestmark = pytest.mark.slow("postgres")
-
 ADMIN, PHRASE, MAIL, TOKEN = "admin-of-shop", "another long phrase", "night@example.com", "a-token-in-the-path"
 PASSWORDS = {"new_password1": PHRASE, "new_password2": PHRASE}
 LOG = json.dumps({"type": "receipt", "run": "logged", "step": "s", "tool": "t", "outcome": "ok", "id": "1"}).encode()

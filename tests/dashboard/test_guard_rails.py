@@ -9,8 +9,6 @@ from tests.support.messes import attempt
 from tests.support.pages import words
 from tests.support.scenes import call
 
-pytestmark = pytest.mark.slow("postgres")
-
 PARTS = {"diagnosis": "</p>", "rows": "</ol>", "panel": "</aside>"}
 
 

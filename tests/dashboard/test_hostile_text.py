@@ -206,7 +206,6 @@ def assert_inert(text, where):
 
 
 @pytest.mark.parametrize("mix", MIXES)
-@pytest.mark.slow("postgres")
 def test_what_is_taken_breaks_no_page_alert_or_csv(site, mix):
     scene = Scene(site, MIXES[mix])
     scene.play()

@@ -10,8 +10,6 @@ from playwright.sync_api import expect
 from tests.support import scenes
 from tests.support.scenes import call, send
 
-pytestmark = pytest.mark.one_backend
-
 
 @pytest.fixture
 def project(server):

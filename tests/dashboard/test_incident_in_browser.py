@@ -27,8 +27,7 @@ def runs(project, **query):
     return {run["run"] for run in project.viewer.get("/runs", limit=1000, **query).json["items"]}
 
 
-@pytest.mark.one_backend
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_deploy_that_kills_200_runs_is_one_alert_one_row_and_two_taps(server, browser):
     project = server.new_project()
     names = [f"invoice-{number}" for number in range(200)]
@@ -59,7 +58,6 @@ def test_a_deploy_that_kills_200_runs_is_one_alert_one_row_and_two_taps(server, 
         assert len(pager.messages) == 1
 
 
-@pytest.mark.one_backend
 def test_selected_rows_are_resumed_by_keyboard_without_javascript(server, browser):
     project = server.new_project()
     for name, agent in (("a", "billing"), ("b", "billing"), ("c", "mailer"), ("d", "sorter")):

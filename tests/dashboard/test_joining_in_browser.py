@@ -1,7 +1,4 @@
-import pytest
 from playwright.sync_api import expect
-
-pytestmark = pytest.mark.one_backend
 
 PHRASE = "a long enough phrase"
 

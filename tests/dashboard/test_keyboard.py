@@ -11,7 +11,7 @@ from tests.support import scenes
 from tests.support.scenes import call, send
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
+pytestmark = pytest.mark.extended
 
 MAX_TABS = 120
 

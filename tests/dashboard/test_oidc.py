@@ -18,7 +18,6 @@ from tests.support.pages import invitation, words
 PHRASE = "a long enough phrase"
 pytestmark = [
     pytest.mark.filterwarnings("ignore:get_jwt_config"),  # From the provider's own use of Authlib.
-    pytest.mark.slow("postgres"),
 ]
 
 

@@ -9,8 +9,6 @@ from ledger import accounts
 from ledger.models import Event, Key
 from tests.support.pages import Site, words
 
-pytestmark = pytest.mark.slow("postgres")
-
 OPEN = {"home", "sign-in", "sign-out", "link", "join", "sso", "sso-callback", "account", "forgot", "reset"}
 READING = {"abort-budget", "abort-budget-csv", "inbox", "incident", "start", "runs", "run", "value"}
 READING |= {"audit", "audit-csv", "approved", "audit-verify", "audit-seal"}
@@ -59,7 +57,6 @@ def test_an_admin_reaches_the_page(site, page):
 
 @every_page
 @pytest.mark.parametrize("role", [None, "agent", "admin"])
-@pytest.mark.one_backend
 def test_without_a_session_even_a_key_is_sent_to_sign_in(site, page, role):
     headers = {"Authorization": f"Bearer {accounts.create_key(site.project, role, 'test')}"} if role else {}
     responses = answers(Client(headers=headers), address(page))
@@ -91,7 +88,6 @@ def test_a_run_cannot_be_reached_through_another_project(page):
 
 
 @every_page
-@pytest.mark.one_backend
 def test_a_form_from_another_site_is_refused(site, page):
     response = site.person("admin", enforce_csrf_checks=True).post(address(page), FORM)
     assert response.status_code == 403

@@ -13,8 +13,6 @@ from ledger import accounts
 from tests.support.pages import words
 from tests.support.receivers import Mailbox
 
-pytestmark = pytest.mark.slow("postgres")
-
 OLD, NEW = "the first long phrase", "another long phrase"
 CHANGE = {"do": "password", "new_password1": NEW, "new_password2": NEW}
 

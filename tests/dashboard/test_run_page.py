@@ -73,7 +73,6 @@ def test_the_windows_of_a_long_run_hold_every_step_once(site, operator):
 
 
 @pytest.mark.parametrize("page", ["/runs/{}?start=0&step=s0", "/runs/{}/undo", "/runs?q={}"])
-@pytest.mark.one_backend
 def test_a_pages_queries_and_bytes_do_not_grow_with_the_run(site, operator, page):
     costs = []
     for run, size in (("smaller", 2 * WINDOW), ("larger", 10 * WINDOW)):

@@ -17,8 +17,6 @@ from ledger import accounts
 from ledger.models import Event
 from tests.support.pages import hidden, words
 
-pytestmark = pytest.mark.slow("postgres")
-
 PUBLIC = "https://afterlog.example.com"
 FOR_TLS = (
     "AFTERLOG_URL",

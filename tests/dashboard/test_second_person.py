@@ -5,8 +5,6 @@ from ledger import accounts, decisions
 from ledger.models import Action, Event
 from tests.support.pages import hidden, words
 
-pytestmark = pytest.mark.slow("postgres")
-
 RUN = "/p/shop/runs/order"
 UNDO = f"{RUN}/undo"
 

@@ -14,8 +14,6 @@ from ledger.models import Event, Invitation, Member, Payload
 from tests.support import manual
 from tests.support.pages import Site, invitation, secret, words
 
-pytestmark = pytest.mark.slow("postgres")
-
 MEMBERS, KEYS, EXECUTORS, RULES = (f"/p/shop/settings/{page}" for page in ("members", "keys", "executors", "rules"))
 NEWCOMER = {"username": "oncall", "password": "a long enough phrase"}
 
@@ -180,7 +178,6 @@ def test_a_damaged_form_is_refused_and_changes_nothing(admin, junk):
     assert Event.objects.count() == before
 
 
-@pytest.mark.one_backend
 def test_the_manuals_first_admin_is_made_as_written(server):
     snippet = manual.script("teams.md", "sh")
     key, link = (server.quick_cli(*command.split()[1:]) for command in snippet.splitlines())

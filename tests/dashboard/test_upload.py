@@ -69,7 +69,6 @@ def test_hostile_text_in_a_log_or_its_name_is_shown_inert(operator, mix):
     assert_inert(response.text, mix)
 
 
-@pytest.mark.one_backend
 def test_the_empty_project_takes_a_log_without_javascript(browser, server):
     project = server.new_project()
     with browser.new_context(java_script_enabled=False) as context:

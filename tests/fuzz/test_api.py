@@ -11,7 +11,7 @@ from tests.fuzz.mutations import SCALE, SEED, TEXTS, mutated
 from tests.support import scenes, spans
 from tests.support.caller import Caller
 
-pytestmark = pytest.mark.slow("sqlite")
+pytestmark = pytest.mark.extended
 
 EXAMPLES = 3 * SCALE
 SETTINGS = hypothesis.settings(
@@ -161,7 +161,6 @@ def test_no_awkward_parameter_gets_a_500(project, trials):
     trials.conclude()
 
 
-@pytest.mark.one_backend
 def test_no_awkward_header_gets_a_500(project, trials):
     types = [
         "application/json; charset=hex",

@@ -20,8 +20,6 @@ from tests.ingest.readers.test_codex import ROLLOUT
 from tests.support import chats, logs, scenes, spans
 from tests.support.pages import Site
 
-pytestmark = pytest.mark.slow("postgres")
-
 TRACE = spans.export(spans.span(1), spans.model(2, 1, 30), spans.tool(3, 1, status={"code": 2, "message": "Full"}))
 BLOCKS = [record["message"] for record in logs.TRANSCRIPT if "message" in record]
 LOGS = {
@@ -58,7 +56,6 @@ def test_a_damaged_log_is_imported_or_explained(site, trials, kind):
     assert trials.outcomes["runs"]
 
 
-@pytest.mark.one_backend
 def test_a_damaged_sample_log_is_imported_or_explained(site, trials, shared_logs):
     files = sorted(shared_logs.glob("*/*.json*"))
     for path in trials.random.choices(files, k=3 * SCALE):
@@ -91,7 +88,6 @@ def test_damaged_traces_are_taken_or_refused(site, trials, client):
     trials.conclude()
 
 
-@pytest.mark.one_backend
 def test_a_damaged_export_or_seal_passes_only_if_the_record_is_untouched(site, trials, tmp_path):
     site.begin(writes=["reserve"])
     files = {"--seal": [seals.seal(site.project, whole=True).signed.document()]}

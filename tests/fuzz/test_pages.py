@@ -16,7 +16,7 @@ from tests.fuzz.mutations import SCALE, TEXTS
 from tests.support import messes
 from tests.support.pages import Site
 
-pytestmark = pytest.mark.slow("sqlite")
+pytestmark = pytest.mark.extended
 
 PAGES = dict(patterns(urls.urlpatterns))
 GOOD_QUERY = {"step": "charge", "part": "args"}

@@ -197,8 +197,7 @@ def test_an_unknown_format_lists_the_known_ones(run_import):
         assert all(name in errors for name in ("claude-code", "codex", "anthropic-chat", "otlp", "afterlog-events"))
 
 
-@pytest.mark.one_backend
-@pytest.mark.slow
+@pytest.mark.extended
 def test_gzip_is_read_from_a_pipe_with_progress_on_a_terminal(installation):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
@@ -214,7 +213,6 @@ def test_gzip_is_read_from_a_pipe_with_progress_on_a_terminal(installation):
     assert b"B/s" in shown
 
 
-@pytest.mark.slow("postgres")
 def test_the_example_in_the_manual_works(installation, tmp_path):
     snippet = manual.script("import.md", "sh")
     env = installation.env | {"PATH": f"{Path(sys.executable).parent}:{installation.env['PATH']}"}

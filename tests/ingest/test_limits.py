@@ -48,8 +48,7 @@ def test_a_value_nested_to_the_limit_is_stored_and_served(project):
     assert_problem(project.agent.post("/events", {"type": "checkpoint", "run": "r", "state": [state]}), 422, "too_deep")
 
 
-@pytest.mark.one_backend
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_key_past_its_rate_waits_while_other_keys_go_on(start_server):
     project = start_server(AFTERLOG_MAX_RATE=1).new_project()
 

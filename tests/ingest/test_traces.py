@@ -78,7 +78,6 @@ def test_the_sdk_exports_to_the_server_and_a_resent_batch_adds_nothing(server):
     assert project.viewer.get(f"{path}/events").json == events
 
 
-@pytest.mark.one_backend
 def test_the_snippet_in_the_docs_records_a_run(server):
     project = server.new_project()
     shell, python = (manual.script("opentelemetry.md", language) for language in ("sh", "python"))
@@ -156,7 +155,6 @@ def test_odd_values_in_a_span_are_kept_as_far_as_they_can_be(post, settings):
     assert (unparsed.tool, unparsed.declared["args"]) == ("ab", "{'a': object()}")
 
 
-@pytest.mark.one_backend
 @pytest.mark.parametrize(
     ("body", "options", "status", "cause"),
     [

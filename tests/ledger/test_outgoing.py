@@ -11,8 +11,6 @@ from ledger.alerts import channels, services
 from ledger.models import Channel, Executor
 from tests.support.receivers import Hook, Mailbox
 
-pytestmark = pytest.mark.one_backend
-
 
 @pytest.fixture(autouse=True)
 def defaults(settings, tmp_path):

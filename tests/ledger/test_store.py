@@ -7,7 +7,6 @@ from django.test.utils import CaptureQueriesContext
 from ledger import models
 from ledger.core import state
 from ledger.sql import query
-from tests.support.backend import ON_POSTGRES
 from tests.support.desk import UNDO
 
 ONLY_IN_THE_TABLE = {"Run": {"id", "project"}, "EffectKey": {"project"}, "Action": {"queued_at"}}
@@ -33,19 +32,18 @@ def test_the_queries_of_a_write_do_not_grow_with_the_run(desk, run):
     assert (queries("last"), run.row.committed) == (short, 1003)
 
 
-if ON_POSTGRES:
+@pytest.mark.postgres_only
+def test_a_write_reads_no_other_rows_of_its_run_while_the_statistics_know_nothing_of_it(desk, run):
+    def rows_read():
+        counts = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
+        return query(f"{counts} WHERE relname IN ('ledger_step', 'ledger_event')")[0][0]
 
-    def test_a_write_reads_no_other_rows_of_its_run_while_the_statistics_know_nothing_of_it(desk, run):
-        def rows_read():
-            counts = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
-            return query(f"{counts} WHERE relname IN ('ledger_step', 'ledger_event')")[0][0]
+    def receipts(numbers):
+        receipt = {"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok"}
+        desk.send(*(receipt | {"step": number, "id": number} for number in numbers))
 
-        def receipts(numbers):
-            receipt = {"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok"}
-            desk.send(*(receipt | {"step": number, "id": number} for number in numbers))
-
-        receipts(range(1000))
-        before = rows_read()
-        receipts(range(1000, 1050))
-        receipts([1050])
-        assert 0 < rows_read() - before <= 2 * 51  # At most a neighbour, for each step and each id.
+    receipts(range(1000))
+    before = rows_read()
+    receipts(range(1000, 1050))
+    receipts([1050])
+    assert 0 < rows_read() - before <= 2 * 51  # At most a neighbour, for each step and each id.

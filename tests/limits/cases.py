@@ -24,7 +24,6 @@ class Case:
     path: str = EVENTS
     content_type: str = "application/json"
     before: Callable[[], list] = list  # Events that are sent first.
-    slow: bool = False  # The suite leaves it to the script.
 
 
 def encoded(value):
@@ -106,7 +105,7 @@ CASES = [
     Case("800,000 empty gzip members", lambda: gzip.compress(b"") * 800_000, 413, "AFTERLOG_MAX_EVENTS"),
     Case("5,000 events", lambda: [USAGE] * 5000, 200, RECORDED),
     Case("5,001 events", lambda: [USAGE] * 5001, 413, "AFTERLOG_MAX_EVENTS"),
-    Case("5,000 starts", lambda: [event("start", run=f"r{n}") for n in range(5000)], 200, '"brief"', slow=True),
+    Case("5,000 starts", lambda: [event("start", run=f"r{n}") for n in range(5000)], 200, '"brief"'),
     Case("16 MiB of `0` as events", lambda: full_of(b"0"), 413, "AFTERLOG_MAX_EVENTS"),
     Case("16 MiB of `{}` as events", lambda: full_of(b"{}"), 413, "AFTERLOG_MAX_CONTAINERS"),
     Case("16 MiB of broken lines", lambda: b"{}\n" + b"x\n" * (BODY // 2 - 2), 413, "AFTERLOG_MAX_EVENTS"),
@@ -122,9 +121,9 @@ CASES = [
     Case("`args` a byte longer", lambda: event("intent", step="s", tool="t", args="x" * (MIB - 1)), 422, "MAX_VALUE"),
     Case("`state`: 16 MiB of `0`", lambda: around(STATE, full_of(b"0")), 422, "AFTERLOG_MAX_VALUE"),
     Case("`result` of 16 MiB", lambda: RESULT | {"result": "x" * (BODY - 1000)}, 200, "AFTERLOG_MAX_VALUE"),
-    Case("`result`: 16 MiB of `0`", lambda: around(RESULT, full_of(b"0")), 200, "head and digest", slow=True),
+    Case("`result`: 16 MiB of `0`", lambda: around(RESULT, full_of(b"0")), 200, "head and digest"),
     Case("`result`: 16 MiB of `[]`", lambda: around(RESULT, full_of(b"[]")), 413, "AFTERLOG_MAX_CONTAINERS"),
-    Case("`result`: 490,000 objects", lambda: RESULT | {"result": [{"a": 0}] * 490_000}, 200, "digest", slow=True),
+    Case("`result`: 490,000 objects", lambda: RESULT | {"result": [{"a": 0}] * 490_000}, 200, "digest"),
     Case("`result`: 16 MiB of brackets in text", lambda: RESULT | {"result": '"[{' * 4_000_000}, 200, "digest"),
     Case(
         "5,000 intents, each `done` with 1 MiB",
@@ -133,7 +132,7 @@ CASES = [
         "AFTERLOG_MAX_BODY",
         before=lambda: [LARGE],
     ),
-    Case("Plan: a chain of 10,000 steps", chain, 200, RECORDED, slow=True),
+    Case("Plan: a chain of 10,000 steps", chain, 200, RECORDED),
     Case("Plan: 10,001 steps", lambda: plan(10_001), 422, "AFTERLOG_MAX_PLAN_STEPS"),
     Case("Plan: a cycle of 10,000", lambda: plan(10_000, lambda n: [(n + 1) % 10_000]), 422, "cycle"),
     Case(
@@ -142,7 +141,6 @@ CASES = [
         200,
         RECORDED,
         before=lambda: [chain()],
-        slow=True,
     ),
     Case(
         "24 plans of 10,000 steps",
@@ -175,7 +173,7 @@ CASES = [
         RECORDED,
     ),
     Case("Traces: gzip of 4 GiB", bomb, 413, "AFTERLOG_MAX_BODY", TRACES),
-    Case("Traces: a chain of 5,000 tool spans", lambda: export(5000, spans.tool), 200, "{}", TRACES, slow=True),
+    Case("Traces: a chain of 5,000 tool spans", lambda: export(5000, spans.tool), 200, "{}", TRACES),
     Case("Traces: 5,001 tool spans", lambda: export(5001, spans.tool), 413, "AFTERLOG_MAX_EVENTS", TRACES),
     Case("Traces: 20,001 other spans", lambda: export(20_001, spans.span), 413, "AFTERLOG_MAX_EVENTS", TRACES),
     Case(

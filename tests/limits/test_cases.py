@@ -4,11 +4,10 @@ import pytest
 
 from tests.limits.capped import attempt, capped, web_process
 from tests.limits.cases import CASES
-from tests.support.backend import ON_POSTGRES
 
 pytestmark = [
+    pytest.mark.extended,
     pytest.mark.skipif(sys.platform != "linux", reason="It needs Linux's prlimit and /proc"),
-    pytest.mark.slow("postgres"),
 ]
 
 
@@ -23,12 +22,7 @@ def untouched(server):
     return server.new_project()
 
 
-# What is refused never reaches the database.
-@pytest.mark.parametrize(
-    "case",
-    [case for case in CASES if not case.slow and not (ON_POSTGRES and case.status != 200)],
-    ids=lambda case: case.name,
-)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_under_a_cap_on_memory_a_request_is_taken_or_told_its_limit(server, pid, untouched, case):
     refused = case.status != 200 and not case.before()
     project = untouched if refused else server.new_project()

@@ -18,6 +18,8 @@ from tests.support.caller import Caller
 from tests.support.visitor import Page
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.timeout(900)  # They download every dependency.
+
 # One Python gets the pinned versions. The other gets the newest that the declared ranges allow, as a user does.
 PYTHONS = {"3.11": ("--constraints", ROOT / "constraints.txt"), "3.13": ()}
 # A demo costs more than all the installs together, and both ways are shown to install the same files.

@@ -26,6 +26,12 @@ def postgres_folder():
     return found and Path(found).resolve().parent
 
 
+def missing_for_postgres():
+    """What this machine lacks for the pass on PostgreSQL and Redis."""
+    found = {"PostgreSQL (initdb)": postgres_folder(), "Redis (redis-server)": shutil.which("redis-server")}
+    return [name for name, program in found.items() if not program]
+
+
 class Postgres:
     def __init__(self, durable=False):
         self._fsync = [] if durable else ["-F"]
@@ -77,9 +83,11 @@ class Postgres:
         self._process.wait()
         wait_for(lambda: not alive(backends))
 
-    def new_database(self):
+    def new_database(self, copy_of=None):
+        """Returns the URL of an empty database, or of a copy of the one at the URL `copy_of`."""
         name = f"server_{next(self._numbers)}"
-        self._execute(f"CREATE DATABASE {name}")
+        template = copy_of.rpartition("/")[2] if copy_of else "template1"
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url(name)
 
     def close(self):

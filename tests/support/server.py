@@ -93,7 +93,10 @@ class Server(Installation):
     def stop_service(self):
         """As `stop`, but the process behind `quick_cli` stays."""
         self.process.terminate()
-        self.process.wait()
+        try:
+            self.process.wait(timeout=120)  # Once a test has failed, its time-out no longer covers its fixtures.
+        finally:
+            self.process.kill()
 
     def kill(self):
         """SIGKILL the supervisor, and wait for its children to follow."""

@@ -11,7 +11,7 @@ from tests.support.caller import Caller
 from tests.support.server import Installation
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
+pytestmark = pytest.mark.extended
 
 
 class Demo:
@@ -56,7 +56,7 @@ class Demo:
 
 @pytest.fixture(scope="module")
 def demo(running_server):
-    with running_server("demo") as server:
+    with running_server("demo", first_start=True) as server:
         yield Demo(server)
 
 

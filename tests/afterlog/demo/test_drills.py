@@ -16,8 +16,7 @@ from afterlog_client.files import Files
 from tests.support.shop import running_shop
 from tests.support.trees import snapshot
 
-# They drill the examples and the client, which are the same on either database.
-pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
+pytestmark = pytest.mark.extended
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,6 @@ from tests.support.trees import snapshot
 from tests.support.visitor import Visitor
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.slow("postgres")
-
 FIRST_THREE = ["pricing.py", "cart.py", "checkout.py"]
 
 
@@ -107,7 +105,6 @@ def assert_renamed(stage, original):
     }
 
 
-@pytest.mark.one_backend
 def test_a_rename_with_too_small_a_budget_halts_before_the_first_file_and_finishes_with_a_larger(stage):
     run = stage.begin("rename")
     original = snapshot(stage.files)
@@ -122,7 +119,6 @@ def test_a_rename_with_too_small_a_budget_halts_before_the_first_file_and_finish
     assert_renamed(stage, original)
 
 
-@pytest.mark.one_backend
 def test_the_page_names_the_three_files_of_a_killed_rename_and_one_approval_restores_every_byte(stage):
     run, original = kill_after_the_third_file(stage)
     page = stage.page(f"runs/{run.name}")
@@ -134,7 +130,6 @@ def test_the_page_names_the_three_files_of_a_killed_rename_and_one_approval_rest
     assert snapshot(stage.files) == original
 
 
-@pytest.mark.one_backend
 def test_one_approval_finishes_the_other_four_files_of_a_killed_rename(stage):
     run, original = kill_after_the_third_file(stage)
     run.approve("resume")
@@ -143,7 +138,6 @@ def test_one_approval_finishes_the_other_four_files_of_a_killed_rename(stage):
     assert [(step["attempt"], step["try"]) for step in run.steps()] == [(1, 1)] * 3 + [(2, 1)] * 4
 
 
-@pytest.mark.one_backend
 def test_an_undo_refuses_a_file_that_someone_has_edited_since(stage):
     run = stage.begin("rename")
     original = snapshot(stage.files)
@@ -169,7 +163,6 @@ def bought(shop, run):
     return shop.column("SELECT supplier FROM bought WHERE 'restock-' || purchase = ?", run.name)
 
 
-@pytest.mark.one_backend
 def test_an_empty_answer_stops_the_next_write_and_the_retry_mends_the_group(stage, shop):
     run = stage.begin("restock")
     assert stage.work("restock", run) == 0
@@ -183,7 +176,6 @@ def test_an_empty_answer_stops_the_next_write_and_the_retry_mends_the_group(stag
     ]
 
 
-@pytest.mark.one_backend
 def test_a_group_that_stays_broken_shows_what_was_expected_and_buys_nothing(stage, shop):
     run = stage.begin("restock", "blanks=2")
     assert stage.work("restock", run) == 1
@@ -197,7 +189,6 @@ def replies(shop, run):
     return shop.mail(f"Question {run.name.removeprefix('question-')}:")
 
 
-@pytest.mark.one_backend
 def test_an_agent_refused_for_budget_is_held_wakes_once_and_says_why_it_was_quiet(stage, shop):
     run = stage.begin("support")
     assert stage.work("support", run) == 0
@@ -214,7 +205,6 @@ def test_an_agent_refused_for_budget_is_held_wakes_once_and_says_why_it_was_quie
     assert re.search(r"was held for \d+ s: out of credit", reply)
 
 
-@pytest.mark.one_backend
 def test_a_hold_whose_cause_never_clears_lands_in_the_inbox(stage, shop):
     run = stage.begin("support")
     assert stage.work("support", run, SUPPORT_HOLD="1") == 0

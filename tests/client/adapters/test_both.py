@@ -11,8 +11,6 @@ from afterlog_client import Afterlog, NoRun, Refused, Stopped
 from tests.support import manual
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_backend
-
 ROOT = Path(__file__).parents[3]
 KILLED = """
     import importlib, os, signal, sys

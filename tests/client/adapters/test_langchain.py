@@ -1,6 +1,6 @@
 import pytest
 
-pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
+pytestmark = pytest.mark.extended
 
 THREAD = {"configurable": {"thread_id": "1"}}
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-pytestmark = [pytest.mark.one_backend, pytest.mark.slow]
+pytestmark = pytest.mark.extended
 
 
 @pytest.mark.parametrize("is_wrapped", [False, True])

@@ -5,7 +5,6 @@ import pytest
 from tests.client.hook.laptop import Laptop
 from tests.support import manual
 
-pytestmark = pytest.mark.one_backend
 THEIRS = {
     "model": "größer",
     "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "./guard.sh"}]}]},

@@ -2,11 +2,8 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_backend
 REJECTED = "The user doesn't want to proceed with this tool use."
 
 

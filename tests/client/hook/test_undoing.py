@@ -7,8 +7,6 @@ from dashboard import diffs
 from tests.client.hook.laptop import PROGRAM
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.one_backend
-
 
 @pytest.fixture
 def executor(claude):

@@ -9,8 +9,6 @@ from afterlog.api import api
 from tests.support.scenes import assert_problem, interrupted, recover, repair, send
 from tests.support.server import ROLES
 
-pytestmark = pytest.mark.slow("postgres")
-
 AGENTS, DECIDERS = {"agent", "admin"}, {"operator", "admin"}
 POSTS = {
     "/events": AGENTS,

@@ -149,7 +149,6 @@ def text_of(lines):
     return "".join(json.dumps(line | {"events": count} if "events" in line else line) + "\n" for line in lines)
 
 
-@pytest.mark.one_backend
 @pytest.mark.parametrize("tamper", TAMPERINGS)
 def test_tampering_is_named_by_run_and_seq(shop, tamper):
     @settings(max_examples=25, **SEEDED)
@@ -168,7 +167,6 @@ def test_tampering_is_named_by_run_and_seq(shop, tamper):
     check()
 
 
-@pytest.mark.one_backend
 def test_a_change_to_a_seal_or_to_the_files_shape_fails(shop):
     @settings(max_examples=60, **SEEDED)
     @given(st.data())

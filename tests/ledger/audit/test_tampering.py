@@ -220,7 +220,7 @@ def checked(project):
 ORDER = "run_id = (SELECT id FROM ledger_run WHERE name = 'order')"
 
 
-@pytest.mark.one_backend  # Only SQLite's columns take any type.
+@pytest.mark.sqlite_only  # Only SQLite's columns take any type.
 @pytest.mark.parametrize("value", ["CAST({} AS BLOB)", "CAST(x'ff' AS TEXT)"], ids=["blob", "undecodable"])
 @pytest.mark.parametrize(
     ("column", "where", "problem", "exported"),
