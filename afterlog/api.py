@@ -18,9 +18,9 @@ from ninja.operation import Operation
 from dashboard.api import abort_budget, audit, bulk, decisions, erasures, reads, report
 from ingest import api as agents
 from ledger.core.errors import Excessive, Missing, Problem, Refused
+from ledger.db.outages import is_outage
 from ledger.web import openapi
 from ledger.web.answers import HttpProblem, problem
-from ledger.web.outages import is_outage
 
 logger = logging.getLogger(__name__)
 

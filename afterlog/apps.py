@@ -3,7 +3,7 @@ from importlib import import_module
 from django.apps import AppConfig
 from django.db.backends.signals import connection_created
 
-from afterlog import keepalive
+from afterlog.config import keepalive
 
 
 class AfterlogConfig(AppConfig):

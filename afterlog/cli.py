@@ -8,7 +8,7 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
-from afterlog import loading
+from afterlog.runtime import gc_tuning
 
 
 def main() -> None:
@@ -16,7 +16,7 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "afterlog.settings"
     arguments = sys.argv[1:]
     try:
-        with loading.for_good():
+        with gc_tuning.for_good():
             django.setup()
         if arguments in ([], ["help"], ["--help"], ["-h"]):
             print(overview())

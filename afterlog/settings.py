@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from django.http.request import split_domain_port
 
-from afterlog import environment, home, logs
+from afterlog.config import environment, home
+from afterlog.observability import logs
 
 BASE_DIR = Path(__file__).resolve().parent.parent
 MIB = 1024 * 1024
@@ -18,7 +19,7 @@ AFTERLOG_URL = environment.base_url("AFTERLOG_URL", home.last_url(AFTERLOG_HOME)
 AFTERLOG_ACTION_LEASE = environment.positive("AFTERLOG_ACTION_LEASE", 60.0)
 AFTERLOG_ACTION_BACKOFF = environment.positive("AFTERLOG_ACTION_BACKOFF", 1.0)
 AFTERLOG_DELIVERY_TIMEOUT = environment.positive("AFTERLOG_DELIVERY_TIMEOUT", 30.0)
-# Unset, it is loopback for as long as the web server listens there: see ledger.outgoing.
+# Unset, it is loopback for as long as the web server listens there: see ledger.delivery.egress.
 AFTERLOG_ALLOWED_NETWORKS = environment.networks("AFTERLOG_ALLOWED_NETWORKS")
 AFTERLOG_READ_TOOLS = environment.items("AFTERLOG_READ_TOOLS")
 AFTERLOG_ALERT_GATHER = environment.positive("AFTERLOG_ALERT_GATHER", 5.0)
@@ -120,10 +121,10 @@ INSTALLED_APPS = [
     "template_partials",
 ]
 MIDDLEWARE = [
-    "afterlog.observing.observe",
+    "afterlog.observability.middleware.observe",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "dashboard.security.headers",
+    "dashboard.auth.headers.headers",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -155,13 +156,13 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [BASE_DIR / "static"]
 WHITENOISE_USE_FINDERS = True  # no collectstatic step
 
-LOGGING_CONFIG = "afterlog.logs.configure"
+LOGGING_CONFIG = "afterlog.observability.logs.configure"
 LOGGING = logs.configuration(AFTERLOG_LOG_LEVEL, as_json=AFTERLOG_LOG_FORMAT == "JSON")
 
 # Actions are rows in the database. A message only says "look at this row", so any message may be lost or repeated.
 CELERY_BROKER_URL = environment.broker("CELERY_BROKER_URL")
 if CELERY_BROKER_URL == environment.FILESYSTEM_BROKER:
-    CELERY_BROKER_TRANSPORT = "afterlog.broker:Transport"
+    CELERY_BROKER_TRANSPORT = "afterlog.runtime.broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         "data_folder_in": str(AFTERLOG_HOME / "broker"),
         "data_folder_out": str(AFTERLOG_HOME / "broker"),

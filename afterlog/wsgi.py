@@ -10,18 +10,18 @@ from typing import Any
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
-from afterlog import loading
+from afterlog.runtime import gc_tuning
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "afterlog.settings")
 
 _BOUNDARY = re.compile(r';\s*boundary=(?:"[^"\\]*"|[^\s;"]*)', re.IGNORECASE)
 
-with loading.for_good():
+with gc_tuning.for_good():
     _django = get_wsgi_application()
     # Django would import the routes in the first request, with other threads arriving while that is half done.
     import_module(settings.ROOT_URLCONF)
 
-threading.Thread(target=import_module("ledger.pulse").beat_for_web, name="pulse", daemon=True).start()
+threading.Thread(target=import_module("ledger.db.liveness").beat_for_web, name="pulse", daemon=True).start()
 
 
 def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from dashboard.wording import count
-from ledger.abort_budget import Figures
+from dashboard.text.labels import count
+from ledger.reads.abort_budget import Figures
 
 COLOURS = 5  # As many as stay easy to tell apart. Further names share grey.
 FEWEST_PERIODS, MOST_PERIODS = 12, 36

@@ -4,11 +4,11 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from dashboard import listing
-from dashboard.access import DECIDERS
-from ledger import incidents
-from ledger.audit import checks
+from dashboard.auth.access import DECIDERS
+from dashboard.lists import run_rows
+from ledger.audit import scheduled_verify
 from ledger.models import Member
+from ledger.reads import incidents
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
@@ -22,6 +22,6 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         "project": member.project,
         "may_decide": member.role in DECIDERS,
         "projects": memberships.values_list("project__slug", flat=True),
-        "attention": lambda: listing.tally(incidents.needy(member.project)),
-        "failed_check": lambda: (check := checks.latest(member.project)) and check.problems,
+        "attention": lambda: run_rows.tally(incidents.needy(member.project)),
+        "failed_check": lambda: (check := scheduled_verify.latest(member.project)) and check.problems,
     }

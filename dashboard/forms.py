@@ -8,12 +8,13 @@ from typing import Any
 
 from django import forms
 
-from dashboard.review import PLANS
-from dashboard.timescale import MAX_ZOOM
-from dashboard.waterfall import FILTERS
-from ledger import bulk, incidents
-from ledger.core.words import DECISIONS, Status, Verdict
-from ledger.web.values import value_flaw
+from dashboard.lists.bulk_review import PLANS
+from dashboard.run_page.timescale import MAX_ZOOM
+from dashboard.run_page.waterfall import FILTERS
+from ledger.core.enums import DECISIONS, Status, Verdict
+from ledger.decisions import bulk
+from ledger.jsonio.parsing import value_flaw
+from ledger.reads import incidents
 
 MAX_REASON = 2_000
 

@@ -16,12 +16,12 @@ from dashboard.views import (
     upload,
 )
 from dashboard.views.account import joining, passwords, profile, sso
-from dashboard.views.audit import acts, proof
+from dashboard.views.audit import log, proof
 from dashboard.views.settings import alerts, executors, keys, members, project, undos
 
 of_a_run = [
     path("value", run.value, name="value"),
-    path("approved", acts.approved, name="approved"),
+    path("approved", log.approved, name="approved"),
     path("export", proof.export, name="run-export"),
     path("resume", preview.resume, name="resume"),
     path("undo", preview.undo, name="undo"),
@@ -43,8 +43,8 @@ of_a_project: list[URLPattern | URLResolver] = [
     path("upload", upload.upload, name="upload"),
     path("abort-budget", abort_budget.page, name="abort-budget"),
     path("abort-budget.csv", abort_budget.export, name="abort-budget-csv"),
-    path("audit", acts.page, name="audit"),
-    path("audit.csv", acts.sheet_of_acts, name="audit-csv"),
+    path("audit", log.page, name="audit"),
+    path("audit.csv", log.sheet_of_acts, name="audit-csv"),
     path("audit/verify", proof.verify, name="audit-verify"),
     path("audit/seal", proof.seal, name="audit-seal"),
     path("audit/export", proof.export, name="audit-export"),

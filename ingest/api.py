@@ -6,9 +6,10 @@ from django.http import HttpResponse
 from ninja import Query, Router
 
 from ingest import body, schemas
-from ledger import actions, append, tally
+from ledger import append
 from ledger.core.errors import Invalid
-from ledger.web import bodies
+from ledger.delivery import actions
+from ledger.web import bodies, request_stats
 from ledger.web.access import AGENTS, KeyedRequest
 from ledger.web.answers import answer, problem
 from ledger.web.fields import Term
@@ -80,7 +81,7 @@ def _write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpRespons
     if request_id and len(events) == 1 and isinstance(events[0], dict) and events[0].get("id") is None:
         events[0]["id"] = request_id
     results = append.submit(request.auth.project, request.auth.actor, events)
-    tally.count(results)
+    request_stats.count(results)
     if rejected := [number for number, result in enumerate(results) if result["status"] == "rejected"]:
         return _rejection(results, rejected)
     status = _STRICT_STATUS.get(results[0].get("decision", ""), 200) if strict else 200

@@ -5,15 +5,15 @@ from typing import Any
 from django.conf import settings
 
 from ledger.core.errors import Invalid
-from ledger.web import values
+from ledger.jsonio import parsing
 from ledger.web.answers import HttpProblem
 
 
 def events(data: bytes) -> list[object]:
     """An event that cannot be read is an `Invalid` in its place. Raises if the body as a whole cannot be."""
-    values.count_containers(data)
-    found = _unwrapped(_counted(values.several(data, "The body", settings.AFTERLOG_MAX_EVENTS + 1)))
-    return [(values.flaw(item) or item) if isinstance(item, dict) else item for item in found]
+    parsing.count_containers(data)
+    found = _unwrapped(_counted(parsing.several(data, "The body", settings.AFTERLOG_MAX_EVENTS + 1)))
+    return [(parsing.flaw(item) or item) if isinstance(item, dict) else item for item in found]
 
 
 def _unwrapped(found: list[Any]) -> list[Any]:

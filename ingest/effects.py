@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from django.conf import settings
 
-from ledger.core.words import Effect
+from ledger.core.enums import Effect
 
 _READ_VERBS = frozenset({"get", "list", "search", "read", "find", "lookup", "describe", "count"})
 _READ_NAMES = frozenset({"think", "calculate", "calculator", "grep", "glob", "ls", "web_search", "web_fetch"})

@@ -17,11 +17,11 @@ from ingest import transcript
 from ingest.readers import chats, claude_code, codex, otlp
 from ingest.readers import events as own_events
 from ingest.readers.log import Log, Reader, Ready, Session, Usage
-from ingest.readers.source import Source
 from ledger import append
+from ledger.core.enums import Status
 from ledger.core.errors import Excessive, Invalid
-from ledger.core.values import Json
-from ledger.core.words import Status
+from ledger.core.json_text import Json
+from ledger.jsonio.files import Source
 from ledger.models import Event, Project, Run
 
 READERS: tuple[Reader, ...] = (otlp, own_events, codex, claude_code, chats)

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, create_model
 
+from ledger.core.enums import ActionType, State, Status
 from ledger.core.events import EVENTS, Call, Count, Id, Text
-from ledger.core.words import ActionType, State, Status
 from ledger.web import openapi
 from ledger.web.schemas import Brief, Problem, Step, StepRef
 

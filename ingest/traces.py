@@ -8,10 +8,10 @@ from django.views.decorators.csrf import csrf_exempt
 
 from ingest.otlp import batches, mapping, spans, wire
 from ledger.core.errors import Excessive, Invalid
+from ledger.db.outages import is_outage
 from ledger.web import bodies
 from ledger.web.access import AGENTS
 from ledger.web.answers import HttpProblem
-from ledger.web.outages import is_outage
 
 logger = logging.getLogger(__name__)
 

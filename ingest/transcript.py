@@ -11,7 +11,7 @@ from django.conf import settings
 
 from ingest import effects
 from ingest.readers.log import Call, Entry, Result, Usage
-from ledger.core.values import canonical, finite
+from ledger.core.json_text import canonical, finite
 
 ID_PREFIX = "import:"
 _NAME_LENGTH = 180  # Ids end at 200 characters, and a repeated one needs room for its number.

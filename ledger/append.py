@@ -9,19 +9,20 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.db import transaction
 
-from ledger import brief, documents
-from ledger.core import agents, intake, operators, state
-from ledger.core.allowance import Allowance, Limits
-from ledger.core.book import Book, Terms
+from ledger.core import state, validation
+from ledger.core.enums import PROJECT_RUN, ActionStatus
 from ledger.core.errors import Excessive, Invalid, Missing
 from ledger.core.events import Start, read_id
-from ledger.core.intake import Arrival
-from ledger.core.values import Json, line
-from ledger.core.words import PROJECT_RUN, ActionStatus
-from ledger.foresight import Wanted
+from ledger.core.json_text import Json, line
+from ledger.core.limits import Allowance, Limits
+from ledger.core.rules import decisions, dispatch
+from ledger.core.unit_of_work import Book, Terms
+from ledger.core.validation import Arrival
+from ledger.db.notify import wake
+from ledger.db.prefetch import Wanted
+from ledger.db.store import Store, Unlocked
 from ledger.models import Project, Run
-from ledger.store import Store, Unlocked
-from ledger.waking import wake
+from ledger.reads import brief, serializers
 
 T = TypeVar("T")
 
@@ -71,7 +72,7 @@ def transact(project: Project, runs: Iterable[str], rule: Callable[[Book], T], w
 def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]:
     """Applies events in order, and gives one result for each. An item that is an `Invalid` is rejected as such."""
     allowance = Allowance(terms(project).limits)
-    intake.count_steps(events, allowance.limits)
+    validation.count_steps(events, allowance.limits)
     read = [_read(event, allowance) for event in events]
     arrivals = [one for one in read if isinstance(one, Arrival)]
     decided = iter(_decide(project, actor, arrivals) if arrivals else ())
@@ -79,7 +80,7 @@ def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]
     written = Counter(one.event.run for one in arrivals)
     for one, result in zip(read, results, strict=True):
         if isinstance(one, Arrival) and isinstance(one.event, Start) and result["status"] != "rejected":
-            result["url"] = documents.url(project, result["run"])
+            result["url"] = serializers.url(project, result["run"])
             if result["decision"] != "go":
                 continue
             if (result["status"], result["seq"], written[result["run"]]) == ("recorded", 1, 1):
@@ -94,7 +95,7 @@ def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]
 
 def _decide(project: Project, actor: str, arrivals: list[Arrival]) -> list[Json]:
     events = [one.event for one in arrivals]
-    rule = partial(agents.submit, actor=actor, arrivals=arrivals)
+    rule = partial(dispatch.submit, actor=actor, arrivals=arrivals)
     return transact(project, (event.run for event in events), rule, Wanted.by(events))
 
 
@@ -107,30 +108,30 @@ def heartbeat(project: Project, run_name: str, attempt: int | None) -> Json:
         run = book.run(run_name)
         if not run.seq:
             raise missing
-        return agents.heartbeat(book, run, attempt)
+        return dispatch.heartbeat(book, run, attempt)
 
     return transact(project, [run_name], rule)
 
 
 def lapse(project: Project, run_name: str) -> None:
     """Ends the lease now, for a run that was read from a file and has no agent to renew it."""
-    transact(project, [run_name], lambda book: agents.fall_silent(book, book.run(run_name)))
+    transact(project, [run_name], lambda book: dispatch.fall_silent(book, book.run(run_name)))
 
 
 def configure(project: Project, actor: str, change: str, **details: Any) -> None:
     """Records a change to the project's configuration in its own chain."""
-    transact(project, [PROJECT_RUN], partial(operators.configure, actor=actor, change=change, details=details))
+    transact(project, [PROJECT_RUN], partial(decisions.configure, actor=actor, change=change, details=details))
 
 
 def _read(event: object, allowance: Allowance) -> Arrival | Json:
     if isinstance(event, Invalid):
-        return agents.rejected(event, None)
+        return dispatch.rejected(event, None)
     try:
-        return intake.read(event, allowance)
+        return validation.read(event, allowance)
     except Excessive:
         raise
     except Invalid as problem:
-        return agents.rejected(problem, _run_named(event.get("run")) if isinstance(event, dict) else None)
+        return dispatch.rejected(problem, _run_named(event.get("run")) if isinstance(event, dict) else None)
 
 
 def _run_named(value: object) -> str | None:

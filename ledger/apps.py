@@ -1,7 +1,7 @@
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 
-from ledger import triggers
+from ledger.db import triggers
 
 
 class LedgerConfig(AppConfig):

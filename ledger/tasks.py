@@ -5,9 +5,9 @@ import logging
 from celery import shared_task
 from celery.worker import state
 
-from ledger import actions
 from ledger.alerts import queue
-from ledger.audit import checks, copies, residue, retention, seals
+from ledger.audit import retention, scheduled_verify, seal_copies, seals, sqlite_scrub
+from ledger.delivery import actions
 
 logger = logging.getLogger(__name__)
 
@@ -33,20 +33,20 @@ def alert(alert_id: str) -> None:
 @shared_task
 def retain() -> None:
     retention.apply()
-    if left := residue.clear_if_due():
+    if left := sqlite_scrub.clear_if_due():
         logger.warning("Erased values may still be in the database's files. %s", left)
 
 
 @shared_task
 def seal() -> None:
     seals.seal_changed()
-    checks.request_due()
-    copies.send_all()
+    scheduled_verify.request_due()
+    seal_copies.send_all()
 
 
 @shared_task
 def check(project_id: str) -> None:
-    checks.carry_out(int(project_id))
+    scheduled_verify.carry_out(int(project_id))
 
 
 def _stopping() -> bool:

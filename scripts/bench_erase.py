@@ -20,11 +20,12 @@ def timed(what: str) -> Iterator[None]:
 
 
 def measure(database: Path, steps: int) -> None:
-    from ledger import accounts, append
-    from ledger.audit import erase, rebuild, residue
+    from ledger import append
+    from ledger.accounts import projects
+    from ledger.audit import erase, rebuild, sqlite_scrub
 
     call_command("migrate", verbosity=0)
-    project = accounts.ensure_project("bench", "bench")
+    project = projects.ensure_project("bench", "bench")
     for start in range(0, steps, 500):
         for run in ("gone", "kept"):
             mark = f"customer-{run}"
@@ -37,7 +38,7 @@ def measure(database: Path, steps: int) -> None:
     with timed(f"Finding it and erasing {steps:,} steps"):
         erase.erase_label(project, "customer=customer-gone", "bench", "Asked")
     with timed(f"Rewriting {database.stat().st_size >> 20} MiB"):
-        left = residue.clear()
+        left = sqlite_scrub.clear()
     if left or rebuild.rebuild(check=True) or b"customer-gone" in database.read_bytes():
         raise SystemExit(f"The erasure was not complete. {left}")
 

@@ -63,8 +63,8 @@ def fill(project: "Project", size: int) -> None:
     from django.db import connection, transaction
 
     from ledger import append
+    from ledger.db.sql import query
     from ledger.models import Attempt, Run, Step
-    from ledger.sql import query
 
     for kind in MIX:
         if any(result["status"] == "rejected" for result in append.submit(project, "bench", list(events(kind)))):
@@ -111,11 +111,11 @@ def serve(pipe: Connection, home: str, database_url: str, size: int) -> None:
     from django.core.management import call_command
     from django.test import Client
 
-    from ledger import accounts
+    from ledger.accounts import members, projects, users
 
     call_command("migrate", verbosity=0)
-    project, user = accounts.ensure_project("bench", "bench"), accounts.ensure_user("oncall")
-    accounts.add_member(project, user, "operator", "bench")
+    project, user = projects.ensure_project("bench", "bench"), users.ensure_user("oncall")
+    members.add_member(project, user, "operator", "bench")
     fill(project, size)
     client = Client(headers={"Host": "127.0.0.1"})
     client.force_login(user)

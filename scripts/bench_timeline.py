@@ -62,10 +62,10 @@ def compare(project: "Project", turns: int) -> bool:
     from django.test import Client
     from django.test.utils import CaptureQueriesContext
 
-    from ledger import accounts
+    from ledger.accounts import users
 
     client = Client(headers={"Host": "127.0.0.1"})
-    client.force_login(accounts.ensure_user(USER))
+    client.force_login(users.ensure_user(USER))
     within = True
     print("| View | ms, short | ms, long | Ratio | kB, short | kB, long | Ratio | Queries |\n" + "|---" * 8 + "|")
     for view, address in (BOUNDED | UNBOUNDED).items():
@@ -155,9 +155,9 @@ def main() -> None:
         member = ["key", "create", "--project", "bench", "--role", "operator", "--user", USER]
         subprocess.run([*AFTERLOG, *member], check=True, stdout=subprocess.DEVNULL)
         django.setup()
-        from ledger import accounts
+        from ledger.accounts import projects
 
-        project = accounts.ensure_project("bench", USER)
+        project = projects.ensure_project("bench", USER)
         write(project, "short", SHORT)
         write(project, "long", arguments.steps)
         within = compare(project, arguments.turns)

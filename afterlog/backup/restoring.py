@@ -16,9 +16,10 @@ from django.db.migrations.loader import MigrationLoader
 from afterlog.backup import archive
 from afterlog.backup.archive import Manifest
 from afterlog.backup.saving import database_file
-from ledger import accounts, restoring
+from ledger.accounts import users
+from ledger.atomic_file import keep
 from ledger.audit import keyring
-from ledger.files import keep
+from ledger.decisions import after_restore
 
 
 def restore(path: Path) -> tuple[Manifest, int]:
@@ -36,7 +37,7 @@ def restore(path: Path) -> tuple[Manifest, int]:
                 _check_seal_keys(home / keyring.FILE, keys.get(keyring.FILE))
                 with _using(folder / archive.DATABASE):
                     _migrate(path, manifest)
-                    stopped = restoring.settle(accounts.COMMAND_LINE, manifest.time)
+                    stopped = after_restore.settle(users.COMMAND_LINE, manifest.time)
                 # Loading the settings has made a `secret`. With no database, it has signed nothing.
                 for key, content in keys.items():
                     keep(home / key, content, 0o600)

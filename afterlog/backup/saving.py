@@ -11,9 +11,9 @@ from django.conf import settings
 from django.core.management.base import CommandError
 from django.db import connection
 
-from afterlog import environment
 from afterlog.backup import archive
 from afterlog.backup.archive import Manifest
+from afterlog.config import environment
 
 
 def database_file() -> Path:

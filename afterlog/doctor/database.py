@@ -7,9 +7,9 @@ from typing import Any
 from django.conf import settings
 from django.db import DatabaseError, connection
 
-from afterlog import migrating
 from afterlog.doctor.findings import Findings, fault, ok, warning
-from ledger import pulse, triggers
+from afterlog.runtime import migrate
+from ledger.db import liveness, triggers
 
 SKEW_SECONDS = 1.0  # The shortest lease. Each process judges leases by its own clock.
 CROWDED = 0.8
@@ -78,12 +78,12 @@ def clock() -> Findings:
     if skew < SKEW_SECONDS:
         yield ok("This machine and the database agree on the time.")
     else:
-        grade = warning if skew < pulse.GAP / 2 else fault
+        grade = warning if skew < liveness.GAP / 2 else fault
         yield grade(f"This machine and the database differ by {skew:.1f} s.", "Run NTP on every machine.")
 
 
 def migrations() -> Findings:
-    gap = migrating.gap()
+    gap = migrate.gap()
     if gap.unknown:
         yield fault(f"This Afterlog is older than its database, which has {gap.unknown[-1]}.", "Upgrade it.")
     elif gap.missing:

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import connection
 from django.template.defaultfilters import filesizeformat
 
-from afterlog import environment
+from afterlog.config import environment
 from afterlog.doctor.findings import Findings, fault, ok, warning
 from ledger.audit import keyring
 

@@ -6,9 +6,8 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection
 
-from afterlog.migrating import migrate
-from ledger.accounts import BadConfiguration
-from ledger.core.errors import Problem
+from afterlog.runtime.migrate import migrate
+from ledger.core.errors import BadConfiguration, Problem
 
 
 class AfterlogCommand(BaseCommand):

@@ -10,9 +10,9 @@ from django.conf import settings
 from django.core.management.base import CommandError
 from django.db import connection
 
-from afterlog import environment
+from afterlog.config import environment
 from afterlog.management.base import AfterlogCommand
-from afterlog.supervisor import Child, FailedToStart, Supervisor
+from afterlog.runtime.supervisor import Child, FailedToStart, Supervisor
 from ledger.audit import keyring
 
 logger = logging.getLogger(__name__)

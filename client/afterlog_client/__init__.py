@@ -3,8 +3,8 @@
 asyncio, urllib3 and thread pools are imported where they are first needed: a hook starts a process for every call.
 """
 
-from afterlog_client.context import current_run, current_step
-from afterlog_client.declarations import Call, Declaration, Prepared
+from afterlog_client.calls.declarations import Call, Declaration, Prepared
+from afterlog_client.context import current_step
 from afterlog_client.errors import (
     AfterlogError,
     AlreadyDone,
@@ -18,7 +18,7 @@ from afterlog_client.errors import (
     Unavailable,
 )
 from afterlog_client.log import Afterlog
-from afterlog_client.run import Run
+from afterlog_client.run import Run, current_run
 from afterlog_client.steps import Brief, Step
 from afterlog_client.tools import Tool
 

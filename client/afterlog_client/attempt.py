@@ -9,6 +9,9 @@ from contextlib import contextmanager
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
+from afterlog_client.calls.step_ids import StepIds
+from afterlog_client.connection.outbox import Outbox, new_event
+from afterlog_client.connection.transport import TIMEOUT, Json
 from afterlog_client.errors import (
     AfterlogError,
     AlreadyDone,
@@ -19,10 +22,7 @@ from afterlog_client.errors import (
     Stopped,
     Unavailable,
 )
-from afterlog_client.outbox import Outbox, new_event
-from afterlog_client.step_ids import StepIds
 from afterlog_client.steps import Brief, Step
-from afterlog_client.transport import TIMEOUT, Json
 
 logger = logging.getLogger("afterlog_client")
 

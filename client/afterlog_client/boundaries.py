@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from enum import StrEnum
 
-from afterlog_client.declarations import Call
+from afterlog_client.calls.declarations import Call
 
 
 class Boundary(StrEnum):

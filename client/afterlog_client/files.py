@@ -10,14 +10,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ParamSpec
 
+from afterlog_client.calls.declarations import Prepared
+from afterlog_client.connection.transport import Json
 from afterlog_client.context import current_step
-from afterlog_client.declarations import Prepared
 from afterlog_client.errors import Refused
 from afterlog_client.folder import Folder, sha256
 from afterlog_client.log import Afterlog
 from afterlog_client.steps import Step
 from afterlog_client.tools import Tool
-from afterlog_client.transport import Json
 
 P = ParamSpec("P")
 Args = Mapping[str, Any]

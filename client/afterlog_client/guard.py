@@ -9,13 +9,13 @@ from typing import Any
 
 from afterlog_client.attempt import Attempt, pause_asked
 from afterlog_client.boundaries import Boundary, cross
+from afterlog_client.calls.declarations import Call, Prepared
+from afterlog_client.calls.values import from_json
+from afterlog_client.connection.transport import Json
 from afterlog_client.context import STEP, setting
-from afterlog_client.declarations import Call, Prepared
 from afterlog_client.errors import Refused, Rejected, Unavailable
 from afterlog_client.steps import Step
 from afterlog_client.termination import Terminated, sigterm
-from afterlog_client.transport import Json
-from afterlog_client.values import from_json
 
 logger = logging.getLogger("afterlog_client")
 

@@ -7,18 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, Unpack, overload
 
-from afterlog_client import pull
-from afterlog_client.block import Block, RunSettings
-from afterlog_client.declarations import Declaration, Options
-from afterlog_client.executor import Executor
-from afterlog_client.outbox import Outbox, new_event
-from afterlog_client.push import AsgiApp, Receiver, WsgiApp
-from afterlog_client.redaction import with_names
-from afterlog_client.spool import Spool, default_folder
+from afterlog_client.calls.declarations import Declaration, Options
+from afterlog_client.calls.redaction import with_names
+from afterlog_client.calls.values import to_json
+from afterlog_client.connection.outbox import Outbox, new_event
+from afterlog_client.connection.spool import Spool, default_folder
+from afterlog_client.connection.transport import Transport
+from afterlog_client.executor import pull
+from afterlog_client.executor.handlers import Executor
+from afterlog_client.executor.push import AsgiApp, Receiver, WsgiApp
+from afterlog_client.run_context import Block, RunSettings
 from afterlog_client.steps import Brief
 from afterlog_client.tools import Definition, Tool
-from afterlog_client.transport import Transport
-from afterlog_client.values import to_json
 
 if TYPE_CHECKING:
     from afterlog_client.adapters.langchain import AfterlogMiddleware

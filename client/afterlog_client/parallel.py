@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from afterlog_client.attempt import Attempt
-from afterlog_client.declarations import Call
+from afterlog_client.calls.declarations import Call
+from afterlog_client.calls.values import digest
 from afterlog_client.errors import Stopped
 from afterlog_client.guard import Guard
-from afterlog_client.step_ids import digest
 from afterlog_client.termination import sigterm
 
 MOST_THREADS = 32

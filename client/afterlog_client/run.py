@@ -5,19 +5,20 @@ import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn, ParamSpec, TypeVar, Unpack
 
 from afterlog_client.attempt import Attempt
-from afterlog_client.context import AMEND, GROUP, setting
-from afterlog_client.declarations import Call, Declaration, Options
+from afterlog_client.calls.declarations import Call, Declaration, Options
+from afterlog_client.calls.redaction import redact, with_names
+from afterlog_client.calls.values import to_json
+from afterlog_client.connection.transport import Json
+from afterlog_client.context import GROUP, setting
 from afterlog_client.errors import NoRun, Unavailable
 from afterlog_client.guard import Guard
 from afterlog_client.parallel import Batch
-from afterlog_client.redaction import redact, with_names
 from afterlog_client.steps import Step
-from afterlog_client.transport import Json
-from afterlog_client.values import to_json
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -215,3 +216,19 @@ class Run:
 
         await asyncio.to_thread(self._plan, batch.calls, batch.steps)
         return await batch.execute_async()
+
+
+RUN: ContextVar[Run | None] = ContextVar("afterlog_run", default=None)
+# How an adapter tells a decorated tool what only the framework knows, such as its batch.
+AMEND: ContextVar[Callable[[Call], Call] | None] = ContextVar("afterlog_amend", default=None)
+
+
+def current_run() -> Run:
+    """The run whose `with` block the caller is in."""
+    run = RUN.get()
+    if run is None:
+        raise NoRun(
+            "No run is open here, and a tool never executes unrecorded. Call it inside "
+            "`with log.run(...)`. In a thread of your own, wrap the target in `run.bind(...)`."
+        )
+    return run

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
-from afterlog_client.context import current_run
-from afterlog_client.declarations import TEMPLATES, Call, Declaration, Exceptions
+from afterlog_client.calls.declarations import TEMPLATES, Call, Declaration, Exceptions
+from afterlog_client.run import current_run
 from afterlog_client.steps import Step
 
 P = ParamSpec("P")

@@ -8,10 +8,10 @@ from django.http import HttpResponse
 from ninja import Field, Query, Router, Schema
 
 from dashboard.api import schemas
-from ledger import abort_budget, documents
-from ledger.abort_budget import Abort, By, Selection, Total
-from ledger.core.values import Json
-from ledger.core.words import Status
+from ledger.core.enums import Status
+from ledger.core.json_text import Json
+from ledger.reads import abort_budget, serializers
+from ledger.reads.abort_budget import Abort, By, Selection, Total
 from ledger.web.access import READERS, KeyedRequest
 from ledger.web.fields import Term
 from ledger.web.paging import Window, page
@@ -64,13 +64,13 @@ def of_abort(abort: Abort) -> Json:
     return of_total(Total(f"{run.name}/{abort.number}", 1, 1, completed, abort.actions, abort.figures)) | {
         "run": run.name,
         "attempt": abort.number,
-        "url": documents.url(run.project, run.name),
+        "url": serializers.url(run.project, run.name),
         "title": run.title or None,
         "agent": run.agent or None,
         "policy": abort.policy or None,
         "cause": abort.cause,
         "outcome": abort.outcome or None,
-        "started_at": documents.timestamp(abort.at),
+        "started_at": serializers.timestamp(abort.at),
         "conflicts": [asdict(conflict) for conflict in abort.conflicts],
     }
 

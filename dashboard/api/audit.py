@@ -9,15 +9,15 @@ from django.http import HttpResponse, StreamingHttpResponse
 from ninja import Field, Query, Router, Schema
 from pydantic import BaseModel
 
-from dashboard import evidence
+from dashboard import downloads
 from dashboard.api import schemas
 from dashboard.api.abort_budget import epoch
-from ledger import acts, documents, queries
 from ledger.audit import seals
+from ledger.core.enums import DECISIONS
 from ledger.core.errors import Refused
-from ledger.core.values import Json
-from ledger.core.words import DECISIONS
+from ledger.core.json_text import Json
 from ledger.models import Event, Role, Seal
+from ledger.reads import audit_log, queries, serializers
 from ledger.web.access import READERS, Bearer, KeyedRequest
 from ledger.web.answers import answer
 from ledger.web.fields import Term
@@ -30,7 +30,7 @@ PEOPLE = Bearer(Role.VIEWER, Role.OPERATOR, Role.ADMIN)
 _NO_AGENTS = problems({403: "The key is an agent's."})
 _UNSEALABLE = problems({409: "`cannot_seal`: the server lacks the key of the last seal."})
 _EXPORT = {
-    200: {"description": "JSON Lines.", "content": {evidence.JSON_LINES: {"schema": {"type": "string"}}}},
+    200: {"description": "JSON Lines.", "content": {downloads.JSON_LINES: {"schema": {"type": "string"}}}},
     **problems({404: "The key's project has no such run."}),
     **_NO_AGENTS,
 }
@@ -63,16 +63,18 @@ class DecisionFilters(Schema):
 def list_decisions(request: KeyedRequest, window: Query[Window], filters: Query[DecisionFilters]) -> HttpResponse:
     """Who decided or configured what, when and why. Newest first. An agent's key is shown no configuration."""
     since, until = epoch(filters.since), epoch(filters.until)
-    events = acts.events(acts.Selection(request.auth.project, filters.actor, filters.type, filters.run, since, until))
+    events = audit_log.events(
+        audit_log.Selection(request.auth.project, filters.actor, filters.type, filters.run, since, until)
+    )
     if request.auth.role == Role.AGENT:
         events = events.exclude(type="config")
-    return page(events, acts.NEWEST_FIRST, window, _decisions, acts.WEIGHT)
+    return page(events, audit_log.NEWEST_FIRST, window, _decisions, audit_log.WEIGHT)
 
 
 @router.get("/export", auth=PEOPLE, openapi_extra={"responses": _EXPORT})
 def export_record(request: KeyedRequest, run: Term | None = None) -> StreamingHttpResponse:
     """The project's record, or one run's, for `afterlog verify --file`. The export is itself recorded."""
-    return evidence.of_export(request.auth.project, request.auth.actor, run)
+    return downloads.of_export(request.auth.project, request.auth.actor, run)
 
 
 @router.get("/seals", auth=PEOPLE, response=Seals, openapi_extra={"responses": _NO_AGENTS})
@@ -92,9 +94,9 @@ def make_seal(request: KeyedRequest) -> HttpResponse:
 
 
 def _decisions(rows: QuerySet[Event]) -> list[Json]:
-    return [documents.decision(entry) for entry in queries.entries(rows)]
+    return [serializers.decision(entry) for entry in queries.entries(rows)]
 
 
 def _seal(seal: Seal) -> Json:
-    sealed_at = documents.timestamp(seal.sealed_at)
+    sealed_at = serializers.timestamp(seal.sealed_at)
     return {"number": seal.number, "sealed_at": sealed_at, "key": seal.key, **seal.signed.document()}

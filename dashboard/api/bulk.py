@@ -4,9 +4,10 @@ from django.http import HttpResponse
 from ninja import Router
 
 from dashboard.api import schemas
-from ledger import bulk, documents
 from ledger.core.errors import Problem
-from ledger.core.values import Json
+from ledger.core.json_text import Json
+from ledger.decisions import bulk
+from ledger.reads import serializers
 from ledger.web.access import DECIDERS, KeyedRequest
 from ledger.web.answers import answer
 from ledger.web.bodies import parse
@@ -23,7 +24,7 @@ def preview_recoveries(request: KeyedRequest) -> HttpResponse:
     items = [
         {"run": run, "status": "rejected", "digest": None, **_why(one)}
         if isinstance(one, Problem)
-        else {"run": run, "status": "blocked" if one.blockers else "ready", **documents.preview(one)}
+        else {"run": run, "status": "blocked" if one.blockers else "ready", **serializers.preview(one)}
         for run, one in zip(body.runs, previews, strict=True)
     ]
     return answer({"items": items, "next": None})

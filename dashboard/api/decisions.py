@@ -4,8 +4,9 @@ from django.http import HttpResponse
 from ninja import Router
 
 from dashboard.api import schemas
-from ledger import decisions, documents
+from ledger.decisions import single
 from ledger.models import Run
+from ledger.reads import serializers
 from ledger.web.access import DECIDERS, KeyedRequest, find_run
 from ledger.web.answers import answer
 from ledger.web.bodies import parse
@@ -25,14 +26,14 @@ _NOT_APPROVED = (
 def pause_run(request: KeyedRequest, run: Term) -> HttpResponse:
     """Ends the current attempt, or stops a compensation after the undo in flight."""
     found, body = find_run(request, run), parse(request, schemas.Reasoned)
-    return _decided(found, decisions.pause(found, request.auth.actor, body.reason))
+    return _decided(found, single.pause(found, request.auth.actor, body.reason))
 
 
 @router.post("/runs/{run}/repairs", response=schemas.Decided, openapi_extra=takes(schemas.Repair, _NOT_ALLOWED))
 def repair_step(request: KeyedRequest, run: Term) -> HttpResponse:
     """Settles a step with what a person found out."""
     found, body = find_run(request, run), parse(request, schemas.Repair)
-    seq = decisions.repair(found, request.auth.actor, body.reason, body.step, body.verdict, body.result, body.seen)
+    seq = single.repair(found, request.auth.actor, body.reason, body.step, body.verdict, body.result, body.seen)
     return _decided(found, seq)
 
 
@@ -40,14 +41,14 @@ def repair_step(request: KeyedRequest, run: Term) -> HttpResponse:
 def probe_step(request: KeyedRequest, run: Term) -> HttpResponse:
     """Asks the executor whether a step happened. Follow it in the run's actions."""
     found, body = find_run(request, run), parse(request, schemas.Probe)
-    return _decided(found, decisions.probe(found, request.auth.actor, body.reason, body.step), 202)
+    return _decided(found, single.probe(found, request.auth.actor, body.reason, body.step), 202)
 
 
 @router.post("/runs/{run}/previews", response=schemas.Preview, openapi_extra=takes(schemas.Recovery, _NOT_ALLOWED))
 def preview_recovery(request: KeyedRequest, run: Term) -> HttpResponse:
     """Shows what a resume or a compensation would do, and changes nothing."""
     found, body = find_run(request, run), parse(request, schemas.Recovery)
-    return answer(documents.preview(decisions.preview(found, body.kind, body.scope)))
+    return answer(serializers.preview(single.preview(found, body.kind, body.scope)))
 
 
 @router.post(
@@ -56,7 +57,7 @@ def preview_recovery(request: KeyedRequest, run: Term) -> HttpResponse:
 def approve_recovery(request: KeyedRequest, run: Term) -> HttpResponse:
     """Approves exactly the preview that has this digest. Follow it in the run's actions."""
     found, body = find_run(request, run), parse(request, schemas.Approval)
-    seq = decisions.approve(found, request.auth.actor, body.reason, body.kind, body.scope, body.digest)
+    seq = single.approve(found, request.auth.actor, body.reason, body.kind, body.scope, body.digest)
     return _decided(found, seq, 202)
 
 
@@ -64,14 +65,14 @@ def approve_recovery(request: KeyedRequest, run: Term) -> HttpResponse:
 def close_run(request: KeyedRequest, run: Term) -> HttpResponse:
     """Accepts an interrupted, idle or finished run as it stands."""
     found, body = find_run(request, run), parse(request, schemas.Reasoned)
-    return _decided(found, decisions.close(found, request.auth.actor, body.reason))
+    return _decided(found, single.close(found, request.auth.actor, body.reason))
 
 
 @router.post("/runs/{run}/notes", response=schemas.Decided, openapi_extra=takes(schemas.Reasoned))
 def add_note(request: KeyedRequest, run: Term) -> HttpResponse:
     """Adds `reason` to the run as a note, which the agent's next brief includes."""
     found, body = find_run(request, run), parse(request, schemas.Reasoned)
-    return _decided(found, decisions.note(found, request.auth.actor, body.reason))
+    return _decided(found, single.note(found, request.auth.actor, body.reason))
 
 
 def _decided(run: Run, seq: int, status: int = 200) -> HttpResponse:

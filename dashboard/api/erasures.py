@@ -7,10 +7,10 @@ from ninja import Router
 from pydantic import BaseModel, Field, StrictBool
 
 from dashboard.api.schemas import Reasoned
-from ledger.audit import erase, residue
+from ledger.audit import erase, sqlite_scrub
+from ledger.core.enums import Status
 from ledger.core.errors import Invalid
 from ledger.core.events import Id, Text
-from ledger.core.words import Status
 from ledger.models import Role
 from ledger.web.access import Bearer, KeyedRequest, find_run
 from ledger.web.answers import answer
@@ -50,5 +50,5 @@ def erase_runs(request: KeyedRequest) -> HttpResponse:
         erased = erase.erase_label(key.project, body.label, key.actor, body.reason, dry_run=body.dry_run)
     else:
         raise Invalid("invalid_request", "Give either `run` or `label`.")
-    pending = None if body.dry_run else residue.clear_if_brief() or None
+    pending = None if body.dry_run else sqlite_scrub.clear_if_brief() or None
     return answer({"items": [asdict(one) for one in erased], "dry_run": body.dry_run, "pending": pending})

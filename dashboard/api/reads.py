@@ -5,10 +5,10 @@ from django.http import HttpResponse
 from ninja import Query, Router
 
 from dashboard.api import schemas
-from ledger import documents, queries
-from ledger.brief import brief
-from ledger.core.words import State, Status
+from ledger.core.enums import State, Status
 from ledger.models import Action, Event, Step
+from ledger.reads import queries, serializers
+from ledger.reads.brief import brief
 from ledger.web import schemas as shared
 from ledger.web.access import READERS, KeyedRequest, find_run
 from ledger.web.answers import answer
@@ -31,12 +31,12 @@ def list_runs(
 ) -> HttpResponse:
     """The project's runs, newest first. `q` searches run ids, titles, tools, keys and resources."""
     runs = queries.runs(request.auth.project, status or "", agent, needs_attention, q, label, parent)
-    return page(runs, ["-id"], window, lambda rows: documents.runs(list(rows)))
+    return page(runs, ["-id"], window, lambda rows: serializers.runs(list(rows)))
 
 
 @router.get("/runs/{run}", response=schemas.Run)
 def get_run(request: KeyedRequest, run: Term) -> HttpResponse:
-    return answer(documents.runs([find_run(request, run)])[0])
+    return answer(serializers.runs([find_run(request, run)])[0])
 
 
 @router.get("/runs/{run}/steps", response=schemas.Steps)
@@ -56,7 +56,7 @@ def list_steps(
 def list_events(request: KeyedRequest, run: Term, window: Query[Window]) -> HttpResponse:
     """A run's ledger, oldest first."""
     events = Event.objects.filter(run=find_run(request, run))
-    return page(events, ["seq"], window, lambda rows: [documents.event(entry) for entry in queries.entries(rows)])
+    return page(events, ["seq"], window, lambda rows: [serializers.event(entry) for entry in queries.entries(rows)])
 
 
 @router.get("/runs/{run}/brief", response=shared.Brief)
@@ -69,7 +69,7 @@ def get_brief(request: KeyedRequest, run: Term) -> HttpResponse:
 def list_actions(request: KeyedRequest, run: Term, window: Query[Window]) -> HttpResponse:
     """A run's undos, probes and resumes, in the order of execution."""
     actions = Action.objects.filter(run=find_run(request, run)).select_related("run")
-    return page(actions, ["seq", "position", "id"], window, lambda rows: [documents.action(row) for row in rows])
+    return page(actions, ["seq", "position", "id"], window, lambda rows: [serializers.action(row) for row in rows])
 
 
 @router.get("/steps", response=schemas.Steps)
@@ -86,4 +86,4 @@ def find_steps(
 
 
 def _steps(rows: QuerySet[Step]) -> list[dict[str, object]]:
-    return documents.steps(list(rows))
+    return serializers.steps(list(rows))

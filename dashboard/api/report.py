@@ -8,7 +8,7 @@ from ninja import Field, Query, Router, Schema
 from dashboard.report import formats, writing
 from dashboard.report.formats import Format
 from dashboard.report.subject import Request
-from ledger.incidents import CAUSES
+from ledger.reads.incidents import CAUSES
 from ledger.web.access import READERS, KeyedRequest
 from ledger.web.fields import Term
 from ledger.web.openapi import problems

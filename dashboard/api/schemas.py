@@ -5,9 +5,9 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, PlainValidator
 
-from ledger import bulk
+from ledger.core.enums import GroupState, Reason, State, Status, Verdict
 from ledger.core.events import Id, Text
-from ledger.core.words import GroupState, Reason, State, Status, Verdict
+from ledger.decisions import bulk
 from ledger.web.schemas import Action, Step
 
 Item = TypeVar("Item")

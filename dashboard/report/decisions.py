@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dashboard import payloads, steps, wording
 from dashboard.forms import MAX_REASON
 from dashboard.report import effects
 from dashboard.report.document import (
@@ -27,11 +26,13 @@ from dashboard.report.document import (
     text,
 )
 from dashboard.report.subject import Subject
-from dashboard.wording import count
-from ledger import queries
-from ledger.core.values import Json
+from dashboard.run_page import step_queries
+from dashboard.text import labels, values
+from dashboard.text.labels import count
+from ledger.core.json_text import Json
 from ledger.models import Event, Step
-from ledger.queries import Entry
+from ledger.reads import queries
+from ledger.reads.queries import Entry
 
 MOST_READ = 5_000
 MOST_TOLD = 50
@@ -134,7 +135,7 @@ def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterato
     more = f"and {len(names) - MOST_RUNS_NAMED:,} more" if len(names) > MOST_RUNS_NAMED else ""
     reason = "Erased" if decision.reason is None else decision.reason and quoted(decision.reason, MAX_REASON)
     yield Subheading(
-        text(payloads.line(decision.actor), f" {decision.deed}", "" if alone else f", in {count(len(names), 'run')}")
+        text(values.line(decision.actor), f" {decision.deed}", "" if alone else f", in {count(len(names), 'run')}")
     )
     yield facts(
         ("When", moment(first.recorded_at) + (f", event {first.seq}" if alone else "")),
@@ -148,21 +149,21 @@ def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterato
 
 
 def _steps(subject: Subject, entry: Entry, names: list[str]) -> dict[str, Step]:
-    return {step.name: step for step in steps.of(subject.by_name[entry.run]).filter(name__in=names)}
+    return {step.name: step for step in step_queries.of(subject.by_name[entry.run]).filter(name__in=names)}
 
 
 def _step(subject: Subject, entry: Entry) -> Piece:
     if not entry.step:
         return ""
     step = _steps(subject, entry, [entry.step])[entry.step]
-    return listed([str(step.position), code(step.tool), payloads.line(step.title, 100)])
+    return listed([str(step.position), code(step.tool), values.line(step.title, 100)])
 
 
 def _itemised(subject: Subject, entry: Entry, items: list[Json]) -> Block:
     named = _steps(subject, entry, [item["step"] for item in items])
     planned = ((named[item["step"]], item) for item in items)
     rows = (
-        (str(step.position), code(item["tool"]), payloads.line(step.title, 100), _action(item["action"]))
+        (str(step.position), code(item["tool"]), values.line(step.title, 100), _action(item["action"]))
         for step, item in planned
     )
     return table(("Step", "Tool", "On", "Plan"), rows)
@@ -198,7 +199,7 @@ def _approved(subject: Subject, decision: _Decision, previews: _Previews) -> Ite
         yield say(
             strong("Warning shown:", "doubt"),
             " ",
-            payloads.line(warning, 400),
+            values.line(warning, 400),
             f" ({times:,} times)" if times > 1 else "",
         )
     yield from left_out(len(warnings), MOST_WARNINGS, "warnings")
@@ -212,5 +213,5 @@ def _scope(scope: Any) -> str:
 
 
 def _action(action: str) -> Text:
-    look = wording.PREVIEW[action]
+    look = labels.PREVIEW[action]
     return text(state(look), f": {look.meaning[0].lower()}{look.meaning[1:-1]}")

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from django.utils.safestring import SafeString
 
-from dashboard import payloads, wording
+from dashboard.text import labels, values
 
 
 class Style(StrEnum):
@@ -124,7 +124,7 @@ def left_out(total: int, shown: int, what: str, rest: str = "The export has them
 
 
 def code(value: object, limit: int = 200) -> Span:
-    return Span(payloads.line(value, limit), Style.CODE)
+    return Span(values.line(value, limit), Style.CODE)
 
 
 def strong(words: str, tone: str = "") -> Span:
@@ -132,10 +132,10 @@ def strong(words: str, tone: str = "") -> Span:
 
 
 def quoted(words: object, limit: int = 200) -> str:
-    return f"“{payloads.line(words, limit)}”"
+    return f"“{values.line(words, limit)}”"
 
 
-def state(look: wording.Look) -> Span:
+def state(look: labels.Look) -> Span:
     return strong(look.word, look.tone)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Left
 
-from dashboard import payloads, steps, wording
 from dashboard.report.document import (
     Block,
     Piece,
@@ -23,10 +22,12 @@ from dashboard.report.document import (
     text,
 )
 from dashboard.report.subject import Subject
-from dashboard.wording import count
-from ledger import queries
-from ledger.core.words import Effect, State, Verdict
+from dashboard.run_page import step_queries
+from dashboard.text import labels, values
+from dashboard.text.labels import count
+from ledger.core.enums import Effect, State, Verdict
 from ledger.models import Run, Step
+from ledger.reads import queries
 
 MOST_STEPS = 100
 MOST_TOOLS = 12
@@ -52,8 +53,8 @@ def _standing(step: Step, run: Run) -> Piece:
 
 
 def _unknown(step: Step, run: Run) -> Piece:
-    look = steps.look(step)
-    why = look.meaning if step.disputed else wording.WHY_ORPHANED.get(step.reason, look.meaning)
+    look = step_queries.look(step)
+    why = look.meaning if step.disputed else labels.WHY_ORPHANED.get(step.reason, look.meaning)
     return text(state(look), ": ", why[0].lower(), why[1:].removesuffix("."), _error(step))
 
 
@@ -68,8 +69,8 @@ def _not_done(step: Step, run: Run) -> Piece:
         return "never started"
     found = ", as a person found" if step.repaired else ", as a probe found" if step.verdict else ""
     unproven = ", says the log, which does not prove that nothing changed"
-    logged = step.state == State.FAILED and payloads.is_logged(run)
-    return text(state(steps.look(step)), found or (unproven if logged else ""), _error(step))
+    logged = step.state == State.FAILED and values.is_logged(run)
+    return text(state(step_queries.look(step)), found or (unproven if logged else ""), _error(step))
 
 
 _SURE = Q(disputed=False)
@@ -137,14 +138,14 @@ def tools(commonest: Sequence[tuple[str, int]], total: int) -> Text:
 
 def _first(found: QuerySet[Step]) -> list[Step]:
     texts = {"its_key": Left("key_text", _HEAD), "its_resource": Left("resource_text", _HEAD)}
-    light = found.defer(*steps.TEXTS).annotate(gist=Left("evidence", _HEAD), **texts)
+    light = found.defer(*step_queries.TEXTS).annotate(gist=Left("evidence", _HEAD), **texts)
     return list(light.order_by("run_id", "rank")[:MOST_STEPS])
 
 
 def _row(subject: Subject, kind: Kind, step: Step) -> list[Piece]:
     run, texts = subject.by_id[step.run_id], vars(step)
     target = texts["its_resource"] or texts["its_key"]
-    on = payloads.line(step.title, 100) or (code(target, 100) if target else "")
+    on = values.line(step.title, 100) or (code(target, 100) if target else "")
     at = step.changed_at if kind is UNDONE else step.started_at or step.granted_at or step.changed_at
     name = "" if subject.single else code(run.name)
     return [name, str(step.position), code(step.tool), on, moment(at) if kind.when else "", kind.remark(step, run)]

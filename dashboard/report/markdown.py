@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from dashboard.payloads import printable
 from dashboard.report.document import Block, Commands, Document, Facts, Paragraph, Style, Subheading, Table, Text
+from dashboard.text.values import printable
 
 # Renderers link addresses, mentions and issue numbers after they have undone escapes. Only a code span stops them.
 _LINKABLE = re.compile(r"@|//|[^\s.]\.[^\W\d]|www\.|\d\.\d+\.\d|#\d|(?:mailto|xmpp):", re.IGNORECASE)

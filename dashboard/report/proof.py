@@ -4,7 +4,7 @@ import shlex
 
 from dashboard.report.document import Block, Commands, Span, Style, aside, code, facts, moment, say, table
 from dashboard.report.subject import Subject
-from dashboard.wording import count
+from dashboard.text.labels import count
 from ledger.audit import seals
 from ledger.models import Run
 

@@ -6,7 +6,6 @@ from statistics import median
 
 from django.db.models import Count, Q
 
-from dashboard import narration, payloads, steps, wording
 from dashboard.report.document import (
     Block,
     Piece,
@@ -25,13 +24,16 @@ from dashboard.report.document import (
     text,
 )
 from dashboard.report.subject import Subject
-from dashboard.spans import duration
-from dashboard.wording import count
-from ledger import incidents, queries
-from ledger.core.words import ActionType, State, Status
-from ledger.episodes import DOUBTED, MOVED, Episode
+from dashboard.run_page import step_queries
+from dashboard.text import labels, values
+from dashboard.text.events import timeline
+from dashboard.text.labels import count
+from dashboard.text.units import duration
+from ledger.core.enums import ActionType, State, Status
 from ledger.models import Attempt, Event, Run, Step
-from ledger.queries import Entry
+from ledger.reads import incidents, queries
+from ledger.reads.incident_history import DOUBTED, MOVED, Episode
+from ledger.reads.queries import Entry
 
 FIRST_EVENTS, LAST_EVENTS = 40, 80
 MOST_RUNS = 100
@@ -106,7 +108,7 @@ def span(seconds: float) -> str:
 def outcomes(subject: Subject) -> Text:
     """Where the runs are now."""
     statuses = Counter(run.status for run in subject.runs).most_common()
-    return listed(text(f"{times:,} ", state(wording.RUN[status])) for status, times in statuses)
+    return listed(text(f"{times:,} ", state(labels.RUN[status])) for status, times in statuses)
 
 
 def _undo_took(run: Run | None) -> str:
@@ -124,9 +126,9 @@ def _sayings(subject: Subject) -> Iterator[Block]:
 
 def _run_row(subject: Subject, run: Run) -> list[Piece]:
     episode = subject.episodes.get(run.pk)
-    now = text(state(wording.RUN[run.status]), ", needs a person" if run.needs_attention else "")
+    now = text(state(labels.RUN[run.status]), ", needs a person" if run.needs_attention else "")
     began, cause, took = _course(episode) if episode else ("", "", "")
-    return [code(run.name), payloads.line(run.title, 80), began, "" if subject.cause else cause, now, took]
+    return [code(run.name), values.line(run.title, 80), began, "" if subject.cause else cause, now, took]
 
 
 def _course(episode: Episode) -> tuple[str, str, str]:
@@ -138,14 +140,14 @@ def _timeline(run: Run) -> list[Block]:
     telling = Event.objects.filter(_TELLING, run=run)
     seqs = list(telling.order_by("seq").values_list("seq", flat=True))
     kept = seqs[:FIRST_EVENTS] + seqs[FIRST_EVENTS:][-LAST_EVENTS:]
-    entries = queries.entries(Event.objects.filter(run=run, seq__in=kept).order_by("seq"), narration.HEAD)
-    named = {step.name: step for step in steps.of(run).filter(name__in=[_about(entry) for entry in entries])}
+    entries = queries.entries(Event.objects.filter(run=run, seq__in=kept).order_by("seq"), timeline.HEAD)
+    named = {step.name: step for step in step_queries.of(run).filter(name__in=[_about(entry) for entry in entries])}
     of_steps = {entry.seq: named[_about(entry)] for entry in entries if _is_evidence(entry) and _about(entry) in named}
-    lines = {line.seq: line for line in narration.milestones(run, [e for e in entries if e.seq not in of_steps])}
+    lines = {line.seq: line for line in timeline.milestones(run, [e for e in entries if e.seq not in of_steps])}
     rows = []
     for entry in entries:
         step = of_steps.get(entry.seq)
-        line = narration.evidence(run, step, [entry])[0] if step else lines.get(entry.seq)
+        line = timeline.evidence(run, step, [entry])[0] if step else lines.get(entry.seq)
         if line:
             rows.append((moment(line.at), str(entry.seq), _words(entry, line, named.get(_about(entry))), _move(entry)))
     if not rows:
@@ -165,7 +167,7 @@ def _about(entry: Entry) -> str:
     return entry.step or next(iter(entry.changes.get("steps", {})), "")
 
 
-def _words(entry: Entry, line: narration.Line, step: Step | None) -> Text:
+def _words(entry: Entry, line: timeline.Line, step: Step | None) -> Text:
     if entry.type == "action" and entry.facts["kind"] == ActionType.RESUME:
         return text("The call to resume did not reach the agent")
     if step is None:
@@ -183,4 +185,4 @@ def _words(entry: Entry, line: narration.Line, step: Step | None) -> Text:
 
 def _move(entry: Entry) -> Piece:
     status = entry.changes.get("run", {}).get("status")
-    return state(wording.RUN[status]) if status else ""
+    return state(labels.RUN[status]) if status else ""

@@ -6,10 +6,11 @@ from datetime import datetime
 from functools import cached_property
 
 from dashboard.api.abort_budget import epoch
-from dashboard.payloads import line
-from ledger import bulk, episodes, incidents
+from dashboard.text.values import line
 from ledger.core.errors import Invalid, Missing
+from ledger.decisions import bulk
 from ledger.models import Project, Run
+from ledger.reads import incident_history, incidents
 
 MOST_RUNS = bulk.MOST_RUNS  # As many as one approval can hold.
 
@@ -47,8 +48,8 @@ class Subject:
         return {run.pk: run for run in self.runs}
 
     @cached_property
-    def episodes(self) -> dict[int, episodes.Episode]:
-        return episodes.of(self.runs, self.period[0] if self.period else 0.0)
+    def episodes(self) -> dict[int, incident_history.Episode]:
+        return incident_history.of(self.runs, self.period[0] if self.period else 0.0)
 
     def sum(self, count: str) -> int:
         return sum(getattr(run, count) for run in self.runs)
@@ -79,7 +80,7 @@ def _incident(project: Project, request: Request) -> Subject:
         raise Invalid("invalid_request", f"Give a `run`, or a `cause`: one of {', '.join(incidents.CAUSES)}.")
     if since is not None and until is not None and since >= until:
         raise Invalid("invalid_request", "`since` must be before `until`.")
-    stays = episodes.stays(project, agent, cause, since, until) if agent.isprintable() else []
+    stays = incident_history.stays(project, agent, cause, since, until) if agent.isprintable() else []
     entered: dict[int, float] = {}
     for stay in sorted(stays, key=lambda stay: stay.entered_at):
         entered.setdefault(stay.run, stay.entered_at)

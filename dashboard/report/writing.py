@@ -3,7 +3,8 @@
 import re
 import time
 
-from dashboard import abort_charts, diagnosis, payloads, wording
+from dashboard import abort_charts
+from dashboard.lists import diagnosis
 from dashboard.report import decisions, effects, proof, story, subject
 from dashboard.report.document import (
     Block,
@@ -22,10 +23,11 @@ from dashboard.report.document import (
     text,
 )
 from dashboard.report.subject import Request, Subject
-from dashboard.wording import count
-from ledger import abort_budget, incidents
-from ledger.audit.snapshot import snapshot
+from dashboard.text import labels, values
+from dashboard.text.labels import count
+from ledger.db.snapshot import snapshot
 from ledger.models import Project
+from ledger.reads import abort_budget, incidents
 
 MOST_AGENTS = 5
 
@@ -47,14 +49,14 @@ def write(project: Project, request: Request) -> Document:
 
 def _title(about: Subject) -> Text:
     if about.cause:
-        who, happened = payloads.line(about.agent) or "an unnamed agent", incidents.CAUSES[about.cause][about.total > 1]
+        who, happened = values.line(about.agent) or "an unnamed agent", incidents.CAUSES[about.cause][about.total > 1]
         return text(f"Incident report: {count(about.total, 'run')} of {who} {happened}")
-    return text("Incident report: ", payloads.line(str(about.single)) if about.single else count(about.total, "run"))
+    return text("Incident report: ", values.line(str(about.single)) if about.single else count(about.total, "run"))
 
 
 def _stem(about: Subject) -> str:
     name = about.single.name if about.single else f"{about.agent} {about.cause}" if about.cause else "runs"
-    return re.sub(r"[^A-Za-z0-9_]+", "-", f"report {about.project.slug} {payloads.line(name, 80)}").strip("-")
+    return re.sub(r"[^A-Za-z0-9_]+", "-", f"report {about.project.slug} {values.line(name, 80)}").strip("-")
 
 
 def _opening(about: Subject, totals: dict[str, int]) -> list[Block]:
@@ -67,7 +69,7 @@ def _opening(about: Subject, totals: dict[str, int]) -> list[Block]:
             ("Project", code(about.project.slug)),
             ("Run", code(run.name) if run else ""),
             ("Agent", listed([*map(code, agents[:MOST_AGENTS]), more])),
-            ("Status", state(wording.RUN[run.status]) if run else story.outcomes(about)),
+            ("Status", state(labels.RUN[run.status]) if run else story.outcomes(about)),
             (
                 "Work",
                 f"{count(about.sum('steps'), 'step')} in {count(sum(r.attempt or 1 for r in about.runs), 'attempt')}",

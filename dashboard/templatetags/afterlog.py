@@ -2,30 +2,31 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from dashboard import addresses, markup, payloads, wording
-from dashboard.wording import Look
+from dashboard import links
+from dashboard.text import labels, markup, values
+from dashboard.text.labels import Look
 from ledger.models import Run
 
 register = template.Library()
 register.filter(markup.clock)
 register.filter(markup.since)
 register.filter(markup.until)
-register.filter(payloads.line)
-register.simple_tag(addresses.run_url)
-register.simple_tag(addresses.view_url)
+register.filter(values.line)
+register.simple_tag(links.run_url)
+register.simple_tag(links.view_url)
 
 _LOOKS = {
-    "step": wording.STEP,
-    "run": wording.RUN,
-    "group": wording.GROUP,
-    "action": wording.ACTION,
-    "preview": wording.PREVIEW,
+    "step": labels.STEP,
+    "run": labels.RUN,
+    "group": labels.GROUP,
+    "action": labels.ACTION,
+    "preview": labels.PREVIEW,
 }
 
 
 @register.filter
 def called(run: Run) -> str:
-    return payloads.line(str(run))
+    return values.line(str(run))
 
 
 @register.filter

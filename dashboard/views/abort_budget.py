@@ -11,13 +11,13 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import abort_charts, spreadsheet
-from dashboard.access import MemberRequest, project_page
+from dashboard import abort_charts, downloads
 from dashboard.api.abort_budget import of_abort, of_total
+from dashboard.auth.access import MemberRequest, project_page
 from dashboard.forms import Query, RunsQuery
-from ledger import abort_budget
-from ledger.abort_budget import By, Figures, Selection
-from ledger.core.values import Json
+from ledger.core.json_text import Json
+from ledger.reads import abort_budget
+from ledger.reads.abort_budget import By, Figures, Selection
 
 MOST_COMPARED = 20
 PAGE = 25
@@ -92,7 +92,7 @@ def export(request: MemberRequest) -> StreamingHttpResponse:
     query, selection = _read(request)
     by = By(query["by"] or By.POLICY)
     columns = _OF_ATTEMPTS if by is By.ATTEMPT else _OF_TOTALS
-    return spreadsheet.download(f"abort-budget-by-{by}.csv", columns, _rows(selection, by))
+    return downloads.of_rows(f"abort-budget-by-{by}.csv", columns, _rows(selection, by))
 
 
 def _rows(selection: Selection, by: By) -> Iterator[Json]:

@@ -8,12 +8,12 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
-from dashboard import panel, steps
-from dashboard.access import DECIDERS, MemberRequest, project_page
-from dashboard.addresses import run_url
+from dashboard.auth.access import DECIDERS, MemberRequest, project_page
 from dashboard.forms import Decision, Repair
+from dashboard.links import run_url
 from dashboard.responses import attempt, done, sheet
-from ledger import decisions
+from dashboard.run_page import step_panel, step_queries
+from ledger.decisions import single
 from ledger.models import Run, Step
 
 form_page = require_http_methods(["GET", "HEAD", "POST"])
@@ -67,7 +67,7 @@ def _ask(request: MemberRequest, run: Run, prompt: Prompt, decide: Callable[...,
 
 
 def _step(request: MemberRequest, run: Run) -> Step:
-    if step := steps.named(run, request.GET.get("step", "")):
+    if step := step_queries.named(run, request.GET.get("step", "")):
         return step
     raise Http404
 
@@ -75,26 +75,26 @@ def _step(request: MemberRequest, run: Run) -> Step:
 @form_page
 @project_page(DECIDERS)
 def pause(request: MemberRequest, run: Run) -> HttpResponse:
-    return _ask(request, run, PAUSE, decisions.pause)
+    return _ask(request, run, PAUSE, single.pause)
 
 
 @form_page
 @project_page(DECIDERS)
 def close(request: MemberRequest, run: Run) -> HttpResponse:
-    return _ask(request, run, CLOSE, decisions.close)
+    return _ask(request, run, CLOSE, single.close)
 
 
 @form_page
 @project_page(DECIDERS)
 def note(request: MemberRequest, run: Run) -> HttpResponse:
-    return _ask(request, run, NOTE, decisions.note)
+    return _ask(request, run, NOTE, single.note)
 
 
 @form_page
 @project_page(DECIDERS)
 def probe(request: MemberRequest, run: Run) -> HttpResponse:
     name = _step(request, run).name
-    return _ask(request, run, PROBE, partial(decisions.probe, step=name), name)
+    return _ask(request, run, PROBE, partial(single.probe, step=name), name)
 
 
 @form_page
@@ -105,9 +105,9 @@ def repair(request: MemberRequest, run: Run) -> HttpResponse:
     if not back.startswith((run_url(run, "resume"), run_url(run, "undo"))):
         back = ""
     if request.method == "POST":
-        failure = attempt(Repair(request.POST), partial(decisions.repair, run, request.user.get_username(), step=name))
+        failure = attempt(Repair(request.POST), partial(single.repair, run, request.user.get_username(), step=name))
         if not failure:
             return redirect(back) if back else done(request, "Repair recorded.", run_url(run, step=name))
     # Read afresh: if the step changed under the person, they must see what it is now before they insist.
-    context = {"run": run, "panel": panel.describe(run, _step(request, run)), "back": back, **failure}
+    context = {"run": run, "panel": step_panel.describe(run, _step(request, run)), "back": back, **failure}
     return sheet(request, "dashboard/repair.html", context)

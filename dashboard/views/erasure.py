@@ -3,12 +3,12 @@
 from django import forms
 from django.http import HttpResponse
 
-from dashboard.access import ADMINS, MemberRequest, project_page
-from dashboard.addresses import run_url
+from dashboard.auth.access import ADMINS, MemberRequest, project_page
 from dashboard.forms import Decision
+from dashboard.links import run_url
 from dashboard.responses import attempt, done, sheet
 from dashboard.views.decisions import form_page
-from ledger.audit import erase, residue
+from ledger.audit import erase, sqlite_scrub
 from ledger.models import Run
 
 
@@ -24,13 +24,13 @@ def page(request: MemberRequest, run: Run) -> HttpResponse:
         actor = request.user.get_username()
         failure = attempt(Erasure(request.POST), lambda reason, **_: erase.erase_run(run, actor, reason))
         if not failure:
-            left = residue.clear_if_brief()
+            left = sqlite_scrub.clear_if_brief()
             said = f"Erased, but the values may still be in the database's files. {left}" if left else "Erased."
             return done(request, said, run_url(run))
     context = {
         "run": run,
         "live": run.status in erase.LIVE,
         "children": Run.objects.of(run.project).filter(parent=run.name).count(),
-        "beyond_reach": residue.beyond_reach(),
+        "beyond_reach": sqlite_scrub.beyond_reach(),
     }
     return sheet(request, "dashboard/erase.html", context | failure)

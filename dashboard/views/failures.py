@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.views import defaults
 
-from ledger.web.outages import is_outage
+from ledger.db.outages import is_outage
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

@@ -7,13 +7,14 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import listing, progress, strips
-from dashboard.access import MemberRequest, project_page
+from dashboard.auth.access import MemberRequest, project_page
+from dashboard.lists import run_rows, strips
+from dashboard.run_page import progress
 from dashboard.views.start import instructions
-from ledger import incidents
-from ledger.core.words import Status
-from ledger.incidents import Incident, Section
+from ledger.core.enums import Status
 from ledger.models import Run
+from ledger.reads import incidents
+from ledger.reads.incidents import Incident, Section
 
 SHOWN = 25  # Rows in each section.
 HEADINGS = {
@@ -35,7 +36,7 @@ class Folded:
 class Rows:
     name: str
     heading: str
-    rows: list[listing.Entry | Folded]
+    rows: list[run_rows.Entry | Folded]
     more: bool
 
 
@@ -51,7 +52,7 @@ def inbox(request: MemberRequest) -> HttpResponse:
     by_section = {section: [one for one in current if one.section == section] for section in Section}
     alone = [one.worst_run for found in by_section.values() for one in found[:SHOWN] if one.runs == 1]
     held = list(runs.filter(status=Status.HELD, needs_attention=False).order_by("status_at")[: SHOWN + 1])
-    entries = listing.entries(project, [*Run.objects.filter(pk__in=alone), *held[:SHOWN]])
+    entries = run_rows.entries(project, [*Run.objects.filter(pk__in=alone), *held[:SHOWN]])
     sections = [
         Rows(
             section,
@@ -66,13 +67,13 @@ def inbox(request: MemberRequest) -> HttpResponse:
         if found
     ]
     if held:
-        waiting: list[listing.Entry | Folded] = [entries[run.pk] for run in held[:SHOWN]]
+        waiting: list[run_rows.Entry | Folded] = [entries[run.pk] for run in held[:SHOWN]]
         sections.append(Rows("held", "Waiting, no action needed", waiting, len(held) > SHOWN))
     totals = {
         "needy": sum(one.runs for one in current),
-        "active": listing.tally(runs.filter(status=Status.ACTIVE)),
-        "held": listing.tally(runs.filter(status=Status.HELD)),
-        "completed": listing.tally(runs.filter(status=Status.COMPLETED, status_at__gt=time.time() - 86400)),
+        "active": run_rows.tally(runs.filter(status=Status.ACTIVE)),
+        "held": run_rows.tally(runs.filter(status=Status.HELD)),
+        "completed": run_rows.tally(runs.filter(status=Status.COMPLETED, status_at__gt=time.time() - 86400)),
     }
     return render(
         request, "dashboard/inbox.html", {"sections": sections, "totals": totals, "worker": progress.worker()}

@@ -12,15 +12,17 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from dashboard import listing, progress, review
-from dashboard.access import DECIDERS, MemberRequest, project_page
+from dashboard.auth.access import DECIDERS, MemberRequest, project_page
 from dashboard.forms import BulkApproval, IncidentQuery, ids
+from dashboard.lists import bulk_review, run_rows
+from dashboard.run_page import progress
+from dashboard.text.labels import count
 from dashboard.views import report
 from dashboard.views.decisions import form_page
-from dashboard.wording import count
-from ledger import bulk, incidents
-from ledger.bulk import Verdict
+from ledger.decisions import bulk
+from ledger.decisions.bulk import Verdict
 from ledger.models import Run
+from ledger.reads import incidents
 
 SHOWN = 50  # Runs that stay, each with its diagnosis.
 MOST_SELECTED = 200  # More rows than an inbox has.
@@ -64,7 +66,7 @@ def approve(request: MemberRequest) -> HttpResponse:
     for run, outcome in zip(runs, outcomes, strict=True):
         run.project = project
         if outcome.problem:
-            refused.append(review.Staying(run, outcome.problem.detail))
+            refused.append(bulk_review.Staying(run, outcome.problem.detail))
     return _page(request, {"rejected": refused[:SHOWN], "rejected_total": len(refused), **typed}, 409)
 
 
@@ -80,17 +82,17 @@ def _page(request: MemberRequest, context: dict[str, Any], status: int) -> HttpR
         runs = incidents.needy(project).filter(
             reduce(or_, (incidents.member(agent, cause) for cause, _, agent in keys), chosen)
         )
-    found, total = review.batch(runs), runs.count()
+    found, total = bulk_review.batch(runs), runs.count()
     for run in found:
         run.project = project
-    plans = review.plans(found)
+    plans = bulk_review.plans(found)
     # A failed undo is offered again only if that is all there is to decide.
-    plan = review.PLANS[query["plan"] or ("rest" if query["cause"] == "recovery_failed" else "resume")]
+    plan = bulk_review.PLANS[query["plan"] or ("rest" if query["cause"] == "recovery_failed" else "resume")]
     if request.member.role in DECIDERS:
-        reviewed = review.review(project, found, plan)
+        reviewed = bulk_review.review(project, found, plan)
     else:
-        reviewed = review.Review([], [review.Staying(run, "") for run in reversed(found)])
-    entries = listing.entries(project, [one.run for one in reviewed.staying[:SHOWN]])
+        reviewed = bulk_review.Review([], [bulk_review.Staying(run, "") for run in reversed(found)])
+    entries = run_rows.entries(project, [one.run for one in reviewed.staying[:SHOWN]])
     context |= {
         "query": query,
         "total": total,

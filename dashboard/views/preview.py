@@ -8,16 +8,18 @@ from django.core.paginator import Paginator
 from django.db.models import Max, Q
 from django.http import HttpResponse, QueryDict
 
-from dashboard import panel, payloads, progress, steps
-from dashboard.access import DECIDERS, MemberRequest, project_page
-from dashboard.addresses import run_url
+from dashboard.auth.access import DECIDERS, MemberRequest, project_page
 from dashboard.forms import Approval
+from dashboard.links import run_url
 from dashboard.responses import attempt, done, sheet
+from dashboard.run_page import progress, step_panel, step_queries
+from dashboard.text import values
 from dashboard.views.decisions import form_page
-from ledger import decisions, executors
+from ledger.core.enums import Reason
 from ledger.core.errors import Problem
-from ledger.core.recovery import Preview
-from ledger.core.words import Reason
+from ledger.core.rules.previews import Preview
+from ledger.decisions import single
+from ledger.delivery import executors
 from ledger.models import Executor, Run, Step
 
 PAGE = 50
@@ -59,7 +61,7 @@ def undo(request: MemberRequest, run: Run) -> HttpResponse:
 def _scope(run: Run, query: QueryDict) -> Scope:
     """Steps are picked by number: a hundred ids would not fit in an address."""
     name = query.get("scope") or ("unsafe" if run.broken_groups or run.partial_groups else "all")
-    if query.get("scope", "proposed") == "proposed" and (first := decisions.proposal(run)):
+    if query.get("scope", "proposed") == "proposed" and (first := single.proposal(run)):
         return Scope("proposed", first["preview"]["scope"])
     # Trying again must not widen what the person chose the first time.
     if run.reason == Reason.RECOVERY_FAILED and query.get("scope", "rest") == "rest":
@@ -67,7 +69,7 @@ def _scope(run: Run, query: QueryDict) -> Scope:
     if name in ("all", "unsafe"):
         return Scope(name, name)
     picks = tuple(int(pick) for pick in query.getlist("pick") if pick.isdecimal() and len(pick) < 12)
-    names = list(steps.of(run).filter(position__in=picks).values_list("name", flat=True))
+    names = list(step_queries.of(run).filter(position__in=picks).values_list("name", flat=True))
     if name == "since" and names:
         return Scope(name, {"since": names[0]}, picks[:1])
     return Scope("steps", names or None, picks)
@@ -76,7 +78,7 @@ def _scope(run: Run, query: QueryDict) -> Scope:
 def _review(request: MemberRequest, run: Run, kind: str, scope: Scope) -> HttpResponse:
     context: dict[str, Any] = {}
     if request.method == "POST" and scope.value:
-        approve = partial(decisions.approve, run, request.user.get_username(), kind=kind, scope=scope.value)
+        approve = partial(single.approve, run, request.user.get_username(), kind=kind, scope=scope.value)
         context = attempt(Approval(request.POST), approve)
         run.refresh_from_db()
         if not context:
@@ -86,11 +88,11 @@ def _review(request: MemberRequest, run: Run, kind: str, scope: Scope) -> HttpRe
             )
     try:
         if scope.value:
-            context |= _plan(run, decisions.preview(run, kind, scope.value), request.GET.get("page"))
+            context |= _plan(run, single.preview(run, kind, scope.value), request.GET.get("page"))
     except Problem as problem:
         context |= {"problems": [problem.detail], "refused": problem.code}
     if scope.name == "steps":
-        context["choices"] = steps.of(run).filter(stands=True).reverse()[:MAX_CHOICES]
+        context["choices"] = step_queries.of(run).filter(stands=True).reverse()[:MAX_CHOICES]
     context |= {"run": run, "undoing": kind == "compensate", "scope": scope, **_carrier(run)}
     if kind == "compensate" and run.project.second_person:
         context |= _second_person(run, context.get("preview"), request.user.get_username())
@@ -100,17 +102,17 @@ def _review(request: MemberRequest, run: Run, kind: str, scope: Scope) -> HttpRe
 def _second_person(run: Run, preview: Preview | None, name: str) -> dict[str, Any]:
     seconded = preview is not None and preview.digest == run.proposed_digest
     turn = "first" if not seconded else "wait" if run.proposed_by == name else "second"
-    return {"turn": turn, "proposal": decisions.proposal(run)}
+    return {"turn": turn, "proposal": single.proposal(run)}
 
 
 def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]:
     ordered = sorted(preview.steps, key=lambda item: item.action not in EXECUTED)
     page = Paginator(ordered, PAGE).get_page(page_number)
     undoing = preview.kind == "compensate"
-    chosen = steps.of(run).filter(name__in=[item.step for item in page])
+    chosen = step_queries.of(run).filter(name__in=[item.step for item in page])
     found = {step.name: step for step in chosen}
     undos = {
-        step.name: payloads.call(step.undo_call(preview.default_undos.get(step.name, "")))
+        step.name: values.call(step.undo_call(preview.default_undos.get(step.name, "")))
         for step in chosen.defer(None).only("declaration", "has_undo")
     }
     items = [
@@ -128,7 +130,7 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
     if undoing and preview.scope != "all" and not page.has_next():
         inside = {item.step for item in preview.steps}
         outside = run.standing - len(inside)
-        some = steps.of(run).filter(stands=True)[: MAX_LEFT + PAGE]
+        some = step_queries.of(run).filter(stands=True)[: MAX_LEFT + PAGE]
         shown = [Item("stands", step) for step in some if step.name not in inside][:MAX_LEFT]
         left, outside = left + shown, outside - len(shown)
     blocking = [blocker.step for blocker in preview.blockers][:MAX_BLOCKERS]
@@ -140,7 +142,9 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
         "executed_total": sum(item.action in EXECUTED for item in ordered),
         "left": left,
         "more_left": max(outside, 0),
-        "blockers": [panel.describe(run, step) for step in steps.of(run).defer(None).filter(name__in=blocking)],
+        "blockers": [
+            step_panel.describe(run, step) for step in step_queries.of(run).defer(None).filter(name__in=blocking)
+        ],
         "warnings": warnings[:MAX_WARNINGS],
         "more_warnings": max(len(warnings) - MAX_WARNINGS, 0),
     }

@@ -6,15 +6,15 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from dashboard.access import MemberRequest, project_page
+from dashboard.auth.access import MemberRequest, project_page
 from dashboard.forms import Moment, ids
-from dashboard.payloads import line
 from dashboard.report import formats, writing
 from dashboard.report.formats import Format
 from dashboard.report.subject import Request
-from ledger import incidents
+from dashboard.text.values import line
 from ledger.core.errors import Missing, Problem
 from ledger.models import Project, Run
+from ledger.reads import incidents
 
 LONGEST_ADDRESS = 4_000  # Gunicorn refuses a longer request line.
 MOST_LINKS = 5

@@ -9,17 +9,18 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import masking, minimap, panel, payloads, progress, steps, triage, waterfall, wording
-from dashboard.access import MemberRequest, project_page
-from dashboard.addresses import View, view_url
-from dashboard.diagnosis import diagnose
+from dashboard.auth.access import MemberRequest, project_page
 from dashboard.forms import TimelineQuery
+from dashboard.links import View, view_url
+from dashboard.lists.diagnosis import diagnose
 from dashboard.responses import is_current, sheet, unchanged
-from dashboard.timescale import MAX_ZOOM
-from dashboard.wording import Look
-from ledger.core.operators import CLOSABLE, PAUSABLE
-from ledger.core.recovery import SERVES
-from ledger.core.words import State
+from dashboard.run_page import jumps, minimap, progress, step_panel, step_queries, waterfall
+from dashboard.run_page.timescale import MAX_ZOOM
+from dashboard.text import labels, masking, values
+from dashboard.text.labels import Look
+from ledger.core.enums import State
+from ledger.core.rules.decisions import CLOSABLE, PAUSABLE
+from ledger.core.rules.previews import SERVES
 from ledger.models import Action, Run, Step
 
 MAX_CHILDREN = 8
@@ -45,7 +46,7 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
     query = TimelineQuery(request.GET).values()
     diagnosis = diagnose([run])[run.pk]
     name = query["step"] or diagnosis.focus
-    selected = steps.named(run, name) if name else None
+    selected = step_queries.named(run, name) if name else None
     view = View(run, query["show"], query["find"], query["zoom"], query["start"], name)
     timeline = waterfall.draw(view, selected)
     # Polls and links name the window and the step outright, so that neither shifts as the run goes on.
@@ -69,9 +70,9 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
         "timeline": timeline,
         "selected": selected,
         "unknown_step": query["step"] if selected is None else "",
-        "panel": panel.describe(run, selected) if selected else None,
+        "panel": step_panel.describe(run, selected) if selected else None,
         "progress": progress.latest(run),
-        "logged": payloads.is_logged(run),
+        "logged": values.is_logged(run),
         "labels": list(masking.value(json.loads(run.labels)).items())[:MAX_LABELS],
         "parent": family.filter(name=run.parent).first() if run.parent else None,
         "children": family.filter(parent=run.name).order_by("-pk")[:MAX_CHILDREN],
@@ -89,15 +90,15 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
 @project_page()
 def value(request: MemberRequest, run: Run) -> HttpResponse:
     """One of a step's payloads: a `window` of it, or else all of it as plain text."""
-    step, part = steps.named(run, request.GET.get("step", "")), request.GET.get("part", "")
-    found = panel.values(step) if step and part in panel.PARTS else {}
+    step, part = step_queries.named(run, request.GET.get("step", "")), request.GET.get("part", "")
+    found = step_panel.parts_of(step) if step and part in step_panel.PARTS else {}
     if step is None or part not in found:
         raise Http404
-    whole = payloads.whole(found[part])
+    whole = values.whole(found[part])
     if "window" not in request.GET:
         return HttpResponse(whole, content_type="text/plain; charset=utf-8")
     page = Paginator(whole, VALUE_WINDOW).get_page(request.GET["window"])
-    context = {"run": run, "step": step, "part": part, "heading": panel.PARTS[part], "page": page}
+    context = {"run": run, "step": step, "part": part, "heading": step_panel.PARTS[part], "page": page}
     return sheet(request, "dashboard/value.html", context)
 
 
@@ -110,7 +111,7 @@ def _jumps(view: View, window: waterfall.Window, selected: Step | None) -> dict[
     """A step that is not among the rows needs a window of its own, and no filter that would hide it."""
     shown = {step.name for step in window.steps}
     elsewhere = View(view.run, view.show if view.show == "problems" else "", zoom=view.zoom)
-    targets = vars(triage.jumps(view.run, selected))
+    targets = vars(jumps.jumps(view.run, selected))
     return {way: view_url(view if name in shown else elsewhere, step=name) for way, name in targets.items() if name}
 
 
@@ -122,8 +123,10 @@ def _version(run: Run, worker_alive: bool) -> str:
 
 
 def _chips(run: Run, show: str) -> list[Chip]:
-    disputed = steps.of(run).filter(watched=True, disputed=True).exclude(state__in=[State.FAILED, State.ORPHANED])
-    looks = wording.STEP | ({State.FAILED: wording.LOGGED_FAILURE} if payloads.is_logged(run) else {})
+    disputed = (
+        step_queries.of(run).filter(watched=True, disputed=True).exclude(state__in=[State.FAILED, State.ORPHANED])
+    )
+    looks = labels.STEP | ({State.FAILED: labels.LOGGED_FAILURE} if values.is_logged(run) else {})
     chips = [
         Chip("", "All", run.steps),
         Chip("problems", "Problems", run.failed + run.orphaned + disputed.count()),

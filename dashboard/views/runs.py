@@ -9,12 +9,13 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import effects, finding, listing, payloads, wording
-from dashboard.access import MemberRequest, project_page
+from dashboard.auth.access import MemberRequest, project_page
 from dashboard.forms import RunsQuery
+from dashboard.lists import already_done, run_rows
+from dashboard.text import labels, values
 from dashboard.views.start import instructions
-from ledger import queries
 from ledger.models import Project, Run
+from ledger.reads import queries, search
 
 PAGE = 50
 LABELS = 3  # In a row.
@@ -27,27 +28,27 @@ def runs(request: MemberRequest) -> HttpResponse:
     if not Run.objects.of(project).exists():
         return instructions(request)
     query = RunsQuery(request.GET).values()
-    found = finding.page(
+    found = search.page(
         project, _filtered(project, query), query["q"], query["before"], PAGE + 1, thorough=query["all"]
     )
     page = found.runs[:PAGE]
-    answer = effects.answer(project, query["q"]) if query["q"] else None
+    answer = already_done.answer(project, query["q"]) if query["q"] else None
     if query["q"] and not answer and not page and not found.partial:
-        answer = effects.NEVER
-    children = finding.children(project, page)
+        answer = already_done.NEVER
+    children = search.children(project, page)
     context = {
         "answer": answer,
         "rows": [
             (entry, children.get(entry.run.name, 0), _labels(entry.run))
-            for entry in listing.entries(project, page).values()
+            for entry in run_rows.entries(project, page).values()
         ],
         "older": page[-1].pk if len(found.runs) > PAGE else None,
-        "searched": finding.RECENT if found.partial else None,
+        "searched": search.RECENT if found.partial else None,
         "query": query,
         "filtered": any(query.values()),
         "live": not (query["q"] or query["label"]),  # These two read rows one by one: too dear to repeat unasked.
-        "statuses": wording.RUN,
-        "agents": sorted({*finding.agents(project), query["agent"]} - {""}),
+        "statuses": labels.RUN,
+        "agents": sorted({*search.agents(project), query["agent"]} - {""}),
         "periods": RunsQuery.PERIODS,
     }
     return render(request, "dashboard/runs.html", context)
@@ -60,13 +61,13 @@ def _filtered(project: Project, query: dict[str, Any]) -> QuerySet[Run]:
     since, until = (query[name] and query[name].timestamp() for name in ("since", "until"))
     if query["within"]:
         since = max(since or 0, time.time() - RunsQuery.PERIODS[query["within"]])
-    return finding.started(project, found, since, until)
+    return search.started(project, found, since, until)
 
 
 def _labels(run: Run) -> list[tuple[str, str]]:
     """Each as it is shown, and as a filter. One that is masked or cut short filters by its name alone."""
     labels = []
     for name, value in list(json.loads(run.labels).items())[:LABELS]:
-        shown = payloads.line(whole := f"{name}={value}")
+        shown = values.line(whole := f"{name}={value}")
         labels.append((shown, whole if shown == whole else name))
     return labels

@@ -5,9 +5,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_GET, require_POST
 
-from dashboard import signin
+from dashboard.auth import signin
 from dashboard.views.decisions import form_page
-from ledger import accounts
+from ledger.accounts import users
 
 
 @form_page
@@ -20,7 +20,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 
 @require_GET  # A HEAD from a link checker must not spend the link.
 def link(request: HttpRequest, token: str) -> HttpResponse:
-    user = accounts.redeem_link(token)
+    user = users.redeem_link(token)
     if user is None:
         return signin.page(request, "That link has been used already, or has expired.", 403)
     response = signin.enter(request, user)

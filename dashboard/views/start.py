@@ -5,11 +5,11 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from dashboard.access import ADMINS, MemberRequest, project_page
-from dashboard.addresses import run_url
+from dashboard.auth.access import ADMINS, MemberRequest, project_page
+from dashboard.links import run_url
 from dashboard.responses import is_current, unchanged
 from dashboard.views.upload import Upload
-from ledger import accounts
+from ledger.accounts import api_keys
 from ledger.models import Role, Run
 
 WAITING = "empty"
@@ -32,4 +32,4 @@ def start(request: MemberRequest) -> HttpResponse:
 @require_POST
 @project_page(ADMINS)
 def first_key(request: MemberRequest) -> HttpResponse:
-    return instructions(request, accounts.create_key(request.member.project, Role.AGENT, request.user.get_username()))
+    return instructions(request, api_keys.create_key(request.member.project, Role.AGENT, request.user.get_username()))

@@ -10,12 +10,13 @@ from django.shortcuts import render
 from django.template.defaultfilters import filesizeformat
 
 from dashboard import upload_limit
-from dashboard.access import DECIDERS, MemberRequest, project_page
+from dashboard.auth.access import DECIDERS, MemberRequest, project_page
 from dashboard.views.decisions import form_page
 from ingest import importing
 from ledger.core.errors import Excessive, Invalid
+from ledger.jsonio import parsing
 from ledger.models import Project, Run
-from ledger.web import bodies, values
+from ledger.web import bodies
 
 MOST_RUNS = 100
 MOST_PROBLEMS = 200
@@ -78,7 +79,7 @@ def _excess(file: IO[bytes]) -> str:
     if len(data) > settings.AFTERLOG_MAX_BODY:
         return _too_long()
     try:
-        values.count_containers(data)
+        parsing.count_containers(data)
     except Excessive:
         return f"{settings.AFTERLOG_MAX_CONTAINERS:,} arrays and objects (AFTERLOG_MAX_CONTAINERS)"
     return ""

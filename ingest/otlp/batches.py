@@ -9,10 +9,11 @@ from django.db import transaction
 from ingest.otlp import mapping
 from ingest.otlp.mapping import Link
 from ingest.otlp.spans import Span
-from ledger import append, tally
+from ledger import append
 from ledger.core.errors import Invalid
-from ledger.core.values import Json
+from ledger.core.json_text import Json
 from ledger.models import Event, Project, Run, SpanLink
+from ledger.web import request_stats
 
 REMEMBERED_SECONDS = 86_400  # Longer than an agent's turn and an exporter's retries.
 _CHUNK = 900  # Values in one IN list: old SQLite builds take 999 parameters.
@@ -29,7 +30,7 @@ def record(project: Project, actor: str, spans: Sequence[Span]) -> list[Invalid]
         events += mapping.closing(trace, links, _counted(project, trace), whole=False)
     refused: dict[tuple[str, str], Invalid] = {}
     results = append.submit(project, actor, events)
-    tally.count(results)
+    request_stats.count(results)
     for event, result in zip(events, results, strict=True):
         if _is_refusal(result):
             span = event["id"].rpartition(":")[2]

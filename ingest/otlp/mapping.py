@@ -13,7 +13,7 @@ from typing import Any
 from ingest import effects, transcript
 from ingest.otlp.spans import Span
 from ingest.readers.log import parsed
-from ledger.core.values import Json, line, sha256
+from ledger.core.json_text import Json, line, sha256
 
 SOURCE = "otlp"
 USAGE_ID = "otlp:usage:"

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ledger.core.errors import Invalid
-from ledger.core.values import Json, line
-from ledger.web import values
+from ledger.core.json_text import Json, line
+from ledger.jsonio import parsing
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
@@ -52,7 +52,7 @@ def read(document: object) -> Iterator[Span | Invalid]:
     number = 0
     for group in _objects(document, *_RESOURCES):
         resource = group.get("resource")
-        if flaw := values.value_flaw("resource", resource):
+        if flaw := parsing.value_flaw("resource", resource):
             raise flaw
         about = _attributes(resource.get("attributes")) if isinstance(resource, dict) else {}
         service = about.get("service.name")
@@ -68,7 +68,7 @@ def read(document: object) -> Iterator[Span | Invalid]:
 def _span(span: object, service: str) -> Span:
     if not isinstance(span, dict):
         raise Invalid("bad_trace", "It must be an object.")
-    if flaw := values.value_flaw("span", span):
+    if flaw := parsing.value_flaw("span", span):
         raise flaw
     parent = _id(span, "parentSpanId", 8, required=False)
     attributes = _attributes(_listed(span, "attributes"))

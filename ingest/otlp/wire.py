@@ -5,10 +5,10 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpResponse
 
-from ingest.otlp import census
+from ingest.otlp import field_count
 from ledger.core.errors import Excessive, Invalid
-from ledger.core.values import Json, encodable
-from ledger.web import values
+from ledger.core.json_text import Json, encodable
+from ledger.jsonio import parsing
 from ledger.web.answers import HttpProblem, answer
 
 PROTOBUF = "application/x-protobuf"
@@ -18,8 +18,8 @@ JSON = "application/json"
 def document(encoding: str, data: bytes) -> Any:
     """An export request, as JSON whichever way it came."""
     if encoding == JSON:
-        values.count_containers(data)
-        found = values.one(data, "The body")
+        parsing.count_containers(data)
+        found = parsing.one(data, "The body")
         if isinstance(found, dict) and found.keys() & {"resourceLogs", "resourceMetrics"}:
             raise Invalid("bad_trace", "This route takes traces, and not logs or metrics.")
         return found
@@ -27,7 +27,7 @@ def document(encoding: str, data: bytes) -> Any:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     try:
-        if census.exceeds(data, ExportTraceServiceRequest.DESCRIPTOR, limit := settings.AFTERLOG_MAX_CONTAINERS):
+        if field_count.exceeds(data, ExportTraceServiceRequest.DESCRIPTOR, limit := settings.AFTERLOG_MAX_CONTAINERS):
             detail = f"A request may hold {limit:,} protobuf fields (AFTERLOG_MAX_CONTAINERS). Send smaller batches."
             raise Excessive("too_many_containers", detail)
         return json_format.MessageToDict(ExportTraceServiceRequest.FromString(data))

@@ -3,7 +3,7 @@
 from ingest.readers import fields
 from ingest.readers.log import Call, Entry, Result, Usage, parsed
 from ledger.core.errors import Invalid
-from ledger.core.values import Json
+from ledger.core.json_text import Json
 
 NAME = "anthropic-chat"
 

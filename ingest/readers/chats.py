@@ -7,10 +7,10 @@ from typing import Any
 
 from ingest.readers import anthropic_chat, fields, openai_chat
 from ingest.readers.log import Call, Entry, Log, Result, Usage
-from ingest.readers.source import Source
 from ledger.core.errors import Invalid
-from ledger.core.values import Json, canonical, finite, sha256
-from ledger.web import values
+from ledger.core.json_text import Json, canonical, finite, sha256
+from ledger.jsonio import parsing
+from ledger.jsonio.files import Source
 
 NAME = f"{openai_chat.NAME}, {anthropic_chat.NAME}"
 
@@ -68,7 +68,7 @@ def _is_message(item: object) -> bool:
 def _flaw(item: object) -> Invalid | None:
     # Items of the Responses API that are not speech have a `type` and no `role`.
     if _is_message(item) or fields.word(fields.members(item).get("type")).endswith(("reasoning", "_call", "_output")):
-        return values.value_flaw("message", item)
+        return parsing.value_flaw("message", item)
     return Invalid("bad_log", "It has no `role`. A conversation is a list of messages, or has `messages`.")
 
 

@@ -8,9 +8,9 @@ from itertools import groupby
 
 from ingest.readers import anthropic_chat, fields
 from ingest.readers.log import Entry, Session, Usage
-from ingest.readers.source import Source
 from ledger.core.errors import Invalid
-from ledger.core.values import Json, sha256
+from ledger.core.json_text import Json, sha256
+from ledger.jsonio.files import Source
 
 NAME = "claude-code"
 

@@ -7,8 +7,8 @@ from itertools import chain, groupby
 
 from ingest.readers import fields
 from ingest.readers.log import Call, Entry, Result, Session, Usage, parsed
-from ingest.readers.source import Source
-from ledger.core.values import Json, sha256
+from ledger.core.json_text import Json, sha256
+from ledger.jsonio.files import Source
 
 NAME = "codex"
 

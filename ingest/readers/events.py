@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from ingest.readers import fields
 from ingest.readers.log import Ready
-from ingest.readers.source import Source
 from ledger.core.events import EVENTS
-from ledger.core.values import Json, canonical, finite, sha256
-from ledger.web import values
+from ledger.core.json_text import Json, canonical, finite, sha256
+from ledger.jsonio import parsing
+from ledger.jsonio.files import Source
 
 NAME = "afterlog-events"
 
@@ -21,7 +21,7 @@ def read(source: Source) -> Iterator[Ready]:
     digests: dict[str, str] = {}
     for number, record in source.records():
         for event in _unwrapped(record):
-            if flaw := values.flaw(event):
+            if flaw := parsing.flaw(event):
                 source.report(number, flaw.detail)
                 continue
             # Of the run's events so far, so that a copy gets the same ids and a repeated event gets its own.

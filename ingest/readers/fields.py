@@ -5,7 +5,7 @@ import textwrap
 from pydantic import TypeAdapter, ValidationError
 
 from ledger.core.events import Time
-from ledger.core.values import Json
+from ledger.core.json_text import Json
 
 _TIME: TypeAdapter[float] = TypeAdapter(Time)
 _TITLE_WIDTH = 100

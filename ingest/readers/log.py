@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from ingest.readers.source import Source
 from ledger.core.errors import Invalid
-from ledger.core.values import Json
-from ledger.web import values
+from ledger.core.json_text import Json
+from ledger.jsonio import parsing
+from ledger.jsonio.files import Source
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,9 @@ def parsed(text: str) -> object:
     """The object or array that `text` spells, or else the text itself."""
     if text.lstrip().startswith(("{", "[")):
         try:
-            value = values.one(text.encode(errors="surrogatepass"), "The text")
+            value = parsing.one(text.encode(errors="surrogatepass"), "The text")
         except Invalid:
             return text
-        if not values.value_flaw("value", value):
+        if not parsing.value_flaw("value", value):
             return value
     return text

@@ -5,7 +5,7 @@ import re
 from ingest.readers import fields
 from ingest.readers.log import Call, Entry, Result, Usage, parsed
 from ledger.core.errors import Invalid
-from ledger.core.values import Json
+from ledger.core.json_text import Json
 
 NAME = "openai-chat"
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ingest.otlp import mapping, spans
 from ingest.readers.log import Ready
-from ingest.readers.source import Source
 from ledger.core.errors import Invalid
+from ledger.jsonio.files import Source
 
 NAME = mapping.SOURCE
 

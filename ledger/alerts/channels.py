@@ -5,12 +5,12 @@ import time
 from django.conf import settings
 from django.db import transaction
 
-from ledger import outgoing
-from ledger.accounts import BadConfiguration
 from ledger.alerts import services
 from ledger.alerts.services import Message, Undelivered
 from ledger.append import configure
-from ledger.core.values import line
+from ledger.core.errors import BadConfiguration
+from ledger.core.json_text import line
+from ledger.delivery import egress
 from ledger.models import Channel, Project
 
 REMIND_MINUTES = 30
@@ -22,8 +22,8 @@ def add(project: Project, url: str, actor: str, remind_minutes: int = REMIND_MIN
     _check_interval(remind_minutes)
     destination = services.describe(url)
     try:
-        outgoing.screen(destination.host)
-    except outgoing.Forbidden as error:
+        egress.screen(destination.host)
+    except egress.Forbidden as error:
         raise BadConfiguration(f"That address cannot be called: {error}") from error
     with transaction.atomic():
         if twin := project.channels.filter(url=url).first():

@@ -9,8 +9,8 @@ from django.conf import settings
 from django.utils.timesince import timesince
 
 from ledger.alerts.services import Message
-from ledger.incidents import Incident, Section
 from ledger.models import Alert
+from ledger.reads.incidents import Incident, Section
 
 _LONGEST_NAME = 60
 # Chat and mail programs find a link in a bare dot, a mention in an @, and emphasis in an underscore beside a word.

@@ -11,13 +11,13 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Max, Min, QuerySet
 
-from ledger import incidents
-from ledger.actions import REQUEUE_SECONDS, SWEEP_BATCH
 from ledger.alerts import channels, messages
 from ledger.alerts.services import SEND_SECONDS, Message
-from ledger.incidents import Incident
+from ledger.db.notify import wake
+from ledger.delivery.actions import REQUEUE_SECONDS, SWEEP_BATCH
 from ledger.models import Alert, Channel, Event, Project
-from ledger.waking import wake
+from ledger.reads import incidents
+from ledger.reads.incidents import Incident
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from django.conf import settings
 
-from ledger import fence, outgoing
-from ledger.accounts import BadConfiguration
+from ledger.core.errors import BadConfiguration
+from ledger.delivery import egress
 
 SEND_SECONDS = 15.0
 _LONGEST_URL = 2000
@@ -107,7 +107,7 @@ def send(url: str, message: Message) -> None:
         # Under one key, a reminder joins the open page, and the all-clear resolves it.
         plugin.dedup, plugin.click = message.thread, message.link
         plugin.action = "resolve" if message.tone == "success" else "trigger"
-    guard: AbstractContextManager[list[str]] = fence.raised() if host else nullcontext([])
+    guard: AbstractContextManager[list[str]] = egress.checking_connections() if host else nullcontext([])
     with (
         guard as barred,
         Apprise(plugin).notify(body, message.title, message.tone, body_format="text", timeout=SEND_SECONDS) as result,
@@ -128,11 +128,11 @@ def send(url: str, message: Message) -> None:
 def check_host(host: str) -> None:
     """Every address must pass, since apprise picks for itself. Through a proxy, the fence sees only the proxy's."""
     try:
-        found = outgoing.look_up(host)
-    except outgoing.Unreached:
+        found = egress.look_up(host)
+    except egress.Unreached:
         raise Undelivered("Its host could not be looked up.") from None
     for address in found:
-        if not outgoing.allowed(address):
+        if not egress.allowed(address):
             raise _not_public(str(address))
 
 

@@ -10,13 +10,13 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from ledger.append import configure, transact
-from ledger.core import erasure
-from ledger.core.book import Book
-from ledger.core.erasure import By
+from ledger.core.enums import PROJECT_RUN, Status
 from ledger.core.errors import Invalid, Missing
-from ledger.core.operators import check_reason
-from ledger.core.values import Json, canonical, fingerprint, line
-from ledger.core.words import PROJECT_RUN, Status
+from ledger.core.json_text import Json, canonical, fingerprint, line
+from ledger.core.rules import erasure
+from ledger.core.rules.decisions import check_reason
+from ledger.core.rules.erasure import By
+from ledger.core.unit_of_work import Book
 from ledger.models import Event, Payload, Project, Run
 
 LIVE = (Status.ACTIVE, Status.HELD, Status.RESUMING)

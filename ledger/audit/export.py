@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from ledger.append import configure
 from ledger.audit import reading, seals
+from ledger.audit.proof import exports
+from ledger.audit.proof.seals import Signed
 from ledger.core.errors import Missing
-from ledger.core.proof import exports
-from ledger.core.proof.seals import Signed
-from ledger.core.values import dumps, line
+from ledger.core.json_text import dumps, line
 from ledger.models import Project, Run, Seal
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.conf import settings
 
-from ledger.files import keep
+from ledger.atomic_file import keep
 
 FILE = "seal-keys"
 SETTING = "AFTERLOG_SEAL_KEYS"

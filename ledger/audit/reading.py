@@ -14,10 +14,10 @@ from functools import partial
 from django.db import connection
 from django.db.models import QuerySet
 
-from ledger.core.proof.chains import Entry
+from ledger.audit.proof.chains import Entry
 from ledger.core.records import COPIES
+from ledger.db.sql import Row, on_postgresql, query, quoted
 from ledger.models import Seal
-from ledger.sql import Row, on_postgresql, query, quoted
 
 _BEFORE_ANY, _AFTER_ANY = -(1 << 63), (1 << 63) - 1
 _RUNS, _EVENTS, _SEALS = 1000, 200, 10  # An event or a seal may hold megabytes.

@@ -9,15 +9,15 @@ from django.db import connection, transaction
 
 from ledger.append import terms
 from ledger.audit import reading
-from ledger.audit.snapshot import snapshot
 from ledger.core import apply, state
-from ledger.core.book import Book
-from ledger.core.shelf import Shelf
-from ledger.core.values import line, sha256
+from ledger.core.json_text import line, sha256
+from ledger.core.memory_store import Shelf
+from ledger.core.unit_of_work import Book
+from ledger.db.snapshot import snapshot
+from ledger.db.sql import execute
+from ledger.db.store import save_state
+from ledger.db.tables import ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, Table
 from ledger.models import Project
-from ledger.sql import execute
-from ledger.store import save_state
-from ledger.tables import ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, Table
 
 _OPERATIONAL = ("lease_until", "next_timeout", "quiet_until", "due_at", "unsealed")
 

@@ -9,9 +9,9 @@ from django.db.models import QuerySet
 
 from ledger.append import transact
 from ledger.audit import erase
-from ledger.core.book import Book
-from ledger.core.erasure import By
-from ledger.core.words import LEDGER
+from ledger.core.enums import LEDGER
+from ledger.core.rules.erasure import By
+from ledger.core.unit_of_work import Book
 from ledger.models import Project, Run
 
 logger = logging.getLogger(__name__)

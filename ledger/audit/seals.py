@@ -11,10 +11,10 @@ from django.db import IntegrityError, transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from ledger.append import configure
-from ledger.audit import copies, keyring, reading
+from ledger.audit import keyring, reading, seal_copies
 from ledger.audit.keyring import CannotSeal
-from ledger.core.proof.seals import Damaged, public, sign
-from ledger.core.values import encodable, sha256
+from ledger.audit.proof.seals import Damaged, public, sign
+from ledger.core.json_text import encodable, sha256
 from ledger.models import Project, Run, Seal
 
 __all__ = ["CannotSeal", "Status", "latest", "rotate", "seal", "seal_changed", "status"]
@@ -52,7 +52,7 @@ class _Tip(NamedTuple):
 class Status:
     latest: Seal | None
     unsealed: int  # Runs with events that no seal lists yet.
-    copies: list[copies.Progress]
+    copies: list[seal_copies.Progress]
     problem: str  # Why this server cannot seal the project.
 
 
@@ -62,7 +62,7 @@ def status(project: Project) -> Status:
         _handing_over(_tip(project, last), keyring.read())
     except CannotSeal as error:
         problem = str(error)
-    return Status(last, _unsealed(project).count(), copies.progress(project), problem)
+    return Status(last, _unsealed(project).count(), seal_copies.progress(project), problem)
 
 
 def latest(project: Project) -> Seal | None:

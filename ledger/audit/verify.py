@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from ledger.audit import keyring, reading
-from ledger.core.proof.chains import Mark
-from ledger.core.proof.seals import public
-from ledger.core.proof.verifier import Scope, Stored, Verdict, Verifier
-from ledger.core.proof.witness import Witness
-from ledger.core.values import line
+from ledger.audit.proof.chains import Mark
+from ledger.audit.proof.seal_index import Witness
+from ledger.audit.proof.seals import public
+from ledger.audit.proof.verifier import Scope, Stored, Verdict, Verifier
+from ledger.core.json_text import line
 from ledger.models import Project, Seal
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ledger.core import texts
-from ledger.core.book import Book
+from ledger.core import payload_fields
+from ledger.core.enums import PROJECT_RUN, Effect, GroupState, Reason, State, Status
+from ledger.core.json_text import Json
 from ledger.core.state import Attempt, EffectKey, Group, Run, Step
-from ledger.core.values import Json
-from ledger.core.words import PROJECT_RUN, Effect, GroupState, Reason, State, Status
+from ledger.core.unit_of_work import Book
 
 UNSTARTED = 1 << 40  # Ranks a step after every `seq`.
 _TRAIL_HEAD, _TRAIL_TAIL = 20, 180  # An agent that asks for ever must not make its step's row grow for ever.
@@ -72,9 +72,9 @@ def to_head(moment: Moment, about: str | None, record_hash: str) -> None:
 def to_run(moment: Moment, facts: Json) -> None:
     _set(moment.run, facts)
     if "described_seq" in facts:
-        moment.run.title, moment.run.labels = texts.of_run(moment.run, moment.type, moment.content)
+        moment.run.title, moment.run.labels = payload_fields.of_run(moment.run, moment.type, moment.content)
     if "erased_seq" in facts:
-        _set(moment.run, texts.BLANK_RUN)
+        _set(moment.run, payload_fields.BLANK_RUN)
         forget(moment.book.loaded(moment.run.name))
 
 
@@ -82,16 +82,16 @@ def forget(things: Iterable[Step | Attempt]) -> None:
     """Takes away what came from payloads. Whoever stores the book does the same to the rows that it never loaded."""
     for thing in things:
         if isinstance(thing, Step):
-            _set(thing, texts.BLANK_STEP)
-            thing.evidence = texts.NO_EVIDENCE if thing.evidence_seq else "{}"
+            _set(thing, payload_fields.BLANK_STEP)
+            thing.evidence = payload_fields.NO_EVIDENCE if thing.evidence_seq else "{}"
         else:
-            _set(thing, texts.BLANK_ATTEMPT)
+            _set(thing, payload_fields.BLANK_ATTEMPT)
 
 
 def to_attempt(moment: Moment, attempt: Attempt, facts: Json) -> None:
     _set(attempt, facts)
     earlier = moment.book.attempt(attempt.run, attempt.number - 1) if "started_seq" in facts else None
-    texts.of_attempt(attempt, earlier, facts, moment.content)
+    payload_fields.of_attempt(attempt, earlier, facts, moment.content)
     moment.book.touch(attempt)
 
 
@@ -122,11 +122,13 @@ def to_step(moment: Moment, step: Step, facts: Json) -> None:
     _count(moment, step, +1)
 
     if "declared_seq" in facts:
-        texts.declare(step, moment.declaration_of(step.name), afresh=moment.type == "plan", changed="changed" in facts)
+        payload_fields.declare(
+            step, moment.declaration_of(step.name), afresh=moment.type == "plan", changed="changed" in facts
+        )
     if "undo_seq" in facts:
-        texts.replace_undo(step, moment.content)
+        payload_fields.replace_undo(step, moment.content)
     if "evidence_seq" in facts:
-        step.evidence = texts.evidence(moment.content, moment.findings) if step.evidence_seq else "{}"
+        step.evidence = payload_fields.evidence(moment.content, moment.findings) if step.evidence_seq else "{}"
     _mention(moment, step)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ledger.core import apply, records
-from ledger.core.book import Book
+from ledger.core.enums import LEDGER, ActionStatus
+from ledger.core.json_text import Json
 from ledger.core.state import Action, Attempt, EffectKey, Run, Step
-from ledger.core.values import Json
-from ledger.core.words import LEDGER, ActionStatus
+from ledger.core.unit_of_work import Book
 
 _TICK = 1e-6
 

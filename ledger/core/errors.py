@@ -24,3 +24,7 @@ class Missing(Problem):
 
 class Refused(Problem):
     """The state of the run does not allow it."""
+
+
+class BadConfiguration(ValueError):
+    """A change that cannot be made. The message is for the person who asked."""

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from ledger.core.values import Json, dumps, sha256
-from ledger.core.words import DECISIONS, MILESTONES
+from ledger.core.enums import DECISIONS, MILESTONES
+from ledger.core.json_text import Json, dumps, sha256
 
 VERSION = 1
 COPIES = ("type", "request", "actor", "recorded_at", "milestone", "decision", "stopped")

@@ -12,7 +12,7 @@ Times are epoch seconds. `ledger.models` has one column for each field, under th
 from dataclasses import dataclass, fields
 from operator import attrgetter
 
-from ledger.core.words import ActionStatus, Effect, GroupState, Orphaned, State, Status
+from ledger.core.enums import ActionStatus, Effect, GroupState, Orphaned, State, Status
 
 MANAGED_LEASE = 60.0
 OBSERVED_LEASE = 900.0  # Also an observed step's default timeout: nothing heartbeats for it.

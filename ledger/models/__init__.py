@@ -1,10 +1,10 @@
+from ledger.models.actions import Action, Pulse, Residue
 from ledger.models.alerts import Alert, Channel
 from ledger.models.audit import Check, SealCopy
 from ledger.models.projections import Attempt, EffectKey, Group, Run, Step
 from ledger.models.projects import DefaultUndo, Executor, Identity, Invitation, Key, Member, Project, Role, SignInLink
-from ledger.models.schedule import Action, Pulse, Residue
+from ledger.models.record import Event, Payload, Seal
 from ledger.models.spans import SpanLink
-from ledger.models.truth import Event, Payload, Seal
 
 __all__ = [
     "Action",

@@ -1,4 +1,4 @@
-"""What the events add up to. `ledger.core.state` explains each column, and only `ledger.store` writes them."""
+"""What the events add up to. `ledger.core.state` explains each column, and only `ledger.db.store` writes them."""
 
 import json
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
-from ledger.core.words import FLAGS, PROJECT_RUN, Effect, State
+from ledger.core.enums import FLAGS, PROJECT_RUN, Effect, State
 from ledger.models.projects import Project
 
 # A query reaches a partial index only by repeating its condition. SQLite would not match an IN list of parameters.

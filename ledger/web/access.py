@@ -6,7 +6,7 @@ from django.conf import settings
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
-from ledger import accounts
+from ledger.accounts import api_keys
 from ledger.core.errors import Missing
 from ledger.models import Key, Role, Run
 from ledger.web.answers import HttpProblem
@@ -37,7 +37,7 @@ class Bearer(HttpBearer):
         return self.authenticate(request, token.strip())
 
     def authenticate(self, request: HttpRequest, token: str) -> Key:
-        key = accounts.authenticate(token)
+        key = api_keys.authenticate(token)
         if key is None:
             raise _unauthorized("This key is unknown or revoked. `afterlog key create` makes a new one.")
         rate = settings.AFTERLOG_MAX_RATE

@@ -10,8 +10,8 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from ledger.core.errors import Excessive, Invalid
-from ledger.core.intake import explain
-from ledger.web import values
+from ledger.core.validation import explain
+from ledger.jsonio import parsing
 from ledger.web.answers import HttpProblem
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
@@ -66,11 +66,11 @@ def unpacked(data: bytes) -> Iterator[bytes]:
 def parse(request: HttpRequest, model: type[Model]) -> Model:
     """The body as one JSON object of a given shape. No body at all counts as `{}`."""
     data = read(request)
-    values.count_containers(data)
-    fields = values.one(data, "The body") if data.strip() else {}
+    parsing.count_containers(data)
+    fields = parsing.one(data, "The body") if data.strip() else {}
     if not isinstance(fields, dict):
         raise Invalid("invalid_request", "The body must be a JSON object.")
-    if flaw := values.flaw(fields):
+    if flaw := parsing.flaw(fields):
         raise flaw
     try:
         return model.model_validate(fields)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.core import signing
-from django.db.models import Expression, Model, Q, QuerySet, Value
+from django.db.models import Expression, Model, QuerySet, Value
 from django.http import HttpResponse
 from ninja import Field, Schema
 
 from ledger.core.errors import Invalid
+from ledger.reads.queries import after
 from ledger.web.answers import answer
 
 Row = TypeVar("Row", bound=Model)
@@ -49,14 +50,3 @@ def page(
     backwards = [column[1:] if column.startswith("-") else f"-{column}" for column in order]
     items = render(rows.exclude(after(backwards, first)).exclude(after(order, last)))
     return answer({"items": items, "next": signer.sign_object(last) if len(found) > count else None})
-
-
-def after(order: Sequence[str], place: Sequence[Any]) -> Q:
-    """The rows that follow this place in the order."""
-    condition = Q()
-    tied: dict[str, Any] = {}
-    for column, value in zip(order, place, strict=True):
-        name = column.lstrip("-")
-        condition |= Q(**tied, **{f"{name}__{'lt' if column.startswith('-') else 'gt'}": value})
-        tied[name] = value
-    return condition

@@ -1,12 +1,12 @@
-"""Answers that both agents and people get. These only describe: `ledger.documents` builds them."""
+"""Answers that both agents and people get. These only describe: `ledger.reads.serializers` builds them."""
 
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
 
+from ledger.core.enums import ActionStatus, ActionType, Orphaned, State, Status
 from ledger.core.events import Declaration
-from ledger.core.words import ActionStatus, ActionType, Orphaned, State, Status
 
 
 class Problem(BaseModel):

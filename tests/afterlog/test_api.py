@@ -6,7 +6,7 @@ from django.db import connection
 from django.db.utils import OperationalError
 from playwright.sync_api import expect
 
-from ledger import accounts
+from ledger.accounts import api_keys, projects
 from tests.support.scenes import assert_problem, call, interrupted
 from tests.support.waiting import wait_for
 
@@ -30,7 +30,7 @@ def test_a_wrong_method_is_a_problem_that_names_the_right_one(server, method, pa
     [(OperationalError("database or disk is full"), 503, "unavailable"), (KeyError("disk"), 500, "internal_error")],
 )
 def test_a_failure_is_a_problem_that_keeps_its_cause_for_the_log(db, client, caplog, error, status, code):
-    key = accounts.create_key(accounts.ensure_project("shop", "test"), "agent", "test")
+    key = api_keys.create_key(projects.ensure_project("shop", "test"), "agent", "test")
 
     def failing_writes(execute, sql, *arguments):
         if "INSERT" in sql:

@@ -6,7 +6,7 @@ from django.urls import reverse
 from playwright.sync_api import expect
 
 from dashboard import urls
-from tests.dashboard.test_page_access import patterns
+from tests.dashboard.auth.test_page_access import patterns
 from tests.support import scenes
 from tests.support.scenes import call, send
 

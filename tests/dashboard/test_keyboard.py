@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from dashboard.waterfall import WINDOW
+from dashboard.run_page.waterfall import WINDOW
 from tests.support import scenes
 from tests.support.scenes import call, send
 from tests.support.waiting import wait_for

@@ -11,7 +11,7 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from ingest import importing
-from ledger import accounts
+from ledger.accounts import api_keys
 from ledger.audit import seals
 from ledger.audit.export import export
 from ledger.core.errors import Invalid
@@ -76,7 +76,7 @@ def in_protobuf(trace):
 
 
 def test_damaged_traces_are_taken_or_refused(site, trials, client):
-    headers = {"Authorization": f"Bearer {accounts.create_key(site.project, 'agent', 'test')}"}
+    headers = {"Authorization": f"Bearer {api_keys.create_key(site.project, 'agent', 'test')}"}
     packed = in_protobuf(TRACE)
     for _ in range(25 * SCALE):
         as_json = json.dumps(mutated(trials.random, TRACE))

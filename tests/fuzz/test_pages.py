@@ -11,7 +11,7 @@ from django.http import QueryDict
 from django.urls import reverse
 
 from dashboard import urls
-from tests.dashboard.test_page_access import patterns
+from tests.dashboard.auth.test_page_access import patterns
 from tests.fuzz.mutations import SCALE, TEXTS
 from tests.support import messes
 from tests.support.pages import Site

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from ingest import importing
-from ledger import documents
 from ledger.models import Event, Payload, Run, Step
+from ledger.reads import serializers
 from tests.support import manual
 from tests.support.chats import ASKED, answers, calls
 from tests.support.logs import TRANSCRIPT, lines, states, steps
@@ -31,7 +31,7 @@ def test_the_sample_logs_import_with_the_expected_counts(run_import, shared_logs
     for number, (name, counts) in enumerate(expected.items()):
         project = f"sample-{number}"
         outcome = run_import(shared_logs / name, project=project)
-        found = documents.steps(list(Step.objects.filter(run__project__slug=project)))
+        found = serializers.steps(list(Step.objects.filter(run__project__slug=project)))
         strays = sum("no_intent" in step["flags"] for step in found)
         contents = [payload.content for payload in Payload.objects.filter(run__project__slug=project)]
         counted = {

@@ -19,7 +19,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from ledger import accounts
+from ledger.accounts import api_keys
 from ledger.models import Event, Run, SpanLink, Step
 from tests.support import manual
 from tests.support.caller import Caller
@@ -42,7 +42,7 @@ def site(db):
 
 @pytest.fixture
 def post(site):
-    agent = accounts.create_key(site.project, "agent", "test")
+    agent = api_keys.create_key(site.project, "agent", "test")
 
     def send(body, content_type=JSON, key=agent, **headers):
         client = Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {key}", **headers})
@@ -182,7 +182,7 @@ def test_a_failure_is_a_status_in_the_encoding_of_the_request(post, settings, bo
 
 
 def test_only_an_agents_key_may_export_and_only_at_its_rate(site, post, settings):
-    assert post(export(tool(1)), key=accounts.create_key(site.project, "viewer", "test")).status_code == 403
+    assert post(export(tool(1)), key=api_keys.create_key(site.project, "viewer", "test")).status_code == 403
     assert Client().get("/v1/traces").status_code == 405
     settings.AFTERLOG_MAX_RATE = 0.5
     answer = post(export(tool(1)))

@@ -10,11 +10,13 @@ from django.test.utils import CaptureQueriesContext
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from ingest import importing
-from ingest.otlp import census
-from ledger import append, brief
-from ledger.core import expectations
+from ingest.otlp import field_count
+from ledger import append
 from ledger.core.errors import Excessive, Invalid
-from ledger.web import bodies, values
+from ledger.jsonio import parsing
+from ledger.reads import brief
+from ledger.schema_check import expectations
+from ledger.web import bodies
 from tests.limits.cases import chain, checked, empty_spans, event, plan
 from tests.support import logs
 from tests.support.pages import Site
@@ -81,18 +83,18 @@ def test_an_examiner_that_was_killed_fails_no_check():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_containers_are_counted_exactly_and_not_within_text(settings, encoding):
     settings.AFTERLOG_MAX_CONTAINERS = 3
-    values.count_containers(json.dumps(['[{\\"[[', {"[": []}]).encode(encoding))
+    parsing.count_containers(json.dumps(['[{\\"[[', {"[": []}]).encode(encoding))
     for text in (json.dumps(["\\", {"a": [[]]}]), '"a broken line\n[[[[]]]]'):
         with pytest.raises(Excessive, match="AFTERLOG_MAX_CONTAINERS"):
-            values.count_containers(text.encode(encoding))
+            parsing.count_containers(text.encode(encoding))
 
 
 def test_protobuf_fields_are_counted_exactly():
     descriptor = ExportTraceServiceRequest.DESCRIPTOR
-    assert not census.exceeds(empty_spans(200), descriptor, 202)
-    assert census.exceeds(empty_spans(200), descriptor, 201)
+    assert not field_count.exceeds(empty_spans(200), descriptor, 202)
+    assert field_count.exceeds(empty_spans(200), descriptor, 201)
     with pytest.raises(ValueError, match="malformed"):
-        census.exceeds(empty_spans(200)[:-9], descriptor, 198)
+        field_count.exceeds(empty_spans(200)[:-9], descriptor, 198)
 
 
 def test_gzip_may_come_in_members_with_padding_but_not_cut_off():

@@ -8,7 +8,7 @@ from secrets import token_hex
 import pytest
 from django.db import connection, transaction
 
-from ledger import accounts
+from ledger.accounts import api_keys
 from tests.limits.disks import ROOM, small_disk
 from tests.support import backend, scenes, spans
 from tests.support.caller import Caller
@@ -94,7 +94,7 @@ def test_a_full_disk_gets_503_loses_nothing_and_needs_no_restart(disk, cramped):
 
 
 def test_a_database_that_has_turned_read_only_gets_503(db, client):
-    key = accounts.create_key(Site().project, "agent", "test")
+    key = api_keys.create_key(Site().project, "agent", "test")
     on_postgres = connection.vendor == "postgresql"
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL transaction_read_only = on" if on_postgres else "PRAGMA query_only = on")

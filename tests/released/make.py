@@ -25,12 +25,14 @@ SEAL_KEYS = ("0a" * 32, "0b" * 32)  # The old one, and the one that it handed ov
 def write_history():
     from django.conf import settings
 
-    from ledger import accounts, actions, decisions
+    from ledger.accounts import projects
     from ledger.audit import seals
     from ledger.audit.erase import erase_run
+    from ledger.decisions import single
+    from ledger.delivery import actions
     from tests.support.desk import PROBE, UNDO, Desk
 
-    desk = Desk(accounts.ensure_project("shop", "oncall"), time)
+    desk = Desk(projects.ensure_project("shop", "oncall"), time)
     done = desk.managed("completed", title="Bestellung für 🙂", labels={"tier": 1}, budget={"tokens": 9000})
     done.plan(charge={"group": "order", "undo": UNDO}, mail={"group": "order", "after": ["charge"]})
     done.do("charge", key="charge:1", args={"cents": 2**64, "note": "a\0b\ud800"}, result={"rate": 0.1})
@@ -54,7 +56,7 @@ def write_history():
     stuck.do("ship", "unknown", key="ship:1")
     stuck.plan(mail={"probe": PROBE})
     stuck.finish("failed", reason="The carrier timed out")
-    decisions.note(stuck.row, "oncall", "Asked the carrier")
+    single.note(stuck.row, "oncall", "Asked the carrier")
 
     erased = desk.managed("erased", labels={"customer": "cus_82"})
     erased.do("mail", key="welcome:cus_82", args={"to": "cus_82"})
@@ -68,16 +70,16 @@ def write_history():
 def write_folder(folder):
     from django.test import Client
 
-    from afterlog.migrating import migrate
-    from ledger import accounts
+    from afterlog.runtime.migrate import migrate
+    from ledger.accounts import api_keys, users
     from ledger.audit import seals
     from ledger.audit.export import export
 
     migrate()
     project = write_history()
     keys = {
-        "agent": accounts.create_key(project, "agent", "oncall", None),
-        "admin": accounts.create_key(project, "admin", "oncall", accounts.ensure_user("oncall")),
+        "agent": api_keys.create_key(project, "agent", "oncall", None),
+        "admin": api_keys.create_key(project, "admin", "oncall", users.ensure_user("oncall")),
     }
     (folder / "export.jsonl").write_text("".join(export(project, "oncall")))
     (folder / "seal.json").write_text(seals.seal(project, whole=True).line + "\n")

@@ -1,8 +1,8 @@
 """Agents, executors and operators. Each is a generator that yields the seconds until it next acts."""
 
-from ledger.core import deliveries, operators, recovery
-from ledger.core.deliveries import Heard, Reply
 from ledger.core.errors import Refused
+from ledger.core.rules import decisions, deliveries, previews
+from ledger.core.rules.deliveries import Heard, Reply
 
 LEASE = 10
 STALL = 4 * LEASE
@@ -143,22 +143,22 @@ def operator(sim):
                 scopes = ["all", "all", "unsafe"] + ([{"since": sim.rng.choice(names)}] if names[0] else [])
                 yield from approve(sim, run, "compensate", sim.rng.choice(scopes))
             else:
-                sim.rule(operators.pause if roll < 0.97 else operators.close, run, "oncall", "why not")
+                sim.rule(decisions.pause if roll < 0.97 else decisions.close, run, "oncall", "why not")
         except Refused:
             sim.world.tally["refused decision"] += 1
 
 
 def approve(sim, run, kind, scope="all"):
-    digest = sim.rule(recovery.preview, run, kind, scope, listening=True).digest
+    digest = sim.rule(previews.preview, run, kind, scope, listening=True).digest
     if sim.stormy:
         yield sim.rng.uniform(0, 2)
-    sim.rule(operators.approve, run, "oncall", "looks right", kind, scope, digest, listening=True)
+    sim.rule(decisions.approve, run, "oncall", "looks right", kind, scope, digest, listening=True)
 
 
 def settle(sim, run):
     for step in sim.shelf.outline(run.name):
         if step.state not in ("running", "compensating") and (step.blocking or step.state == "orphaned"):
-            sim.rule(operators.repair, run, "oncall", "I looked", step.name, truth(sim, step))
+            sim.rule(decisions.repair, run, "oncall", "I looked", step.name, truth(sim, step))
 
 
 def truth(sim, step):

@@ -9,11 +9,12 @@ import json
 import random
 from contextlib import suppress
 
-from ledger.core import agents, apply, clock, deliveries, intake
-from ledger.core.allowance import Allowance
-from ledger.core.book import Book, Terms
+from ledger.core import apply, validation
 from ledger.core.errors import Refused
-from ledger.core.shelf import Shelf
+from ledger.core.limits import Allowance
+from ledger.core.memory_store import Shelf
+from ledger.core.rules import deadlines, deliveries, dispatch
+from ledger.core.unit_of_work import Book, Terms
 from tests.simulation import actors
 from tests.simulation.world import Call, Violation, World
 
@@ -68,7 +69,7 @@ class Simulation:
         self.submit(event)
 
     def submit(self, event):
-        (result,) = self.rule(agents.submit, "agent", [intake.read(event, Allowance(TERMS.limits))])
+        (result,) = self.rule(dispatch.submit, "agent", [validation.read(event, Allowance(TERMS.limits))])
         if result["status"] == "rejected":
             raise Violation(f"a good event was rejected: {event} {result}")
         self.world.tally[" ".join(filter(None, (result.get("decision"), result.get("reason")))) or "recorded"] += 1
@@ -127,7 +128,7 @@ class Simulation:
             if acts_at <= swept_at:
                 self._act(heapq.heappop(self._queue)[2])
             elif not hasattr(swept, "type"):
-                self.rule(clock.catch_up, swept)
+                self.rule(deadlines.catch_up, swept)
             elif swept.status == "pending":
                 self._act(actors.delivery(self, swept))
             else:

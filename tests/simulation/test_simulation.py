@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from ledger.core import intents, runs, steps
+from ledger.core.rules import intents, runs, steps
 from ledger.core.state import Step
 from tests.simulation.simulation import Simulation
 from tests.simulation.world import Violation

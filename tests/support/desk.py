@@ -2,8 +2,12 @@
 
 import json
 
-from ledger import actions, append, brief, decisions, documents, executors, pulse
+from ledger import append
+from ledger.db import liveness
+from ledger.decisions import single
+from ledger.delivery import actions, executors
 from ledger.models import Action, Event, Pulse, Run, Step
+from ledger.reads import brief, serializers
 
 UNDO = {"tool": "take_back", "args": {}}
 PROBE = {"tool": "look", "args": {}}
@@ -53,7 +57,7 @@ class Desk:
             actions.sweep()
 
     def go_down_for(self, seconds):
-        pulse.beat(self.clock.now)
+        liveness.beat(self.clock.now)
         self.clock.now += seconds
         actions.sweep()
 
@@ -124,23 +128,23 @@ class Task:
     # The operator
 
     def pause(self):
-        return decisions.pause(self.row, OPERATOR, "It looks wrong")
+        return single.pause(self.row, OPERATOR, "It looks wrong")
 
     def close(self):
-        return decisions.close(self.row, OPERATOR, "Good enough")
+        return single.close(self.row, OPERATOR, "Good enough")
 
     def probe(self, step):
-        return decisions.probe(self.row, OPERATOR, "Look again", step)
+        return single.probe(self.row, OPERATOR, "Look again", step)
 
     def repair(self, step, verdict, **fields):
-        return decisions.repair(self.row, OPERATOR, "Asked the bank", step, verdict, **fields)
+        return single.repair(self.row, OPERATOR, "Asked the bank", step, verdict, **fields)
 
     def preview(self, kind="compensate", scope="all"):
-        return decisions.preview(self.row, kind, scope)
+        return single.preview(self.row, kind, scope)
 
     def approve(self, kind="compensate", scope="all", digest=None):
         digest = digest or self.preview(kind, scope).digest
-        return decisions.approve(self.row, OPERATOR, "Checked", kind, scope, digest)
+        return single.approve(self.row, OPERATOR, "Checked", kind, scope, digest)
 
     def resume(self, **fields):
         """Approves a resume, and starts the next attempt."""
@@ -162,7 +166,7 @@ class Task:
 
     @property
     def groups(self):
-        return documents.runs([self.row])[0]["groups"]
+        return serializers.runs([self.row])[0]["groups"]
 
     @property
     def brief(self):
@@ -174,11 +178,12 @@ class Task:
 
     def actions(self, kind):
         return [
-            documents.action(one) for one in Action.objects.filter(run=self.row, type=kind).order_by("seq", "position")
+            serializers.action(one)
+            for one in Action.objects.filter(run=self.row, type=kind).order_by("seq", "position")
         ]
 
     def step(self, name):
-        return documents.steps([Step.objects.get(run=self.row, name=name)])[0]
+        return serializers.steps([Step.objects.get(run=self.row, name=name)])[0]
 
     def state(self, name):
         """A step's state, its reason if it has one, and `disputed` if it is."""

@@ -5,11 +5,11 @@ import json
 import re
 from contextlib import closing
 
+from ledger.audit.proof import exports
+from ledger.audit.proof.seal_index import Witness
+from ledger.audit.proof.seals import Signed
+from ledger.audit.proof.verifier import hold
 from ledger.audit.verify import verify
-from ledger.core.proof import exports
-from ledger.core.proof.seals import Signed
-from ledger.core.proof.verifier import hold
-from ledger.core.proof.witness import Witness
 
 
 def sha256(text):

@@ -2,8 +2,8 @@
 
 import json
 
-from ledger import documents
 from ledger.models import Step
+from ledger.reads import serializers
 
 
 def lines(records):
@@ -11,7 +11,7 @@ def lines(records):
 
 
 def steps(run):
-    return documents.steps(list(Step.objects.filter(run__name=run["run"]).order_by("position")))
+    return serializers.steps(list(Step.objects.filter(run__name=run["run"]).order_by("position")))
 
 
 def states(run):

@@ -6,7 +6,9 @@ from html import unescape
 from django.test import Client
 from django.utils.html import strip_tags
 
-from ledger import accounts, actions, append
+from ledger import append
+from ledger.accounts import members, projects, users
+from ledger.delivery import actions
 from ledger.models import Run, Step
 from tests.support import scenes
 
@@ -15,12 +17,12 @@ class Site:
     """Agents write through the ledger, and people through Django's test client."""
 
     def __init__(self, name="shop"):
-        self.project = accounts.ensure_project(name, "test")
+        self.project = projects.ensure_project(name, "test")
         self.base = f"/p/{name}"
 
     def person(self, role, **options):
-        user = accounts.ensure_user(f"{role}-of-{self.project.slug}")
-        accounts.add_member(self.project, user, role, "test")
+        user = users.ensure_user(f"{role}-of-{self.project.slug}")
+        members.add_member(self.project, user, role, "test")
         client = Client(**options)
         client.force_login(user)
         return client

@@ -8,10 +8,10 @@ import django
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from afterlog import loading
+from afterlog.runtime import gc_tuning
 
 if __name__ == "__main__":
-    with loading.for_good():
+    with gc_tuning.for_good():
         django.setup()
     for line in sys.stdin:
         output = io.StringIO()

@@ -5,9 +5,10 @@ from django.core.management.base import CommandError, CommandParser
 from django.db import transaction
 
 from afterlog.management.base import AfterlogCommand
-from ledger import accounts, documents
+from ledger.accounts import projects, users
 from ledger.alerts import channels
 from ledger.models import Channel, Project
+from ledger.reads import serializers
 
 
 class Command(AfterlogCommand):
@@ -35,8 +36,8 @@ class Command(AfterlogCommand):
         if options["action"] == "add":
             url = sys.stdin.readline().strip() if options["url"] == "-" else options["url"]
             with transaction.atomic():
-                made = accounts.ensure_project(options["project"], accounts.COMMAND_LINE)
-                channel = channels.add(made, url, accounts.COMMAND_LINE, options["remind"])
+                made = projects.ensure_project(options["project"], users.COMMAND_LINE)
+                channel = channels.add(made, url, users.COMMAND_LINE, options["remind"])
             return f"Added channel {channel.pk}: {channel}."
         project = Project.objects.filter(slug=options["project"]).first()
         if project is None:
@@ -44,12 +45,12 @@ class Command(AfterlogCommand):
         if options["action"] == "list":
             return "\n".join(map(_row, project.channels.order_by("pk"))) or f"Project {project} has no channels."
         channel = channels.find(project, options["number"])
-        channels.remove(channel, accounts.COMMAND_LINE)
+        channels.remove(channel, users.COMMAND_LINE)
         return f"Removed channel {channel.pk}: {channel}."
 
 
 def _row(channel: Channel) -> str:
     reminders = f"reminds after {channel.remind_minutes} min" if channel.remind_minutes else "no reminders"
-    tried = documents.timestamp(channel.tried_at)
+    tried = serializers.timestamp(channel.tried_at)
     result = f"{tried}: {channel.last_error or 'Delivered.'}" if tried else "nothing sent yet"
     return f"{channel.pk}\t{channel}\t{reminders}\t{result}"

@@ -7,8 +7,8 @@ from typing import Any
 from django.conf import settings
 
 from afterlog.management.commands import up
-from afterlog.supervisor import Child
-from ledger import accounts
+from afterlog.runtime.supervisor import Child
+from ledger.accounts import api_keys, members, projects, users
 from ledger.models.projects import Project, Role
 
 PROJECT = "shop"
@@ -33,15 +33,15 @@ class Command(up.Command):
         return [*super().extra_children(url), Child("shop", argv, pass_fds=[descriptor])]
 
     def on_ready(self, url: str) -> None:
-        project = accounts.ensure_project(PROJECT, accounts.COMMAND_LINE)
-        user = accounts.ensure_user(USER)
-        accounts.add_member(project, user, Role.ADMIN, accounts.COMMAND_LINE)
+        project = projects.ensure_project(PROJECT, users.COMMAND_LINE)
+        user = users.ensure_user(USER)
+        members.add_member(project, user, Role.ADMIN, users.COMMAND_LINE)
         key = _kept_key(project, Role.AGENT)
         files = settings.AFTERLOG_HOME / "files"
         shop = f"http://127.0.0.1:{self.shop.getsockname()[1]}"
         self.stdout.write(
             f"The Afterlog demo is running at {url}\n\n"
-            f"  Sign in    {accounts.create_link(user)}\n"
+            f"  Sign in    {users.create_link(user)}\n"
             f"  The shop   {shop}\n"
             f"  The files  {files}\n"
             f"  Agent key  {key}\n\n"
@@ -67,7 +67,7 @@ def _kept_key(project: Project, role: Role, user: str | None = None) -> str:
     """The same key at every start: receipts in the spool are delivered only under the key that earned them."""
     kept = settings.AFTERLOG_HOME / f"demo-{role}.key"
     kept.touch(mode=0o600)
-    if accounts.authenticate(kept.read_text()) is None:
-        owner = accounts.ensure_user(user) if user else None
-        kept.write_text(accounts.create_key(project, role, accounts.COMMAND_LINE, owner))
+    if api_keys.authenticate(kept.read_text()) is None:
+        owner = users.ensure_user(user) if user else None
+        kept.write_text(api_keys.create_key(project, role, users.COMMAND_LINE, owner))
     return kept.read_text()

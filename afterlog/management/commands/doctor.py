@@ -2,10 +2,10 @@ import sys
 from collections import Counter
 from typing import Any
 
-from afterlog.doctor.examination import examine
 from afterlog.doctor.findings import Grade
+from afterlog.doctor.run_checks import examine
 from afterlog.management.base import AfterlogCommand
-from dashboard.wording import count
+from dashboard.text.labels import count
 
 
 class Command(AfterlogCommand):

@@ -3,9 +3,10 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from afterlog.management.base import AfterlogCommand
-from dashboard.wording import count
-from ledger.accounts import COMMAND_LINE, project_named
-from ledger.audit import erase, residue
+from dashboard.text.labels import count
+from ledger.accounts.projects import project_named
+from ledger.accounts.users import COMMAND_LINE
+from ledger.audit import erase, sqlite_scrub
 from ledger.audit.erase import Erased
 from ledger.core.errors import Missing
 from ledger.models import Project, Run
@@ -33,9 +34,9 @@ class Command(AfterlogCommand):
         if options["dry_run"]:
             return f"Would erase {total}. Nothing was changed."
         self.stdout.write(f"Erased {total}.")
-        if left := residue.clear():
+        if left := sqlite_scrub.clear():
             raise CommandError(f"The erasure is recorded, but the values may still be in the database's files. {left}")
-        return residue.beyond_reach()
+        return sqlite_scrub.beyond_reach()
 
 
 def _erase(project: Project, name: str | None, label: str, reason: str, *, dry_run: bool) -> list[Erased]:

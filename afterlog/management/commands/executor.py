@@ -4,7 +4,8 @@ from django.core.management.base import CommandParser
 from django.db import transaction
 
 from afterlog.management.base import AfterlogCommand
-from ledger import accounts, executors
+from ledger.accounts import projects, users
+from ledger.delivery import executors
 
 
 class Command(AfterlogCommand):
@@ -19,5 +20,5 @@ class Command(AfterlogCommand):
 
     def handle(self, *args: Any, **options: Any) -> str:
         with transaction.atomic():
-            project = accounts.ensure_project(options["project"], accounts.COMMAND_LINE)
-            return executors.register(project, options["agent"], options["url"], accounts.COMMAND_LINE)
+            project = projects.ensure_project(options["project"], users.COMMAND_LINE)
+            return executors.register(project, options["agent"], options["url"], users.COMMAND_LINE)

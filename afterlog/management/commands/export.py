@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from afterlog.management.base import AfterlogCommand
-from ledger import accounts
+from ledger.accounts import projects, users
 from ledger.audit.export import export
 
 
@@ -15,7 +15,7 @@ class Command(AfterlogCommand):
         parser.add_argument("--run", help="this run alone")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        lines = export(accounts.project_named(options["project"]), accounts.COMMAND_LINE, options["run"])
+        lines = export(projects.project_named(options["project"]), users.COMMAND_LINE, options["run"])
         try:
             for line in lines:
                 self.stdout.write(line)

@@ -13,9 +13,10 @@ from tqdm import tqdm
 
 from afterlog.management.base import AfterlogCommand
 from ingest import importing
-from ledger import accounts, documents
+from ledger.accounts import projects, users
 from ledger.core.errors import Invalid
 from ledger.models import Project, Run
+from ledger.reads import serializers
 
 STANDARD_INPUT = Path("-")
 
@@ -31,7 +32,7 @@ class Command(AfterlogCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        project = accounts.ensure_project(options["project"], accounts.COMMAND_LINE)
+        project = projects.ensure_project(options["project"], users.COMMAND_LINE)
         runs: dict[str, dict[str, Any]] = {}
         problems = 0
         for given in options["paths"]:
@@ -40,7 +41,7 @@ class Command(AfterlogCommand):
                     problems += 1
                     self.stderr.write(f"{path}: {outcome.detail}")
                     continue
-                [runs[outcome.run]] = documents.runs([Run.objects.of(project).get(name=outcome.run)])
+                [runs[outcome.run]] = serializers.runs([Run.objects.of(project).get(name=outcome.run)])
                 if not options["json"]:
                     self.stdout.write(f"{path}: {_summary(runs[outcome.run], outcome.added)}")
         if options["json"]:
@@ -71,7 +72,7 @@ def _import(project: Project, path: Path) -> list[importing.Imported | Invalid]:
             # With `disable=None` it shows on a terminal only.
             with tqdm(desc=path.name[-40:], total=size, unit="B", unit_scale=True, leave=False, disable=None) as bar:
                 return list(
-                    importing.import_stream(project, accounts.COMMAND_LINE, file, lambda done: bar.update(done - bar.n))
+                    importing.import_stream(project, users.COMMAND_LINE, file, lambda done: bar.update(done - bar.n))
                 )
     except OSError as error:
         return [Invalid("unreadable", f"Cannot read it: {error.strerror or error}.")]

@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 from django.db import transaction
 
 from afterlog.management.base import AfterlogCommand
-from ledger import accounts
+from ledger.accounts import api_keys, projects, users
 from ledger.models.projects import Role
 
 
@@ -26,9 +26,9 @@ class Command(AfterlogCommand):
 
     def handle(self, *args: Any, **options: Any) -> str:
         if options["action"] == "revoke":
-            key = accounts.revoke_key(options["key"], accounts.COMMAND_LINE)
+            key = api_keys.revoke_key(options["key"], users.COMMAND_LINE)
             return f"Revoked the {key.role} key {key.prefix} of project {key.project}."
         with transaction.atomic():
-            project = accounts.ensure_project(options["project"], accounts.COMMAND_LINE)
-            user = None if options["user"] is None else accounts.ensure_user(options["user"])
-            return accounts.create_key(project, options["role"], accounts.COMMAND_LINE, user)
+            project = projects.ensure_project(options["project"], users.COMMAND_LINE)
+            user = None if options["user"] is None else users.ensure_user(options["user"])
+            return api_keys.create_key(project, options["role"], users.COMMAND_LINE, user)

@@ -8,7 +8,8 @@ from afterlog.management.base import AfterlogCommand
 from dashboard.report import formats, writing
 from dashboard.report.formats import Format
 from dashboard.report.subject import Request
-from ledger import accounts, incidents
+from ledger.accounts import projects
+from ledger.reads import incidents
 
 
 class Command(AfterlogCommand):
@@ -27,7 +28,7 @@ class Command(AfterlogCommand):
 
     def handle(self, *args: Any, **options: Any) -> str:
         asked = Request(options["run"], options["agent"], options["cause"] or "", options["since"], options["until"])
-        document = writing.write(accounts.project_named(options["project"]), asked)
+        document = writing.write(projects.project_named(options["project"]), asked)
         return formats.render(document, Format(options["format"]))
 
 

@@ -4,11 +4,12 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from afterlog import environment
 from afterlog.backup.restoring import restore
+from afterlog.config import environment
 from afterlog.management.base import AfterlogCommand
-from dashboard.wording import count
-from ledger import accounts, restoring
+from dashboard.text.labels import count
+from ledger.accounts import users
+from ledger.decisions import after_restore
 
 LOST = """\
 The ledger knows nothing of what happened after the backup. Before you start it and let agents back in:
@@ -37,7 +38,7 @@ class Command(AfterlogCommand):
 
     def handle(self, *args: Any, **options: Any) -> str:
         if options["finish"]:
-            said, stopped = [], restoring.settle(accounts.COMMAND_LINE, None)
+            said, stopped = [], after_restore.settle(users.COMMAND_LINE, None)
         else:
             manifest, stopped = restore(options["path"])
             unset = [name for name in manifest.from_environment if not environment.text(name)]

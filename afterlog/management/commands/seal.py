@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from afterlog.management.base import AfterlogCommand
-from ledger import accounts
+from ledger.accounts import projects, users
 from ledger.audit import seals
 
 
@@ -21,8 +21,8 @@ class Command(AfterlogCommand):
             raise CommandError("--key-lost goes with --rotate.")
         try:
             if options["rotate"]:
-                return seals.rotate(accounts.COMMAND_LINE, key_lost=options["key_lost"])
-            project = accounts.project_named(options["project"])
+                return seals.rotate(users.COMMAND_LINE, key_lost=options["key_lost"])
+            project = projects.project_named(options["project"])
             made = seals.seal(project, whole=True)
         except seals.CannotSeal as error:
             raise CommandError(error) from error

@@ -1,8 +1,8 @@
 from django.conf import settings
 
-from afterlog import processes
 from afterlog.management.commands import web
-from afterlog.supervisor import Child
+from afterlog.runtime import processes
+from afterlog.runtime.supervisor import Child
 from ledger.models.projects import Member
 
 

@@ -4,7 +4,7 @@ from django.contrib.auth.models import User
 from django.core.management.base import CommandError, CommandParser
 
 from afterlog.management.base import AfterlogCommand
-from ledger import accounts
+from ledger.accounts import users
 
 
 class Command(AfterlogCommand):
@@ -22,4 +22,4 @@ class Command(AfterlogCommand):
             raise CommandError(
                 f"There is no user {name!r}. To make one: afterlog key create --project NAME --role admin --user NAME"
             )
-        return accounts.create_link(user)
+        return users.create_link(user)

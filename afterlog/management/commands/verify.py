@@ -4,14 +4,14 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from afterlog import evidence
 from afterlog.management.base import AfterlogCommand
-from ledger import accounts
+from ledger.accounts import projects
+from ledger.audit import saved_files
 from ledger.audit.keyring import CannotSeal
+from ledger.audit.proof.seal_index import Witness
+from ledger.audit.proof.verifier import Verdict
 from ledger.audit.verify import verify
-from ledger.core.proof.verifier import Verdict
-from ledger.core.proof.witness import Witness
-from ledger.core.values import line
+from ledger.core.json_text import line
 from ledger.models import Project
 
 
@@ -36,7 +36,7 @@ class Command(AfterlogCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         with closing(Witness()) as witness:
             for path in options["seal"]:
-                evidence.hold_seals(witness, path)
+                saved_files.hold_seals(witness, path)
             if options["file"]:
                 intact = [self._tell(_export(options["file"], options["project"], witness))]
             else:
@@ -59,7 +59,7 @@ class Command(AfterlogCommand):
 
 
 def _export(path: Path, project: str | None, witness: Witness) -> Verdict:
-    found = evidence.verify_export(path, witness)
+    found = saved_files.verify_export(path, witness)
     if project not in (None, found.project):
         found.fault(f"It is not an export of project {line(project)}.")
     return found
@@ -71,4 +71,4 @@ def _projects(chosen: str | None, witness: Witness) -> list[str]:
         return sorted({*held, *Project.objects.values_list("slug", flat=True)})
     if held and chosen not in held:
         raise CommandError(f"The seals given are of project {', '.join(map(line, held))}, and not of {line(chosen)}.")
-    return [chosen if held else accounts.project_named(chosen).slug]
+    return [chosen if held else projects.project_named(chosen).slug]

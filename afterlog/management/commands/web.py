@@ -3,9 +3,10 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.db import connection
 
-from afterlog import home, listening, processes
+from afterlog.config import home
 from afterlog.management.service import ServiceCommand
-from afterlog.supervisor import Child
+from afterlog.runtime import listener, processes
+from afterlog.runtime.supervisor import Child
 
 
 class Command(ServiceCommand):
@@ -13,7 +14,7 @@ class Command(ServiceCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
-            "--port", type=listening.port, default=home.DEFAULT_PORT, help="default %(default)s; 0 picks a free one"
+            "--port", type=listener.port, default=home.DEFAULT_PORT, help="default %(default)s; 0 picks a free one"
         )
         parser.add_argument("--host", default="127.0.0.1", help="the address to listen on; default %(default)s")
 
@@ -25,12 +26,12 @@ class Command(ServiceCommand):
         with (
             processes.metrics_folder() as metrics,
             self.supervising() as self.supervisor,
-            listening.listen(options["host"], options["port"]) as listener,
+            listener.listen(options["host"], options["port"]) as socket,
         ):
-            url = listening.publish(listener)
-            for child in [processes.web(listener, metrics), *self.extra_children(url)]:
+            url = listener.publish(socket)
+            for child in [processes.web(socket, metrics), *self.extra_children(url)]:
                 self.supervisor.start(child)
-            if not self.supervisor.wait_until(lambda: listening.healthy(listener)):
+            if not self.supervisor.wait_until(lambda: listener.healthy(socket)):
                 return
             self.on_ready(url)
             self.stdout.flush()

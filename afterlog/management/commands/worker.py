@@ -1,7 +1,7 @@
 from typing import Any
 
-from afterlog import processes
 from afterlog.management.service import ServiceCommand
+from afterlog.runtime import processes
 
 
 class Command(ServiceCommand):

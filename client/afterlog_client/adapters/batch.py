@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 from afterlog_client.adapters.policy import Asked, Policy
-from afterlog_client.context import current_run
-from afterlog_client.declarations import Call
-from afterlog_client.run import Run
-from afterlog_client.step_ids import digest
+from afterlog_client.calls.declarations import Call
+from afterlog_client.calls.values import digest
+from afterlog_client.run import Run, current_run
 
 
 @dataclass

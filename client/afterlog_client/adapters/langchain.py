@@ -15,8 +15,8 @@ from langgraph.types import Command
 from afterlog_client.adapters import unanswered
 from afterlog_client.adapters.batch import Batch, memory
 from afterlog_client.adapters.policy import Asked, Parallel, Policy
-from afterlog_client.adapters.supervision import Executed, Reply, Supervision
-from afterlog_client.context import current_run
+from afterlog_client.adapters.tool_call import Executed, Reply, Supervision
+from afterlog_client.run import current_run
 
 
 class AfterlogMiddleware(AgentMiddleware):

@@ -19,9 +19,10 @@ from agents.tool_context import ToolContext
 
 from afterlog_client.adapters.batch import Batch, memory
 from afterlog_client.adapters.policy import Asked, Parallel, Policy
-from afterlog_client.adapters.supervision import Executed, Reply, Supervision
-from afterlog_client.context import current_run, setting
-from afterlog_client.step_ids import digest
+from afterlog_client.adapters.tool_call import Executed, Reply, Supervision
+from afterlog_client.calls.values import digest
+from afterlog_client.context import setting
+from afterlog_client.run import current_run
 
 logger = logging.getLogger("afterlog_client")
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from afterlog_client.context import current_run
-from afterlog_client.declarations import Call
+from afterlog_client.calls.declarations import Call
+from afterlog_client.run import current_run
 from afterlog_client.tools import Definition
 
 Parallel = Literal["batch", "all_or_nothing"]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from afterlog_client.adapters.policy import Asked, Policy
-from afterlog_client.adapters.supervision import RESULT_NOT_KEPT, Reply
-from afterlog_client.context import current_run
-from afterlog_client.declarations import Call
+from afterlog_client.adapters.tool_call import RESULT_NOT_KEPT, Reply
+from afterlog_client.calls.declarations import Call
+from afterlog_client.run import current_run
 from afterlog_client.steps import Step
 
 NO_RECORD = "This call was interrupted, and this run has no record of it. Check before you make it again."

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
-from afterlog_client.drill.conductor import conduct
 from afterlog_client.drill.report import AbortBudget, Outcome, Report
+from afterlog_client.drill.runner import conduct
 from afterlog_client.drill.trial import KillPoint, Policy, Setup, Trial
 from afterlog_client.log import Afterlog
 from afterlog_client.steps import Step

@@ -4,12 +4,12 @@ import time
 from datetime import datetime
 from urllib.parse import quote, urlencode
 
+from afterlog_client.calls.values import to_json
+from afterlog_client.connection.transport import Json, Transport
 from afterlog_client.drill.report import AbortBudget
 from afterlog_client.drill.trial import Failure, Setup
 from afterlog_client.errors import Rejected
 from afterlog_client.steps import Step
-from afterlog_client.transport import Json, Transport
-from afterlog_client.values import to_json
 
 ENDED = ("completed", "idle", "compensated", "closed")
 PATIENCE = 30.0

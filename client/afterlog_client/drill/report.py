@@ -5,8 +5,8 @@ import textwrap
 from dataclasses import astuple, dataclass, fields
 from typing import Self
 
+from afterlog_client.connection.transport import Json
 from afterlog_client.drill.trial import KillPoint, Policy
-from afterlog_client.transport import Json
 
 _HEADINGS = ("Policy", "Passed", "Reasoning", "Discarded cost", "tokens", "Writes preserved", "Human repairs")
 

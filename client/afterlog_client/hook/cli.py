@@ -13,11 +13,11 @@ import sys
 import threading
 from pathlib import Path
 
+from afterlog_client.connection.transport import Json, Transport
 from afterlog_client.errors import AfterlogError, Rejected, Unavailable
-from afterlog_client.hook import courier, serving, settings
+from afterlog_client.hook import executor, sender, settings
 from afterlog_client.hook.machine import Machine, config_path, host_agent, read_object
 from afterlog_client.hook.session import Session
-from afterlog_client.transport import Json, Transport
 
 
 def main() -> int:
@@ -77,11 +77,11 @@ def _payload(sent: bytes) -> Json:
 
 def _record(payload: Json) -> None:
     machine = Machine.load()
-    behind = courier.waiting(machine)
+    behind = sender.waiting(machine)
     with Session(machine, payload["session_id"]).locked() as session:
         session.hear(payload)
-    if courier.waiting(machine):
-        courier.dispatch(machine, wait=not behind)
+    if sender.waiting(machine):
+        sender.dispatch(machine, wait=not behind)
 
 
 def _install(options: argparse.Namespace) -> None:
@@ -132,12 +132,12 @@ def _serve(_: argparse.Namespace) -> None:
         signal.signal(number, lambda *_: stop.set())
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     print(f"Serving the undos of {machine.agent} from {machine.url}", flush=True)
-    serving.serve(machine, stop)
+    executor.serve(machine, stop)
 
 
 def _flush(_: argparse.Namespace) -> None:
     machine = Machine.load()
-    serving.review(machine)
+    executor.review(machine)
     machine.outbox().recover(patience=0)
     if rejected := list(machine.spool().folder.glob("*.rejected")):
         print(f"The ledger rejected {len(rejected)} events, which are kept in {machine.spool().folder}.")

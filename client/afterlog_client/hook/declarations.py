@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any
 
+from afterlog_client.connection.transport import Json, encode
 from afterlog_client.hook import edits
-from afterlog_client.transport import Json, encode
 
 READS = (
     *("Read", "Glob", "Grep", "LS", "LSP", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch"),

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from afterlog_client.connection.transport import Json, encode
 from afterlog_client.errors import Refused
 from afterlog_client.files import Change, Images, content_of
 from afterlog_client.folder import Folder, sha256
-from afterlog_client.transport import Json, encode
 
 TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 UNDO = "restore_file"

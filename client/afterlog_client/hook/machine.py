@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from afterlog_client.connection.outbox import Outbox
+from afterlog_client.connection.spool import Spool, default_folder
+from afterlog_client.connection.transport import Transport
 from afterlog_client.folder import Folder
-from afterlog_client.outbox import Outbox
-from afterlog_client.spool import Spool, default_folder
-from afterlog_client.transport import Transport
 
 PRIVATE = 0o600
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from afterlog_client.connection.transport import Json
 from afterlog_client.hook import edits
 from afterlog_client.hook.declarations import fitted
-from afterlog_client.transport import Json
 
 # An open call is among the last things in its transcript, which can grow to hundreds of megabytes.
 TAIL_BYTES = 8 << 20

@@ -8,12 +8,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self
 
+from afterlog_client.connection.outbox import new_event
+from afterlog_client.connection.transport import Json, encode
 from afterlog_client.folder import Folder
 from afterlog_client.hook import declarations, edits, outcomes
 from afterlog_client.hook.machine import Machine, read_object, write_object
 from afterlog_client.hook.outcomes import OpenCall
-from afterlog_client.outbox import new_event
-from afterlog_client.transport import Json, encode
 
 SOURCE = "claude-code-hook"
 # The before-image is in the undo already.

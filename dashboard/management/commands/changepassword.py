@@ -7,7 +7,7 @@ from django.contrib.auth.models import User
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from dashboard.views.account.passwords import NewPassword
-from ledger import accounts
+from ledger.accounts import users
 
 
 class Command(BaseCommand):
@@ -24,5 +24,5 @@ class Command(BaseCommand):
         form = NewPassword(user, {"new_password1": getpass(), "new_password2": getpass("Password again: ")})
         if not form.is_valid():
             raise CommandError(" ".join(str(message) for messages in form.errors.values() for message in messages))
-        accounts.set_password(user, form.cleaned_data["new_password1"], accounts.COMMAND_LINE)
+        users.set_password(user, form.cleaned_data["new_password1"], users.COMMAND_LINE)
         return f"The password of {name} was saved."

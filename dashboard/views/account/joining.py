@@ -11,11 +11,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from dashboard import signin
+from dashboard.auth import signin
 from dashboard.views.account.passwords import ADVICE
 from dashboard.views.decisions import form_page
 from dashboard.views.settings.changes import submit
-from ledger import invitations
+from ledger.accounts import invitations
 
 TEMPLATE = "dashboard/account/join.html"
 

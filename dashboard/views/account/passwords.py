@@ -11,9 +11,9 @@ from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from dashboard import signin
+from dashboard.auth import signin
 from dashboard.views.decisions import form_page
-from ledger import accounts
+from ledger.accounts import users
 
 ADVICE = "At least 12 characters, and neither common nor like your name."
 MAIL_PAUSE_SECONDS = 60  # For each address, so that the form cannot flood a mailbox.
@@ -45,7 +45,7 @@ def forgot(request: HttpRequest) -> HttpResponse:
 class MailedPassword(NewPassword):
     def save(self, commit: bool = True) -> User:
         user: User = self.user
-        accounts.set_password(user, self.cleaned_data["new_password1"], user.username, by_mail=True)
+        users.set_password(user, self.cleaned_data["new_password1"], user.username, by_mail=True)
         return user
 
 

@@ -9,11 +9,11 @@ from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 
-from dashboard import signin
+from dashboard.auth import signin
 from dashboard.views.account.passwords import NewPassword
 from dashboard.views.decisions import form_page
 from dashboard.views.settings.changes import Change, Context, respond, submit
-from ledger import accounts
+from ledger.accounts import users
 
 F = TypeVar("F", bound=forms.Form)
 
@@ -50,17 +50,17 @@ def page(request: HttpRequest) -> HttpResponse:
         return _proved(kind(data=data, auto_id=f"{name}-%s", **options), request, user)
 
     def set_password(new_password1: str, **_: str) -> str:
-        accounts.set_password(user, new_password1, user.username)
+        users.set_password(user, new_password1, user.username)
         auth.update_session_auth_hash(request, user)
         signin.forget(request, "link")
         return "The password was saved, and your other browsers were signed out."
 
     def set_email(email: str, **_: str) -> str:
-        accounts.set_email(user, email)
+        users.set_email(user, email)
         return "The address was saved."
 
     def connect(**_: str) -> str:
-        accounts.connect_identity(user, person["issuer"], person["subject"])
+        users.connect_identity(user, person["issuer"], person["subject"])
         signin.forget(request, "identity")
         return "Single sign-on is connected."
 

@@ -5,7 +5,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_GET
 
-from dashboard import oidc, signin
+from dashboard.auth import oidc, signin
 from ledger.models import Identity
 
 

@@ -5,16 +5,16 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from dashboard import evidence
-from dashboard.access import MemberRequest, project_page
-from ledger.audit import checks, seals
+from dashboard import downloads
+from dashboard.auth.access import MemberRequest, project_page
+from ledger.audit import scheduled_verify, seals
 from ledger.models import Run
 
 
 @require_POST
 @project_page()
 def verify(request: MemberRequest) -> HttpResponse:
-    checks.request(request.member.project)
+    scheduled_verify.request(request.member.project)
     return redirect("audit", request.member.project.slug)
 
 
@@ -23,7 +23,7 @@ def verify(request: MemberRequest) -> HttpResponse:
 def seal(request: MemberRequest) -> HttpResponse:
     project = request.member.project
     try:
-        return evidence.of_seal(project, seals.seal(project, whole=True))
+        return downloads.of_seal(project, seals.seal(project, whole=True))
     except seals.CannotSeal as error:
         messages.error(request, f"No seal was made. {error}")
         return redirect("audit", project.slug)
@@ -32,4 +32,4 @@ def seal(request: MemberRequest) -> HttpResponse:
 @require_POST
 @project_page()
 def export(request: MemberRequest, run: Run | None = None) -> StreamingHttpResponse:
-    return evidence.of_export(request.member.project, request.user.get_username(), run.name if run else None)
+    return downloads.of_export(request.member.project, request.user.get_username(), run.name if run else None)

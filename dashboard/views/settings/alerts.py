@@ -6,9 +6,9 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from dashboard.access import ADMINS, MemberRequest, project_page
-from ledger.accounts import BadConfiguration
+from dashboard.auth.access import ADMINS, MemberRequest, project_page
 from ledger.alerts import channels
+from ledger.core.errors import BadConfiguration
 
 INTERVALS = (0, 5, 15, 30, 60, 240, 1440)  # Minutes. The command takes any number.
 

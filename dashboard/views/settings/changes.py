@@ -8,7 +8,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from ledger.accounts import BadConfiguration
+from ledger.core.errors import BadConfiguration
 
 Context = dict[str, Any]
 # Returns what to say once it is done, or else what the page must show this once: a new secret, or a form's errors.

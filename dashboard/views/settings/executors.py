@@ -5,10 +5,10 @@ import time
 from django import forms
 from django.http import HttpResponse
 
-from dashboard.access import ADMINS, MemberRequest, project_page
+from dashboard.auth.access import ADMINS, MemberRequest, project_page
 from dashboard.views.decisions import form_page
 from dashboard.views.settings.changes import posted, respond, submit
-from ledger import executors
+from ledger.delivery import executors
 
 
 class NewExecutor(forms.Form):

@@ -3,10 +3,10 @@
 from django import forms
 from django.http import HttpResponse
 
-from dashboard.access import ADMINS, MemberRequest, project_page
+from dashboard.auth.access import ADMINS, MemberRequest, project_page
 from dashboard.views.decisions import form_page
 from dashboard.views.settings.changes import posted, respond, submit
-from ledger import accounts
+from ledger.accounts import api_keys
 from ledger.models import Role
 
 REVOKED_SHOWN = 10
@@ -24,7 +24,7 @@ def page(request: MemberRequest) -> HttpResponse:
     keys = project.keys.select_related("user")
 
     def revoke() -> str:
-        key = accounts.revoke_key(posted(request, "key"), request.user.get_username(), project)
+        key = api_keys.revoke_key(posted(request, "key"), request.user.get_username(), project)
         return f"The key {key.prefix} no longer works."
 
     return respond(
@@ -37,6 +37,6 @@ def page(request: MemberRequest) -> HttpResponse:
         },
         revoke=revoke,
         create=lambda: submit(
-            NewKey(request.POST), lambda role, label: {"secret": accounts.create_own_key(request.member, role, label)}
+            NewKey(request.POST), lambda role, label: {"secret": api_keys.create_own_key(request.member, role, label)}
         ),
     )

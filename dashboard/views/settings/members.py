@@ -4,10 +4,10 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from dashboard.access import ADMINS, READERS, MemberRequest, project_page
+from dashboard.auth.access import ADMINS, READERS, MemberRequest, project_page
 from dashboard.views.decisions import form_page
 from dashboard.views.settings.changes import posted, respond, submit
-from ledger import accounts, invitations
+from ledger.accounts import invitations, members
 from ledger.models import Role
 
 
@@ -23,12 +23,12 @@ def page(request: MemberRequest) -> HttpResponse:
 
     def set_role() -> str:
         name, role = posted(request, "user"), posted(request, "role")
-        accounts.change_role(project, name, role, actor)
+        members.change_role(project, name, role, actor)
         return f"{name} now has the role {role}."
 
     def remove() -> str:
         name = posted(request, "user")
-        accounts.remove_member(project, name, actor)
+        members.remove_member(project, name, actor)
         return f"{name} was removed, and their keys were revoked."
 
     def withdraw() -> str:

@@ -4,10 +4,10 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from dashboard.access import ADMINS, DECIDERS, MemberRequest, project_page
+from dashboard.auth.access import ADMINS, DECIDERS, MemberRequest, project_page
 from dashboard.views.decisions import form_page
 from dashboard.views.settings.changes import respond, submit
-from ledger import accounts
+from ledger.accounts import projects
 
 WEEK = 7 * 86400
 
@@ -54,7 +54,7 @@ def rules(request: MemberRequest) -> HttpResponse:
     current["pickup_seconds"] = round(project.pickup_seconds)
 
     def save(**chosen: int | None) -> str:
-        accounts.set_rules(project, request.user.get_username(), **chosen)
+        projects.set_rules(project, request.user.get_username(), **chosen)
         return "The rules were saved."
 
     return respond(
@@ -69,7 +69,7 @@ def rules(request: MemberRequest) -> HttpResponse:
 @project_page(ADMINS)
 def create(request: MemberRequest) -> HttpResponse:
     form = NewProject(request.POST or None)
-    made = submit(form, lambda name: accounts.create_project(name, request.member.user).slug)
+    made = submit(form, lambda name: projects.create_project(name, request.member.user).slug)
     if isinstance(made, str):
         return redirect("start", made)
     return render(request, "dashboard/settings/new_project.html", made, status=422 if form.errors else 200)

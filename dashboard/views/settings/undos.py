@@ -3,10 +3,10 @@
 from django import forms
 from django.http import HttpResponse
 
-from dashboard.access import ADMINS, MemberRequest, project_page
+from dashboard.auth.access import ADMINS, MemberRequest, project_page
 from dashboard.views.decisions import form_page
 from dashboard.views.settings.changes import posted, respond, submit
-from ledger import default_undos
+from ledger.delivery import default_undos
 
 
 class NewUndo(forms.Form):

@@ -11,7 +11,7 @@ from afterlog.demo.agents import handbook, reminder, rename, restock, support
 from afterlog.demo.shop.caller import ask
 from afterlog.demo.wiki import Wiki
 from afterlog_client import drill
-from afterlog_client.drill.conductor import conduct
+from afterlog_client.drill.runner import conduct
 from afterlog_client.files import Files
 from tests.support.shop import running_shop
 from tests.support.trees import snapshot

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import diffs
+from dashboard.text import diffs
 from tests.client.hook.laptop import PROGRAM
 from tests.support.waiting import wait_for
 

@@ -5,7 +5,7 @@ import pytest
 
 from ingest.readers import chats
 from ingest.readers.log import Call, Result, Usage
-from ingest.readers.source import Source
+from ledger.jsonio.files import Source
 from tests.support.chats import ASKED, answers, calls
 
 CHAT = [ASKED, calls(("c1", "refund", {"order": 7})), answers("c1", '{"cents": 1200}')]

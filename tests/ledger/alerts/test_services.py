@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 import requests
 
-from ledger.accounts import BadConfiguration
 from ledger.alerts import messages, services
 from ledger.alerts.services import Message, Undelivered
-from ledger.incidents import Incident, Section
+from ledger.core.errors import BadConfiguration
 from ledger.models import Alert, Project
+from ledger.reads.incidents import Incident, Section
 from tests.support.receivers import Hook, Mailbox
 
 MESSAGE = Message(

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ledger import decisions
 from ledger.audit import seals
 from ledger.audit.erase import erase_run
 from ledger.audit.export import export
-from ledger.core.proof.verifier import ONE_RUN, UNLISTED
+from ledger.audit.proof.verifier import ONE_RUN, UNLISTED
+from ledger.decisions import single
 from ledger.models import Project
 from tests.support import outsider
 from tests.support.desk import Clock, Desk
@@ -62,7 +62,7 @@ def test_untouched_data_never_fails(new_desk, name, step, value, text, cost):
     desk = new_desk()
     run = desk.managed(name, title=text, labels={"customer": text})
     run.do(step, args=value, result=value, key=f"key {text}", usage={"cost": cost})
-    decisions.note(run.row, "oncall", f"note {text}")
+    single.note(run.row, "oncall", f"note {text}")
     before = seals.seal(desk.project, whole=True).line
     for only in (None, name):
         exported = "".join(export(desk.project, "oncall", only))

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from ledger import tasks
-from ledger.audit import checks, copies, seals
+from ledger.audit import scheduled_verify, seal_copies, seals
 from ledger.audit.export import export
 from ledger.models import Check, Payload, Seal
 from tests.support.forgery import verify_ledger
@@ -102,13 +102,13 @@ def test_copies_go_out_in_order_and_a_failure_is_tried_again(desk, run, settings
     with Hook() as hook:
         settings.AFTERLOG_SEAL_URL, settings.AFTERLOG_SEAL_FOLDER = hook.url, tmp_path / "mount" / "seals"
         hook.statuses = [200, 503]
-        copies.send_all()
+        seal_copies.send_all()
         folder, webhook = seals.status(desk.project).copies
         assert (folder.number, "No such file" in folder.error) == (0, True)
         assert (webhook.number, webhook.error) == (1, "It answered 503.")
         (tmp_path / "mount").mkdir()
-        copies.send_all()
-        copies.send_all()
+        seal_copies.send_all()
+        seal_copies.send_all()
     assert [message["data"]["text"] for message in hook.messages] == [seal.text for seal in made]
     kept = sorted(settings.AFTERLOG_SEAL_FOLDER.glob("shop/*"))
     assert [path.read_text().strip() for path in kept] == [seal.line for seal in made]
@@ -119,15 +119,15 @@ def test_the_daily_check_compares_the_ledger_with_the_folder(desk, run, settings
     settings.AFTERLOG_SEAL_FOLDER = tmp_path / "seals"
     tasks.seal()
     tasks.check(str(desk.project.pk))
-    done = checks.latest(desk.project)
+    done = scheduled_verify.latest(desk.project)
     assert (done.pending, done.events, done.problems, done.caveats, Seal.objects.count()) == (False, 1, [], [], 1)
     tasks.seal()
-    assert not checks.latest(desk.project).pending
+    assert not scheduled_verify.latest(desk.project).pending
 
     saved = Payload.objects.get()
     Payload.objects.all().delete()
-    Check.objects.update(checked_at=done.checked_at - checks.EVERY_SECONDS)
+    Check.objects.update(checked_at=done.checked_at - scheduled_verify.EVERY_SECONDS)
     tasks.seal()
     tasks.check(str(desk.project.pk))
-    assert checks.latest(desk.project).problems[0].startswith("Run order, seq 1: Its payload is gone")
+    assert scheduled_verify.latest(desk.project).problems[0].startswith("Run order, seq 1: Its payload is gone")
     saved.save(force_insert=True)

@@ -6,13 +6,13 @@ from contextlib import closing
 import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
 
-from ledger.audit import checks, keyring, seals
+from ledger.audit import keyring, scheduled_verify, seals
 from ledger.audit.erase import erase_run
 from ledger.audit.export import export
+from ledger.audit.proof.seal_index import Witness
+from ledger.audit.proof.seals import sign
 from ledger.audit.verify import verify
 from ledger.core.errors import Invalid
-from ledger.core.proof.seals import sign
-from ledger.core.proof.witness import Witness
 from ledger.models import Check, Event, Payload, Project, Run, Seal
 from tests.support import outsider
 from tests.support.desk import Clock, Desk
@@ -213,8 +213,8 @@ def test_the_database_refuses_to_change_the_record(shop):
 
 def checked(project):
     Check.objects.update_or_create(project=project, defaults={"pending": True})
-    checks.carry_out(project.pk)
-    return checks.latest(project).problems
+    scheduled_verify.carry_out(project.pk)
+    return scheduled_verify.latest(project).problems
 
 
 ORDER = "run_id = (SELECT id FROM ledger_run WHERE name = 'order')"
@@ -254,14 +254,14 @@ def test_a_check_that_cannot_finish_is_a_fault_unless_the_database_is_away(shop,
         raise error
 
     assert checked(shop.project) == []
-    monkeypatch.setattr(checks, "verify", fail)
+    monkeypatch.setattr(scheduled_verify, "verify", fail)
     error = KeyError("cus_81")
     (problem,) = checked(shop.project)
     assert problem.startswith("The verification could not finish (KeyError).")
     error = OperationalError("The database is away.")
     with pytest.raises(OperationalError):
         checked(shop.project)
-    assert checks.latest(shop.project).pending
+    assert scheduled_verify.latest(shop.project).pending
 
 
 def test_a_rotation_during_a_check_does_not_fail_it(shop):

@@ -1,0 +1,1 @@
+"""The processes of a running Afterlog, and how they are started and kept alive."""

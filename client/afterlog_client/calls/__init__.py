@@ -1,0 +1,1 @@
+"""What one call is: its declaration, its values and its id."""

@@ -1,0 +1,1 @@
+"""Carries out undos, probes and resumes, which it pulls from the ledger or is sent."""

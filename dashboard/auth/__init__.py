@@ -1,0 +1,1 @@
+"""Signing in, who may see a page, and the headers that protect it."""

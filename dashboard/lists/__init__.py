@@ -1,0 +1,1 @@
+"""The parts of the inbox, the run list and the incident page."""

@@ -1,0 +1,220 @@
+"""Says what happened to a run, what is at risk, and what to do now."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from dashboard.links import run_url
+from dashboard.lists.diagnosis_data import Clues, Standing, gather
+from dashboard.text import labels, units, values
+from dashboard.text.labels import count
+from dashboard.text.markup import code, joined, quote, text, until
+from ledger.core.enums import Orphaned, Reason, State, Status
+from ledger.core.rules.runs import PATIENCE
+from ledger.models import Run, Step
+from ledger.reads import queries
+
+_UNASKED = {"handoff": "The agent handed over", "held": "The hold was released"}
+
+
+@dataclass(frozen=True)
+class Move:
+    """The one thing worth doing next."""
+
+    page: str  # "settle", "resume" or "undo"
+    label: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    happened: SafeString
+    at_risk: SafeString
+    advice: SafeString
+    tone: str
+    move: Move | None
+    focus: str  # The id of the step to look at first, or "".
+
+
+def diagnose(runs: Sequence[Run]) -> dict[int, Diagnosis]:
+    """By run id, in a fixed number of queries."""
+    clues = gather(runs)
+    return {run.pk: _diagnose(run, clues[run.pk]) for run in runs}
+
+
+def _diagnose(run: Run, clues: Clues) -> Diagnosis:
+    advice, move = _advise(run, clues)
+    tone = "doubt" if run.needs_attention else labels.RUN[run.status].tone
+    at_risk = _at_risk(run, clues.standing)
+    if clues.breaker and run.status not in (Status.COMPENSATING, Status.COMPENSATED):
+        at_risk = format_html("{} {}", _broken(clues.breaker, _unsettled(run, clues)), at_risk)
+    troubled = clues.culprit or clues.breaker
+    focus = troubled.name if troubled else clues.standing.last
+    return Diagnosis(_happened(run, clues), at_risk, advice, tone, move, focus)
+
+
+def _unsettled(run: Run, clues: Clues) -> Step | None:
+    step = clues.culprit
+    return step if step and step.blocking and run.needs_attention else None
+
+
+def _saying(sentence: str | SafeString, said: str) -> SafeString:
+    return format_html("{}: {}.", sentence, quote(said.removesuffix("."))) if said else format_html("{}.", sentence)
+
+
+def _happened(run: Run, clues: Clues) -> SafeString:
+    step = _unsettled(run, clues)
+    if step and step.disputed:
+        return format_html("The evidence about {} conflicts.", code(step.tool))
+    if step and step.reason == Orphaned.UNDO_UNKNOWN:
+        return _saying(format_html("The undo of {} got no clear answer", code(step.tool)), clues.undo_error)
+    if step and values.is_logged(run):
+        return format_html("The log has no result for {}.", code(step.tool))
+    if run.status == Status.INTERRUPTED:
+        return _why_interrupted(run, clues)
+    if step:
+        return format_html("{} is in doubt: {}.", code(step.tool), labels.WHY_ORPHANED[step.reason])
+    return _how_it_stands(run, clues)
+
+
+def _why_interrupted(run: Run, clues: Clues) -> SafeString:
+    during = text("")
+    if step := clues.culprit:
+        cut_off = step.reason in (Orphaned.LEASE_EXPIRED, Orphaned.NO_RECEIPT)
+        during = format_html(" {} {}", "during" if cut_off else "after calling", code(step.tool))
+    match run.reason:
+        case Reason.LEASE_EXPIRED:
+            return format_html("The agent went silent{}.", during)
+        case Reason.FAILED if clues.breaker and not step:  # The broken member's own error says it better.
+            return text("The agent failed.")
+        case Reason.FAILED:
+            return _saying(format_html("The agent failed{}", during), clues.said)
+        case Reason.HALTED if clues.attempt and (spent := units.spent(clues.attempt)):
+            unsafe = during or run.partial_groups or run.broken_groups
+            where = during if unsafe else " at a safe boundary"
+            # A client that halts passes on the ledger's words, which are meant for a model. An agent's own are shown.
+            if clues.shortfall and (not clues.said or str(clues.shortfall) in clues.said):
+                return format_html("The agent halted{}: {}.", where, clues.shortfall)
+            return _saying(format_html("The agent halted{}, with {} spent", where, spent), clues.said)
+        case Reason.HALTED:
+            return _saying(format_html("The agent halted{}", during), clues.said)
+        case Reason.PAUSED:
+            return format_html("A person paused the run{}.", during)
+        case Reason.HOLD_EXPIRED:
+            return _saying("The agent's wait ran out", clues.said)
+        case Reason.HOLD_FAILED if run.barren_holds >= PATIENCE:
+            return _saying(f"The agent waited {run.barren_holds} times in a row, and got nothing done", clues.said)
+        case Reason.HOLD_FAILED:
+            return _saying("The agent could not go on after its wait", clues.said)
+        case Reason.RECOVERY_FAILED:
+            undo = format_html("The undo of {} failed", code(clues.undo_tool)) if clues.undo_tool else "An undo failed"
+            return _saying(undo, clues.undo_error)
+    if run.pinned:
+        return text("A repair changed what this run had ended with.")
+    return text("The agent finished with work still open.")
+
+
+def _how_it_stands(run: Run, clues: Clues) -> SafeString:
+    match run.status:
+        case Status.ACTIVE if run.running:
+            return text(f"The agent is at work, with {count(run.running, 'step')} running.")
+        case Status.ACTIVE:
+            return text("The agent is at work.")
+        case Status.HELD:
+            return _saying("The agent is waiting", clues.said)
+        case Status.RESUMING if run.reason == Reason.NOT_PICKED_UP:
+            return text("The run may go on, but no agent has picked it up.")
+        case Status.RESUMING if clues.attempt and not run.acted:
+            how = _UNASKED.get(clues.attempt.outcome, "The agent stopped with nothing in doubt")
+            return text(f"{how}, so the run goes on by itself when an agent starts it.")
+        case Status.RESUMING:
+            return text("The run may go on, and waits for an agent to start it.")
+        case Status.COMPENSATING:
+            return text("Undoing stops after the undo in flight." if run.pausing else "Its writes are being undone.")
+        case Status.COMPENSATED:
+            return text("Every write was undone.")
+        case Status.CLOSED:
+            return text("A person accepted the run as it is.")
+    if values.is_logged(run):
+        return text(f"The log holds {count(run.steps, 'tool call')}.")
+    return text("The run finished." if run.status == Status.COMPLETED else "Nothing is open, and more may follow.")
+
+
+def _broken(member: Step, unsettled: Step | None) -> SafeString:
+    evidence = queries.head(vars(member)["gist"])
+    if member is unsettled and not evidence.get("mismatch"):
+        return format_html("That leaves group {} broken.", code(member.group))
+    title = f" ({values.line(member.title, 60)})" if member.title else ""
+    opening = format_html("Group {} is broken: {}{}", code(member.group), code(member.tool), title)
+    if evidence.get("mismatch"):
+        return _saying(format_html("{} did not answer as expected", opening), evidence["mismatch"])
+    what = "failed" if member.state == State.FAILED else "is in doubt"
+    return _saying(format_html("{} {}", opening, what), values.line(evidence.get("error") or ""))
+
+
+def _at_risk(run: Run, standing: Standing) -> SafeString:
+    if run.status == Status.COMPENSATED or not run.steps:
+        return text("")
+    if standing.paths:
+        paths = format_html_join(", ", "{}", ((code(path),) for path in standing.paths))
+        share = f"{len(standing.paths)} of {count(standing.files, 'file')}"
+        changed = format_html("It changed {}: {}", share, paths)
+        rest = _besides(run, count(run.unknown_writes, "more write"))
+        return format_html("{}; {}.", changed, joined(rest)) if rest else format_html("{}.", changed)
+    stands = text(count(run.standing, "write stands", "writes stand") if run.standing else "No write stands")
+    if standing.tools:
+        times = (
+            (code(tool), {1: "", 2: " twice"}.get(n, f" {n} times")) for tool, n in Counter(standing.tools).items()
+        )
+        stands = format_html("{} ({})", stands, format_html_join(", ", "{}{}", times))
+    return format_html("{}.", joined([stands, *_besides(run, f"{run.unknown_writes:,}")]))
+
+
+def _besides(run: Run, unknown: str) -> list[SafeString]:
+    ongoing = run.status in (Status.ACTIVE, Status.HELD, Status.RESUMING)
+    parts = []
+    if run.unknown_writes:
+        parts.append(format_html("<strong>{} may or may not have happened</strong>", unknown))
+    if run.compensated:
+        parts.append(text(count(run.compensated, "was undone", "were undone")))
+    if run.failed and values.is_logged(run):
+        parts.append(text(f"the log reports {count(run.failed, 'error')}"))
+    elif run.failed:
+        parts.append(text(f"{count(run.failed, 'step')} failed"))
+    if run.planned and ongoing:
+        parts.append(text(f"{count(run.planned, 'step is', 'steps are')} still to come"))
+    elif run.planned:
+        parts.append(text(f"{count(run.planned, 'step')} never started"))
+    return parts
+
+
+def _advise(run: Run, clues: Clues) -> tuple[SafeString, Move | None]:
+    if step := _unsettled(run, clues):
+        which = "that step" if run.blocking == 1 else f"the {run.blocking:,} steps in doubt"
+        then = ", then resume or undo" if run.status == Status.INTERRUPTED else ""
+        url = run_url(run, step=step.name) + "#repair"
+        return text(f"Settle {which}{then}."), Move("settle", f"Settle step {step.position}", url)
+    if run.status == Status.HELD and run.held_until:
+        return format_html("It goes on when released, or needs a person in {}.", until(run.held_until)), None
+    if run.reason == Reason.NOT_PICKED_UP:
+        return format_html("Start {}, or check its executor.", code(run.agent) if run.agent else "the agent"), None
+    if run.status != Status.INTERRUPTED:
+        return text(""), None
+    if run.reason == Reason.RECOVERY_FAILED:
+        advice = "Mend the cause and try again: what was undone is not undone twice."
+        return text(advice), Move("undo", "Try again…", run_url(run, "undo"))
+    resume = Move("resume", "Resume…", run_url(run, "resume"))
+    if run.reason in (Reason.HOLD_EXPIRED, Reason.HOLD_FAILED):
+        return text("Resume once what it waited for has cleared."), resume
+    if run.standing and (run.partial_groups or run.broken_groups):
+        return text("Resume to finish the work, or undo back to the last safe boundary."), resume
+    if run.reason == Reason.HALTED and clues.shortfall:
+        return text("It is safe to resume, if the next attempt has the budget."), resume
+    if run.broken_groups:
+        return text("Resume to try it again."), resume
+    if run.standing:
+        return text("Resume to finish the work, or undo it."), resume
+    return text("It is safe to resume."), resume

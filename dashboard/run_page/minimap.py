@@ -1,0 +1,101 @@
+"""The whole run above its timeline, as cells that lead to their steps. Its cost does not grow with the run."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from math import ceil
+
+from dashboard.lists.strips import Cell, place
+from dashboard.run_page import step_queries
+from dashboard.run_page.waterfall import Window
+from dashboard.text import labels
+from ledger.core.apply import UNSTARTED
+from ledger.core.enums import State
+from ledger.db.sql import query
+from ledger.models import Run, Step
+
+CELLS = 100
+MAX_DISPUTES = 500
+# A cell that covers many steps shows the first of these that it holds.
+_WORST_FIRST = (
+    *("disputed", State.ORPHANED, State.FAILED, State.RUNNING, State.COMPENSATING, State.COMPENSATED),
+    *(State.COMMITTED, State.PLANNED, State.SKIPPED),
+)
+_LOOKS = {**labels.STEP, "disputed": labels.DISPUTED}
+# The first step of each state in each cell, by one index look-up each: from a hit, it leaps to the next cell.
+# Comparing (state, rank) as a pair leaves the planner no index but `step_state`, whatever its statistics say.
+_LEAPS = """
+    WITH RECURSIVE hit (state, rank) AS (
+        SELECT CAST(column1 AS TEXT), CAST(-1 AS BIGINT) FROM (VALUES {states}) AS wanted
+        UNION ALL
+        SELECT hit.state, (
+            SELECT CASE WHEN s.state = hit.state THEN s.rank END FROM ledger_step s
+            WHERE s.run_id = {run:d} AND (s.state, s.rank) >= (hit.state, CASE
+                WHEN hit.rank < 0 THEN 0
+                WHEN hit.rank < {unstarted:d} THEN (hit.rank / {early:d} + 1) * {early:d}
+                ELSE (hit.rank / {late:d} + 1) * {late:d}
+            END)
+            ORDER BY s.state, s.rank LIMIT 1
+        ) FROM hit WHERE hit.rank IS NOT NULL
+    )
+    SELECT state, rank FROM hit WHERE rank >= 0
+"""
+
+
+@dataclass(frozen=True)
+class StepCell(Cell):
+    step: str  # The worst step in it.
+    selected: bool
+    in_window: bool
+
+
+@dataclass(frozen=True)
+class Grid:
+    """How many ranks a cell covers. Started steps rank by event, and the others by step, far beyond those."""
+
+    early: int = 1
+    late: int = 1
+
+    def cell(self, rank: int) -> int:
+        return rank - rank % (self.early if rank < UNSTARTED else self.late)
+
+
+def draw(run: Run, window: Window, selected: Step | None) -> list[StepCell]:
+    own = step_queries.of(run)
+    if run.steps <= CELLS:
+        grid = Grid()
+        rows = own.values_list("state", "disputed", "rank")
+        hits = [("disputed" if disputed else state, rank) for state, disputed, rank in rows]
+    else:
+        grid = _grid(run)
+        hits = _leap(run, grid)
+        disputes = own.filter(watched=True, disputed=True).values_list("rank", flat=True)
+        hits += [("disputed", rank) for rank in disputes[:MAX_DISPUTES]]
+    found: dict[int, dict[str, int]] = defaultdict(dict)
+    for word, rank in hits:
+        found[grid.cell(rank)].setdefault(word, rank)
+    worst = {cell: min(words, key=_WORST_FIRST.index) for cell, words in sorted(found.items())}
+    leads = own.filter(rank__in=[found[cell][word] for cell, word in worst.items()])
+    named = {row[0]: row[1:] for row in leads.values_list("rank", "name", "position", "tool")}
+    shown = {grid.cell(step.rank) for step in window.steps}
+    cells = []
+    for index, (cell, word) in enumerate(worst.items()):
+        if lead := named.get(found[cell][word]):  # Else it started again between the two queries.
+            name, position, tool = lead
+            label = f"{'Step' if run.steps <= CELLS else 'Around step'} {position:,}, {tool}: {word}"
+            chosen = selected is not None and grid.cell(selected.rank) == cell
+            cells.append(StepCell(*place(index, len(worst)), _LOOKS[word].tone, label, name, chosen, cell in shown))
+    return cells
+
+
+def _grid(run: Run) -> Grid:
+    last = step_queries.of(run).filter(rank__lt=UNSTARTED).values_list("rank", flat=True).last() or 1
+    cells_of_started = max(1, CELLS * (run.steps - run.planned) // run.steps)
+    return Grid(ceil(last / cells_of_started), ceil(run.steps / CELLS))
+
+
+def _leap(run: Run, grid: Grid) -> list[tuple[str, int]]:
+    states = [state for state, number in run.counts.items() if number]
+    sql = _LEAPS.format(
+        states=", ".join(["(%s)"] * len(states)), run=run.pk, unstarted=UNSTARTED, early=grid.early, late=grid.late
+    )
+    return [(state, rank) for state, rank in query(sql, states)]

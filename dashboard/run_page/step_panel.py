@@ -1,0 +1,198 @@
+"""Everything about one step, for the panel beside the timeline."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from dashboard.links import run_url
+from dashboard.run_page import step_queries
+from dashboard.text import diffs, labels, masking, values
+from dashboard.text.diffs import Diff
+from dashboard.text.events import disputes, timeline
+from dashboard.text.events.timeline import Line
+from dashboard.text.labels import Look
+from dashboard.text.markup import code, text
+from dashboard.text.values import Shown
+from ledger.core import payload_fields
+from ledger.core.enums import ActionType, Effect, Orphaned, State
+from ledger.core.rules.previews import SERVES
+from ledger.delivery import default_undos
+from ledger.models import Action, Event, Group, Run, Step
+from ledger.reads import queries
+from ledger.reads.queries import Entry
+
+MAX_EVIDENCE = 40
+MAX_AFTER = 10
+PARTS = {
+    "error": "Error",
+    "args": "Arguments",
+    "planned_args": "Arguments in the plan",
+    "result": "Result",
+    "result_head": "Start of the result",
+    "observed": "Observed",
+    "expect": "Expected",
+    "undo": "Undo",
+}
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    heading: str
+    shown: Shown
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    why: str
+    sides: tuple[Part, Part]  # What was expected, and what came.
+
+
+@dataclass(frozen=True)
+class Departure:
+    """An argument that is not as planned."""
+
+    name: str
+    planned: str
+    sent: str
+
+
+@dataclass(frozen=True)
+class Panel:
+    step: Step
+    look: Look
+    meaning: SafeString
+    flags: list[Look]
+    diff: Diff | None
+    mismatch: Mismatch | None
+    departures: list[Departure]
+    parts: list[Part]
+    group: Group | None
+    after: list[tuple[Step, Look]]
+    after_left_out: int
+    result_missing: bool
+    erased: str  # What of it an erasure took, with the verb.
+    handles: list[tuple[str, str]]  # What to search for in the outside system.
+    undo: str
+    evidence: list[Line]
+    evidence_left_out: int
+    probe: Action | None
+    repairable: bool
+    undoable: bool
+
+
+def parts_of(step: Step) -> dict[str, Any]:
+    """The step's payloads, under the names in `PARTS`."""
+    return {**step.declared, **queries.outcome(step)}
+
+
+def describe(run: Run, step: Step) -> Panel:
+    logged = values.is_logged(run)
+    found = parts_of(step)
+    headings = {**PARTS, "error": "What the log reports"} if logged else PARTS
+    mismatch, departures = _mismatch(found), _departures(found)
+    told = {"expect", "undo", *(side.name for side in (mismatch.sides if mismatch else ()))}
+    if departures:
+        told.add("planned_args")
+    after = step.after.splitlines()
+    handles = [("idempotency key", step.idempotency_key if step.effect != Effect.READ and not logged else "")]
+    handles += [("key", step.key_text), ("resource", step.resource_text), ("step id", step.name)]
+    seqs = [int(seq) for seq in step.trail.split()]
+    events = Event.objects.filter(run=run, seq__in=seqs[-MAX_EVIDENCE:]).order_by("seq")
+    entries = queries.entries(events, timeline.HEAD)
+    probes = Action.objects.filter(run=run, type=ActionType.PROBE, step=step.name).order_by("-seq")
+    return Panel(
+        step=step,
+        look=step_queries.look(step, logged),
+        meaning=_meaning(run, step, entries),
+        flags=[labels.FLAG[flag] for flag in step.flags if flag != "disputed"],
+        diff=diffs.of(found) if step.effect != Effect.READ else None,
+        mismatch=mismatch,
+        departures=departures,
+        parts=[
+            Part(name, heading, values.show(found[name]))
+            for name, heading in headings.items()
+            if found.get(name) is not None and name not in told
+        ],
+        group=Group.objects.filter(run=run, name=step.group).first() if step.group else None,
+        after=[
+            (one, step_queries.look(one, logged)) for one in step_queries.of(run).filter(name__in=after[:MAX_AFTER])
+        ],
+        after_left_out=max(0, len(after) - MAX_AFTER),
+        result_missing=bool(found.get("result_missing")) and not 0 < step.evidence_seq < run.erased_seq,
+        erased=_erased(run, step),
+        handles=[(name, values.line(value, 300)) for name, value in handles if value],
+        undo=values.call(step.undo_call(_default_undo(run, step))),
+        evidence=timeline.evidence(run, step, entries),
+        evidence_left_out=max(0, len(seqs) - MAX_EVIDENCE),
+        probe=probes.first() if step.has_probe and step.state == State.ORPHANED else None,
+        repairable=step.state not in (State.RUNNING, State.COMPENSATING),
+        undoable=step.stands and run.status in SERVES["compensate"],
+    )
+
+
+def _erased(run: Run, step: Step) -> str:
+    asked, told = (0 < seq < run.erased_seq for seq in (step.declared_seq, step.evidence_seq))
+    return ("arguments and result were" if told else "arguments were") if asked else "result was" if told else ""
+
+
+def _default_undo(run: Run, step: Step) -> str:
+    """The one that an approval would use now, or else the one that was used."""
+    if not step.stands:
+        return step.default_undo
+    usable = step.effect == Effect.WRITE and not step.has_undo and payload_fields.is_whole(step.declared.get("args"))
+    return default_undos.of(run.project).get(step.tool, "") if usable else ""
+
+
+def _mismatch(found: dict[str, Any]) -> Mismatch | None:
+    if not found.get("mismatch"):
+        return None
+    came = next((name for name in ("observed", "result_head") if found.get(name) is not None), "result")
+    expected = Part("expect", "Expected", values.show(found.get("expect")))
+    sides = expected, Part(came, "What came", values.show(found.get(came)))
+    return Mismatch(values.line(found["mismatch"], 500), sides)
+
+
+def _departures(found: dict[str, Any]) -> list[Departure]:
+    """A plan may leave arguments out, so only those that it names can differ."""
+    planned, sent = found.get("planned_args"), found.get("args")
+    if not (isinstance(planned, dict) and isinstance(sent, dict)):
+        return []
+
+    def shown(args: dict[str, Any], name: str) -> str:
+        if name not in args:
+            return "left out"
+        return values.line(json.dumps(masking.value(args[name], name), ensure_ascii=False))
+
+    names = [name for name in planned if name not in sent or sent[name] != planned[name]][: values.MAX_PAIRS]
+    return [Departure(values.line(name), shown(planned, name), shown(sent, name)) for name in names]
+
+
+def _meaning(run: Run, step: Step, entries: list[Entry]) -> SafeString:
+    if step.disputed:
+        why = disputes.explain(run, step, entries)
+        return format_html("{} It counts as {} until someone finds out what happened.", why, step.state)
+    if step.state == State.FAILED and step.effect == Effect.READ and step.result_try == step.tries > 0:
+        return text("It answered, but not with what was expected, so the answer does not count.")
+    if step.state == State.ORPHANED:
+        return text(_doubt(run, step))
+    if step.reused:
+        url = run_url(Run(project=run.project, name=step.source_run), step=step.source_step)
+        sentence = 'It was not executed: <a href="{}">a step of {}</a> with the same key had already done it.'
+        return format_html(sentence, url, code(step.source_run))
+    if step.state == State.COMMITTED and step.effect == Effect.READ:
+        return text("It was a read, and it answered.")
+    if step.state == State.COMMITTED and step.undoes:
+        return format_html('It undid <a href="{}">an earlier step</a>.', run_url(run, step=step.undoes))
+    return text(step_queries.look(step, values.is_logged(run)).meaning)
+
+
+def _doubt(run: Run, step: Step) -> str:
+    if step.reason == Orphaned.UNDO_UNKNOWN:
+        return "It happened, but nobody knows whether its undo went through."
+    why = "the log has no result for it" if values.is_logged(run) else labels.WHY_ORPHANED[step.reason]
+    safe = "" if step.blocking else " It is safe to repeat."
+    return f"It may or may not have happened: {why}.{safe}"

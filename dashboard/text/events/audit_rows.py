@@ -1,0 +1,174 @@
+"""People's acts, told as sentences that stand alone: the rows of the Audit page and of its CSV."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import unescape
+
+from django.urls import reverse
+from django.utils.html import format_html, strip_tags
+from django.utils.safestring import SafeString
+
+from dashboard.text import labels, values
+from dashboard.text.events import timeline
+from dashboard.text.markup import code, joined, quote, text
+from ledger.core.enums import LEDGER, PROJECT_RUN
+from ledger.core.json_text import Json
+from ledger.core.rules.decisions import LONGEST_REASON
+from ledger.models import Project
+from ledger.reads.audit_log import APPROVALS
+from ledger.reads.queries import Entry
+
+MOST_NAMED = 5  # Of the keys that went with a member.
+
+_DECISIONS = {
+    "pause": "paused run {run}",
+    "close": "closed run {run} as it is",
+    "note": "added a note to run {run}",
+    "probe": "asked the executor about step {step} of run {run}",
+    "repair": "marked step {step} of run {run} {verdict}",
+    "proposal": "approved an undo of run {run}, for a second person to confirm",
+    "erasure": "erased the payloads of run {run}",
+}
+# Each name in braces is a detail of the change.
+CHANGES = {
+    "project_created": "created the project",
+    "rules_set": "changed the rules: {rules}",
+    "member_set": "gave {user} the role {role}",
+    "member_removed": "removed {user} from the project",
+    "invited": "invited {label} with the role {role} (invitation {invitation})",
+    "invitation_withdrawn": "withdrew invitation {invitation}",
+    "invitation_accepted": "accepted invitation {invitation} from {invited_by}",
+    "key_created": "created the {role} key {key}",
+    "key_revoked": "revoked the key {key}",
+    "link_created": "made a link that signs in as {user}",
+    "password_set": "set a new password for {user}",
+    "email_set": "changed the mail address of {user}",
+    "identity_connected": "connected single sign-on to the account {user}",
+    "executor_added": "added an executor for {agent} at {origin}",
+    "executor_replaced": "gave the executor for {agent} a new secret, and an address at {origin}",
+    "executor_removed": "removed the executor for {agent}",
+    "executor_tested": "made a test call to the executor for {agent}",
+    "default_undo_named": "made {undo} the default undo of {tool}",
+    "default_undo_removed": "removed the default undo of {tool}",
+    "channel_added": "added alert channel {channel}, {service} ({label})",
+    "channel_changed": "set alert channel {channel}, {service} ({label}), to {reminders}",
+    "channel_removed": "removed alert channel {channel}, {service} ({label})",
+    "channel_tested": "sent a test to alert channel {channel}, {service} ({label})",
+    "log_imported": "imported a log, starting with run {run}",
+    "exported": "exported {exported}",
+    "erased": "erased {erased} by the label {label}",
+    "restored": "restored the ledger from a backup",
+    "seal_key_rotated": "changed the key that signs seals to {key}",
+}
+_CODE = {"key", "agent", "origin", "tool", "undo"}
+_SWITCHES = {
+    "second_person": ("one person can approve an undo", "a second person confirms every undo"),
+    "allow_auto_resume": ("no run resumes by itself", "runs may resume by themselves"),
+}
+
+
+@dataclass(frozen=True)
+class Deed:
+    entry: Entry
+    words: SafeString
+    reason: str
+    preview_url: str
+
+    @property
+    def erased(self) -> bool:
+        return self.entry.content is None
+
+    @property
+    def plain(self) -> str:
+        return unescape(strip_tags(self.words))
+
+
+def tell(project: Project, entries: Sequence[Entry], reason_limit: int = LONGEST_REASON) -> list[Deed]:
+    """With no query."""
+    deeds = []
+    for entry in entries:
+        did = _change(project, entry) if entry.type == "config" else _decision(project, entry)
+        words = format_html("<b>{}</b> {}", values.line("Afterlog" if entry.actor == LEDGER else entry.actor), did)
+        reason = values.line((entry.content or {}).get("reason") or "", reason_limit)
+        preview = ""
+        if entry.type in APPROVALS and entry.content is not None:
+            preview = reverse("approved", args=[project.slug, entry.run], query={"seq": entry.seq})
+        deeds.append(Deed(entry, words, reason, preview))
+    return deeds
+
+
+def _link(project: Project, run: str, step: str | None = None) -> SafeString:
+    url = reverse("run", args=[project.slug, run], query={"step": step} if step else None)
+    return format_html('<a href="{}">{}</a>', url, code(step or run))
+
+
+def _decision(project: Project, entry: Entry) -> SafeString:
+    facts = entry.facts
+    if entry.type == "erasure" and "days" in facts:
+        sentence = _DECISIONS["erasure"] + ", under the retention rule"
+    elif entry.type != "recovery":
+        sentence = _DECISIONS[entry.type]
+    elif facts["kind"] == "resume":
+        sentence = "approved a resume of run {run}"
+    elif "confirms" in facts:
+        sentence = "confirmed an undo of run {run}, as the second person"
+    else:
+        sentence = "approved an undo of run {run}"
+    step = _link(project, entry.run, entry.step) if entry.step else ""
+    verdict = timeline.VERDICTS.get(facts.get("verdict", ""), "")
+    return format_html(sentence, run=_link(project, entry.run), step=step, verdict=verdict)
+
+
+def _change(project: Project, entry: Entry) -> SafeString:
+    change, details = entry.facts["change"], entry.content
+    if details is None or change not in CHANGES:
+        return format_html("made the change {}", code(change))
+    parts = defaultdict[str, str](str)
+    for name, value in details.items():
+        parts[name] = code(value) if name in _CODE else text(values.line(value))
+    if details.get("run", PROJECT_RUN) != PROJECT_RUN:
+        parts["run"] = _link(project, details["run"])
+    match change:
+        case "rules_set":
+            parts["rules"] = text("; ".join(_rule(name, value) for name, value in details.items()))
+        case "invited":
+            parts["label"] = quote(details["label"])
+        case "channel_changed":
+            minutes = details["remind_minutes"]
+            parts["reminders"] = text(f"remind after {minutes:,} min" if minutes else "send no reminders")
+        case "exported" if details.get("run") == PROJECT_RUN:
+            parts["exported"] = text("the project's configuration")
+        case "exported":
+            parts["exported"] = format_html("run {}", parts["run"]) if details.get("run") else text("the project")
+        case "erased":
+            parts["erased"], parts["label"] = text(labels.count(details["runs"], "run")), code(details["label"])
+        case "email_set" if details["removed"]:
+            return format_html("removed the mail address of {}", details["user"])
+    # Every part is escaped by now, and the sentence is ours.
+    return format_html("{}{}", SafeString(CHANGES[change].format_map(parts)), _consequence(change, details))
+
+
+def _rule(name: str, value: float | None) -> str:
+    if name in _SWITCHES:
+        return _SWITCHES[name][bool(value)]
+    if name == "pickup_seconds":
+        return f"an agent has {value:,g} s to pick up a resumed run"
+    if name == "retention_days":
+        return f"payloads are erased after {labels.count(int(value), 'day')}" if value else "payloads are kept"
+    return f"{name} is {value}"
+
+
+def _consequence(change: str, details: Json) -> str:
+    if change == "key_created" and details.get("user"):
+        return format_html(", which acts as {}", details["user"])
+    if details.get("key_lost"):
+        return ", saying that the old one was lost"
+    if details.get("by_mail"):
+        return ", through a mailed link"
+    for name, verb in (("keys_revoked", "revoked"), ("keys_lowered", "lowered")):
+        if keys := details.get(name):
+            more = [text(f"{len(keys) - MOST_NAMED:,} more")] if len(keys) > MOST_NAMED else []
+            named = joined([*map(code, keys[:MOST_NAMED]), *more])
+            return format_html(", which {} the key{} {}", verb, "s" * (len(keys) > 1), named)
+    return ""

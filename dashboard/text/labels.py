@@ -1,0 +1,114 @@
+"""How each of the protocol's words looks, and what it means to someone who has never read the protocol."""
+
+from dataclasses import dataclass
+
+from ledger.core.enums import Orphaned
+
+
+@dataclass(frozen=True)
+class Look:
+    """Colour alone never carries a state: it also has a word and a shape."""
+
+    word: str
+    shape: str
+    tone: str
+    meaning: str
+
+
+def _looks(*rows: tuple[str, str, str, str]) -> dict[str, Look]:
+    return {word: Look(word.replace("_", " "), shape, tone, meaning) for word, shape, tone, meaning in rows}
+
+
+STEP = _looks(
+    ("committed", "✓", "good", "It happened, and it stands."),
+    ("compensated", "↺", "undo", "It happened, and was then undone."),
+    ("compensating", "↺", "undo", "Its undo is under way."),
+    ("failed", "✕", "bad", "It is known not to have happened."),
+    ("orphaned", "?", "doubt", "It may or may not have happened."),
+    ("running", "▶", "busy", "It was allowed to start, and has not reported back yet."),
+    ("skipped", "⊘", "quiet", "It was dropped on purpose."),
+    ("planned", "○", "quiet", "It was announced, and has not started."),
+)
+DISPUTED = Look("disputed", "!", "doubt", "The evidence about it conflicts, so a person has to settle it.")
+LOGGED_FAILURE = Look("failed", "✕", "bad", "The log reports an error. That does not prove that nothing changed.")
+
+FLAG = _looks(
+    ("repaired", "", "quiet", "A person settled what happened."),
+    ("late", "", "quiet", "Its receipt came after it had been given up."),
+    ("no_intent", "", "quiet", "It was reported without asking first."),
+    ("unplanned", "", "doubt", "This write is not in the run's plan."),
+    ("changed", "", "doubt", "Its arguments differ from the plan."),
+    ("reused", "", "quiet", "Another step with the same key had done it, so it was not executed."),
+    ("irreversible", "", "quiet", "It cannot be undone."),
+)
+
+RUN = _looks(
+    ("active", "▶", "busy", "The agent is at work."),
+    ("held", "‖", "quiet", "The agent is waiting for something, up to a deadline."),
+    ("interrupted", "!", "doubt", "It stopped with work open."),
+    ("resuming", "▷", "busy", "It may go on, once an agent starts it."),
+    ("compensating", "↺", "undo", "Its writes are being undone."),
+    ("completed", "✓", "good", "The agent finished, with nothing left open."),
+    ("compensated", "↺", "undo", "All of its writes were undone."),
+    ("closed", "■", "quiet", "A person accepted it as it is."),
+    ("idle", "○", "quiet", "Nothing is open, and more may follow."),
+)
+
+GROUP = _looks(
+    ("whole", "✓", "good", "Every member is committed."),
+    ("broken", "!", "doubt", "A member failed or is orphaned."),
+    ("partial", "◐", "busy", "It has begun, and is not whole yet."),
+    ("clear", "○", "quiet", "None of its writes stands."),
+)
+
+ACTION = _looks(
+    ("pending", "○", "quiet", "It waits for its turn, or for an executor."),
+    ("leased", "▶", "busy", "An executor has it."),
+    ("delivered", "▷", "busy", "An executor took it, and the outcome is still to come."),
+    ("succeeded", "✓", "good", "It was carried out."),
+    ("failed", "✕", "bad", "It was given up."),
+    ("cancelled", "⊘", "quiet", "It was dropped before it was carried out."),
+)
+
+PREVIEW = _looks(
+    ("undo", "↺", "undo", "Its undo will be called."),
+    ("manual", "!", "doubt", "It has no undo, so a person has to reverse it."),
+    ("stays", "■", "quiet", "It cannot be undone."),
+    ("stands", "✓", "good", "It is outside what you chose."),
+    ("keep", "✓", "good", "It is done, and will not be repeated."),
+    ("run", "▶", "busy", "The agent may execute it."),
+)
+
+WHY_ORPHANED: dict[str, str] = {
+    Orphaned.LEASE_EXPIRED: "the agent went silent before its receipt",
+    Orphaned.TIMEOUT: "no receipt came within its timeout",
+    Orphaned.NO_RECEIPT: "the agent stopped without a receipt for it",
+    Orphaned.UNKNOWN_OUTCOME: "the agent could not tell how the call ended",
+    Orphaned.UNVERIFIED: "its result is not what was expected",
+    Orphaned.UNDO_UNKNOWN: "nobody knows whether its undo went through",
+}
+
+
+WHY_STOPPED = {
+    "fenced": "its attempt had ended",
+    "disputed": "the evidence about it conflicts",
+    "args_changed": "it was already asked for with other arguments",
+    "orphaned": "an earlier call like it may or may not have happened",
+    "undone": "a person had undone it",
+    "group_failed": "a group was broken",
+    "order": "a step that it depends on was not committed",
+    "budget": "the budget could not cover it",
+    "try_ended": "that request had been answered before",
+}
+
+CHOICES = {
+    "retry": "to try again",
+    "reread": "to read again",
+    "abandon": "to give up",
+    "no_write": "not to write",
+    "escalate": "to escalate",
+}
+
+
+def count(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"

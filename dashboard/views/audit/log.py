@@ -1,0 +1,128 @@
+"""Who decided or configured what, when and why."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.urls import NoReverseMatch
+from django.views.decorators.http import require_safe
+
+from dashboard import downloads
+from dashboard.auth.access import MemberRequest, project_page
+from dashboard.forms import MAX_REASON, ApprovedQuery, AuditQuery
+from dashboard.responses import sheet
+from dashboard.run_page import progress
+from dashboard.text.events import audit_rows
+from ledger.audit import scheduled_verify, seals
+from ledger.core.json_text import Json
+from ledger.models import Project, Run
+from ledger.reads import audit_log, serializers
+
+logger = logging.getLogger(__name__)
+
+PAGE = 50
+PREVIEW_PAGE = 100
+COLUMNS = ("recorded_at", "actor", "type", "change", "run", "step", "act", "reason", "preview_digest", "seq", "hash")
+TYPES = {
+    "recovery": "Approvals",
+    "proposal": "First of two approvals",
+    "repair": "Repairs",
+    "probe": "Probes",
+    "pause": "Pauses",
+    "close": "Closings",
+    "note": "Notes",
+    "erasure": "Erasures",
+    "config": "Configuration and access",
+}
+
+
+@require_safe
+@project_page()
+def page(request: MemberRequest) -> HttpResponse:
+    project, query = request.member.project, AuditQuery(request.GET).values()
+    check = scheduled_verify.latest(project)
+    context = {
+        **_listed(project, query),
+        "check": check,
+        "seals": seals.status(project),
+        "worker": progress.worker() if check and check.pending else None,
+        "query": query,
+        "filtered": any(value for name, value in query.items() if name != "before"),
+        "people": sorted({*audit_log.people(project), query["actor"]} - {""}),
+        "types": TYPES,
+    }
+    return render(request, "dashboard/audit/page.html", context)
+
+
+@require_safe
+@project_page()
+def sheet_of_acts(request: MemberRequest) -> StreamingHttpResponse:
+    project = request.member.project
+    selection = _selection(project, AuditQuery(request.GET).values())
+
+    def rows() -> Iterator[Json]:
+        for batch in audit_log.batches(selection):
+            for deed in audit_rows.tell(project, batch):
+                told = {"act": deed.plain, "reason": "(erased)" if deed.erased else deed.reason}
+                yield serializers.decision(deed.entry) | told | {"preview_digest": deed.entry.facts.get("digest")}
+
+    return downloads.of_rows(f"{project.slug}-audit.csv", COLUMNS, rows())
+
+
+@require_safe
+@project_page()
+def approved(request: MemberRequest, run: Run) -> HttpResponse:
+    """The preview as the approval's own payload holds it, whatever has become of the run since."""
+    context: dict[str, Any] = {"run": run}
+    if entry := audit_log.approval(run, ApprovedQuery(request.GET).values()["seq"]):
+        [context["deed"]] = audit_rows.tell(run.project, [entry])
+        if preview := (entry.content or {}).get("preview"):
+            warnings = defaultdict(list)
+            for warning in preview["warnings"]:
+                warnings[warning["step"]].append(warning["detail"])
+            shown = Paginator(preview["steps"], PREVIEW_PAGE).get_page(request.GET.get("page"))
+            planned = {item["step"] for item in preview["steps"]}
+            context |= {
+                "page": shown,
+                "items": [(one, preview["default_undos"].get(one["step"]), warnings[one["step"]]) for one in shown],
+                "warnings": [one["detail"] for one in preview["warnings"] if one["step"] not in planned],
+                "scope": _scope(preview),
+            }
+    return sheet(request, "dashboard/audit/approved.html", context)
+
+
+def _listed(project: Project, query: dict[str, Any]) -> dict[str, Any]:
+    run, _, seq = query["before"].rpartition("/")
+    try:
+        entries = audit_log.older(_selection(project, query), (run, int(seq)) if run else None, PAGE + 1)
+        told = audit_rows.tell(project, entries[:PAGE], MAX_REASON)
+    except (ValueError, LookupError, TypeError, AttributeError, NoReverseMatch):
+        # A record that was tampered with can hold anything, and this is the page that must still open to say so.
+        logger.exception("An act in project %s cannot be read.", project.slug)
+        return {"unreadable": True}
+    last = entries[PAGE - 1] if len(entries) > PAGE else None
+    return {"deeds": told, "older": last and f"{last.run}/{last.seq}"}
+
+
+def _scope(preview: Json) -> str:
+    match preview["kind"], preview["scope"]:
+        case "resume", _:
+            return "Resume the run"
+        case _, "all":
+            return "Undo everything"
+        case _, "unsafe":
+            return "Undo back to the last safe boundary"
+        case _, {"since": step}:
+            return f"Undo from step {step} on"
+    return "Undo the chosen steps"
+
+
+def _selection(project: Project, query: dict[str, Any]) -> audit_log.Selection:
+    since, until = (query[name] and query[name].timestamp() for name in ("since", "until"))
+    return audit_log.Selection(
+        project, query["actor"] or None, query["type"] or None, query["run"] or None, since, until
+    )

@@ -1,0 +1,1 @@
+"""Projects, the people in them, and the keys and links that let someone in."""

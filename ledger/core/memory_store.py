@@ -1,0 +1,91 @@
+"""A `Source` that lives in memory, for replaying a run from nothing and for running the rules with no database."""
+
+import json
+from collections.abc import Collection
+
+from ledger.core.apply import forget
+from ledger.core.enums import State
+from ledger.core.json_text import Json
+from ledger.core.records import Written
+from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
+from ledger.core.unit_of_work import Book
+
+
+class Shelf:
+    """Hands out its own objects, so what a book changes is at once what the next book finds."""
+
+    def __init__(self, keys: dict[str, EffectKey] | None = None) -> None:
+        self.effect_keys = {} if keys is None else keys
+        self.runs: dict[str, Run] = {}
+        self.all_steps: dict[tuple[str, str], Step] = {}
+        self.attempts: dict[tuple[str, int], Attempt] = {}
+        self.groups: dict[tuple[str, str], Group] = {}
+        self.actions: dict[str, Action] = {}
+        self.events: dict[str, list[Written]] = {}
+        self.back_at = 0.0
+
+    def save(self, book: Book) -> None:
+        for written in book.written:
+            run = written.record["run"]
+            if written.record["type"] == "erasure":
+                self.events[run] = [one._replace(payload=None) for one in self.events[run]]
+                forget([*self.outline(run), *(one for one in self.attempts.values() if one.run == run)])
+            self.events.setdefault(run, []).append(written)
+        for thing in book.touched.values():
+            if isinstance(thing, Step):
+                self.all_steps[thing.run, thing.name] = thing
+            elif isinstance(thing, Attempt):
+                self.attempts[thing.run, thing.number] = thing
+            elif isinstance(thing, Group):
+                self.groups[thing.run, thing.name] = thing
+            elif isinstance(thing, Action):
+                self.actions[thing.id] = thing
+
+    def run(self, name: str) -> Run:
+        return self.runs.get(name) or self.runs.setdefault(name, Run(name))
+
+    def keys(self, fingerprints: Collection[str]) -> list[EffectKey]:
+        return [self.effect_keys.setdefault(one, EffectKey(one)) for one in fingerprints]
+
+    def steps(self, run: str, names: Collection[str]) -> list[Step]:
+        return [self.all_steps[run, name] for name in names if (run, name) in self.all_steps]
+
+    def steps_where(self, run: str, field: str, value: object) -> list[Step]:
+        return [step for step in self.outline(run) if getattr(step, field) == value]
+
+    def bearers(self, keys: Collection[str], reused: bool) -> list[Step]:
+        return [step for step in self.all_steps.values() if step.key in keys and step.reused == reused]
+
+    def outline(self, run: str) -> list[Step]:
+        return [step for step in self.all_steps.values() if step.run == run]
+
+    def later_writes(self, run: str) -> list[Step]:
+        resources = {step.resource for step in self.outline(run) if step.stands and step.resource}
+        return [
+            step
+            for step in self.all_steps.values()
+            if step.resource in resources
+            and (step.stands or (step.is_write and not step.undoes and step.state in (State.RUNNING, State.ORPHANED)))
+        ]
+
+    def attempt(self, run: str, number: int) -> Attempt | None:
+        return self.attempts.get((run, number))
+
+    def group(self, run: str, name: str) -> Group | None:
+        return self.groups.get((run, name))
+
+    def action(self, action_id: str) -> Action | None:
+        return self.actions.get(action_id)
+
+    def open_actions(self, run: str, kind: str, most: int | None) -> list[Action]:
+        return [one for one in self.actions.values() if one.open and one.run == run and one.type == kind][:most]
+
+    def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
+        return [written.record for written in self.events.get(run, ()) if written.record.get("id") in request_ids]
+
+    def content(self, run: str, seq: int) -> Json | None:
+        payload = self.events[run][seq - 1].payload
+        return json.loads(payload)["content"] if payload else None
+
+    def up_since(self, now: float) -> float:
+        return min(self.back_at, now)

@@ -1,0 +1,104 @@
+"""The parts of the state that come from payloads, and so go when those are erased."""
+
+import json
+import re
+from typing import Any
+
+from ledger.core.events import Declaration
+from ledger.core.json_text import Json, dumps, line
+from ledger.core.state import Attempt, Run, Step
+
+_DECLARED = frozenset(Declaration.model_fields) - {"step"}
+_EVIDENCE = frozenset(
+    field + part for field in ("result", "error", "observed") for part in ("", "_missing", "_head", "_sha256")
+)
+_SECRET = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn")
+
+# What an erasure leaves. An undo or a probe whose call is gone is as good as none.
+NO_EVIDENCE = dumps({"result_missing": True})
+BLANK_RUN: Json = {"title": "", "labels": "{}"}
+BLANK_ATTEMPT: Json = {"policy": "", "turn": "", "cause": "", "said": ""}
+BLANK_STEP: Json = {
+    "title": "",
+    "key_text": "",
+    "resource_text": "",
+    "declaration": "{}",
+    "has_undo": False,
+    "has_probe": False,
+}
+
+
+def of_run(run: Run, kind: str, content: Json) -> tuple[str, str]:
+    """The run's title and labels, once this event has had its say."""
+    title = content.get("title") if kind == "start" else None
+    if title is None:
+        title = content.get("run_title")
+    labels = run.labels
+    if given := content.get("labels"):
+        labels = dumps(json.loads(labels) | {name: line(value) for name, value in given.items()})
+    return run.title if title is None else line(title), labels
+
+
+def of_attempt(attempt: Attempt, earlier: Attempt | None, facts: Json, content: Json) -> None:
+    if earlier:
+        attempt.policy = _given(content, "policy") or earlier.policy
+        attempt.turn = _given(content, "turn") or earlier.turn
+    if "cause_seq" in facts:
+        attempt.cause = _given(content, "cause")
+    if "said_seq" in facts:
+        attempt.said = _given(content, "reason", 500)
+
+
+def declared(step: Step) -> Json:
+    fields: Json = {} if step.declaration == "{}" else json.loads(step.declaration)
+    return fields
+
+
+def expectation(step: Step) -> Any:
+    return declared(step).get("expect") if '"expect":' in step.declaration else None
+
+
+def is_whole(args: Any) -> bool:
+    """False of arguments that were never reported, were erased, or were cut to their head by an import."""
+    return args is not None and not (isinstance(args, dict) and args.keys() == {"truncated", "bytes"})
+
+
+def declare(step: Step, given: Json, *, afresh: bool, changed: bool) -> None:
+    """An intent adds to what was declared before. A revised plan replaces it."""
+    fields = {} if afresh else declared(step)
+    if changed and "args" in fields:
+        fields["planned_args"] = fields["args"]
+    fields |= {name: value for name, value in given.items() if name in _DECLARED and value is not None}
+    step.declaration = dumps(fields)
+    step.title = ("title" in fields and line(fields["title"])) or _summary(fields.get("args"))
+    step.key_text = line(fields["key"], 500) if "key" in fields else ""
+    step.resource_text = line(fields["resource"], 500) if "resource" in fields else ""
+
+
+def replace_undo(step: Step, event: Json) -> None:
+    fields = declared(step)
+    fields.pop("undo", None)
+    step.declaration = dumps(fields | ({"undo": event["undo"]} if event.get("undo") else {}))
+
+
+def evidence(content: Json, findings: Json) -> str:
+    if not content:
+        return NO_EVIDENCE
+    return dumps({name: value for name, value in content.items() if name in _EVIDENCE} | findings)
+
+
+def _given(content: Json, field: str, most: int = 200) -> str:
+    return "" if content.get(field) is None else line(content[field], most)
+
+
+def _summary(args: Any) -> str:
+    """The first few plain arguments, leaving out any whose name suggests a secret."""
+    if not isinstance(args, dict):
+        return line(args, 120) if isinstance(args, str) else ""
+    shown = []
+    for name, value in args.items():
+        if type(value) in (str, int, float) and value != "" and not _SECRET.search(name.lower()):
+            shown.append(line(value, 80) if isinstance(value, str) else line(f"{name} {value}", 80))
+            if len(shown) == 3:
+                break
+    return line(", ".join(shown), 120)

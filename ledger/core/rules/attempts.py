@@ -1,0 +1,107 @@
+"""How an agent's turn at a run begins and ends."""
+
+from ledger.core.draft import Draft
+from ledger.core.enums import Reason, Status
+from ledger.core.events import Finish, Hold, Release, Start
+from ledger.core.json_text import Json
+from ledger.core.rules import budgets, runs
+from ledger.core.state import MANAGED_LEASE, Run
+
+HOLD_SECONDS = 1800.0
+RETRY_AFTER = 1  # What a `start` waits for is a person or a lease, and neither is quick.
+_WAITS = {
+    Status.ACTIVE: "Another process is working on this run.",
+    Status.HELD: "The run is held, and goes on when it is released.",
+    Status.COMPENSATING: "The run's writes are being undone.",
+}
+
+
+def refusal(draft: Draft) -> Json | None:
+    """The answer to a `start` that cannot have the next attempt."""
+    run = draft.run
+    if run.status in (Status.RESUMING, Status.IDLE) or (run.status == Status.ACTIVE and not run.managed):
+        return None
+    if run.status == Status.COMPLETED:
+        finish = draft.book.content(run.name, run.result_seq) or {}
+        missing = {"result_missing": True} if not finish or finish.get("result_missing") else {}
+        return {"decision": "done", "result": finish.get("result"), **missing}
+    if run.status in (Status.COMPENSATED, Status.CLOSED):
+        return stopped(run)
+    if run.status == Status.INTERRUPTED:
+        reason, detail = "needs_approval", f"The run was interrupted ({run.reason}). A person must approve its resume."
+    else:
+        reason, detail = run.status, _WAITS[Status(run.status)]
+    return {"decision": "wait", "reason": reason, "detail": detail, "retry_after": RETRY_AFTER}
+
+
+def stopped(run: Run) -> Json:
+    return {"decision": "stop", "reason": run.status, "detail": f"The run is {run.status}, and takes no more work."}
+
+
+def start(draft: Draft, event: Start) -> Json:
+    book, run = draft.book, draft.run
+    if run.owed:
+        for step in book.steps_where(run.name, "watched", True):
+            draft.set_step(step, owed=False)  # The new attempt learns of it from its brief.
+    if not run.managed:
+        draft.set_run(managed=True, auto_resume=event.resume == "auto", lease=MANAGED_LEASE)
+    earlier = book.attempt(run.name, run.attempt)
+    draft.set_run(
+        barren_attempts=runs.barren_attempts(book, run),
+        barren_holds=run.barren_holds if earlier.outcome == "held" else 0,
+        attempt=run.attempt + 1,
+        lease=event.lease or run.lease,
+    )
+    runs.move(draft, Status.ACTIVE, live=True, acted=False, accepted=False)
+    run.quiet_until = 0.0
+    attempt = book.attempt(run.name, run.attempt)
+    draft.set_attempt(attempt, started_at=draft.now, started_seq=draft.seq, **budgets.limits(event.budget))
+    budgets.spend(draft, attempt, event.usage)
+    draft.heading["attempt"] = run.attempt
+    return {"decision": "go", "attempt": run.attempt, "lease": run.lease}
+
+
+def finish(draft: Draft, event: Finish) -> Json:
+    run, outcome = draft.run, event.outcome
+    _end(draft, event, outcome)
+    draft.facts["outcome"] = outcome
+    if outcome in ("ok", "idle"):
+        goal = Status.COMPLETED if outcome == "ok" else Status.IDLE
+        draft.set_run(result_seq=draft.seq)
+        if run.open:
+            runs.move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, finishing=goal)
+        else:
+            runs.move(draft, goal)
+    elif outcome == "handoff" and not run.blocking:
+        runs.move(draft, Status.RESUMING)
+    else:
+        runs.move(draft, Status.INTERRUPTED, Reason.FAILED if outcome == "failed" else Reason.HALTED)
+    return {}
+
+
+def hold(draft: Draft, event: Hold) -> Json:
+    run = draft.run
+    _end(draft, event, "held")
+    barren = 0 if draft.book.attempt(run.name, run.attempt).commits else run.barren_holds + 1
+    until = round(draft.now + (event.seconds or HOLD_SECONDS), 6)
+    runs.move(draft, Status.HELD, held_until=until, barren_holds=barren)
+    return {}
+
+
+def release(draft: Draft, event: Release) -> Json:
+    run = draft.run
+    budgets.spend(draft, draft.book.attempt(run.name, run.attempt), event.usage)
+    draft.facts["ready"] = event.ready is not False
+    if run.status != Status.HELD:  # It joins the release that came first.
+        return {}
+    if event.ready is False or run.blocking or run.barren_holds >= runs.PATIENCE:
+        runs.move(draft, Status.INTERRUPTED, Reason.HOLD_FAILED)
+    else:
+        runs.move(draft, Status.RESUMING)
+    return {}
+
+
+def _end(draft: Draft, event: Finish | Hold, outcome: str) -> None:
+    budgets.spend(draft, draft.book.attempt(draft.run.name, draft.run.attempt), event.usage)
+    runs.stop_attempt(draft, outcome, said_seq=draft.seq)
+    draft.set_run(live=False)

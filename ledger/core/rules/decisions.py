@@ -1,0 +1,187 @@
+"""People's decisions. Each is an event that names who made it, and why."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ledger.core import validation
+from ledger.core.draft import Draft
+from ledger.core.enums import PROJECT_RUN, Orphaned, Reason, State, Status, Verdict
+from ledger.core.errors import Invalid, Missing, Refused
+from ledger.core.json_text import Json, line
+from ledger.core.rules import compensation, deadlines, previews, runs, steps
+from ledger.core.rules.previews import not_allowed
+from ledger.core.state import Run, Step
+from ledger.core.unit_of_work import Book
+
+PAUSABLE = (Status.ACTIVE, Status.HELD, Status.RESUMING, Status.COMPENSATING)
+CLOSABLE = (Status.INTERRUPTED, Status.IDLE, Status.COMPLETED, Status.COMPENSATED, Status.CLOSED)
+LONGEST_REASON = 10_000
+
+
+def pause(book: Book, run: Run, actor: str, reason: str) -> int:
+    draft = _draft(book, run, "pause", actor, reason)
+    if run.status not in PAUSABLE or run.pausing:
+        raise not_allowed(
+            run, f"The run is {'already pausing' if run.pausing else run.status}: there is nothing to pause."
+        )
+    if run.status == Status.COMPENSATING:
+        compensation.pause(draft)
+    else:
+        if run.status == Status.ACTIVE:
+            runs.stop_attempt(draft, Reason.PAUSED)
+        runs.move(draft, Status.INTERRUPTED, Reason.PAUSED, live=False)
+    return _decided(draft)
+
+
+def close(book: Book, run: Run, actor: str, reason: str) -> int:
+    draft = _draft(book, run, "close", actor, reason)
+    if run.status not in CLOSABLE:
+        raise not_allowed(run, f"The run is {run.status}. Pause it before you close it.")
+    if run.status == Status.CLOSED and not run.needs_attention:
+        raise not_allowed(run, "The run is closed already.")
+    runs.move(draft, Status.CLOSED, live=False, accepted=True)
+    return _decided(draft)
+
+
+def note(book: Book, run: Run, actor: str, reason: str) -> int:
+    draft = _draft(book, run, "note", actor, reason)
+    runs.conclude(draft)
+    return draft.seq
+
+
+def probe(book: Book, run: Run, actor: str, reason: str, name: str) -> int:
+    draft = _draft(book, run, "probe", actor, reason)
+    step = _step(draft, name)
+    if step.state != State.ORPHANED or step.reason == Orphaned.UNDO_UNKNOWN:
+        raise not_allowed(run, f"Step {name} is {step.reason or step.state}, which a probe cannot settle.")
+    if not step.has_probe:
+        raise not_allowed(run, f"Step {name} declared no probe. Find out what happened, and mark a repair.")
+    steps.cancel_probes(draft, step)
+    steps.ask_probe(draft, step, draft.now)
+    return _decided(draft)
+
+
+def repair(
+    book: Book, run: Run, actor: str, reason: str, name: str, verdict: str, result: Any = None, seen: int | None = None
+) -> int:
+    """`seen` is the step's `changed_seq` as the person saw it."""
+    if verdict not in tuple(Verdict):
+        raise Invalid("invalid_request", f"`verdict` must be one of {', '.join(Verdict)}.")
+    draft = _draft(book, run, "repair", actor, reason, {} if result is None else {"result": result})
+    step = _step(draft, name)
+    if step.state in (State.RUNNING, State.COMPENSATING):
+        raise not_allowed(run, f"Step {name} is {step.state}. Wait for its outcome, or pause the run.")
+    if seen is not None and seen != step.changed_seq:
+        raise not_allowed(run, f"Step {name} has changed since you looked: it is now {step.state}.", "stale_step")
+
+    relied_on = step.is_write and step.state in (State.COMMITTED, State.ORPHANED)
+    if not step.started_seq:
+        draft.set_step(step, attempt=run.attempt, started_seq=draft.seq, granted_at=draft.now)
+    _settle(draft, step, Verdict(verdict), has_result=result is not None)
+    draft.facts["verdict"] = verdict
+    attempt = book.attempt(run.name, step.attempt)
+    draft.set_attempt(attempt, repairs=attempt.repairs + 1)
+    runs.fence_if_lapsed(draft)
+    taken = run.status == Status.COMPLETED and relied_on and verdict != Verdict.APPLIED
+    if taken or (run.status == Status.COMPENSATED and run.standing):
+        runs.move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, pinned=True)
+    elif verdict == Verdict.UNDONE:
+        draft.set_run(finishing="")  # As after a compensation: the agent's word that it finished no longer holds.
+    return _decided(draft)
+
+
+def approve(
+    book: Book,
+    run: Run,
+    actor: str,
+    reason: str,
+    kind: str,
+    scope: Any,
+    digest: str,
+    *,
+    listening: bool,
+    defaults: Mapping[str, str] = previews.NO_DEFAULTS,
+) -> int:
+    draft = _draft(book, run, "recovery", actor, reason)
+    preview = previews.preview(book, run, kind, scope, listening=listening, defaults=defaults)
+    if digest != preview.digest:
+        raise not_allowed(run, "The run has changed since that preview. Look at a new one.", "stale_preview")
+    if preview.blockers:
+        names = line(", ".join(blocker.step for blocker in preview.blockers), 400)
+        raise not_allowed(run, f"These steps must be settled first: {names}.", "blocked")
+    draft.content["preview"] = preview.document()
+    draft.facts.update(kind=kind, digest=digest)
+    if kind == "resume":
+        runs.move(draft, Status.RESUMING, resumed_at=draft.now, accepted=False)
+        return _decided(draft, kind)
+    if book.terms.second_person:
+        if run.proposed_digest != digest:
+            return _propose(draft, digest)
+        if run.proposed_by == actor:
+            raise Refused(
+                "same_person", f"You ({actor}) have approved this undo already. Someone else must confirm it."
+            )
+        draft.facts["confirms"] = run.proposed_seq
+    compensation.begin(draft, preview)
+    return _decided(draft, kind)
+
+
+def _propose(draft: Draft, digest: str) -> int:
+    """The first of two approvals. It takes the place of any earlier one, and touches nothing that the digest covers."""
+    draft.type = "proposal"
+    draft.set_run(proposed_by=draft.heading["actor"], proposed_digest=digest, proposed_seq=draft.seq)
+    runs.conclude(draft)
+    return draft.seq
+
+
+def configure(book: Book, actor: str, change: str, details: Json) -> None:
+    draft = Draft(book, book.run(PROJECT_RUN), "config", actor, details)
+    draft.facts["change"] = change
+    draft.set_run(status=Status.IDLE)
+    draft.write()
+
+
+def check_reason(reason: str) -> None:
+    if not reason.strip():
+        raise Invalid("invalid_request", "`reason` is required. Say why, for whoever reads the record later.")
+    if len(reason) > LONGEST_REASON:
+        raise Invalid("too_large", f"`reason` is over the limit of {LONGEST_REASON:,} characters.")
+
+
+def _settle(draft: Draft, step: Step, verdict: Verdict, *, has_result: bool) -> None:
+    settled: Json = {"verdict": verdict, "repaired": True, "disputed": False, "repeats": ""}
+    if step.disputed and step.reason == Orphaned.UNDO_UNKNOWN:
+        # The undo may have taken one of two effects. Under its old key, the next would be answered and not done.
+        settled["undo_generation"] = step.undo_generation + 1
+    source = draft.book.step(step.source_run, step.source_step) if step.reused and draft.book.key(step.key) else None
+    if verdict == Verdict.NOT_APPLIED:
+        steps.move(draft, step, State.FAILED, owed=step.is_write, **settled)
+    elif verdict == Verdict.UNDONE:
+        steps.compensate(draft, step, by_operator=True, **settled)
+        if source and source.stands:
+            steps.dispute(draft, source, step)
+    elif step.reused and (holders := [one for one in steps.rivals(draft.book, step) if one.state == State.COMMITTED]):
+        draft.set_step(step, source_run=holders[0].run, source_step=holders[0].name, **settled)
+    else:
+        steps.commit(draft, step, undone_at=0.0, **settled, **({"evidence_seq": draft.seq} if has_result else {}))
+
+
+def _draft(book: Book, run: Run, kind: str, actor: str, reason: str, more: Json | None = None) -> Draft:
+    check_reason(reason)
+    deadlines.catch_up(book, run)
+    return Draft(book, run, kind, actor, validation.storable({"reason": reason} | (more or {}), book.terms.limits))
+
+
+def _step(draft: Draft, name: str) -> Step:
+    step = draft.book.step(draft.run.name, name) if name.isprintable() else None
+    if step is None:
+        raise Missing("not_found", f"`step`: run {draft.run.name} has no step {line(name)}.")
+    draft.heading["step"] = name
+    return step
+
+
+def _decided(draft: Draft, what: str = "") -> int:
+    draft.set_run(acted=True, decided_by=draft.heading["actor"], decided=what or draft.type, decided_at=draft.now)
+    draft.set_run(proposed_by="", proposed_digest="", proposed_seq=0)
+    runs.conclude(draft)
+    return draft.seq

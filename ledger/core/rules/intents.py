@@ -1,0 +1,247 @@
+"""The answer to an intent: may this step be executed now?"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ledger.core import payload_fields
+from ledger.core.draft import Draft
+from ledger.core.enums import GroupState, State, Status
+from ledger.core.errors import Invalid
+from ledger.core.events import Intent
+from ledger.core.json_text import Json
+from ledger.core.rules import budgets, declarations, runs, steps
+from ledger.core.rules.budgets import Amounts, Shortfall
+from ledger.core.state import OBSERVED_LEASE, Run, Step
+from ledger.core.unit_of_work import Book
+
+RETRY_AFTER = 0.25  # Most tool calls are brief, and asking again stores nothing.
+_BOUND = (State.COMMITTED, State.RUNNING, State.ORPHANED)
+_FREE = (State.PLANNED, State.FAILED, State.SKIPPED)
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    decision: str
+    reason: str = ""
+    detail: str = ""
+    by: Step | None = None  # The step whose state gave this answer.
+    short: Shortfall | None = None
+
+    def answer(self) -> Json:
+        answer: Json = {"decision": self.decision}
+        if self.reason:
+            answer.update(reason=self.reason, detail=self.detail)
+        if self.decision == "wait":
+            answer["retry_after"] = RETRY_AFTER
+        elif self.decision == "done" and self.by:
+            evidence = json.loads(self.by.evidence)
+            answer.update(args=payload_fields.declared(self.by).get("args"), result=evidence.get("result"))
+            answer["source"] = {"run": self.by.run, "step": self.by.name}
+            if evidence.get("result_missing"):
+                answer["result_missing"] = True
+        return answer
+
+
+def ask(draft: Draft, event: Intent, *, resent: bool = False) -> Json:
+    """Leaves the draft empty if the answer is `wait`."""
+    book, run = draft.book, draft.run
+    step = _step(draft, event)
+    declared = declarations.inherited(draft, step, event)
+    unreported = budgets.NOTHING if resent else Amounts.of(event.usage)
+    ruling = next(_rulings(book, run, step, step.copy(declared), unreported))
+    if resent and ruling.decision == "go":
+        ruling = Ruling("stop", "try_ended", "This request was answered before. To try again, send it with a new `id`.")
+    answer = ruling.answer()
+    if ruling.decision == "wait":
+        return answer
+
+    attempt = book.attempt(run.name, run.attempt)
+    if ruling.decision == "go":
+        _run(draft, step, event, declared)
+        draft.set_step(step, idempotency_key=steps.idempotency_key(book, step))
+        draft.set_attempt(attempt, steps=attempt.steps + 1)
+        if attempt.short_of and not step.undoes:  # An undo is granted whatever is left.
+            draft.set_attempt(attempt, short_of="", short_needed=0.0, short_left=0.0)
+        if step.key:
+            draft.set_key(book.key(step.key), undone_at=0.0)
+        return answer | granted(step)
+
+    if not resent:
+        budgets.spend(draft, attempt, event.usage)
+        if short := ruling.short:
+            draft.set_attempt(attempt, short_of=short.of, short_needed=short.needed, short_left=short.left)
+    holder = ruling.by
+    if holder and holder is not step:
+        if ruling.decision == "done":
+            _reuse(draft, step, holder, event, declared)
+        elif holder.blocking and holder.run != run.name:
+            draft.afterwards.append(lambda: _raise(book, holder, step))
+    return answer
+
+
+def granted(step: Step) -> Json:
+    return {"decision": "go", "try": step.tries, "idempotency_key": step.idempotency_key}
+
+
+def tell(draft: Draft, event: Intent) -> Json:
+    """An intent with `record`: the call is made whatever the ledger thinks."""
+    step = _step(draft, event)
+    if step.state in _FREE:
+        _run(draft, step, event, declarations.inherited(draft, step, event))
+        return {"try": step.tries}
+    if step.no_intent and step.tries == 1:  # Its receipt overtook it.
+        # The key stays: claiming one now would skip the check that a receipt gets.
+        declared = declarations.inherited(draft, step, event) | {"key": step.key}
+        draft.set_step(step, no_intent=False, started_at=event.at or step.started_at, **declared)
+    budgets.spend(draft, draft.book.attempt(step.run, draft.run.attempt), event.usage)
+    return {}
+
+
+def _step(draft: Draft, event: Intent) -> Step:
+    step = draft.book.step(draft.run.name, event.step)
+    if step is None and event.tool is None:
+        raise Invalid("invalid_event", f"`tool` is required, as step {event.step} has not been declared before.")
+    return step or Step(draft.run.name, event.step)
+
+
+def _rulings(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts) -> Iterator[Ruling]:
+    """The protocol's table, from its second row on. The first ruling decides.
+
+    `step` is as the ledger has it, and `asked` is as this intent declares it.
+    """
+    holders = [other for other in book.claims(asked.key) if other is not step]
+    # A reused step only repeats what the key's holder says.
+    subjects = holders if step.reused and holders and not step.disputed else [step, *holders]
+
+    for one in subjects:
+        if one.disputed:
+            yield Ruling(
+                "stop", "disputed", f"Evidence about {_named(one, run)} conflicts. A person must settle it.", one
+            )
+    for one in subjects:
+        if one.state in _BOUND and not declarations.same_call(one, asked):
+            detail = f"{_named(one, run)} is already {one.state}, with other arguments. Repeat those, or undo it first."
+            yield Ruling("stop", "args_changed", detail, one)
+    for one in subjects:
+        if one.state == State.COMMITTED:
+            yield Ruling("done", by=one)
+    if run.status not in (Status.ACTIVE, Status.IDLE):
+        yield Ruling("stop", run.status, f"The run is {run.status}, so no step may be executed in it. Stop here.")
+    for one in subjects:
+        if one.state in (State.RUNNING, State.COMPENSATING):
+            yield Ruling("wait", one.state, f"{_named(one, run)} is {one.state}. Ask again shortly.")
+    for one in _orphans_in_the_way(book, run, subjects, asked):
+        detail = f"{_named(one, run)} may or may not have happened. Do not repeat it: it must be settled first."
+        yield Ruling("stop", "orphaned", detail, one)
+    if max(step.undone_at, book.key(asked.key).undone_at if asked.key else 0) > run.resumed_at:
+        yield Ruling("stop", "undone", f"An operator undid this {asked.tool}. Doing it again needs an approved resume.")
+    if run.broken_groups and step.state == State.PLANNED and asked.is_write and not _mends(book, asked):
+        detail = "A step of an all-or-nothing group failed. Retry it, or undo the group's writes and skip it, first."
+        yield Ruling("stop", "group_failed", detail)
+    yield from sorted(_out_of_order(book, run, asked), key=lambda ruling: ruling.decision == "wait")
+    if short := _shortfall(book, run, step, asked, unreported):
+        detail = f"The attempt cannot go on: {short}. Save a checkpoint and finish as `halted`."
+        yield Ruling("stop", "budget", detail, short=short)
+    yield Ruling("go")
+
+
+def _orphans_in_the_way(book: Book, run: Run, subjects: list[Step], asked: Step) -> Iterator[Step]:
+    for one in subjects:
+        if one.state == State.ORPHANED and (one.blocking or (one.is_write and not asked.idempotent)):
+            yield one
+    if asked.is_write and run.blocking:
+        for one in book.steps_where(run.name, "watched", True):
+            alike = one.tool == asked.tool and (
+                one.resource == asked.resource or not one.resource or not asked.resource
+            )
+            if one.blocking and one.state == State.ORPHANED and alike:
+                yield one
+
+
+def _mends(book: Book, asked: Step) -> bool:
+    target = book.step(asked.run, asked.undoes) if asked.undoes else None
+    groups = (asked.group, target.group if target else "")
+    return any(name and book.group(asked.run, name).state == GroupState.BROKEN for name in groups)
+
+
+def _out_of_order(book: Book, run: Run, asked: Step) -> Iterator[Ruling]:
+    def blocked_by(one: Step | None, detail: str) -> Ruling:
+        return Ruling("wait" if one and one.state == State.RUNNING else "stop", "order", detail)
+
+    names = asked.after.splitlines()
+    book.load_steps(run.name, names)
+    for name in names:
+        one = book.step(run.name, name)
+        if one is None or one.state != State.COMMITTED:
+            yield blocked_by(one, f"This step comes after {_told(one, name, run)}. That one must be committed first.")
+    if asked.undoes:
+        target = book.step(run.name, asked.undoes)
+        if target is None or not target.stands or target.disputed:
+            detail = (
+                f"This step undoes {_told(target, asked.undoes, run)}. Only an undisputed write that stands can be."
+            )
+            yield blocked_by(target, detail)
+        # Two undos of one write would repeat an effect just as two tries of it would.
+        for one in book.steps_where(run.name, "undoes", asked.undoes):
+            if one.name != asked.name and one.state in (State.RUNNING, State.ORPHANED):
+                yield blocked_by(one, f"{_named(one, run)} undoes the same step, and is {one.state}.")
+
+
+def _shortfall(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts) -> Shortfall | None:
+    left = budgets.remaining(book.attempt(run.name, run.attempt), unreported)
+    if not left or asked.undoes:
+        return None
+    need = budgets.need_of_step(asked)
+    if asked.group:
+        group = book.group(run.name, asked.group)
+        if group.state in (GroupState.PARTIAL, GroupState.BROKEN):  # The halt comes at a boundary.
+            return None
+        need += budgets.need_of_group(group)
+        if step.group == asked.group and step.state != State.SKIPPED:  # The group's need counts it already.
+            need -= budgets.need_of_step(step)
+    return budgets.shortfall(left, need)
+
+
+def _run(draft: Draft, step: Step, event: Intent, declared: Json) -> None:
+    run = draft.run
+    repeats = next((one.reason for one in [step, *draft.book.claims(declared.get("key", step.key))] if one.reason), "")
+    timeout = declared.get("timeout", step.timeout)
+    if timeout is None and not (run.managed and run.status == Status.ACTIVE):  # No lease will lapse for it.
+        timeout = run.lease if run.managed else OBSERVED_LEASE
+    if step.undo_seq and step.state != State.ORPHANED:  # That receipt's undo names what an earlier try created.
+        declared = declared | {"undo_seq": 0, "has_undo": event.undo is not None}
+    steps.move(draft, step, State.RUNNING, **declared)
+    steps.begin(draft, step, event.at, repeats=repeats, deadline=timeout and round(draft.now + timeout, 6))
+    runs.watch(run, step)
+    budgets.spend(draft, draft.book.attempt(run.name, run.attempt), event.usage, step)
+
+
+def _reuse(draft: Draft, step: Step, holder: Step, event: Intent, declared: Json) -> None:
+    """The result stays with its holder, so that erasing one run leaves no copy in another."""
+    if step.reused or step.state in (State.RUNNING, State.COMMITTED, State.COMPENSATING) or step.blocking:
+        return  # What this step did itself is still to be told.
+    at = draft.now if event.at is None else event.at
+    link: Json = {"reused": True, "source_run": holder.run, "source_step": holder.name}
+    steps.move(draft, step, State.COMMITTED, **declared, **link)
+    if not step.tries:
+        draft.set_step(step, attempt=draft.run.attempt, started_seq=draft.seq, started_at=at, ended_at=at)
+
+
+def _raise(book: Book, holder: Step, stopped: Step) -> None:
+    """An unsettled step that an operator accepted is now in another run's way."""
+    run = book.run(holder.run)
+    if run.accepted:
+        notice = Draft(book, run, "raised")
+        notice.heading["step"] = holder.name
+        notice.facts.update(source_run=stopped.run, source_step=stopped.name)
+        notice.set_run(accepted=False)
+        notice.write()
+
+
+def _named(step: Step, run: Run) -> str:
+    return f"`{step.tool}` (step {step.name}{'' if step.run == run.name else f' of run {step.run}'})"
+
+
+def _told(step: Step | None, name: str, run: Run) -> str:
+    return f"{_named(step, run)}, which is {step.state}" if step else f"step {name}, which this run does not have"

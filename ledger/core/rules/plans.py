@@ -1,0 +1,104 @@
+"""The write-ahead plan: checked as a whole, then recorded as a whole."""
+
+from collections import Counter
+from graphlib import CycleError, TopologicalSorter
+from itertools import count
+
+from ledger.core.draft import Draft
+from ledger.core.enums import Effect, GroupState, State
+from ledger.core.errors import Invalid
+from ledger.core.events import Declaration, Plan
+from ledger.core.json_text import Json, line
+from ledger.core.rules import budgets, declarations
+from ledger.core.state import Step
+
+_MOST_WARNINGS = 20
+_LONG_CHAIN = 20  # Links that are followed with a query each.
+
+
+def record(draft: Draft, event: Plan) -> Json:
+    book, run = draft.book, draft.run
+    known = {step.name: step for step in book.load_steps(run.name, _mentioned(event.steps))}
+    # A resumed agent sends its whole plan again. What has started stays as it is.
+    fresh = [one for one in event.steps if one.step not in known or known[one.step].state == State.PLANNED]
+    _check(event.steps, known)
+    after = _dependencies(draft, fresh)
+    try:
+        order = list(TopologicalSorter(after).static_order())
+    except CycleError as error:
+        raise Invalid("bad_plan", f"`after` forms a cycle: {line(' → '.join(error.args[1]), 400)}.") from None
+
+    planned = []
+    for one in fresh:
+        planned.append(known.get(one.step) or Step(run.name, one.step))
+        draft.set_step(planned[-1], **declarations.planned(draft, one))
+    draft.set_run(has_plan=True)
+    draft.facts["steps"] = len(event.steps)
+    budgets.spend(draft, book.attempt(run.name, run.attempt), event.usage)
+    return {"warnings": _warnings(draft, planned, after, order)[:_MOST_WARNINGS]}
+
+
+def _mentioned(plan: list[Declaration]) -> list[str]:
+    return [name for one in plan for name in (one.step, *(one.after or ()))]
+
+
+def _check(plan: list[Declaration], known: dict[str, Step]) -> None:
+    counts = Counter(one.step for one in plan)
+    for index, one in enumerate(plan):
+        if counts[one.step] > 1:
+            raise Invalid("bad_plan", f"`steps.{index}.step`: {one.step} is in the plan twice. Give each its own id.")
+        if one.tool is None:
+            raise Invalid("invalid_event", f"`steps.{index}.tool` is required.")
+        for name in one.after or ():
+            if name not in counts and name not in known:
+                raise Invalid(
+                    "bad_plan", f"`steps.{index}.after` names {name}, which is in neither the plan nor the run."
+                )
+
+
+def _dependencies(draft: Draft, plan: list[Declaration]) -> dict[str, list[str]]:
+    """Those of the plan, and of the unstarted steps of earlier plans that it leads to."""
+    after = {one.step: one.after or [] for one in plan}
+    reached = list(after)
+    links = count()
+    while beyond := [name for step in reached for name in after[step] if name not in after]:
+        if next(links) == _LONG_CHAIN:
+            draft.book.steps_where(draft.run.name, "state", State.PLANNED)  # Loads the rest at once.
+        earlier = [step for step in draft.book.load_steps(draft.run.name, beyond) if step.state == State.PLANNED]
+        after.update((step.name, step.after.splitlines()) for step in earlier)
+        reached = [step.name for step in earlier]
+    return after
+
+
+def _warnings(draft: Draft, planned: list[Step], after: dict[str, list[str]], order: list[str]) -> list[str]:
+    groups: dict[str, list[Step]] = {}
+    for step in planned:
+        if step.group:
+            groups.setdefault(step.group, []).append(step)
+    if not groups:
+        return []
+
+    # Sets of steps are bits of an integer, which keeps 10,000 steps' ancestors small and quick.
+    bit = {name: 1 << index for index, name in enumerate(order)}
+    before: dict[str, int] = {}
+    for name in order:
+        before[name] = 0
+        for earlier in after.get(name, ()):
+            before[name] |= before[earlier] | bit[earlier]
+
+    left = budgets.remaining(draft.book.attempt(draft.run.name, draft.run.attempt))
+    warnings = []
+    for name, members in groups.items():
+        reversible = sum(bit[step.name] for step in members if step.effect == Effect.WRITE)
+        for step in members:
+            if step.effect == Effect.IRREVERSIBLE and reversible & ~before[step.name]:
+                warnings.append(
+                    f"In group {name}, the irreversible step {step.name} can run before a reversible one. "
+                    "List the group's other writes in its `after`."
+                )
+            elif step.effect == Effect.WRITE and not step.has_undo and not step.undoes:
+                warnings.append(f"In group {name}, step {step.name} has no `undo`, so a person would have to undo it.")
+        group = draft.book.group(draft.run.name, name)
+        if group.state == GroupState.CLEAR and (short := budgets.shortfall(left, budgets.need_of_group(group))):
+            warnings.append(f"The budget cannot cover group {name}: {short}.")
+    return warnings

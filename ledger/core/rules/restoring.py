@@ -1,0 +1,27 @@
+"""What becomes of an unfinished run when the ledger is put back to an earlier state."""
+
+from ledger.core.draft import Draft
+from ledger.core.enums import ActionType, Reason, Status
+from ledger.core.rules import deadlines, decisions, deliveries, runs
+from ledger.core.rules.deliveries import Heard, Reply
+from ledger.core.state import Run
+from ledger.core.unit_of_work import Book
+
+_UNHEARD = Reply(Heard.MUTE, error="The ledger was restored from a backup. This undo may have been carried out since.")
+
+
+def stop(book: Book, run: Run, actor: str, reason: str) -> None:
+    """The run may have gone on in the time that was lost, so nothing more happens in it until a person decides."""
+    deadlines.catch_up(book, run)
+    if run.status == Status.COMPENSATING:
+        # A pause would take an unsent undo for one that never happened, and would send a sent one again.
+        deliveries.hear(book, book.open_actions(run.name, ActionType.COMPENSATE, 1)[0], _UNHEARD)
+    if run.status in decisions.PAUSABLE:
+        decisions.pause(book, run, actor, reason)
+        return
+    draft = Draft(book, run, "note", actor, {"reason": reason})
+    # Its agent may not revive it, it may not resume by itself, and a first approval may have been overtaken.
+    draft.set_run(live=False, acted=True, proposed_by="", proposed_digest="", proposed_seq=0)
+    if not run.managed and run.status == Status.INTERRUPTED and run.reason != Reason.INCOMPLETE:
+        draft.set_run(pinned=True)  # It has no attempt to end.
+    runs.conclude(draft)

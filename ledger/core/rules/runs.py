@@ -1,0 +1,121 @@
+"""The moves of a run, and those that it makes by itself once an event has been decided."""
+
+from typing import Any
+
+from ledger.core.draft import Draft
+from ledger.core.enums import ActionStatus, ActionType, Orphaned, Reason, State, Status
+from ledger.core.rules import steps
+from ledger.core.state import Run, Step
+from ledger.core.unit_of_work import Book
+
+PATIENCE = 3  # Attempts or holds in a row that achieve nothing, before a person is called.
+_RESUMABLE = (Reason.LEASE_EXPIRED, Reason.HALTED, Reason.FAILED)
+
+
+def move(draft: Draft, status: str, reason: str = "", **facts: Any) -> None:
+    run = draft.run
+    was = run.status
+    if status not in (Status.INTERRUPTED, Status.COMPENSATING):
+        facts = {"pinned": False} | facts
+    if was == Status.ACTIVE:
+        facts = {"acted": False} | facts
+    facts = {"finishing": "", "held_until": None} | facts
+    draft.set_run(status=status, reason=reason, status_at=draft.now, status_seq=draft.seq, **facts)
+    if was == Status.RESUMING:
+        for action in draft.book.open_actions(run.name, ActionType.RESUME):
+            draft.end_action(action, ActionStatus.SUCCEEDED if status == Status.ACTIVE else ActionStatus.CANCELLED)
+    if status == Status.RESUMING:
+        draft.set_run(live=False)
+        draft.add_action(ActionType.RESUME, due_at=draft.now)
+    elif status == Status.ACTIVE:
+        renew(draft.book, run)
+
+
+def renew(book: Book, run: Run) -> None:
+    run.lease_until = book.now + run.lease
+    book.touch(run)
+
+
+def watch(run: Run, step: Step) -> None:
+    if step.deadline is not None:
+        run.next_timeout = min(step.deadline, run.next_timeout or step.deadline)
+
+
+def running_steps(book: Book, run: Run) -> list[Step]:
+    if not run.running:
+        return []
+    found = [step for step in book.steps_where(run.name, "watched", True) if step.state == State.RUNNING]
+    book.lock_keys(step.key for step in found)
+    return found
+
+
+def stop_attempt(draft: Draft, outcome: str, orphan_as: Orphaned = Orphaned.NO_RECEIPT, **facts: Any) -> None:
+    for step in running_steps(draft.book, draft.run):
+        steps.orphan(draft, step, orphan_as)
+    draft.set_attempt(
+        draft.book.attempt(draft.run.name, draft.run.attempt), outcome=outcome, ended_at=draft.now, **facts
+    )
+
+
+def fence_if_lapsed(draft: Draft) -> None:
+    """Someone has acted on the belief that the agent is dead, so it may not come back."""
+    if draft.run.status != Status.ACTIVE:
+        draft.set_run(live=False)
+
+
+def barren_attempts(book: Book, run: Run) -> int:
+    """How many attempts in a row, up to the latest, were interrupted with no write committed."""
+    attempt = book.attempt(run.name, run.attempt)
+    if attempt.writes or attempt.outcome in ("ok", "idle"):
+        return 0
+    return run.barren_attempts + (attempt.outcome in _RESUMABLE)
+
+
+def conclude(draft: Draft) -> None:
+    """Writes the event, with whatever follows from the state that it leaves."""
+    run = draft.run
+    if run.finishing and not run.open:
+        move(draft, run.finishing)
+    elif run.status == Status.COMPENSATED and run.standing and not run.blocking:
+        move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, pinned=True)
+    draft.write()
+    resume_if_safe(draft.book, run)
+    schedule(draft.book, run)
+
+
+def resume_if_safe(book: Book, run: Run) -> None:
+    if (
+        run.auto_resume
+        and book.terms.allow_auto_resume
+        and run.status == Status.INTERRUPTED
+        and run.reason in _RESUMABLE
+        and not run.blocking
+        and not run.acted
+        and book.now >= run.quiet_until
+        and barren_attempts(book, run) < PATIENCE
+    ):
+        notice = Draft(book, run, "auto_resume")
+        notice.facts["reason"] = run.reason
+        move(notice, Status.RESUMING)
+        notice.write()
+
+
+def schedule(book: Book, run: Run) -> None:
+    """Tells the sweep when to look at the run next."""
+    if not run.running:
+        run.next_timeout = None
+    due_at = None
+    if run.status == Status.ACTIVE:
+        due_at = run.lease_until
+    elif run.status == Status.RESUMING and not run.reason:
+        due_at = run.status_at + book.terms.pickup_seconds
+    elif run.quiet_until > book.now:
+        due_at = run.quiet_until
+    for deadline in (run.next_timeout, run.held_until):
+        if deadline is not None and (due_at is None or deadline < due_at):
+            due_at = deadline
+    # An early look does no harm, and leaving the indexed column alone keeps renewing a lease cheap.
+    early = due_at is not None and run.due_at is not None and book.now < run.due_at <= due_at
+    if due_at != run.due_at and not early:
+        run.due_at = due_at
+        book.touch(run)

@@ -1,0 +1,151 @@
+"""The moves of a step, each with what it means for its key, its probes and the steps that relied on it."""
+
+from typing import Any
+
+from ledger.core.draft import Draft
+from ledger.core.enums import ActionStatus, ActionType, Orphaned, State
+from ledger.core.state import Step
+from ledger.core.unit_of_work import Book
+
+_NOT_REUSED = {"reused": False, "source_run": "", "source_step": ""}
+
+
+def idempotency_key(book: Book, step: Step) -> str:
+    """For the step's next try. Steps that share a `key` share it."""
+    scope = [step.key, book.key(step.key).generation] if step.key else [step.run, step.name, step.generation]
+    return "al_" + book.fingerprint("idempotency", scope)
+
+
+def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any) -> None:
+    was, own = step.state, not step.reused
+    if was == State.ORPHANED and step.has_probe:
+        cancel_probes(draft, step)
+    if not own:
+        facts = _NOT_REUSED | facts
+    draft.set_step(step, state=state, reason=reason, **({"owed": False} | facts))
+    if not own or state not in (State.FAILED, State.COMPENSATED, State.SKIPPED) or was == state:
+        return
+    if step.key and was in (State.COMMITTED, State.COMPENSATING, State.ORPHANED):
+        for follower in draft.book.followers(step):
+            dispute(draft, follower, step)
+    if step.undoes and was == State.COMMITTED:
+        target = draft.book.step(step.run, step.undoes)
+        if target and target.state == State.COMPENSATED:  # On the word of this step, which no longer holds.
+            move(draft, target, State.COMMITTED, disputed=True)
+
+
+def begin(draft: Draft, step: Step, at: float | None, **facts: Any) -> None:
+    """Opens the step's next try."""
+    run, book = draft.run, draft.book
+    if step.tokens or step.cost:
+        earlier = book.attempt(run.name, step.attempt)
+        draft.set_attempt(
+            earlier,
+            discarded_tokens=earlier.discarded_tokens + step.tokens,
+            discarded_cost=round(earlier.discarded_cost + step.cost, 9),
+        )
+    if step.tries:
+        facts |= {"tokens": 0, "cost": 0.0, "evidence_seq": 0, "verdict": "", "repaired": False, "late": False}
+        facts |= {"ended_at": None, "undone_at": 0.0, "earlier_ok": False}
+    draft.set_step(
+        step,
+        tries=step.tries + 1,
+        attempt=run.attempt,
+        started_seq=draft.seq,
+        granted_at=draft.now,
+        started_at=draft.now if at is None else at,
+        **facts,
+    )
+
+
+def orphan(draft: Draft, step: Step, reason: str, **facts: Any) -> None:
+    move(draft, step, State.ORPHANED, reason, **facts)
+    if step.has_probe and reason != Orphaned.UNDO_UNKNOWN:
+        ask_probe(draft, step, max(draft.now, draft.run.quiet_until))
+
+
+def ask_probe(draft: Draft, step: Step, due_at: float) -> None:
+    key = "al_" + draft.book.fingerprint("probe", [step.run, step.name, step.tries])
+    draft.add_action(ActionType.PROBE, step.name, due_at=due_at, idempotency_key=key)
+
+
+def cancel_probes(draft: Draft, step: Step) -> None:
+    """A verdict about the step as it was must not settle it as it is."""
+    for action in draft.book.open_actions(step.run, ActionType.PROBE):
+        if action.step == step.name:
+            draft.end_action(action, ActionStatus.CANCELLED)
+
+
+def commit(draft: Draft, step: Step, **facts: Any) -> None:
+    news = step.state != State.COMMITTED or step.reused
+    move(draft, step, State.COMMITTED, **facts)
+    if not news:
+        return
+    attempt = draft.book.attempt(step.run, step.attempt)
+    draft.set_attempt(attempt, commits=attempt.commits + 1, writes=attempt.writes + step.is_write)
+    if step.undoes and (target := draft.book.step(step.run, step.undoes)):
+        if target.stands or (target.state == State.ORPHANED and target.is_write):
+            compensate(draft, target, by_operator=False)
+        else:  # Undone twice, or undone without having happened.
+            dispute(draft, target)
+
+
+def contest(draft: Draft, step: Step) -> None:
+    """The step has just been found to have happened. If another with its `key` did too, both are in doubt."""
+    for rival in rivals(draft.book, step):
+        dispute(draft, step)
+        dispute(draft, rival, step)
+
+
+def rivals(book: Book, step: Step) -> list[Step]:
+    return [
+        other
+        for other in book.claims(step.key)
+        if other is not step
+        and (other.state in (State.COMMITTED, State.COMPENSATING) or other.reason == Orphaned.UNDO_UNKNOWN)
+    ]
+
+
+def compensate(draft: Draft, step: Step, *, by_operator: bool, **facts: Any) -> None:
+    undone_at = draft.now if by_operator else 0.0
+    facts.update(undone_at=undone_at, undo_generation=step.undo_generation + 1)
+    move(draft, step, State.COMPENSATED, **facts)
+    renew_idempotency_key(draft, step)
+    if step.key:
+        draft.set_key(draft.book.key(step.key), undone_at=undone_at)
+    dispute_twins(draft, step)
+
+
+def dispute_twins(draft: Draft, step: Step) -> None:
+    """The step has, or may have, been undone. An idempotent step under its key is the same effect, even in flight."""
+    for twin in draft.book.claims(step.key):
+        if twin.idempotent and twin is not step:
+            dispute(draft, twin, step)
+
+
+def renew_idempotency_key(draft: Draft, step: Step) -> None:
+    """So that the outside service takes the next try for a new request, and does not replay its last answer."""
+    if step.key:
+        key = draft.book.key(step.key)
+        draft.set_key(key, generation=key.generation + 1)
+    else:
+        draft.set_step(step, generation=step.generation + 1)
+
+
+def dispute(draft: Draft, step: Step, because: Step | None = None) -> None:
+    """`because` is the step whose fate contradicts this one's, which may be in another run."""
+    if because is None or step.run == draft.run.name:
+        if step.state == State.ORPHANED and step.has_probe:
+            cancel_probes(draft, step)
+        draft.set_step(step, disputed=True)
+        draft.set_run(accepted=False)
+        return
+
+    def in_its_own_run() -> None:
+        notice = Draft(draft.book, draft.book.run(step.run), "dispute")
+        notice.heading["step"] = step.name
+        notice.facts.update(source_run=because.run, source_step=because.name, source_state=because.state)
+        dispute(notice, step)
+        notice.write()
+
+    draft.afterwards.append(in_its_own_run)

@@ -1,0 +1,223 @@
+"""The rules' view of one project for the length of one transaction.
+
+A `Book` reads through to a `Source` as the rules ask, so that a write costs the same in a run of any length,
+and collects what they change. Whoever opened it stores `written` and `touched`, or drops them both.
+"""
+
+import json
+import secrets
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ledger.core.json_text import Json, fingerprint
+from ledger.core.limits import Limits
+from ledger.core.records import Written
+from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """A project's name, secret and settings."""
+
+    project: str
+    secret: bytes
+    pickup_seconds: float = 900
+    allow_auto_resume: bool = True
+    action_lease: float = 60
+    action_backoff: float = 1
+    limits: Limits = field(default_factory=Limits)
+    second_person: bool = False
+
+
+class Source(Protocol):
+    """Stored state. `run` and `keys` return only what is locked, and may raise to have the work started again."""
+
+    def run(self, name: str) -> Run: ...
+    def keys(self, fingerprints: Collection[str]) -> list[EffectKey]: ...
+    def steps(self, run: str, names: Collection[str]) -> list[Step]: ...
+    def steps_where(self, run: str, field: str, value: object) -> list[Step]: ...
+    def bearers(self, keys: Collection[str], reused: bool) -> list[Step]: ...
+    def outline(self, run: str) -> list[Step]:
+        """Every step of the run, without its texts."""
+
+    def later_writes(self, run: str) -> list[Step]:
+        """The writes, in any run, that may have touched a resource after one of this run's standing writes."""
+
+    def attempt(self, run: str, number: int) -> Attempt | None: ...
+    def group(self, run: str, name: str) -> Group | None: ...
+    def action(self, action_id: str) -> Action | None: ...
+    def open_actions(self, run: str, kind: str, most: int | None) -> list[Action]: ...
+    def records(self, run: str, request_ids: Collection[str]) -> list[Json]: ...
+    def content(self, run: str, seq: int) -> Json | None: ...
+    def up_since(self, now: float) -> float:
+        """When the ledger last came back after being down."""
+
+
+class Book:
+    def __init__(
+        self, source: Source, terms: Terms, now: float, salt: Callable[[int], str] = secrets.token_hex
+    ) -> None:
+        self.source = source
+        self.terms = terms
+        self.now = now
+        self.salt = salt
+        self.written: list[Written] = []
+        self.touched: dict[int, Run | Step | Attempt | Group | EffectKey | Action] = {}
+        self._runs: dict[str, Run] = {}
+        self._blank: set[str] = set()  # Runs with nothing stored, which need no look-ups.
+        self._steps: dict[str, dict[str, Step | None]] = {}
+        self._bearers: dict[str, dict[int, Step]] = {}
+        self._keys: dict[str, EffectKey] = {}
+        self._attempts: dict[tuple[str, int], Attempt] = {}
+        self._groups: dict[tuple[str, str], Group] = {}
+        self._actions: dict[str, Action] = {}
+        self._records: dict[tuple[str, str], Json | None] = {}
+
+    def touch(self, thing: Run | Step | Attempt | Group | EffectKey | Action) -> None:
+        self.touched[id(thing)] = thing
+
+    def fingerprint(self, purpose: str, value: Any) -> str:
+        return fingerprint(self.terms.secret, purpose, value)
+
+    def run(self, name: str) -> Run:
+        """A run that nobody has written to has `seq` 0."""
+        if name not in self._runs:
+            self._runs[name] = self.source.run(name)
+            if not self._runs[name].seq:
+                self._blank.add(name)
+        return self._runs[name]
+
+    # Steps
+
+    def step(self, run: str, name: str) -> Step | None:
+        known = self._steps.setdefault(run, {})
+        if name not in known:
+            self.load_steps(run, [name])
+        return known[name]
+
+    def load_steps(self, run: str, names: Iterable[str]) -> list[Step]:
+        known = self._steps.setdefault(run, {})
+        wanted = dict.fromkeys(names)
+        if missing := [name for name in wanted if name not in known]:
+            if run not in self._blank:
+                self._adopt(self.source.steps(run, missing))
+            for name in missing:
+                known.setdefault(name, None)
+        return [step for name in wanted if (step := known[name])]
+
+    def add_step(self, step: Step) -> None:
+        self._steps.setdefault(step.run, {})[step.name] = step
+
+    def steps_where(self, run: str, field: str, value: object) -> list[Step]:
+        """`field` is "watched", "state", "undoes" or "group", which are indexed."""
+        if run not in self._blank:
+            self._adopt(self.source.steps_where(run, field, value))
+        found = (step for step in self._steps.get(run, {}).values() if step and getattr(step, field) == value)
+        return sorted(found, key=lambda step: step.position)
+
+    def outline(self, run: str) -> list[Step]:
+        """Every step, for reading its facts only."""
+        steps = {step.name: step for step in self.source.outline(run)}
+        steps.update((name, step) for name, step in self._steps.get(run, {}).items() if step)
+        return sorted(steps.values(), key=lambda step: step.position)
+
+    def _adopt(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            if self._steps.setdefault(step.run, {}).setdefault(step.name, step) is step:
+                self.index(step)
+
+    # Keys
+
+    def index(self, step: Step) -> None:
+        if step.key:
+            self._bearers.setdefault(step.key, {})[id(step)] = step
+
+    def lock_keys(self, fingerprints: Iterable[str]) -> None:
+        if missing := {one for one in fingerprints if one and one not in self._keys}:
+            self._keys.update((key.fingerprint, key) for key in self.source.keys(missing))
+            self._adopt(self.source.bearers(missing, reused=False))
+
+    def key(self, fingerprint: str) -> EffectKey:
+        if fingerprint not in self._keys:
+            self.lock_keys([fingerprint])
+        return self._keys[fingerprint]
+
+    def claims(self, key: str) -> list[Step]:
+        """The steps, in any run, through which the key's effect has or may have happened."""
+        return [step for step in self._bearing(key) if step.claims_key]
+
+    def followers(self, source: Step) -> list[Step]:
+        """The steps that were answered `done` with this one's result."""
+        self.key(source.key)
+        self._adopt(self.source.bearers([source.key], reused=True))
+        link = (source.run, source.name)
+        return [
+            step for step in self._bearing(source.key) if step.reused and (step.source_run, step.source_step) == link
+        ]
+
+    def _bearing(self, key: str) -> list[Step]:
+        if not key:
+            return []
+        self.key(key)
+        found = (step for step in self._bearers.get(key, {}).values() if step.key == key)
+        return sorted(found, key=lambda step: (step.changed_at, step.run, step.name))
+
+    # The rest
+
+    def loaded(self, run: str) -> list[Step | Attempt]:
+        """The run's steps and attempts that this book has read or made."""
+        return [*filter(None, self._steps.get(run, {}).values()), *(a for a in self._attempts.values() if a.run == run)]
+
+    def attempt(self, run: str, number: int) -> Attempt:
+        if (known := self._attempts.get((run, number))) is None:
+            stored = None if run in self._blank else self.source.attempt(run, number)
+            known = self._attempts[run, number] = stored or Attempt(run, number)
+        return known
+
+    def group(self, run: str, name: str) -> Group:
+        if (run, name) not in self._groups:
+            stored = None if run in self._blank else self.source.group(run, name)
+            self._groups[run, name] = stored or Group(run, name)
+        return self._groups[run, name]
+
+    def action(self, action_id: str) -> Action | None:
+        if action_id not in self._actions and (stored := self.source.action(action_id)):
+            self._actions[action_id] = stored
+        return self._actions.get(action_id)
+
+    def add_action(self, action: Action) -> None:
+        self._actions[action.id] = action
+        self.touch(action)
+
+    def open_actions(self, run: str, kind: str, most: int | None = None) -> list[Action]:
+        # Some of the stored ones may have ended in this transaction.
+        for stored in self.source.open_actions(run, kind, most and most + len(self._actions)):
+            self._actions.setdefault(stored.id, stored)
+        found = (one for one in self._actions.values() if one.open and one.run == run and one.type == kind)
+        return sorted(found, key=lambda action: (action.position, action.id))[:most]
+
+    def load_records(self, run: str, request_ids: Iterable[str]) -> None:
+        missing = [one for one in request_ids if (run, one) not in self._records]
+        self._records.update(((run, one), None) for one in missing)
+        if missing and run not in self._blank:
+            self._records.update(((run, record["id"]), record) for record in self.source.records(run, missing))
+
+    def record(self, run: str, request_id: str) -> Json | None:
+        """The record of the event that was sent with this `id`."""
+        if (run, request_id) not in self._records:
+            self.load_records(run, [request_id])
+        return self._records[run, request_id]
+
+    def content(self, run: str, seq: int) -> Json | None:
+        """An event's content, or None if it was erased."""
+        for written in self.written:
+            if written.payload and (written.record["run"], written.record["seq"]) == (run, seq):
+                content: Json = json.loads(written.payload)["content"]
+                return content
+        return self.source.content(run, seq)
+
+    def add_written(self, written: Written) -> None:
+        self.written.append(written)
+        if "id" in written.record:
+            self._records[written.record["run"], written.record["id"]] = written.record

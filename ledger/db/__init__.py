@@ -1,0 +1,1 @@
+"""The database under the write path: locks, SQL, triggers, and signs of life."""

@@ -1,0 +1,207 @@
+"""The database behind a `Book`: takes the locks, answers the rules' look-ups, and saves what they changed."""
+
+import json
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from django.db import connection
+
+from ledger import models
+from ledger.core import payload_fields
+from ledger.core.json_text import Json
+from ledger.core.records import COPIES, copies
+from ledger.core.rules.erasure import By
+from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
+from ledger.core.unit_of_work import Book
+from ledger.db import liveness, prefetch
+from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, quoted
+from ledger.db.tables import ACTIONS, ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, overwriting
+
+_ALL = 1 << 62  # The databases spell "no limit" differently.
+_RUN_NAME = ("project_id", "name")
+_STEP_FACTS = quoted(STEPS.fields[: STEPS.fields.index("trail")], "t.")
+_EVENTS = Insert("ledger_event", ("run_id", "seq", "project_id", *COPIES, "hash", "record"))
+_PAYLOADS = Insert("ledger_payload", ("run_id", "seq", "text"))
+_RUN_UPDATES = Insert("ledger_run", ("id", "project_id", *RUNS.fields), overwriting(RUNS.fields[1:], ["id"]))
+
+
+class Unlocked(Exception):
+    """The rules need a lock that cannot be taken now without risking a deadlock. Start again, with it."""
+
+    def __init__(self, runs: Iterable[str] = (), keys: Iterable[str] = ()) -> None:
+        super().__init__()
+        self.runs = set(runs)
+        self.keys = set(keys)
+
+
+class Store:
+    """Every transaction locks its runs in order and then its keys in order, so none waits for another in a circle."""
+
+    def __init__(
+        self, project_id: int, runs: Collection[str], keys: Collection[str], wanted: prefetch.Wanted | None = None
+    ) -> None:
+        self.project_id = project_id
+        self.ids: dict[str, int] = {}
+        self._runs: dict[str, Run] = {}
+        self._keys: dict[str, EffectKey] = {}
+        self._last_key = ""
+        self._absent: set[tuple[str, str]] = set()  # Steps that were looked for in vain, and so are new if saved.
+        self._blank: set[str] = set()  # Runs that had no event.
+        self._foreseen: prefetch.Foreseen | None = None
+        self._lock_runs(sorted(runs), wanted)
+        if keys:
+            self.keys(keys)
+
+    def _lock_runs(self, names: list[str], wanted: prefetch.Wanted | None) -> None:
+        if len(names) == 1 and wanted and on_postgresql():
+            rows, self._foreseen = prefetch.lock(self.project_id, names[0], wanted)
+            self._adopt_runs(rows)
+        elif len(names) == 1:  # One run that exists needs no write.
+            lock = " FOR NO KEY UPDATE" if on_postgresql() else ""
+            sql = f"SELECT id, {RUNS.columns} FROM ledger_run t WHERE project_id = %s AND name = %s{lock}"
+            self._adopt_runs(prepared(sql, [self.project_id, *names]))
+        if len(self._runs) < len(names):
+            insert((RUNS.lock, [(self.project_id, *RUNS.values(Run(name))) for name in names]))
+            self._adopt_runs(look_up(f"t.id, {RUNS.columns}", RUNS.name, _RUN_NAME, self.project_id, names))
+
+    def _adopt_runs(self, rows: list[Row]) -> None:
+        for run_id, *row in rows:
+            run = Run(*row)
+            self.ids[run.name], self._runs[run.name] = run_id, run
+            if not run.seq:
+                self._blank.add(run.name)
+
+    def run(self, name: str) -> Run:
+        if name not in self._runs:
+            raise Unlocked(runs=[name], keys=self._keys)
+        return self._runs[name]
+
+    def keys(self, fingerprints: Collection[str]) -> list[EffectKey]:
+        if missing := sorted(set(fingerprints) - self._keys.keys()):
+            if missing[0] < self._last_key:
+                raise Unlocked(keys=[*self._keys, *missing])
+            self._last_key = missing[-1]
+            insert((KEYS.lock, [(self.project_id, *KEYS.values(EffectKey(one))) for one in missing]))
+            self._keys.update((key.fingerprint, key) for key in KEYS.named(self.project_id, missing))
+        return [self._keys[one] for one in fingerprints]
+
+    def steps(self, run: str, names: Collection[str]) -> list[Step]:
+        if run not in self.ids:  # Another run's, which is read under its key's lock.
+            others = look_up("t.id", RUNS.name, _RUN_NAME, self.project_id, [run])
+            return STEPS.named(others[0][0], names) if others else []
+        if self._foreseen and self._foreseen.wanted.steps.issuperset(names):
+            found = [step for step in self._foreseen.steps if step.name in names]
+        else:
+            found = STEPS.named(self.ids[run], names)
+        self._absent.update((run, name) for name in set(names).difference(step.name for step in found))
+        return found
+
+    def steps_where(self, run: str, field: str, value: object) -> list[Step]:
+        # Each condition repeats that of a partial index, which the database does not otherwise see that it may use.
+        if field == "watched":
+            return STEPS.select("t.run_id = %s AND t.watched", [self.ids[run]])
+        return STEPS.select(f't.run_id = %s AND t."{field}" = %s AND t."{field}" > \'\'', [self.ids[run], value])
+
+    def bearers(self, keys: Collection[str], reused: bool) -> list[Step]:
+        """A fingerprint is keyed by its project's secret, so it finds no other project's steps."""
+        where = "t.key = n.value AND t.key > '' AND t.reused = %s AND (t.watched OR t.state = 'committed')"
+        return STEPS.select_each(where, [reused], keys)
+
+    def outline(self, run: str) -> list[Step]:
+        return STEPS.select("t.run_id = %s", [self.ids[run]], _STEP_FACTS)
+
+    def later_writes(self, run: str) -> list[Step]:
+        where = """
+            t.resource > '' AND t.effect <> 'read' AND NOT t.reused AND t.undoes = ''
+            AND t.state IN ('running', 'committed', 'orphaned')
+            AND t.resource IN (SELECT resource FROM ledger_step WHERE run_id = %s AND stands)
+            AND t.granted_at > (SELECT MIN(granted_at) FROM ledger_step WHERE run_id = %s AND stands)
+        """
+        return STEPS.select(where, [self.ids[run]] * 2, _STEP_FACTS)
+
+    def attempt(self, run: str, number: int) -> Attempt | None:
+        if self._foreseen and (latest := self._foreseen.attempt) and (latest.run, latest.number) == (run, number):
+            return latest
+        return ATTEMPTS.one(self.ids[run], number)
+
+    def group(self, run: str, name: str) -> Group | None:
+        return GROUPS.one(self.ids[run], name)
+
+    def action(self, action_id: str) -> Action | None:
+        where = "t.id = %s AND (SELECT project_id FROM ledger_run WHERE id = t.run_id) = %s"
+        return next(iter(ACTIONS.select(where, [action_id, self.project_id])), None)
+
+    def open_actions(self, run: str, kind: str, most: int | None) -> list[Action]:
+        where = "t.run_id = %s AND t.type = %s AND t.open ORDER BY t.position LIMIT %s"
+        return ACTIONS.select(where, [self.ids[run], kind, most or _ALL])
+
+    def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
+        if self._foreseen and self._foreseen.wanted.requests.issuperset(request_ids):
+            return [record for record in self._foreseen.records if record["id"] in request_ids]
+        rows = look_up("t.record", "ledger_event", ("run_id", "request"), self.ids[run], request_ids)
+        return [json.loads(text) for (text,) in rows]
+
+    def content(self, run: str, seq: int) -> Json | None:
+        rows = prepared("SELECT text FROM ledger_payload WHERE run_id = %s AND seq = %s", [self.ids[run], seq])
+        return json.loads(rows[0][0])["content"] if rows else None
+
+    def up_since(self, now: float) -> float:
+        return liveness.up_since(now)
+
+    def save(self, book: Book) -> None:
+        events, payloads = [], []
+        for written in book.written:
+            run_id, seq = self.ids[written.record["run"]], written.record["seq"]
+            events.append((run_id, seq, self.project_id, *copies(written.record), written.hash, written.text))
+            if written.payload:
+                payloads.append((run_id, seq, written.payload))
+        new, rest = [], []
+        for thing in book.touched.values():
+            if isinstance(thing, Step) and (thing.run in self._blank or (thing.run, thing.name) in self._absent):
+                new.append((self.ids[thing.run], *STEPS.values(thing)))
+            else:
+                rest.append(thing)
+        insert((_EVENTS, events), (_PAYLOADS, payloads), (STEPS.insert, new), *_rows(self.project_id, self.ids, rest))
+        for written in book.written:
+            if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
+                wipe(self.project_id, self.ids[written.record["run"]], written.record)
+        for name in self._blank:
+            if not self._runs[name].seq:  # It was made only to be locked, for events that were all rejected.
+                execute("DELETE FROM ledger_run WHERE id = %s", [self.ids[name]])
+
+
+def save_state(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> None:
+    insert(*_rows(project_id, ids, things))
+
+
+def _rows(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> list[tuple[Insert, list[Row]]]:
+    by_kind: dict[type, list[Any]] = {}
+    for thing in things:
+        by_kind.setdefault(type(thing), []).append(thing)
+    return [
+        (_RUN_UPDATES, [(ids[run.name], project_id, *RUNS.values(run)) for run in by_kind.get(Run, ())]),
+        (KEYS.upsert, [(project_id, *KEYS.values(key)) for key in by_kind.get(EffectKey, ())]),
+        *(
+            (table.upsert, [(ids[thing.run], *table.values(thing)) for thing in by_kind.get(table.kind, ())])
+            for table in (STEPS, ATTEMPTS, GROUPS, ACTIONS)
+        ),
+    ]
+
+
+# Seconds until the worker rewrites SQLite's files. Whoever asks for an erasure usually does that first. Retention
+# erases all day long, and must not have writers wait for a rewrite each time.
+_REQUESTED, _RETENTION = 30, 86_400
+
+
+def wipe(project_id: int, run_id: int, record: Json) -> None:
+    """The counterpart of `apply.forget`, for the rows that the transaction did not load."""
+    models.Payload.objects.filter(run=run_id, seq__lt=record["seq"]).delete()
+    steps = models.Step.objects.filter(run=run_id)
+    steps.filter(evidence_seq=0).update(**payload_fields.BLANK_STEP, evidence="{}")
+    steps.filter(evidence_seq__gt=0).update(**payload_fields.BLANK_STEP, evidence=payload_fields.NO_EVIDENCE)
+    models.Attempt.objects.filter(run=run_id).update(**payload_fields.BLANK_ATTEMPT)
+    models.Action.objects.filter(run=run_id).exclude(last_error="").update(last_error="")
+    models.SpanLink.objects.filter(project=project_id, trace=record["run"]).update(title="")
+    if connection.vendor == "sqlite":
+        wait = _RETENTION if record["facts"]["by"] == By.RETENTION else _REQUESTED
+        models.Residue.objects.create(due_at=record["recorded_at"] + wait)

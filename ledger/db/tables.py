@@ -1,0 +1,61 @@
+"""Maps the core's state classes to their tables."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+from ledger.core import state
+from ledger.db.sql import Insert, look_up, prepared, query, query_each, quoted
+
+T = TypeVar("T", state.Run, state.Step, state.Attempt, state.Group, state.EffectKey, state.Action)
+
+
+def overwriting(names: Sequence[str], unique: Sequence[str]) -> str:
+    changed = ", ".join(f'"{name}" = excluded."{name}"' for name in names if name not in unique)
+    return f"ON CONFLICT ({quoted(unique)}) DO UPDATE SET {changed}"
+
+
+class Table(Generic[T]):
+    """Each row belongs to an `owner`, a run or a project, whose id is its first column."""
+
+    def __init__(self, kind: type[T], name: str, owner: str, unique: Sequence[str]) -> None:
+        self.kind: type[T] = kind
+        self.name = name
+        self.fields = [field.name for field in fields(kind) if field.name != "run"]
+        self.values = attrgetter(*self.fields)
+        self.columns = quoted(self.fields, "t.")
+        columns = (owner, *self.fields)
+        self.insert = Insert(name, columns)
+        self.upsert = Insert(name, columns, overwriting(self.fields, unique))
+        # Takes the row's lock whether or not it exists yet, and changes nothing.
+        last = self.fields[-1]
+        self.lock = Insert(name, columns, f'ON CONFLICT ({quoted(unique)}) DO UPDATE SET "{last}" = {name}."{last}"')
+        self._run = "(SELECT name FROM ledger_run WHERE id = t.run_id), " if owner == "run_id" else ""
+        self._name = (owner, self.fields[0])
+
+    def select(self, where: str, params: Sequence[Any], columns: str = "") -> list[T]:
+        """The table is `t` in `where`. Planned each time, as the best way through a run depends on its length."""
+        sql = f"SELECT {self._run}{columns or self.columns} FROM {self.name} t WHERE {where}"
+        return [self.kind(*row) for row in query(sql, params)]
+
+    def one(self, owner: int, name: object) -> T | None:
+        """For a table whose only index is its key."""
+        where = 't.{} = %s AND t."{}" = %s'.format(*self._name)
+        rows = prepared(f"SELECT {self._run}{self.columns} FROM {self.name} t WHERE {where}", [owner, name])
+        return self.kind(*rows[0]) if rows else None
+
+    def named(self, owner: int, names: Collection[str]) -> list[T]:
+        return [self.kind(*row) for row in look_up(self._run + self.columns, self.name, self._name, owner, names)]
+
+    def select_each(self, where: str, params: Sequence[Any], values: Collection[str]) -> list[T]:
+        rows = query_each(self._run + self.columns, self.name, where, params, values)
+        return [self.kind(*row) for row in rows]
+
+
+RUNS = Table(state.Run, "ledger_run", "project_id", ("project_id", "name"))
+STEPS = Table(state.Step, "ledger_step", "run_id", ("run_id", "name"))
+ATTEMPTS = Table(state.Attempt, "ledger_attempt", "run_id", ("run_id", "number"))
+GROUPS = Table(state.Group, "ledger_group", "run_id", ("run_id", "name"))
+KEYS = Table(state.EffectKey, "ledger_effectkey", "project_id", ("project_id", "fingerprint"))
+ACTIONS = Table(state.Action, "ledger_action", "run_id", ("id",))

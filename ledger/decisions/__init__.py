@@ -1,0 +1,1 @@
+"""What people decide about runs. The pages and the API call the same functions."""

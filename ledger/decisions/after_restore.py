@@ -1,0 +1,34 @@
+"""Makes a database that was put back from a backup safe to run on."""
+
+from functools import partial
+
+from django.contrib.sessions.models import Session
+from django.db.models import F, Q
+
+from ledger.append import configure, transact
+from ledger.core.rules import decisions, restoring
+from ledger.core.unit_of_work import Book
+from ledger.models import Invitation, Project, Run, SignInLink
+
+_UNFINISHED = Q(status__in=decisions.PAUSABLE) | Q(needs_attention=True) | Q(proposed_seq__gt=F("status_seq"))
+
+
+def settle(actor: str, backup_at: str | None) -> int:
+    """Stops every unfinished run, and says how many there were. No server may be using the database."""
+    source = f"the backup of {backup_at}" if backup_at else "a backup"
+    reason = f"The ledger was restored from {source}. This run may have gone on since: check before you decide."
+    # Any of these may have been used, ended or withdrawn in the time that was lost.
+    for model in (Session, SignInLink, Invitation):
+        model.objects.all().delete()
+    stopped = 0
+    for project in Project.objects.order_by("pk"):
+        names = list(Run.objects.of(project).filter(_UNFINISHED).values_list("name", flat=True))
+        for name in names:
+            transact(project, [name], partial(_stop, name=name, actor=actor, reason=reason))
+        configure(project, actor, "restored", backup_at=backup_at, stopped=len(names))
+        stopped += len(names)
+    return stopped
+
+
+def _stop(book: Book, name: str, actor: str, reason: str) -> None:
+    restoring.stop(book, book.run(name), actor, reason)

@@ -1,0 +1,1 @@
+"""Gets undos, probes and resumes to the executors that carry them out."""

@@ -1,0 +1,160 @@
+"""Carries out actions. The table is the queue: a Celery message only says which row to look at."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from time import monotonic
+from typing import Any, TypeVar
+
+from django.db import DatabaseError
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+
+from ledger.append import transact
+from ledger.core import state
+from ledger.core.enums import ActionStatus, ActionType
+from ledger.core.errors import Invalid, Missing, Refused
+from ledger.core.json_text import Json, line
+from ledger.core.rules import deadlines, deliveries
+from ledger.core.rules.deliveries import Heard, Reply
+from ledger.core.unit_of_work import Book
+from ledger.db import liveness
+from ledger.db.notify import wake
+from ledger.delivery import executors, webhooks
+from ledger.models import Action, Executor, Project, Run, Step
+from ledger.reads import brief, serializers
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+SWEEP_BATCH = 500  # Of each kind of work in one sweep, so that a backlog of one does not starve the others.
+REQUEUE_SECONDS = 5.0  # A message that has led to no claim by then is taken for lost.
+_CLAIM_CANDIDATES = 10  # Executors that poll together see the same oldest action, and one of them wins it.
+
+
+def claim(project: Project, agent: str) -> Json | None:
+    """Leases the agent's oldest due action to a pulling executor. The agent "*" takes any agent's."""
+    executors.seen(project, agent)
+    due = _due(time.time()).filter(~_pushed(), run__project=project, status=ActionStatus.PENDING)
+    if agent != executors.ANY_AGENT:
+        due = due.filter(agent=agent)
+    for action in due[:_CLAIM_CANDIDATES]:
+        if (leased := _lease(action)) and (message := _message(action.run, leased)):
+            return message
+    return None
+
+
+def report(project: Project, actor: str, action_id: str, outcome: str, result: Any = None, error: str = "") -> Json:
+    """An executor's word on an action that it claimed, or that it accepted with a 202."""
+    found = Action.objects.select_related("run__project").filter(run__project=project)
+    action = found.filter(id=action_id).first() if action_id.isprintable() else None
+    if action is None:
+        raise Missing("not_found", f"The project has no action {line(action_id)}.")
+    if outcome not in (outcomes := deliveries.OUTCOMES[action.type]):
+        raise Invalid("invalid_request", f"`outcome` of a {action.type} action must be one of {', '.join(outcomes)}.")
+    if not action.tries:
+        raise Refused("not_delivered", "This action has not been handed to an executor. Claim it first.")
+    _with(action, partial(deliveries.hear, reply=Reply(Heard.OUTCOME, outcome, result, error), actor=actor))
+    return serializers.action(found.get(id=action_id))
+
+
+def deliver(action_id: str) -> None:
+    """Pushes an action to its executor's address. Safe to call at any time, and any number of times."""
+    action = Action.objects.select_related("run__project").filter(id=action_id, status=ActionStatus.PENDING).first()
+    executor = action and executors.find(action.run.project, action.agent)
+    if not action or not executor or not (leased := _lease(action)):
+        return
+    if not (message := _message(action.run, leased)):
+        return
+    began = monotonic()
+    reply = webhooks.push(executor, leased, message)
+    about = {"project": action.run.project.slug, "run": action.run.name, "action": action.id}
+    took = {"duration_ms": round((monotonic() - began) * 1000, 2)}
+    heard = reply.outcome or reply.heard.name.lower()
+    logger.info("Try %d of a %s: %s.", leased.tries, action.type, heard, extra=about | took)
+    _with(action, partial(deliveries.hear, reply=reply, number=leased.tries))
+    if reply.heard in (Heard.OUTCOME, Heard.ACCEPTED, Heard.MUTE):
+        Executor.objects.filter(pk=executor.pk).update(seen_at=time.time())
+
+
+def sweep() -> None:
+    """Finds whatever time has made due, or a lost message has left. Safe to run twice at once."""
+    now = time.time()
+    liveness.beat(now)
+    # While no web server answers, nobody's silence means anything. It is judged when one is back, with the grace.
+    deaf = liveness.web_is_down(now)
+    if deaf and int(now) % 60 == 0:  # About once a minute.
+        logger.warning("No web server is alive, or its clock is behind. No run lapses until one is back.")
+    silent = Run.objects.none() if deaf else Run.objects.filter(due_at__lte=now)
+    for run in silent.select_related("project").order_by("due_at")[:SWEEP_BATCH]:
+        _alone(partial(transact, run.project, [run.name], partial(_catch_up, name=run.name)))
+
+    pending = Q(status=ActionStatus.PENDING)
+    unclaimed = Q(~_pushed(), due_at__lte=now - F("run__project__pickup_seconds")) & ~Q(type=ActionType.RESUME)
+    lost = Q(_pushed(), status=ActionStatus.LEASED) if deaf else ~pending | unclaimed
+    for action in _due(now).filter(lost)[:SWEEP_BATCH]:
+        _alone(partial(_with, action, partial(deliveries.expire, pulled=action.status == ActionStatus.PENDING)))
+
+    unsent = Q(queued_at=None) | Q(queued_at__lt=F("due_at")) | Q(queued_at__lt=now - REQUEUE_SECONDS)
+    if ids := list(_due(time.time()).filter(pending, unsent, _pushed()).values_list("id", flat=True)[:SWEEP_BATCH]):
+        for action_id in ids:  # One row at a time: a write that holds a run's lock may be updating several.
+            Action.objects.filter(id=action_id).update(queued_at=time.time())
+        wake(ids)
+
+
+def worker_seen() -> float | None:
+    return liveness.seen_at()
+
+
+def _due(now: float) -> QuerySet[Action]:
+    return Action.objects.filter(due_at__lte=now).select_related("run__project").order_by("due_at")
+
+
+def _pushed() -> Exists:
+    addresses = Executor.objects.filter(
+        Q(agent=OuterRef("agent")) | Q(agent=executors.ANY_AGENT), project=OuterRef("run__project")
+    ).exclude(url="")
+    return Exists(addresses)
+
+
+def _with(action: Action, rule: Callable[[Book, state.Action], T]) -> T:
+    def locked(book: Book) -> T:
+        found = book.action(action.id)
+        if found is None:
+            raise Missing("not_found", f"The project has no action {action.id}.")
+        return rule(book, found)
+
+    return transact(action.run.project, [action.run.name], locked)
+
+
+def _lease(action: Action) -> state.Action | None:
+    return _with(action, lambda book, found: found if deliveries.claim(book, found) else None)
+
+
+def _catch_up(book: Book, name: str) -> None:
+    deadlines.catch_up(book, book.run(name))
+
+
+def _alone(work: Callable[[], object]) -> None:
+    try:
+        work()
+    except DatabaseError:
+        raise
+    except Exception:
+        logger.exception("The sweep failed on one run, and goes on with the others.")
+
+
+def _message(run: Run, action: state.Action) -> Json | None:
+    """None for a probe that an erasure has cancelled since it was leased."""
+    data: Json = {"action": action.id, "run": run.name, "agent": action.agent, "try": action.tries}
+    if action.type == ActionType.RESUME:
+        run.refresh_from_db()
+        data["brief"] = brief.brief(run)
+    else:
+        row = Step.objects.get(run=run, name=action.step)
+        if action.type == ActionType.PROBE and not row.has_probe:
+            return None
+        (step,) = serializers.steps([row])
+        call = row.undo_call(row.default_undo) if action.type == ActionType.COMPENSATE else step.get("probe")
+        data.update(step=step, call=call, idempotency_key=action.idempotency_key)
+    return {"type": action.type, "timestamp": serializers.timestamp(action.created_at), "data": data}

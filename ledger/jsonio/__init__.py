@@ -1,0 +1,1 @@
+"""Reading JSON from outside: request bodies, logs, exports and seals."""

@@ -1,0 +1,153 @@
+"""What a fresh context needs to know about a run: what is done, what is unknown, what is left, and why it stopped."""
+
+from functools import partial
+
+from django.db.models import Case, Q, QuerySet, When
+
+from ledger.core.enums import Effect, Reason, State, Status
+from ledger.core.json_text import Json, dumps, line
+from ledger.models import Attempt, Event, Run, Step
+from ledger.reads import queries, serializers
+from ledger.reads.serializers import MOST_LISTED
+
+LARGEST_TEXT = 8192  # Of a step's declaration or outcome. Larger ones are left out, to be fetched one by one.
+_NAMED = 12  # Steps of each list that the paragraph names.
+_NOTES = 20
+_ENDINGS = {
+    "lease_expired": "went silent, and its lease lapsed",
+    "failed": "failed",
+    "halted": "halted",
+    "paused": "was paused by an operator",
+    "handoff": "handed the run over",
+    "held": "was held",
+    "ok": "finished with work still open",
+}
+
+
+def brief(run: Run) -> Json:
+    steps = Step.objects.filter(run=run)
+    unknown = Q(disputed=True) | Q(state__in=[State.RUNNING, State.ORPHANED, State.COMPENSATING])
+    settled = steps.filter(disputed=False)
+    reads_last = Case(When(effect=Effect.READ, then=1), default=0)
+    chosen = {
+        "done": settled.filter(state=State.COMMITTED).order_by(reads_last, "-rank"),
+        "unknown": steps.filter(unknown, watched=True).order_by("-blocking", "position"),
+        "undone": settled.filter(state=State.COMPENSATED).order_by("-rank"),
+        "remaining": settled.filter(state__in=[State.PLANNED, State.FAILED]).order_by("state", "position"),
+    }
+    counted = {
+        "done": run.committed,
+        "unknown": run.running + run.orphaned + run.compensating,
+        "undone": run.compensated,
+        "remaining": run.planned + run.failed,
+    }
+    lists = {name: _listed(found) if counted[name] or run.blocking else [] for name, found in chosen.items()}
+    totals = {name: len(lists[name]) if len(lists[name]) < MOST_LISTED else chosen[name].count() for name in chosen}
+    for name in ("done", "undone"):
+        lists[name].sort(key=lambda step: step.position)
+
+    attempts = list(Attempt.objects.filter(run=run, number__gte=run.attempt - 1).order_by("-number"))
+    why = _why(run, attempts)
+    checkpoint = (queries.content(run, run.checkpoint_seq) or {}).get("state")
+    notes = _notes(run)
+    return {
+        "run": run.name,
+        "status": run.status,
+        "attempt": run.attempt or None,
+        "turn": (attempts[0].turn or None) if attempts else None,
+        **{name: _documents(listed) for name, listed in lists.items()},
+        "totals": totals,
+        "checkpoint": checkpoint,
+        "notes": notes,
+        "why": why,
+        "text": _text(lists, totals, why, checkpoint, notes),
+    }
+
+
+def of_new_run(name: str, turn: str | None) -> Json:
+    """What `brief` gives for a run whose only event is its `start`, without the queries."""
+    lists: dict[str, list[Step]] = {part: [] for part in ("done", "unknown", "undone", "remaining")}
+    totals = dict.fromkeys(lists, 0)
+    about = {"run": name, "status": Status.ACTIVE, "attempt": 1, "turn": turn}
+    rest: Json = {"totals": totals, "checkpoint": None, "notes": [], "why": None}
+    return about | lists | rest | {"text": _text(lists, totals, None, None, [])}
+
+
+def _listed(steps: QuerySet[Step]) -> list[Step]:
+    small = partial(queries.at_most, characters=LARGEST_TEXT, otherwise='{"omitted":true}')
+    trimmed = steps.defer("declaration", "evidence").annotate(asked=small("declaration"), told=small("evidence"))
+    listed: list[Step] = []
+    for step in trimmed[:MOST_LISTED]:
+        step.declaration, step.evidence = step.asked, step.told
+        listed.append(step)
+    return listed
+
+
+def _documents(listed: list[Step]) -> list[Json]:
+    found = serializers.steps(listed)
+    for step, document in zip(listed, found, strict=True):
+        if step.reused and len(dumps(document["result"])) > LARGEST_TEXT:
+            document.update(result=None, omitted=True)
+    return found
+
+
+def _why(run: Run, attempts: list[Attempt]) -> str | None:
+    ended = next((attempt for attempt in attempts if attempt.outcome), None)
+    if ended is None or ended.outcome not in _ENDINGS or run.status == Status.COMPLETED:
+        return None
+    who = f"Attempt {ended.number}" if ended.number else "The agent"
+    why = f"{who} {_ENDINGS[ended.outcome]} ({ended.outcome})"
+    if ended.outcome == "held" and ended.ended_at:
+        until = run.status_at if run.status != Status.HELD else run.updated_at
+        why = f"{who} was held" + (
+            f" for {max(1, round(until - ended.ended_at)):,} s" if until > ended.ended_at else ""
+        )
+    why += f": {ended.said.rstrip('.')}." if ended.said else "."
+    if run.reason in (Reason.HOLD_EXPIRED, Reason.HOLD_FAILED, Reason.RECOVERY_FAILED):
+        why += f" The run is interrupted ({run.reason})."
+    return why
+
+
+def _notes(run: Run) -> list[Json]:
+    """What operators said, in notes and as the reasons for their decisions."""
+    events = Event.objects.filter(run=run, milestone=True, decision=True).order_by("-seq")[:_NOTES]
+    return [
+        {
+            "type": entry.facts.get("kind", entry.type),
+            "actor": entry.actor,
+            "step": entry.step,
+            "text": entry.content["reason"],
+            "at": serializers.timestamp(entry.recorded_at),
+        }
+        for entry in reversed(queries.entries(events))
+        if entry.content
+    ]
+
+
+def _text(
+    lists: dict[str, list[Step]], totals: dict[str, int], why: str | None, checkpoint: object, notes: list[Json]
+) -> str:
+    leads = {
+        "done": "Already done, do not repeat",
+        "unknown": "Outcome unknown, do not assume either way",
+        "undone": "Done and then undone",
+        "remaining": "Still to do",
+    }
+    sentences = [why] if why else []
+    for name, lead in leads.items():
+        if listed := lists[name]:
+            if name == "done":  # Writes matter most, and then what is recent.
+                kept = sorted(listed, key=lambda step: (step.effect == Effect.READ, -step.rank))[:_NAMED]
+                listed = sorted(kept, key=lambda step: step.rank)
+            named = [_named(step) for step in listed[:_NAMED]]
+            more = f"; and {totals[name] - len(named):,} more" if totals[name] > len(named) else ""
+            sentences.append(f"{lead}: {'; '.join(named)}{more}.")
+    if checkpoint is not None:
+        sentences.append(f"Last checkpoint: {line(checkpoint, 400)}")
+    sentences += (f"{note['actor']} said ({note['type']}): {line(note['text'], 200)}" for note in notes[-3:])
+    return " ".join(sentences) or "Nothing has been done in this run yet."
+
+
+def _named(step: Step) -> str:
+    failed = ", which failed" if step.state == State.FAILED else ""
+    return f"{step.tool} ({line(step.title, 60) or step.name}){failed}"

@@ -1,0 +1,157 @@
+"""Reading the ledger."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
+from django.db.models.functions import Left, Length, StrIndex
+from django.db.models.lookups import GreaterThan, LessThanOrEqual
+from pydantic_core import from_json
+
+from ledger.core.json_text import Json, dumps, fingerprint, line
+from ledger.models import Event, Payload, Project, Run, Step
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An event, with its record and payload opened."""
+
+    run: str
+    seq: int
+    type: str
+    actor: str
+    recorded_at: float
+    hash: str
+    step: str | None
+    attempt: int | None
+    at: float | None
+    facts: Json
+    changes: Json
+    content: Json | None  # None if it was erased.
+
+
+def runs(
+    project: Project,
+    status: str = "",
+    agent: str = "",
+    needs_attention: bool | None = None,
+    q: str = "",
+    label: str = "",
+    parent: str = "",
+) -> QuerySet[Run]:
+    """`label` is NAME=VALUE, or a NAME with any value."""
+    found = Run.objects.of(project).select_related("project").order_by("-id")
+    if status:
+        found = found.filter(status=line(status))
+    if agent:
+        found = found.filter(agent=line(agent))
+    if needs_attention is not None:
+        found = found.filter(needs_attention=needs_attention)
+    if parent:
+        found = found.filter(parent=parent)
+    if label:
+        found = found.filter(_labelled(label))
+    return search(found, q)
+
+
+def _labelled(label: str) -> Q:
+    name, equals, value = label.partition("=")
+    member = f"{dumps(name)}:{dumps(value) if equals else ''}"
+    # Quotes are escaped inside a JSON string, so this matches only a whole member. SQLite's LIKE would ignore case.
+    first, later = (GreaterThan(StrIndex("labels", Value(opening + member)), 0) for opening in "{,")
+    return Q(first) | Q(later)
+
+
+def search(found: QuerySet[Run], q: str) -> QuerySet[Run]:
+    """No index serves this: it reads each run and its steps until it has enough."""
+    if q := line(q).strip():
+        texts = Q(name=q) | Q(tool__icontains=q) | Q(key_text__icontains=q) | Q(resource_text__icontains=q)
+        steps = Step.objects.filter(texts | Q(idempotency_key=q), run=OuterRef("pk"))
+        found = found.filter(Q(name__icontains=q) | Q(title__icontains=q) | Q(agent=q) | Exists(steps))
+    return found
+
+
+def effects(
+    project: Project, key: str | None = None, resource: str | None = None, tool: str | None = None
+) -> QuerySet[Step]:
+    """Was this done already? It goes by fingerprints, so it finds a step whose payloads were erased too."""
+    secret = bytes.fromhex(project.secret)
+    found = Step.objects.filter(run__project=project).select_related("run")
+    if key is not None:
+        found = found.filter(key=fingerprint(secret, "key", key), key__gt="")
+    if resource is not None:
+        found = found.filter(resource=fingerprint(secret, "resource", resource), resource__gt="")
+    if tool is not None:
+        found = found.filter(tool=line(tool))
+    return found.order_by("-run_id", "position")
+
+
+def at_most(column: str, characters: int, otherwise: str) -> Case:
+    """A text column, or a stand-in where it is long: a page of rows must not pull in megabytes."""
+    fits = LessThanOrEqual(Length(column), characters)
+    return Case(When(fits, then=column), default=Value(otherwise), output_field=TextField())
+
+
+def entries(events: QuerySet[Event], max_content: int | None = None) -> list[Entry]:
+    """In the order given. Of a long payload, only what its first `max_content` characters hold is read."""
+    text = F("text") if max_content is None else Left("text", max_content)
+    payload = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values(kept=text)
+    rows = events.annotate(payload=Subquery(payload)).values_list("record", "hash", "payload")
+    return [_entry(json.loads(record), record_hash, text) for record, record_hash, text in rows]
+
+
+def head(text: str) -> Json:
+    """As much of a stored JSON object as `text`, its first characters, holds."""
+    try:
+        fields = json.loads(text)
+    except ValueError:
+        try:
+            fields = from_json(text, allow_partial="trailing-strings")
+        except ValueError:  # A lone surrogate, or a cut inside an escape.
+            return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def trail(step: Step) -> list[Entry]:
+    return entries(Event.objects.filter(run=step.run_id, seq__in=step.trail.split()).order_by("seq"))
+
+
+def content(run: Run, seq: int) -> Json | None:
+    payload = Payload.objects.filter(run=run, seq=seq).first() if seq else None
+    return payload.content if payload else None
+
+
+def outcome(step: Step) -> Json:
+    return outcomes([step])[0]
+
+
+def outcomes(steps: Iterable[Step]) -> list[Json]:
+    """What was reported of each step. A reused step has its source's, which is in another run."""
+    steps = list(steps)
+    sources: dict[tuple[Any, ...], str] = {}
+    if keys := {step.key for step in steps if step.reused}:
+        holders = Step.objects.filter(key__in=keys, key__gt="", reused=False)
+        sources = {tuple(row[:3]): row[3] for row in holders.values_list("key", "run__name", "name", "evidence")}
+    return [json.loads(sources.get((step.key, step.source_run, step.source_step), step.evidence)) for step in steps]
+
+
+def _entry(record: Json, record_hash: str, payload: str | None) -> Entry:
+    erased = payload is None and "payload" in record
+    return Entry(
+        *(record["run"], record["seq"], record["type"], record["actor"], record["recorded_at"], record_hash),
+        *(record.get("step"), record.get("attempt"), record.get("at"), record["facts"], record["changes"]),
+        content=None if erased else head(payload).get("content", {}) if payload else {},
+    )
+
+
+def after(order: Sequence[str], place: Sequence[Any]) -> Q:
+    """The rows that follow this place in the order."""
+    condition = Q()
+    tied: dict[str, Any] = {}
+    for column, value in zip(order, place, strict=True):
+        name = column.lstrip("-")
+        condition |= Q(**tied, **{f"{name}__{'lt' if column.startswith('-') else 'gt'}": value})
+        tied[name] = value
+    return condition

@@ -1,0 +1,1 @@
+"""Checks results against the JSON Schemas that agents declare, within a limit on time and memory."""

@@ -1,0 +1,186 @@
+"""Leases, the ways to finish, and automatic resumes."""
+
+import pytest
+
+from ledger.db import liveness
+from tests.support.desk import PROBE, UNDO, said
+
+
+def test_a_write_sees_a_lapse_before_the_sweep_does(desk, run):
+    run.ask("charge")
+    desk.wait(61, sweep=False)
+    assert said(run.start()) == "wait needs_approval"
+    assert run.state("charge") == "orphaned lease_expired"
+
+
+def test_a_heartbeat_stores_nothing_unless_it_revives_the_run(desk, run):
+    run.ask("charge")
+    run.heartbeat()
+    desk.wait(61)
+    assert said(run.heartbeat()) == "go"
+    assert (run.status, run.state("charge")) == ("active", "running")
+    assert [record["type"] for record in run.records] == ["start", "intent", "lapse", "revival"]
+
+
+def test_a_revival_does_not_renew_a_grant_that_has_timed_out(desk, run):
+    run.ask("charge", id="r1", timeout=90)
+    desk.wait(61)
+    desk.wait(61)
+    assert said(run.ask("charge", id="r1", timeout=90)) == "stop orphaned"
+    assert (run.status, run.state("charge")) == ("active", "orphaned timeout")
+
+
+@pytest.mark.parametrize("act", ["repair", "approval", "verdict"])
+def test_acting_on_a_lapse_ends_the_attempt_for_good(desk, run, act):
+    run.ask("charge", idempotent=True, probe=PROBE)
+    desk.wait(61)
+    if act == "repair":
+        run.repair("charge", "applied")
+    elif act == "approval":
+        run.approve("resume")
+    else:
+        desk.execute("applied")
+    assert said(run.heartbeat()) == said(run.ask("mail")) == "stop fenced"
+
+
+def test_a_step_times_out_while_its_run_lives(desk, run):
+    run.ask("quick", timeout=5)
+    run.ask("slow", timeout=20)
+    desk.wait(6)
+    assert (run.state("quick"), run.state("slow"), run.status) == ("orphaned timeout", "running", "active")
+    assert run.row.needs_attention
+    desk.wait(15)
+    assert run.state("slow") == "orphaned timeout"
+
+
+@pytest.mark.parametrize(("outcome", "status"), [("ok", "completed"), ("idle", "idle")])
+def test_an_incomplete_run_finishes_by_itself_once_nothing_is_open(run, outcome, status):
+    run.plan(charge={}, mail={})
+    run.ask("charge", idempotent=True)
+    run.finish(outcome)
+    run.tell("mail", "skipped")
+    assert run.status == "interrupted incomplete"
+    run.tell("charge")
+    assert (run.status, run.row.needs_attention) == (status, False)
+
+
+def test_a_failed_step_or_an_orphaned_read_does_not_keep_a_run_open(run):
+    run.do("charge", "error")
+    run.ask("look", effect="read")
+    assert run.finish()["run_status"] == "completed"
+
+
+def test_an_incomplete_run_does_not_complete_after_a_compensation(desk, run):
+    run.plan(keep={}, charge={"undo": UNDO}, mail={})
+    run.do("keep")
+    run.do("charge")
+    run.finish()
+    run.approve(scope=["charge"])
+    desk.undo_all()
+    run.tell("mail", "skipped")
+    assert run.status == "interrupted incomplete"
+
+
+def test_a_handoff_sends_one_resume_which_a_start_proves(desk, run):
+    run.finish("handoff")
+    assert desk.execute()["brief"]["status"] == "resuming"
+    assert [action["status"] for action in run.actions("resume")] == ["delivered"]
+    run.start()
+    assert [action["status"] for action in run.actions("resume")] == ["succeeded"]
+
+
+def test_a_handoff_with_a_blocking_step_halts(run):
+    run.ask("charge")
+    run.finish("handoff")
+    assert (run.status, run.actions("resume")) == ("interrupted halted", [])
+
+
+def test_a_resume_that_nobody_picks_up_needs_attention_and_can_still_start(desk, run):
+    run.finish("handoff")
+    desk.wait(901)
+    assert (run.status, run.row.needs_attention) == ("resuming not_picked_up", True)
+    run.start()
+    assert (run.status, run.row.needs_attention) == ("active", False)
+
+
+@pytest.mark.parametrize("ending", ["lapse", "halted", "failed"])
+def test_an_automatic_run_resumes_by_itself(desk, ending):
+    run = desk.managed(resume="auto")
+    if ending == "lapse":
+        desk.wait(61)
+    else:
+        run.finish(ending)
+    assert (run.status, len(run.actions("resume")), said(run.heartbeat())) == ("resuming", 1, "stop fenced")
+
+
+def test_an_automatic_resume_waits_until_no_step_blocks(desk):
+    run = desk.managed(resume="auto")
+    run.ask("charge")
+    run.finish("failed")
+    assert run.status == "interrupted failed"
+    run.tell("charge")
+    assert run.status == "resuming"
+
+
+def test_only_what_an_operator_did_since_the_interruption_stops_an_automatic_resume(desk):
+    run = desk.managed(resume="auto")
+    run.do("reserve", "unknown")
+    run.repair("reserve", "applied")
+    assert run.finish("failed")["run_status"] == "resuming"
+    run.start()
+    run.ask("charge")
+    run.finish("failed")
+    run.repair("charge", "applied")
+    assert run.status == "interrupted failed"
+
+
+def test_automatic_resumes_end_after_three_attempts_with_no_write_until_one_commits(desk):
+    run = desk.observed()
+
+    def fail():
+        run.start(resume="auto")
+        return run.finish("failed")["run_status"]
+
+    assert [fail(), fail(), fail()] == ["resuming", "resuming", "interrupted"]
+    run.approve("resume")
+    assert fail() == "interrupted"
+    run.resume()
+    run.do("charge")
+    assert fail() == "resuming"
+
+
+def test_only_the_first_start_can_ask_for_automatic_resumes(run):
+    run.finish("handoff")
+    run.start(resume="auto")
+    assert run.finish("failed")["run_status"] == "interrupted"
+
+
+def test_a_project_can_forbid_automatic_resumes(desk):
+    desk.project.allow_auto_resume = False
+    desk.project.save()
+    assert desk.managed(resume="auto").finish("failed")["run_status"] == "interrupted"
+
+
+def test_after_an_outage_probes_and_automatic_resumes_wait_one_lease(desk):
+    run = desk.managed(resume="auto")
+    run.ask("charge", idempotent=True, probe=PROBE)
+    desk.go_down_for(300)
+    desk.wait(59)
+    assert (run.status, desk.claim()) == ("interrupted lease_expired", None)
+    desk.wait(2)
+    assert (run.status, desk.claim()["type"]) == ("resuming", "probe")
+
+
+def test_an_outage_of_the_web_servers_alone_gets_the_same_grace(desk):
+    run = desk.managed(resume="auto")
+    run.ask("charge", idempotent=True, probe=PROBE)
+    liveness.beat(desk.clock.now, liveness.WEB)
+    desk.wait(300)
+    assert run.status == "active"
+    for _ in range(10):
+        liveness.beat(desk.clock.now, liveness.WEB)
+        desk.wait(6)
+    assert (run.status, desk.claim()) == ("interrupted lease_expired", None)
+    liveness.beat(desk.clock.now, liveness.WEB)
+    desk.wait(7)
+    assert (run.status, desk.claim()["type"]) == ("resuming", "probe")

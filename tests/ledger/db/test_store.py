@@ -1,0 +1,49 @@
+from dataclasses import fields
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from ledger import models
+from ledger.core import state
+from ledger.db.sql import query
+from tests.support.desk import UNDO
+
+ONLY_IN_THE_TABLE = {"Run": {"id", "project"}, "EffectKey": {"project"}, "Action": {"queued_at"}}
+
+
+@pytest.mark.parametrize("name", ["Run", "Step", "Attempt", "Group", "EffectKey", "Action"])
+def test_a_state_class_and_its_model_have_the_same_fields(name):
+    columns = {field.name: field.null for field in getattr(models, name)._meta.concrete_fields}
+    wanted = {field.name: "None" in str(field.type) for field in fields(getattr(state, name))}
+    assert {one: null for one, null in columns.items() if one not in ONLY_IN_THE_TABLE.get(name, ())} == wanted
+
+
+def test_the_queries_of_a_write_do_not_grow_with_the_run(desk, run):
+    def queries(step):
+        with CaptureQueriesContext(connection) as captured:
+            run.do(step, key=step, group="g", resource="cus_81", after=["first"], undo=UNDO)
+        return len(captured)
+
+    run.do("first", group="g")
+    short = queries("second")
+    receipt = {"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok", "group": "g"}
+    desk.send(*(receipt | {"step": number, "key": number} for number in range(1000)))
+    assert (queries("last"), run.row.committed) == (short, 1003)
+
+
+@pytest.mark.postgres_only
+def test_a_write_reads_no_other_rows_of_its_run_while_the_statistics_know_nothing_of_it(desk, run):
+    def rows_read():
+        counts = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
+        return query(f"{counts} WHERE relname IN ('ledger_step', 'ledger_event')")[0][0]
+
+    def receipts(numbers):
+        receipt = {"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok"}
+        desk.send(*(receipt | {"step": number, "id": number} for number in numbers))
+
+    receipts(range(1000))
+    before = rows_read()
+    receipts(range(1000, 1050))
+    receipts([1050])
+    assert 0 < rows_read() - before <= 2 * 51  # At most a neighbour, for each step and each id.
