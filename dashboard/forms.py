@@ -78,7 +78,7 @@ class AuditQuery(Query):
     run = forms.CharField(required=False, strip=False)
     since = Moment(required=False)
     until = Moment(required=False)
-    before = forms.RegexField(r"\A.+/[0-9]{1,18}\Z", required=False, strip=False)  # An act's run and seq.
+    before = forms.RegexField(r"\A.+/[0-9]{1,18}\Z", required=False, strip=False)  # A decision's run and seq.
 
 
 class ApprovedQuery(Query):

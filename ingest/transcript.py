@@ -10,7 +10,7 @@ from typing import Any
 from django.conf import settings
 
 from ingest import effects
-from ingest.readers.log import Call, Entry, Result, Usage
+from ingest.readers.log import Call, LogItem, Result, Usage
 from ledger.core.json_text import canonical, finite
 
 ID_PREFIX = "import:"
@@ -18,7 +18,7 @@ _NAME_LENGTH = 180  # Ids end at 200 characters, and a repeated one needs room f
 _HEAD_LENGTH = 2000
 
 
-def events(run: str, entries: Iterable[Entry]) -> Iterator[dict[str, Any]]:
+def events(run: str, entries: Iterable[LogItem]) -> Iterator[dict[str, Any]]:
     """Each `id` holds the event's place in the log, and a digest of the log up to there."""
     steps = _Steps()
     digest = hashlib.sha256(run.encode(errors="surrogatepass"))
@@ -36,7 +36,7 @@ class SessionEvents:
         self._latest: dict[str, str] = {}  # Steps, by their call's id.
         self._early: set[str] = set()  # Calls whose result came first.
 
-    def of(self, entry: Entry) -> dict[str, Any]:
+    def of(self, entry: LogItem) -> dict[str, Any]:
         match entry:
             case Usage():
                 return {"id": f"{ID_PREFIX}usage:{name(entry.key)}", **_usage(entry)}
@@ -108,7 +108,7 @@ class _Steps:
         return answered.step
 
 
-def _event(entry: Entry, steps: _Steps) -> dict[str, Any]:
+def _event(entry: LogItem, steps: _Steps) -> dict[str, Any]:
     match entry:
         case Usage():
             return _usage(entry)

@@ -16,11 +16,11 @@ from ledger.core.events import Start, read_id
 from ledger.core.json_text import Json, line
 from ledger.core.limits import Allowance, Limits
 from ledger.core.rules import decisions, dispatch
-from ledger.core.unit_of_work import Book, Terms
+from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
 from ledger.core.validation import Arrival
 from ledger.db.notify import wake
 from ledger.db.prefetch import Wanted
-from ledger.db.store import Store, Unlocked
+from ledger.db.store import DatabaseStore, Unlocked
 from ledger.models import Project, Run
 from ledger.reads import brief, serializers
 
@@ -29,8 +29,8 @@ T = TypeVar("T")
 _NO_BRIEF = "`brief` is left out (AFTERLOG_MAX_BODY, AFTERLOG_MAX_SECONDS). Fetch it from /runs/{run}/brief."
 
 
-def terms(project: Project) -> Terms:
-    return Terms(
+def settings_of(project: Project) -> ProjectSettings:
+    return ProjectSettings(
         project.slug,
         bytes.fromhex(project.secret),
         project.pickup_seconds,
@@ -48,20 +48,20 @@ def terms(project: Project) -> Terms:
     )
 
 
-def transact(project: Project, runs: Iterable[str], rule: Callable[[Book], T], wanted: Wanted | None = None) -> T:
+def transact(project: Project, runs: Iterable[str], rule: Callable[[UnitOfWork], T], wanted: Wanted | None = None) -> T:
     """Runs a rule in one transaction, with these runs locked. If it raises, nothing is stored.
 
-    The rule may be run again from the start, with more locks, so it must have no effect outside its book.
+    The rule may be run again from the start, with more locks, so it must have no effect outside its unit of work.
     """
     runs, keys = set(runs), set[str]()
     while True:
         try:
             with transaction.atomic():
-                store = Store(project.pk, runs, keys, wanted)
-                book = Book(store, terms(project), time.time())  # The time is read once the locks are held.
-                result = rule(book)
-                store.save(book)
-                if due := _due_actions(book):
+                store = DatabaseStore(project.pk, runs, keys, wanted)
+                work = UnitOfWork(store, settings_of(project), time.time())  # The time is read once the locks are held.
+                result = rule(work)
+                store.save(work)
+                if due := _due_actions(work):
                     transaction.on_commit(partial(wake, due))
                 return result
         except Unlocked as needed:
@@ -71,7 +71,7 @@ def transact(project: Project, runs: Iterable[str], rule: Callable[[Book], T], w
 
 def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]:
     """Applies events in order, and gives one result for each. An item that is an `Invalid` is rejected as such."""
-    allowance = Allowance(terms(project).limits)
+    allowance = Allowance(settings_of(project).limits)
     validation.count_steps(events, allowance.limits)
     read = [_read(event, allowance) for event in events]
     arrivals = [one for one in read if isinstance(one, Arrival)]
@@ -104,18 +104,18 @@ def heartbeat(project: Project, run_name: str, attempt: int | None) -> Json:
     if _run_named(run_name) is None or run_name == PROJECT_RUN:
         raise missing
 
-    def rule(book: Book) -> Json:
-        run = book.run(run_name)
+    def rule(work: UnitOfWork) -> Json:
+        run = work.run(run_name)
         if not run.seq:
             raise missing
-        return dispatch.heartbeat(book, run, attempt)
+        return dispatch.heartbeat(work, run, attempt)
 
     return transact(project, [run_name], rule)
 
 
 def lapse(project: Project, run_name: str) -> None:
     """Ends the lease now, for a run that was read from a file and has no agent to renew it."""
-    transact(project, [run_name], lambda book: dispatch.fall_silent(book, book.run(run_name)))
+    transact(project, [run_name], lambda work: dispatch.fall_silent(work, work.run(run_name)))
 
 
 def configure(project: Project, actor: str, change: str, **details: Any) -> None:
@@ -141,11 +141,11 @@ def _run_named(value: object) -> str | None:
         return None
 
 
-def _due_actions(book: Book) -> list[str]:
+def _due_actions(work: UnitOfWork) -> list[str]:
     soon = time.time()
     return [
         action.id
-        for action in book.touched.values()
+        for action in work.touched.values()
         if isinstance(action, state.Action)
         and action.status == ActionStatus.PENDING
         and action.due_at is not None

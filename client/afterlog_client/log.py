@@ -16,7 +16,7 @@ from afterlog_client.connection.transport import Transport
 from afterlog_client.executor import pull
 from afterlog_client.executor.handlers import Executor
 from afterlog_client.executor.push import AsgiApp, Receiver, WsgiApp
-from afterlog_client.run_context import Block, RunSettings
+from afterlog_client.run_context import RunContext, RunSettings
 from afterlog_client.steps import Brief
 from afterlog_client.tools import Definition, Tool
 
@@ -81,7 +81,7 @@ class Afterlog:
         on_exit: Literal["ok", "idle"] = "ok",
         on_hold: Callable[[str], object] | None = None,
         on_resume: Callable[[Brief], object] | None = None,
-    ) -> Block:
+    ) -> RunContext:
         """Take the next attempt at a run, for the length of a `with` or `async with` block."""
         if on_exit not in ("ok", "idle"):
             raise ValueError(f"on_exit must be 'ok' or 'idle', not {on_exit!r}.")
@@ -111,7 +111,7 @@ class Afterlog:
             on_hold=on_hold or self._on_hold,
             on_resume=on_resume or self._on_resume,
         )
-        return Block(self._outbox(), settings)
+        return RunContext(self._outbox(), settings)
 
     @overload
     def tool(self, function: Callable[P, R], /) -> Tool[P, R]: ...

@@ -36,7 +36,7 @@ class RunSettings:
     on_resume: Callable[[Brief], object] | None
 
 
-class Block:
+class RunContext:
     """The context manager that `log.run(...)` returns, for `with` or `async with`."""
 
     def __init__(self, outbox: Outbox, settings: RunSettings) -> None:

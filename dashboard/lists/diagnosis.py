@@ -8,7 +8,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from dashboard.links import run_url
-from dashboard.lists.diagnosis_data import Clues, Standing, gather
+from dashboard.lists.diagnosis_data import DiagnosisData, Standing, gather
 from dashboard.text import labels, units, values
 from dashboard.text.labels import count
 from dashboard.text.markup import code, joined, quote, text, until
@@ -41,23 +41,23 @@ class Diagnosis:
 
 def diagnose(runs: Sequence[Run]) -> dict[int, Diagnosis]:
     """By run id, in a fixed number of queries."""
-    clues = gather(runs)
-    return {run.pk: _diagnose(run, clues[run.pk]) for run in runs}
+    data = gather(runs)
+    return {run.pk: _diagnose(run, data[run.pk]) for run in runs}
 
 
-def _diagnose(run: Run, clues: Clues) -> Diagnosis:
-    advice, move = _advise(run, clues)
+def _diagnose(run: Run, data: DiagnosisData) -> Diagnosis:
+    advice, move = _advise(run, data)
     tone = "doubt" if run.needs_attention else labels.RUN[run.status].tone
-    at_risk = _at_risk(run, clues.standing)
-    if clues.breaker and run.status not in (Status.COMPENSATING, Status.COMPENSATED):
-        at_risk = format_html("{} {}", _broken(clues.breaker, _unsettled(run, clues)), at_risk)
-    troubled = clues.culprit or clues.breaker
-    focus = troubled.name if troubled else clues.standing.last
-    return Diagnosis(_happened(run, clues), at_risk, advice, tone, move, focus)
+    at_risk = _at_risk(run, data.standing)
+    if data.breaker and run.status not in (Status.COMPENSATING, Status.COMPENSATED):
+        at_risk = format_html("{} {}", _broken(data.breaker, _unsettled(run, data)), at_risk)
+    troubled = data.culprit or data.breaker
+    focus = troubled.name if troubled else data.standing.last
+    return Diagnosis(_happened(run, data), at_risk, advice, tone, move, focus)
 
 
-def _unsettled(run: Run, clues: Clues) -> Step | None:
-    step = clues.culprit
+def _unsettled(run: Run, data: DiagnosisData) -> Step | None:
+    step = data.culprit
     return step if step and step.blocking and run.needs_attention else None
 
 
@@ -65,70 +65,70 @@ def _saying(sentence: str | SafeString, said: str) -> SafeString:
     return format_html("{}: {}.", sentence, quote(said.removesuffix("."))) if said else format_html("{}.", sentence)
 
 
-def _happened(run: Run, clues: Clues) -> SafeString:
-    step = _unsettled(run, clues)
+def _happened(run: Run, data: DiagnosisData) -> SafeString:
+    step = _unsettled(run, data)
     if step and step.disputed:
         return format_html("The evidence about {} conflicts.", code(step.tool))
     if step and step.reason == Orphaned.UNDO_UNKNOWN:
-        return _saying(format_html("The undo of {} got no clear answer", code(step.tool)), clues.undo_error)
+        return _saying(format_html("The undo of {} got no clear answer", code(step.tool)), data.undo_error)
     if step and values.is_logged(run):
         return format_html("The log has no result for {}.", code(step.tool))
     if run.status == Status.INTERRUPTED:
-        return _why_interrupted(run, clues)
+        return _why_interrupted(run, data)
     if step:
         return format_html("{} is in doubt: {}.", code(step.tool), labels.WHY_ORPHANED[step.reason])
-    return _how_it_stands(run, clues)
+    return _how_it_stands(run, data)
 
 
-def _why_interrupted(run: Run, clues: Clues) -> SafeString:
+def _why_interrupted(run: Run, data: DiagnosisData) -> SafeString:
     during = text("")
-    if step := clues.culprit:
+    if step := data.culprit:
         cut_off = step.reason in (Orphaned.LEASE_EXPIRED, Orphaned.NO_RECEIPT)
         during = format_html(" {} {}", "during" if cut_off else "after calling", code(step.tool))
     match run.reason:
         case Reason.LEASE_EXPIRED:
             return format_html("The agent went silent{}.", during)
-        case Reason.FAILED if clues.breaker and not step:  # The broken member's own error says it better.
+        case Reason.FAILED if data.breaker and not step:  # The broken member's own error says it better.
             return text("The agent failed.")
         case Reason.FAILED:
-            return _saying(format_html("The agent failed{}", during), clues.said)
-        case Reason.HALTED if clues.attempt and (spent := units.spent(clues.attempt)):
+            return _saying(format_html("The agent failed{}", during), data.said)
+        case Reason.HALTED if data.attempt and (spent := units.spent(data.attempt)):
             unsafe = during or run.partial_groups or run.broken_groups
             where = during if unsafe else " at a safe boundary"
             # A client that halts passes on the ledger's words, which are meant for a model. An agent's own are shown.
-            if clues.shortfall and (not clues.said or str(clues.shortfall) in clues.said):
-                return format_html("The agent halted{}: {}.", where, clues.shortfall)
-            return _saying(format_html("The agent halted{}, with {} spent", where, spent), clues.said)
+            if data.shortfall and (not data.said or str(data.shortfall) in data.said):
+                return format_html("The agent halted{}: {}.", where, data.shortfall)
+            return _saying(format_html("The agent halted{}, with {} spent", where, spent), data.said)
         case Reason.HALTED:
-            return _saying(format_html("The agent halted{}", during), clues.said)
+            return _saying(format_html("The agent halted{}", during), data.said)
         case Reason.PAUSED:
             return format_html("A person paused the run{}.", during)
         case Reason.HOLD_EXPIRED:
-            return _saying("The agent's wait ran out", clues.said)
+            return _saying("The agent's wait ran out", data.said)
         case Reason.HOLD_FAILED if run.barren_holds >= PATIENCE:
-            return _saying(f"The agent waited {run.barren_holds} times in a row, and got nothing done", clues.said)
+            return _saying(f"The agent waited {run.barren_holds} times in a row, and got nothing done", data.said)
         case Reason.HOLD_FAILED:
-            return _saying("The agent could not go on after its wait", clues.said)
+            return _saying("The agent could not go on after its wait", data.said)
         case Reason.RECOVERY_FAILED:
-            undo = format_html("The undo of {} failed", code(clues.undo_tool)) if clues.undo_tool else "An undo failed"
-            return _saying(undo, clues.undo_error)
+            undo = format_html("The undo of {} failed", code(data.undo_tool)) if data.undo_tool else "An undo failed"
+            return _saying(undo, data.undo_error)
     if run.pinned:
         return text("A repair changed what this run had ended with.")
     return text("The agent finished with work still open.")
 
 
-def _how_it_stands(run: Run, clues: Clues) -> SafeString:
+def _how_it_stands(run: Run, data: DiagnosisData) -> SafeString:
     match run.status:
         case Status.ACTIVE if run.running:
             return text(f"The agent is at work, with {count(run.running, 'step')} running.")
         case Status.ACTIVE:
             return text("The agent is at work.")
         case Status.HELD:
-            return _saying("The agent is waiting", clues.said)
+            return _saying("The agent is waiting", data.said)
         case Status.RESUMING if run.reason == Reason.NOT_PICKED_UP:
             return text("The run may go on, but no agent has picked it up.")
-        case Status.RESUMING if clues.attempt and not run.acted:
-            how = _UNASKED.get(clues.attempt.outcome, "The agent stopped with nothing in doubt")
+        case Status.RESUMING if data.attempt and not run.acted:
+            how = _UNASKED.get(data.attempt.outcome, "The agent stopped with nothing in doubt")
             return text(f"{how}, so the run goes on by itself when an agent starts it.")
         case Status.RESUMING:
             return text("The run may go on, and waits for an agent to start it.")
@@ -191,8 +191,8 @@ def _besides(run: Run, unknown: str) -> list[SafeString]:
     return parts
 
 
-def _advise(run: Run, clues: Clues) -> tuple[SafeString, Move | None]:
-    if step := _unsettled(run, clues):
+def _advise(run: Run, data: DiagnosisData) -> tuple[SafeString, Move | None]:
+    if step := _unsettled(run, data):
         which = "that step" if run.blocking == 1 else f"the {run.blocking:,} steps in doubt"
         then = ", then resume or undo" if run.status == Status.INTERRUPTED else ""
         url = run_url(run, step=step.name) + "#repair"
@@ -211,7 +211,7 @@ def _advise(run: Run, clues: Clues) -> tuple[SafeString, Move | None]:
         return text("Resume once what it waited for has cleared."), resume
     if run.standing and (run.partial_groups or run.broken_groups):
         return text("Resume to finish the work, or undo back to the last safe boundary."), resume
-    if run.reason == Reason.HALTED and clues.shortfall:
+    if run.reason == Reason.HALTED and data.shortfall:
         return text("It is safe to resume, if the next attempt has the budget."), resume
     if run.broken_groups:
         return text("Resume to try it again."), resume

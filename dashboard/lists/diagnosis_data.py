@@ -34,7 +34,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Clues:
+class DiagnosisData:
     culprit: Step | None  # The first blocking step, or else the first orphan.
     attempt: Attempt | None
     undo_tool: str  # The step whose undo was given up, and what its executor said.
@@ -54,7 +54,7 @@ class Clues:
         return Shortfall(one.short_of, one.short_needed, one.short_left) if one and one.short_of else None
 
 
-def gather(runs: Sequence[Run]) -> dict[int, Clues]:
+def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
     """By run id, in five queries at most."""
     own = Step.objects.filter(run=OuterRef("pk"))
     troubled = own.filter(Q(blocking=True) | Q(state=State.ORPHANED), watched=True).order_by("-blocking", "rank")
@@ -75,7 +75,7 @@ def gather(runs: Sequence[Run]) -> dict[int, Clues]:
     attempts = {attempt.run_id: attempt for attempt in latest}
     standing = _standing([run.pk for run in runs if run.status == Status.INTERRUPTED and 0 < run.standing <= FEW])
     return {
-        pk: Clues(
+        pk: DiagnosisData(
             found.get((pk, culprit)),
             attempts.get(pk),
             tool or "",

@@ -14,19 +14,19 @@ MOST_COUNTED = 5_000
 
 
 @dataclass(frozen=True)
-class Entry:
+class RunRow:
     run: Run
     url: str
     diagnosis: Diagnosis
     strip: list[Cell]
 
 
-def entries(project: Project, runs: Sequence[Run]) -> dict[int, Entry]:
+def entries(project: Project, runs: Sequence[Run]) -> dict[int, RunRow]:
     """By run id, in a fixed number of queries."""
     for run in runs:
         run.project = project
     diagnoses, cells = diagnose(runs), strips(runs)
-    return {run.pk: Entry(run, run_url(run), diagnoses[run.pk], cells[run.pk]) for run in runs}
+    return {run.pk: RunRow(run, run_url(run), diagnoses[run.pk], cells[run.pk]) for run in runs}
 
 
 def tally(runs: QuerySet[Run]) -> str:

@@ -43,7 +43,7 @@ PREVIEW_BUDGET = 300_000  # Steps read from all previews together: a few seconds
 TOGETHER = 300.0  # Seconds. A bulk approval takes one transaction for each run.
 _HEAD = 8 * MAX_REASON  # Characters read of a payload, which begins with the reason. An escape takes six.
 
-_DEEDS = {
+_DID = {
     "resume": "approved a resume",
     "compensate": "approved an undo",
     "proposal": "approved an undo, for a second person to confirm",
@@ -63,7 +63,7 @@ _SCOPES = {"all": "every write", "unsafe": "back to the last safe boundary"}
 @dataclass
 class _Decision:
     actor: str
-    deed: str
+    did: str
     reason: str | None  # None if it was erased.
     entries: list[Entry]
 
@@ -108,7 +108,7 @@ def _gathered(entries: list[Entry]) -> list[_Decision]:
     decisions: list[_Decision] = []
     latest: dict[tuple[str, str, str | None], _Decision] = {}
     for entry in entries:
-        key = entry.actor, _deed(entry), None if entry.content is None else entry.content.get("reason", "")
+        key = entry.actor, _did(entry), None if entry.content is None else entry.content.get("reason", "")
         alike = latest.get(key)
         if (
             alike
@@ -122,10 +122,10 @@ def _gathered(entries: list[Entry]) -> list[_Decision]:
     return decisions
 
 
-def _deed(entry: Entry) -> str:
+def _did(entry: Entry) -> str:
     if entry.type == "recovery":
-        return _DEEDS["confirms" if "confirms" in entry.facts else entry.facts["kind"]]
-    return _DEEDS.get(entry.facts["verdict"] if entry.type == "repair" else entry.type, entry.type)
+        return _DID["confirms" if "confirms" in entry.facts else entry.facts["kind"]]
+    return _DID.get(entry.facts["verdict"] if entry.type == "repair" else entry.type, entry.type)
 
 
 def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterator[Block]:
@@ -135,7 +135,7 @@ def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterato
     more = f"and {len(names) - MOST_RUNS_NAMED:,} more" if len(names) > MOST_RUNS_NAMED else ""
     reason = "Erased" if decision.reason is None else decision.reason and quoted(decision.reason, MAX_REASON)
     yield Subheading(
-        text(values.line(decision.actor), f" {decision.deed}", "" if alone else f", in {count(len(names), 'run')}")
+        text(values.line(decision.actor), f" {decision.did}", "" if alone else f", in {count(len(names), 'run')}")
     )
     yield facts(
         ("When", moment(first.recorded_at) + (f", event {first.seq}" if alone else "")),

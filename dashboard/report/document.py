@@ -19,14 +19,14 @@ class Style(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class Fragment:
     words: str
     style: Style = Style.PLAIN
     tone: str = ""
 
 
-Text = tuple[Span, ...]
-Piece = str | Span | Text
+Text = tuple[Fragment, ...]
+Piece = str | Fragment | Text
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,15 +84,15 @@ class Document:
 
 def text(*pieces: Piece) -> Text:
     """A `SafeString` is one of the dashboard's sentences, which reports share."""
-    spans: list[Span] = []
+    fragments: list[Fragment] = []
     for piece in pieces:
         if isinstance(piece, SafeString):
-            spans += _Sentence(piece).spans
+            fragments += _Sentence(piece).fragments
         elif isinstance(piece, str):
-            spans.append(Span(piece))
+            fragments.append(Fragment(piece))
         else:
-            spans += [piece] if isinstance(piece, Span) else piece
-    return tuple(span for span in spans if span.words)
+            fragments += [piece] if isinstance(piece, Fragment) else piece
+    return tuple(fragment for fragment in fragments if fragment.words)
 
 
 def say(*pieces: Piece) -> Paragraph:
@@ -123,19 +123,19 @@ def left_out(total: int, shown: int, what: str, rest: str = "The export has them
     return [aside(f"Left out: {total - shown:,} of {total:,} {what}. {rest}")] if total > shown else []
 
 
-def code(value: object, limit: int = 200) -> Span:
-    return Span(values.line(value, limit), Style.CODE)
+def code(value: object, limit: int = 200) -> Fragment:
+    return Fragment(values.line(value, limit), Style.CODE)
 
 
-def strong(words: str, tone: str = "") -> Span:
-    return Span(words, Style.STRONG, tone)
+def strong(words: str, tone: str = "") -> Fragment:
+    return Fragment(words, Style.STRONG, tone)
 
 
 def quoted(words: object, limit: int = 200) -> str:
     return f"“{values.line(words, limit)}”"
 
 
-def state(look: labels.Look) -> Span:
+def state(look: labels.Look) -> Fragment:
     return strong(look.word, look.tone)
 
 
@@ -148,7 +148,7 @@ class _Sentence(HTMLParser):
 
     def __init__(self, html: SafeString) -> None:
         super().__init__()
-        self.spans: list[Span] = []
+        self.fragments: list[Fragment] = []
         self._open: list[str] = []
         self.feed(html)
         self.close()
@@ -156,15 +156,15 @@ class _Sentence(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._open.append(tag)
         if tag == "q":
-            self.spans.append(Span("“"))
+            self.fragments.append(Fragment("“"))
         elif tag == "time":  # A page says "in 5 min", which is no use on paper. Its title is the time in full.
-            self.spans.append(Span(dict(attrs).get("title") or ""))
+            self.fragments.append(Fragment(dict(attrs).get("title") or ""))
 
     def handle_endtag(self, tag: str) -> None:
         if self._open.pop() == "q":
-            self.spans.append(Span("”"))
+            self.fragments.append(Fragment("”"))
 
     def handle_data(self, data: str) -> None:
         tag = self._open[-1] if self._open else ""
         if tag != "time":
-            self.spans.append(Span(data.replace("\xa0", " "), self._STYLES.get(tag, Style.PLAIN)))
+            self.fragments.append(Fragment(data.replace("\xa0", " "), self._STYLES.get(tag, Style.PLAIN)))

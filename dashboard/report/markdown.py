@@ -40,8 +40,8 @@ def _block(block: Block) -> str:
 
 def _inline(text: Text, *, cell: bool = False) -> str:
     parts = []
-    for bold, spans in groupby(text, lambda span: span.style is Style.STRONG):
-        pieces = [piece for span in spans for piece in _pieces(span.words, span.style is Style.CODE)]
+    for bold, fragments in groupby(text, lambda fragment: fragment.style is Style.STRONG):
+        pieces = [piece for fragment in fragments for piece in _pieces(fragment.words, fragment.style is Style.CODE)]
         # Two code spans that touched would be read as one with backticks inside, so neighbours are joined first.
         joined = [(is_code, "".join(words for _, words in alike)) for is_code, alike in groupby(pieces, lambda p: p[0])]
         words = "".join(_code(one, cell) if is_code else _MARKUP.sub(r"\\\g<0>", one) for is_code, one in joined)

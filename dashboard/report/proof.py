@@ -2,7 +2,7 @@
 
 import shlex
 
-from dashboard.report.document import Block, Commands, Span, Style, aside, code, facts, moment, say, table
+from dashboard.report.document import Block, Commands, Fragment, Style, aside, code, facts, moment, say, table
 from dashboard.report.subject import Subject
 from dashboard.text.labels import count
 from ledger.audit import seals
@@ -69,6 +69,6 @@ def _commands(run: Run, stem: str) -> list[str]:
     ]
 
 
-def _exactly(name: str) -> Span:
+def _exactly(name: str) -> Fragment:
     """Neither masked nor cut, since the reader has to find the run by it."""
-    return Span(name, Style.CODE)
+    return Fragment(name, Style.CODE)

@@ -75,7 +75,7 @@ def recovery(subject: Subject) -> list[Block]:
     began = min(one.began_at for one in found)
 
     def after(at: float | None) -> str:
-        return "" if at is None else f"{moment(at)}, after {span(at - began)}"
+        return "" if at is None else f"{moment(at)}, after {long_duration(at - began)}"
 
     ends = [one.recovered_at for one in found if one.recovered_at is not None]
     times = [one.recovered_at - one.began_at for one in found if one.recovered_at is not None]
@@ -88,7 +88,10 @@ def recovery(subject: Subject) -> list[Block]:
             ("First decision", after(min(filter(None, (one.decided_at for one in found)), default=None)) or "None"),
             ("Back at work", after(min(filter(None, (one.resumed_at for one in found)), default=None))),
             ("Recovered", after(max(ends)) if len(ends) == len(found) else unfinished),
-            ("For one run", f"median {span(median(times))}, longest {span(max(times))}" if several else ""),
+            (
+                "For one run",
+                f"median {long_duration(median(times))}, longest {long_duration(max(times))}" if several else "",
+            ),
         ),
         aside(
             "Counted from when the ledger knew of the trouble, which for a silent agent is the end of its lease. "
@@ -97,7 +100,7 @@ def recovery(subject: Subject) -> list[Block]:
     ]
 
 
-def span(seconds: float) -> str:
+def long_duration(seconds: float) -> str:
     """A page's "3 h" is too rough for a post-mortem."""
     if seconds < 3600:
         return duration(seconds)
@@ -113,7 +116,7 @@ def outcomes(subject: Subject) -> Text:
 
 def _undo_took(run: Run | None) -> str:
     if run and run.status == Status.COMPENSATED and run.decided == "compensate" and run.decided_at:
-        return f" Undoing it took {span(run.status_at - run.decided_at)} from the approval."
+        return f" Undoing it took {long_duration(run.status_at - run.decided_at)} from the approval."
     return ""
 
 
@@ -132,7 +135,7 @@ def _run_row(subject: Subject, run: Run) -> list[Piece]:
 
 
 def _course(episode: Episode) -> tuple[str, str, str]:
-    took = "" if episode.recovered_at is None else span(episode.recovered_at - episode.began_at)
+    took = "" if episode.recovered_at is None else long_duration(episode.recovered_at - episode.began_at)
     return moment(episode.began_at), incidents.CAUSES[episode.cause][0], took
 
 

@@ -102,7 +102,7 @@ def _summary(about: Subject, totals: dict[str, int]) -> list[Text]:
         sentences.append(text(f"{who} {what} at {moment(first.began_at)} UTC."))
         if len(ends) == len(found):
             recovered = "It recovered" if about.single else "All had recovered"
-            sentences.append(text(f"{recovered} {story.span(max(ends) - first.began_at)} later."))
+            sentences.append(text(f"{recovered} {story.long_duration(max(ends) - first.began_at)} later."))
     if about.single and (needy or not ends):
         sentences.append(text(diagnosis.diagnose(about.runs)[about.single.pk].happened))
     if needy:

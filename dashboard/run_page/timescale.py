@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from dashboard.text.units import age, duration
 
-Span = tuple[float, float]
+Interval = tuple[float, float]
 
 IDLE_SECONDS = 5.0  # A shorter pause is a model thinking.
 IDLE_SHARE = 0.3  # A pause is folded when it would take more than this share of the width.
@@ -18,7 +18,7 @@ MAX_ZOOM = 64
 
 
 @dataclass(frozen=True)
-class Mark:
+class Tick:
     x: float
     label: str
     width: float = 0.0  # Only a fold has one.
@@ -29,11 +29,11 @@ class Mark:
 
 
 class Scale:
-    def __init__(self, spans: list[Span], zoom: int = 1, centre: float | None = None) -> None:
+    def __init__(self, intervals: list[Interval], zoom: int = 1, centre: float | None = None) -> None:
         """Zoomed in, the track shows the part around the moment `centre`, and other places lie outside 0 to 100."""
-        self.start = min(start for start, _ in spans)
-        self.end = max(end for _, end in spans)
-        self.folds = _folds(spans, self.end - self.start)
+        self.start = min(start for start, _ in intervals)
+        self.end = max(end for _, end in intervals)
+        self.folds = _folds(intervals, self.end - self.start)
         self.drawn = self.end - self.start - sum(end - start for start, end in self.folds)
         self.zoom, self.left = zoom, 0.0
         self.rate = (WIDTH * zoom - FOLD_WIDTH * len(self.folds)) / self.drawn if self.drawn > 1e-3 else 0.0
@@ -45,34 +45,34 @@ class Scale:
         seconds = moment - self.start - sum(end - start for start, end in passed)
         return round(seconds * self.rate + FOLD_WIDTH * len(passed) - self.left, 2)
 
-    def marks(self) -> list[Mark]:
+    def marks(self) -> list[Tick]:
         """The folds, both ends, and round times since the start of each stretch. Crowded labels are left blank."""
-        wanted = [Mark(self.x(start), f"{age(end - start)} idle", FOLD_WIDTH) for start, end in self.folds]
-        wanted.append(Mark(self.x(self.start), "0 s"))
+        wanted = [Tick(self.x(start), f"{age(end - start)} idle", FOLD_WIDTH) for start, end in self.folds]
+        wanted.append(Tick(self.x(self.start), "0 s"))
         if self.rate:
             pace = _round_up(self.drawn / self.zoom / 5)
             edges = [self.start, *(edge for fold in self.folds for edge in fold), self.end]
             wanted.append(self._tick(edges[-2], self.end - edges[-2]))
             for start, end in zip(edges[::2], edges[1::2], strict=True):
                 wanted += [self._tick(start, nth * pace) for nth in range(1, int((end - start) / pace) + 1)]
-        marks: list[Mark] = []
+        marks: list[Tick] = []
         for mark in wanted:
             if 0 <= mark.x <= 100 - mark.width:
                 fresh = mark.width or all(mark.label != other.label for other in marks[-1:])
-                marks.append(mark if fresh and _has_room(mark, marks) else Mark(mark.x, "", mark.width))
+                marks.append(mark if fresh and _has_room(mark, marks) else Tick(mark.x, "", mark.width))
         return marks
 
-    def _tick(self, since: float, seconds: float) -> Mark:
-        return Mark(self.x(since + seconds), ("" if since == self.start else "+") + duration(seconds))
+    def _tick(self, since: float, seconds: float) -> Tick:
+        return Tick(self.x(since + seconds), ("" if since == self.start else "+") + duration(seconds))
 
 
-def _has_room(mark: Mark, others: list[Mark]) -> bool:
+def _has_room(mark: Tick, others: list[Tick]) -> bool:
     return all(abs(mark.middle - other.middle) >= LABEL_ROOM for other in others if other.label)
 
 
-def _folds(spans: list[Span], total: float) -> list[Span]:
+def _folds(intervals: list[Interval], total: float) -> list[Interval]:
     gaps, reach = [], -math.inf
-    for (_, end), (start, _) in pairwise(sorted(spans)):
+    for (_, end), (start, _) in pairwise(sorted(intervals)):
         reach = max(reach, end)
         if start - reach >= IDLE_SECONDS:
             gaps.append((reach, start))

@@ -11,7 +11,7 @@ from django.db.models.functions import Left, Right
 
 from dashboard.links import View
 from dashboard.run_page import step_queries
-from dashboard.run_page.timescale import Mark, Scale
+from dashboard.run_page.timescale import Scale, Tick
 from dashboard.text import labels, values
 from dashboard.text.events import timeline
 from dashboard.text.events.timeline import Line
@@ -94,7 +94,7 @@ class Waterfall:
     window: Window
     rows: list[StepRow | GroupRow | Line]
     timed: bool
-    marks: list[Mark] = field(default_factory=list)
+    marks: list[Tick] = field(default_factory=list)
     milestones_left_out: bool = False
 
 
@@ -102,10 +102,10 @@ def draw(view: View, selected: Step | None = None) -> Waterfall:
     run = view.run
     window = _window(run, step_queries.of(run).filter(FILTERS[view.show], _matching(view.find)), view.start, selected)
     tries = _tries(run, window.steps)
-    spans = [(one.start, max(one.start, one.end or one.start)) for each in tries.values() for one in each]
+    intervals = [(one.start, max(one.start, one.end or one.start)) for each in tries.values() for one in each]
     # A log with no times has only the moment of its import.
     untimed = values.is_logged(run) and all(step.started_at == step.granted_at for step in window.steps)
-    scale = Scale(spans, view.zoom or 1, _centre(tries, selected)) if spans and not untimed else None
+    scale = Scale(intervals, view.zoom or 1, _centre(tries, selected)) if intervals and not untimed else None
     milestones = [] if view.show or view.find else _milestones(run, window)
     rows = _interleave(run, _step_rows(run, window.steps, tries, scale), milestones[-MAX_MILESTONES:])
     marks = scale.marks() if scale else []

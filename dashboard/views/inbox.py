@@ -36,7 +36,7 @@ class Folded:
 class Rows:
     name: str
     heading: str
-    rows: list[run_rows.Entry | Folded]
+    rows: list[run_rows.RunRow | Folded]
     more: bool
 
 
@@ -67,7 +67,7 @@ def inbox(request: MemberRequest) -> HttpResponse:
         if found
     ]
     if held:
-        waiting: list[run_rows.Entry | Folded] = [entries[run.pk] for run in held[:SHOWN]]
+        waiting: list[run_rows.RunRow | Folded] = [entries[run.pk] for run in held[:SHOWN]]
         sections.append(Rows("held", "Waiting, no action needed", waiting, len(held) > SHOWN))
     totals = {
         "needy": sum(one.runs for one in current),

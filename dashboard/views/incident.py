@@ -20,7 +20,7 @@ from dashboard.text.labels import count
 from dashboard.views import report
 from dashboard.views.decisions import form_page
 from ledger.decisions import bulk
-from ledger.decisions.bulk import Verdict
+from ledger.decisions.bulk import Approval
 from ledger.models import Run
 from ledger.reads import incidents
 
@@ -52,15 +52,15 @@ def approve(request: MemberRequest) -> HttpResponse:
     choices = [bulk.Choice(run.name, plan.scope(run), digests[run.pk]) for run in runs]
     outcomes = bulk.approve(project, request.user.get_username(), form.cleaned_data["reason"], plan.kind, choices)
     verdicts = Counter(outcome.verdict for outcome in outcomes)
-    if approved := verdicts[Verdict.APPROVED]:
+    if approved := verdicts[Approval.APPROVED]:
         messages.success(
             request, f"{'Resume' if plan.kind == 'resume' else 'Undo'} approved for {count(approved, 'run')}."
         )
-    if proposed := verdicts[Verdict.PROPOSED]:
+    if proposed := verdicts[Approval.PROPOSED]:
         messages.success(
             request, f"{count(proposed, 'run waits', 'runs wait')} for a second person. Nothing of that is undone yet."
         )
-    if not verdicts[Verdict.REJECTED]:
+    if not verdicts[Approval.REJECTED]:
         return redirect(back)
     refused = []
     for run, outcome in zip(runs, outcomes, strict=True):

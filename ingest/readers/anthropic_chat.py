@@ -1,7 +1,7 @@
 """Messages of Anthropic's Messages API, which keep calls and results among their content."""
 
 from ingest.readers import fields
-from ingest.readers.log import Call, Entry, Result, Usage, parsed
+from ingest.readers.log import Call, LogItem, Result, Usage, parsed
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json
 
@@ -24,7 +24,7 @@ def results(message: Json) -> list[Json]:
     ]
 
 
-def entries(message: Json, batch: str, at: float | None) -> list[Entry | Invalid]:
+def entries(message: Json, batch: str, at: float | None) -> list[LogItem | Invalid]:
     made = calls(message)
     spent = usage(message, at)
     return [

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from ingest.readers import anthropic_chat, fields, openai_chat
-from ingest.readers.log import Call, Entry, Log, Result, Usage
+from ingest.readers.log import Call, Log, LogItem, Result, Usage
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json, canonical, finite, sha256
 from ledger.jsonio import parsing
@@ -77,7 +77,7 @@ def _is_anthropic(message: Json) -> bool:
 
 
 def _read(chat: _Chat) -> Iterator[Log | Invalid]:
-    entries: list[Entry] = []
+    entries: list[LogItem] = []
     opening: list[tuple[str, str]] = []  # What was said up to the first call: every longer copy begins with it.
     first: Call | Result | None = None
     source = openai_chat.NAME
@@ -109,7 +109,7 @@ def _read(chat: _Chat) -> Iterator[Log | Invalid]:
     )
 
 
-def _entries(message: Json, batch: str) -> list[Entry | Invalid]:
+def _entries(message: Json, batch: str) -> list[LogItem | Invalid]:
     at = next((fields.moment(message[name]) for name in _TIMES if name in message), None)
     if _is_anthropic(message):
         return anthropic_chat.entries(message, batch, at)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from ingest.readers import anthropic_chat, fields
-from ingest.readers.log import Entry, Session, Usage
+from ingest.readers.log import LogItem, Session, Usage
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json, sha256
 from ledger.jsonio.files import Source
@@ -120,7 +120,7 @@ def _lines(source: Source, session: str) -> Iterator[tuple[str, int, Json]]:
             source.report(number, "Its `message` must be an object with `content`.")
 
 
-def _entries(source: Source, about: _About, lines: Iterable[tuple[str, int, Json]]) -> Iterator[Entry]:
+def _entries(source: Source, about: _About, lines: Iterable[tuple[str, int, Json]]) -> Iterator[LogItem]:
     counted: dict[str, Usage] = {}
     made: set[tuple[str, str]] = set()
     for _, number, record in lines:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, groupby
 
 from ingest.readers import fields
-from ingest.readers.log import Call, Entry, Result, Session, Usage, parsed
+from ingest.readers.log import Call, LogItem, Result, Session, Usage, parsed
 from ledger.core.json_text import Json, sha256
 from ledger.jsonio.files import Source
 
@@ -110,7 +110,7 @@ def _prompt(line: _Line) -> str:
     return "" if said.lstrip().startswith(("<", "# AGENTS.md")) else said  # Codex sends its context as the user.
 
 
-def _entries(source: Source, lines: Iterable[_Line]) -> Iterator[Entry | None]:
+def _entries(source: Source, lines: Iterable[_Line]) -> Iterator[LogItem | None]:
     """None stands where a model's message is known to have ended."""
     total = Usage(0)
     processes = _Processes()
@@ -198,7 +198,7 @@ class _Processes:
             yield replace(result, call=self.running.pop(polled).call)
 
 
-def _batched(entries: Iterable[Entry | None]) -> Iterator[Entry]:
+def _batched(entries: Iterable[LogItem | None]) -> Iterator[LogItem]:
     """Items carry no message id, but the calls of one message come together, before its usage and any output."""
     for are_calls, group in groupby(entries, key=lambda entry: isinstance(entry, Call)):
         if not are_calls:

@@ -37,7 +37,7 @@ class Usage:
     key: str = ""  # In a session, what tells this report from the others.
 
 
-Entry = Call | Result | Usage
+LogItem = Call | Result | Usage
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Log:
     title: str
     agent: str
     labels: Mapping[str, str]
-    entries: Iterable[Entry]
+    entries: Iterable[LogItem]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 
 from ingest.readers import fields
-from ingest.readers.log import Call, Entry, Result, Usage, parsed
+from ingest.readers.log import Call, LogItem, Result, Usage, parsed
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json
 
@@ -12,7 +12,7 @@ NAME = "openai-chat"
 _ERROR = re.compile(r"\s*(Error\b|ERROR\b|error:)")
 
 
-def entries(message: Json, batch: str, at: float | None) -> list[Entry | Invalid]:
+def entries(message: Json, batch: str, at: float | None) -> list[LogItem | Invalid]:
     kind = fields.word(message.get("type"))
     if kind in ("function_call", "custom_tool_call"):
         return [_call({"id": message.get("call_id"), "function": message}, "", at)]

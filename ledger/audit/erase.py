@@ -16,7 +16,7 @@ from ledger.core.json_text import Json, canonical, fingerprint, line
 from ledger.core.rules import erasure
 from ledger.core.rules.decisions import check_reason
 from ledger.core.rules.erasure import By
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 from ledger.models import Event, Payload, Project, Run
 
 LIVE = (Status.ACTIVE, Status.HELD, Status.RESUMING)
@@ -36,7 +36,7 @@ class Erased:
 
 def erase_run(run: Run, actor: str, reason: str, *, dry_run: bool = False) -> Erased:
     check_reason(reason)
-    return foresee(run) if dry_run else _erase(run, actor, {"reason": reason}, {"by": By.RUN})
+    return preview(run) if dry_run else _erase(run, actor, {"reason": reason}, {"by": By.RUN})
 
 
 def erase_label(project: Project, label: str, actor: str, reason: str, *, dry_run: bool = False) -> list[Erased]:
@@ -47,7 +47,7 @@ def erase_label(project: Project, label: str, actor: str, reason: str, *, dry_ru
     check_reason(reason)
     if _holds(reason, value):
         raise Invalid("invalid_request", "The reason is kept, so it must not hold the label's value. Reword it.")
-    mark = fingerprint(bytes.fromhex(project.secret), "label", [name, value])
+    keyed = fingerprint(bytes.fromhex(project.secret), "label", [name, value])
     found = _labelled(project, name, value)
     if not found:
         detail = f"No run of project {project} has that value for the label {line(name)}, so nothing was erased."
@@ -55,37 +55,37 @@ def erase_label(project: Project, label: str, actor: str, reason: str, *, dry_ru
     for run in found:
         erasure.check(run.name, run.status)
     if dry_run:
-        return [foresee(run) for run in found]
+        return [preview(run) for run in found]
     content, done = {"reason": reason, "label": name}, []
     try:
         for run in found:
-            erased = _erase(run, actor, content, {"by": By.LABEL, "label": mark})
+            erased = _erase(run, actor, content, {"by": By.LABEL, "label": keyed})
             done.append(erased)
     finally:
         if fresh := sum(not one.repeated for one in done):
-            configure(project, actor, "erased", **content, fingerprint=mark, runs=fresh)
+            configure(project, actor, "erased", **content, fingerprint=keyed, runs=fresh)
     return done
 
 
-def foresee(run: Run) -> Erased:
+def preview(run: Run) -> Erased:
     erasure.check(run.name, run.status)
     repeated = run.erased_seq == run.seq
     return Erased(run.name, run.status, 0 if repeated else Payload.objects.filter(run=run).count(), repeated)
 
 
-def within(book: Book, run: Run, actor: str, content: Json, facts: Json) -> Erased:
+def within(work: UnitOfWork, run: Run, actor: str, content: Json, facts: Json) -> Erased:
     """For a transaction that holds the run's lock."""
-    locked, payloads = book.run(run.name), Payload.objects.filter(run=run).count()
+    locked, payloads = work.run(run.name), Payload.objects.filter(run=run).count()
     facts = facts | {"payloads": payloads}
     # The run may be written to again without its labels, and a later request by label must still find it.
-    if marks := {book.fingerprint("label", label) for _, label in _labels(Payload.objects.filter(run=run))}:
-        facts["labels"] = sorted(marks)
-    fresh = erasure.erase(book, locked, actor, content, facts)
+    if fingerprints := {work.fingerprint("label", label) for _, label in _labels(Payload.objects.filter(run=run))}:
+        facts["labels"] = sorted(fingerprints)
+    fresh = erasure.erase(work, locked, actor, content, facts)
     return Erased(run.name, locked.status, payloads if fresh else 0, not fresh)
 
 
 def _erase(run: Run, actor: str, content: Json, facts: Json) -> Erased:
-    return transact(run.project, [run.name], lambda book: within(book, run, actor, content, facts))
+    return transact(run.project, [run.name], lambda work: within(work, run, actor, content, facts))
 
 
 def _labelled(project: Project, name: str, value: str) -> list[Run]:
@@ -97,8 +97,8 @@ def _labelled(project: Project, name: str, value: str) -> list[Run]:
     # After the payloads, so that a run which is erased meanwhile is found one way or the other.
     erasures = Event.objects.filter(project=project, decision=True, type="erasure")
     for label in wanted:
-        mark = fingerprint(bytes.fromhex(project.secret), "label", label)
-        ids.update(erasures.filter(record__contains=mark).values_list("run_id", flat=True))
+        keyed = fingerprint(bytes.fromhex(project.secret), "label", label)
+        ids.update(erasures.filter(record__contains=keyed).values_list("run_id", flat=True))
     return list(Run.objects.select_related("project").order_by("pk").in_bulk(sorted(ids)).values())
 
 

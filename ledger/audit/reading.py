@@ -14,7 +14,7 @@ from functools import partial
 from django.db import connection
 from django.db.models import QuerySet
 
-from ledger.audit.proof.chains import Entry
+from ledger.audit.proof.chains import RawEvent
 from ledger.core.records import COPIES
 from ledger.db.sql import Row, on_postgresql, query, quoted
 from ledger.models import Seal
@@ -65,13 +65,15 @@ def runs(project_id: int) -> Iterator[tuple[int, str, int | str, str]]:
         last = page[-1][0]
 
 
-def events(project_id: int, run_id: int) -> Iterator[Entry]:
+def events(project_id: int, run_id: int) -> Iterator[RawEvent]:
     last: float = _BEFORE_ANY
     while True:
         page = _rows(_EVENTS_SQL, [last, run_id, last])
         for row in page:
             payload = None if row[3] is None else _text(row[3])
-            yield Entry(_whole(row[0]), _text(row[1]), _text(row[2]), payload, row[5:] if row[4] == project_id else ())
+            yield RawEvent(
+                _whole(row[0]), _text(row[1]), _text(row[2]), payload, row[5:] if row[4] == project_id else ()
+            )
         if len(page) < _EVENTS or not isinstance(page[-1][0], int | float):
             return
         last = page[-1][0]

@@ -7,12 +7,12 @@ from typing import Any
 
 from django.db import connection, transaction
 
-from ledger.append import terms
+from ledger.append import settings_of
 from ledger.audit import reading
 from ledger.core import apply, state
 from ledger.core.json_text import line, sha256
-from ledger.core.memory_store import Shelf
-from ledger.core.unit_of_work import Book
+from ledger.core.memory_store import MemoryStore
+from ledger.core.unit_of_work import UnitOfWork
 from ledger.db.snapshot import snapshot
 from ledger.db.sql import execute
 from ledger.db.store import save_state
@@ -33,10 +33,10 @@ def rebuild(check: bool) -> list[str]:
 def _project(project: Project, *, check: bool) -> Iterator[str]:
     keys: dict[str, state.EffectKey] = {}
     for run_id, name, _, _ in reading.runs(project.pk):
-        book = Book(Shelf(keys), terms(project), time.time())
+        work = UnitOfWork(MemoryStore(keys), settings_of(project), time.time())
         for event in reading.events(project.pk, run_id):
-            apply.replay(book, json.loads(event.record), sha256(event.record), json.loads(event.payload or "{}"))
-        run, things = book.run(name), list(book.touched.values())
+            apply.replay(work, json.loads(event.record), sha256(event.record), json.loads(event.payload or "{}"))
+        run, things = work.run(name), list(work.touched.values())
         (stored,) = RUNS.select("t.id = %s", [run_id])
         for field in _OPERATIONAL:
             setattr(run, field, getattr(stored, field))
@@ -49,7 +49,7 @@ def _project(project: Project, *, check: bool) -> Iterator[str]:
         if found and not check:
             for table in (STEPS, ATTEMPTS, GROUPS):
                 execute(f"DELETE FROM {table.name} WHERE run_id = %s", [run_id])
-            run.next_timeout = run.due_at = book.now  # The sweep works out the true deadlines.
+            run.next_timeout = run.due_at = work.now  # The sweep works out the true deadlines.
             save_state(project.pk, {name: run_id}, [one for one in things if not isinstance(one, state.EffectKey)])
         yield from found
 

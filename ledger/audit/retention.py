@@ -11,7 +11,7 @@ from ledger.append import transact
 from ledger.audit import erase
 from ledger.core.enums import LEDGER
 from ledger.core.rules.erasure import By
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 from ledger.models import Project, Run
 
 logger = logging.getLogger(__name__)
@@ -44,12 +44,12 @@ def due(project: Project) -> QuerySet[Run]:
     return resting.filter(retained_since__lte=time.time() - project.retention_days * DAY).order_by("retained_since")
 
 
-def _expire(book: Book, run: Run) -> bool:
+def _expire(work: UnitOfWork, run: Run) -> bool:
     """Since the batch was read, the run may have woken, or an admin may have thought better of the rule."""
     days = Project.objects.values_list("retention_days", flat=True).get(pk=run.project_id)
-    since = book.run(run.name).retained_since
-    if days is None or since is None or since > book.now - days * DAY:
+    since = work.run(run.name).retained_since
+    if days is None or since is None or since > work.now - days * DAY:
         return False
     reason = f"The project keeps values for {days:,} {'day' if days == 1 else 'days'}."
-    erase.within(book, run, LEDGER, {"reason": reason}, {"by": By.RETENTION, "days": days})
+    erase.within(work, run, LEDGER, {"reason": reason}, {"by": By.RETENTION, "days": days})
     return True

@@ -8,17 +8,17 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from ledger.audit.proof import exports
-from ledger.audit.proof.seal_index import Witness
+from ledger.audit.proof.seal_index import SealIndex
 from ledger.audit.proof.seals import Damaged, Signed
-from ledger.audit.proof.verifier import Verdict, hold
+from ledger.audit.proof.verifier import Verification, hold
 from ledger.core.errors import Invalid
 from ledger.jsonio.files import Source
 
 
-def verify_export(path: Path, witness: Witness) -> Verdict:
+def verify_export(path: Path, seal_index: SealIndex) -> Verification:
     with _opened(path) as source, closing(source.values()) as values:
         try:
-            found = exports.verify(_unlisted(values), witness)
+            found = exports.verify(_unlisted(values), seal_index)
         except Invalid as error:
             raise Invalid(error.code, f"Cannot verify {path}. {error.detail}") from None
         for problem in source.problems:
@@ -32,13 +32,13 @@ def _unlisted(values: Iterator[tuple[int, object]]) -> Iterator[tuple[int, objec
         yield from ((number, item) for item in (value if value and isinstance(value, list) else [value]))
 
 
-def hold_seals(witness: Witness, path: Path) -> None:
+def hold_seals(seal_index: SealIndex, path: Path) -> None:
     files = (one for one in path.rglob("[!.]*.json*") if one.is_file()) if path.is_dir() else [path]
-    if not sum(_hold_file(witness, file) for file in files):
+    if not sum(_hold_file(seal_index, file) for file in files):
         raise Invalid("bad_seal", f"There is no seal in {path}. `afterlog seal` prints one.")
 
 
-def _hold_file(witness: Witness, path: Path) -> int:
+def _hold_file(seal_index: SealIndex, path: Path) -> int:
     count = 0
     with _opened(path) as source, closing(source.records()) as records:
         for _, record in records:
@@ -46,7 +46,7 @@ def _hold_file(witness: Witness, path: Path) -> int:
                 raise Invalid("bad_seal", f"{path} is an export, and not a seal. Give it as --file.")
             document = record["data"] if isinstance(record.get("data"), dict) else record
             try:
-                hold(witness, Signed.of(document), str(path))
+                hold(seal_index, Signed.of(document), str(path))
             except Damaged as damage:
                 raise Invalid("bad_seal", f"{path} holds no seal: it {damage}.") from None
             count += 1

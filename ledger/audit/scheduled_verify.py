@@ -10,8 +10,8 @@ from django.db.models import Q
 
 from ledger.audit import seal_copies
 from ledger.audit.keyring import CannotSeal
-from ledger.audit.proof.seal_index import Witness
-from ledger.audit.proof.verifier import Verdict, hold
+from ledger.audit.proof.seal_index import SealIndex
+from ledger.audit.proof.verifier import Verification, hold
 from ledger.audit.verify import verify
 from ledger.core.errors import Invalid
 from ledger.db.notify import wake
@@ -58,17 +58,17 @@ def carry_out(project_id: int) -> None:
     project = Project.objects.get(pk=project_id)
     damage: list[str] = []
     try:
-        with closing(Witness()) as witness:
-            damage = _hold_copies(witness, project)
-            found = verify(project.slug, witness, renew)
+        with closing(SealIndex()) as seal_index:
+            damage = _hold_copies(seal_index, project)
+            found = verify(project.slug, seal_index, renew)
     except CannotSeal as error:
-        found = Verdict(project.slug, faults=[str(error)])
+        found = Verification(project.slug, faults=[str(error)])
     except Exception as error:  # Or the page would go on showing the last result, which may be a good one.
         if is_outage(error):  # It is tried again when the lease ends.
             raise
         logger.exception("The verification of project %s could not finish.", project.slug)
         fault = f"The verification could not finish ({type(error).__name__}). The worker's log says where it stopped."
-        found = Verdict(project.slug, faults=[fault])
+        found = Verification(project.slug, faults=[fault])
     for sentence in damage:
         found.fault(sentence)
     if found.problems:
@@ -77,11 +77,11 @@ def carry_out(project_id: int) -> None:
     row.update(pending=False, leased_until=0, checked_at=time.time(), **counts)
 
 
-def _hold_copies(witness: Witness, project: Project) -> list[str]:
+def _hold_copies(seal_index: SealIndex, project: Project) -> list[str]:
     damage = []
     for path, signed in seal_copies.in_folder(project):
         try:
-            hold(witness, signed, str(path))
+            hold(seal_index, signed, str(path))
         except Invalid as error:
             damage.append(error.detail)
     return damage

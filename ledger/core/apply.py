@@ -7,7 +7,7 @@ from ledger.core import payload_fields
 from ledger.core.enums import PROJECT_RUN, Effect, GroupState, Reason, State, Status
 from ledger.core.json_text import Json
 from ledger.core.state import Attempt, EffectKey, Group, Run, Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 UNSTARTED = 1 << 40  # Ranks a step after every `seq`.
 _TRAIL_HEAD, _TRAIL_TAIL = 20, 180  # An agent that asks for ever must not make its step's row grow for ever.
@@ -19,10 +19,10 @@ _AT_REST = (Status.COMPLETED, Status.COMPENSATED, Status.CLOSED, Status.IDLE)
 
 
 @dataclass(slots=True)
-class Moment:
+class EventContext:
     """The event that is being applied."""
 
-    book: Book
+    work: UnitOfWork
     run: Run
     seq: int
     now: float
@@ -39,97 +39,97 @@ class Moment:
         return self._planned.get(step, {})
 
 
-def replay(book: Book, record: Json, record_hash: str, payload: Json) -> None:
+def replay(work: UnitOfWork, record: Json, record_hash: str, payload: Json) -> None:
     """Applies a stored record, through the same functions that a `Draft` used as it was written."""
-    run = book.run(record["run"])
+    run = work.run(record["run"])
     content, findings = payload.get("content", {}), payload.get("findings", {})
-    moment = Moment(book, run, record["seq"], record["recorded_at"], record["type"], content, findings)
+    context = EventContext(work, run, record["seq"], record["recorded_at"], record["type"], content, findings)
     changes = record["changes"]
-    to_run(moment, changes.get("run", {}))
+    to_run(context, changes.get("run", {}))
     for number, facts in changes.get("attempts", {}).items():
-        to_attempt(moment, book.attempt(run.name, int(number)), facts)
+        to_attempt(context, work.attempt(run.name, int(number)), facts)
     for name, facts in changes.get("steps", {}).items():
-        to_step(moment, book.step(run.name, name) or Step(run.name, name), facts)
+        to_step(context, work.step(run.name, name) or Step(run.name, name), facts)
     for fingerprint, facts in changes.get("keys", {}).items():
-        to_key(moment, book.key(fingerprint), facts)
-    to_head(moment, record.get("step"), record_hash)
+        to_key(context, work.key(fingerprint), facts)
+    to_head(context, record.get("step"), record_hash)
 
 
-def to_head(moment: Moment, about: str | None, record_hash: str) -> None:
-    run = moment.run
-    run.seq, run.head, run.updated_at = moment.seq, record_hash, moment.now
-    run.created_at, run.unsealed = run.created_at or moment.now, True
+def to_head(context: EventContext, about: str | None, record_hash: str) -> None:
+    run = context.run
+    run.seq, run.head, run.updated_at = context.seq, record_hash, context.now
+    run.created_at, run.unsealed = run.created_at or context.now, True
     run.needs_attention = (
         run.status == _INTERRUPTED or run.reason == _NOT_PICKED_UP or bool(run.blocking and not run.accepted)
     )
     at_rest = run.status in _AT_REST and not run.needs_attention and not run.running and run.name != PROJECT_RUN
-    run.retained_since = moment.now if at_rest and run.erased_seq != run.seq else None
-    moment.book.touch(run)
-    if about and (step := moment.book.step(run.name, about)):
-        _mention(moment, step)
+    run.retained_since = context.now if at_rest and run.erased_seq != run.seq else None
+    context.work.touch(run)
+    if about and (step := context.work.step(run.name, about)):
+        _mention(context, step)
 
 
-def to_run(moment: Moment, facts: Json) -> None:
-    _set(moment.run, facts)
+def to_run(context: EventContext, facts: Json) -> None:
+    _set(context.run, facts)
     if "described_seq" in facts:
-        moment.run.title, moment.run.labels = payload_fields.of_run(moment.run, moment.type, moment.content)
+        context.run.title, context.run.labels = payload_fields.of_run(context.run, context.type, context.content)
     if "erased_seq" in facts:
-        _set(moment.run, payload_fields.BLANK_RUN)
-        forget(moment.book.loaded(moment.run.name))
+        _set(context.run, payload_fields.ERASED_RUN)
+        erase_values(context.work.loaded(context.run.name))
 
 
-def forget(things: Iterable[Step | Attempt]) -> None:
-    """Takes away what came from payloads. Whoever stores the book does the same to the rows that it never loaded."""
+def erase_values(things: Iterable[Step | Attempt]) -> None:
+    """Takes away what came from payloads. The store does the same to the rows that were never loaded."""
     for thing in things:
         if isinstance(thing, Step):
-            _set(thing, payload_fields.BLANK_STEP)
+            _set(thing, payload_fields.ERASED_STEP)
             thing.evidence = payload_fields.NO_EVIDENCE if thing.evidence_seq else "{}"
         else:
-            _set(thing, payload_fields.BLANK_ATTEMPT)
+            _set(thing, payload_fields.ERASED_ATTEMPT)
 
 
-def to_attempt(moment: Moment, attempt: Attempt, facts: Json) -> None:
+def to_attempt(context: EventContext, attempt: Attempt, facts: Json) -> None:
     _set(attempt, facts)
-    earlier = moment.book.attempt(attempt.run, attempt.number - 1) if "started_seq" in facts else None
-    payload_fields.of_attempt(attempt, earlier, facts, moment.content)
-    moment.book.touch(attempt)
+    earlier = context.work.attempt(attempt.run, attempt.number - 1) if "started_seq" in facts else None
+    payload_fields.of_attempt(attempt, earlier, facts, context.content)
+    context.work.touch(attempt)
 
 
-def to_key(moment: Moment, key: EffectKey, facts: Json) -> None:
+def to_key(context: EventContext, key: EffectKey, facts: Json) -> None:
     """Several runs change one key, and runs replay in any order: each change is whole, and the latest wins."""
     if facts["version"] > key.version:
         _set(key, facts)
-        moment.book.touch(key)
+        context.work.touch(key)
 
 
-def to_step(moment: Moment, step: Step, facts: Json) -> None:
-    run = moment.run
+def to_step(context: EventContext, step: Step, facts: Json) -> None:
+    run = context.run
     if step.position:
-        _count(moment, step, -1)
+        _count(context, step, -1)
     else:
         run.steps += 1
-        step.position, step.changed_seq, step.changed_at = run.steps, moment.seq, moment.now
-        moment.book.add_step(step)
+        step.position, step.changed_seq, step.changed_at = run.steps, context.seq, context.now
+        context.work.add_step(step)
     _set(step, facts)
     if "state" in facts or "reason" in facts or "tries" in facts or "disputed" in facts:
-        step.changed_seq, step.changed_at = moment.seq, moment.now
+        step.changed_seq, step.changed_at = context.seq, context.now
     if "key" in facts:
-        moment.book.index(step)
+        context.work.index(step)
     step.rank = step.started_seq or UNSTARTED + step.position
     step.blocking = step.disputed or (step.state == _ORPHANED and not step.repeatable)
     step.stands = step.state == _COMMITTED and step.effect != _READ and not step.undoes and not step.reused
     step.watched = step.disputed or step.owed or step.state in _WATCHED
-    _count(moment, step, +1)
+    _count(context, step, +1)
 
     if "declared_seq" in facts:
         payload_fields.declare(
-            step, moment.declaration_of(step.name), afresh=moment.type == "plan", changed="changed" in facts
+            step, context.declaration_of(step.name), afresh=context.type == "plan", changed="changed" in facts
         )
     if "undo_seq" in facts:
-        payload_fields.replace_undo(step, moment.content)
+        payload_fields.replace_undo(step, context.content)
     if "evidence_seq" in facts:
-        step.evidence = payload_fields.evidence(moment.content, moment.findings) if step.evidence_seq else "{}"
-    _mention(moment, step)
+        step.evidence = payload_fields.evidence(context.content, context.findings) if step.evidence_seq else "{}"
+    _mention(context, step)
 
 
 def _set(thing: object, facts: Json) -> None:
@@ -137,20 +137,20 @@ def _set(thing: object, facts: Json) -> None:
         setattr(thing, name, value)
 
 
-def _mention(moment: Moment, step: Step) -> None:
-    seq = str(moment.seq)
+def _mention(context: EventContext, step: Step) -> None:
+    seq = str(context.seq)
     if not step.trail:
         step.trail = seq
     elif not step.trail.endswith(seq):  # An earlier `seq` is lower, so it cannot end in these digits.
         trail = [*step.trail.split(), seq]
         del trail[_TRAIL_HEAD:-_TRAIL_TAIL]
         step.trail = " ".join(trail)
-    moment.book.touch(step)
+    context.work.touch(step)
 
 
-def _count(moment: Moment, step: Step, sign: int) -> None:
+def _count(context: EventContext, step: Step, sign: int) -> None:
     """Adds the step to the counts of its run and group, or takes it out of them."""
-    run = moment.run
+    run = context.run
     setattr(run, step.state, getattr(run, step.state) + sign)
     if step.effect != _READ:
         run.writes += sign
@@ -159,12 +159,12 @@ def _count(moment: Moment, step: Step, sign: int) -> None:
     run.blocking += sign * step.blocking
     run.owed += sign * step.owed
     if step.group:
-        group = moment.book.group(run.name, step.group)
+        group = context.work.group(run.name, step.group)
         was = group.state
         _count_member(group, step, sign)
         run.broken_groups += (group.state == GroupState.BROKEN) - (was == GroupState.BROKEN)
         run.partial_groups += (group.state == GroupState.PARTIAL) - (was == GroupState.PARTIAL)
-        moment.book.touch(group)
+        context.work.touch(group)
 
 
 def _count_member(group: Group, step: Step, sign: int) -> None:

@@ -7,12 +7,12 @@ from ledger.core import apply, records
 from ledger.core.enums import LEDGER, ActionStatus
 from ledger.core.json_text import Json
 from ledger.core.state import Action, Attempt, EffectKey, Run, Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 _TICK = 1e-6
 
 
-class Draft(apply.Moment):
+class Draft(apply.EventContext):
     """Notes each change in the event's record and applies it at once, so that the next rule sees it.
 
     Nothing takes a change back: a rule that refuses an event does so before it changes anything.
@@ -20,10 +20,10 @@ class Draft(apply.Moment):
 
     __slots__ = ("afterwards", "changes", "facts", "heading")
 
-    def __init__(self, book: Book, run: Run, kind: str, actor: str = LEDGER, content: Json | None = None) -> None:
+    def __init__(self, work: UnitOfWork, run: Run, kind: str, actor: str = LEDGER, content: Json | None = None) -> None:
         # Time rises strictly within a run, whatever the clocks of several servers do, so rules may compare it.
-        now = round(max(book.now, run.updated_at + _TICK), 6)
-        super().__init__(book, run, run.seq + 1, now, kind, content or {})
+        now = round(max(work.now, run.updated_at + _TICK), 6)
+        super().__init__(work, run, run.seq + 1, now, kind, content or {})
         self.heading: Json = {"actor": actor}  # Also `id`, `request`, `step`, `attempt` and `at`.
         self.facts: Json = {}  # What was answered or found, for whoever reads the record. Ids, enums and numbers only.
         self.changes: Json = {}
@@ -44,7 +44,7 @@ class Draft(apply.Moment):
         facts = _differing(step, facts)
         if (step.key or "key" in facts) and ("state" in facts or "disputed" in facts or "reused" in facts):
             # Other runs decide by this step while they hold its key's lock, but not its run's.
-            self.book.lock_keys([step.key, facts.get("key", "")])
+            self.work.lock_keys([step.key, facts.get("key", "")])
         if facts or not step.position:
             self._noted("steps", step.name).update(facts)
             apply.to_step(self, step, facts)
@@ -57,21 +57,21 @@ class Draft(apply.Moment):
 
     def add_action(self, kind: str, step: str = "", **fields: Any) -> Action:
         made = self.facts.setdefault("actions", {})
-        action_id = "act_" + self.book.fingerprint("action", [self.run.name, self.seq, len(made)])
+        action_id = "act_" + self.work.fingerprint("action", [self.run.name, self.seq, len(made)])
         action = Action(self.run.name, action_id, kind, self.run.agent, self.seq, len(made), self.now, step, **fields)
         made[action_id] = {"type": kind, "step": step, "status": action.status}
-        self.book.add_action(action)
+        self.work.add_action(action)
         return action
 
     def end_action(self, action: Action, status: ActionStatus) -> None:
         action.status, action.open, action.due_at = status, False, None
-        self.book.touch(action)
+        self.work.touch(action)
         self.facts.setdefault("actions", {})[action.id] = {"type": action.type, "step": action.step, "status": status}
 
     def write(self) -> None:
         record = {
             "v": records.VERSION,
-            "project": self.book.terms.project,
+            "project": self.work.settings.project,
             "run": self.run.name,
             "seq": self.seq,
             "prev": self.run.head,
@@ -81,9 +81,9 @@ class Draft(apply.Moment):
             "facts": self.facts,
             "changes": self.changes,
         }
-        written = records.write(record, self.content, self.findings, self.book.salt(16))
+        written = records.write(record, self.content, self.findings, self.work.salt(16))
         apply.to_head(self, self.heading.get("step"), written.hash)
-        self.book.add_written(written)
+        self.work.add_written(written)
         for consequence in self.afterwards:
             consequence()
 

@@ -1,18 +1,18 @@
-"""A `Source` that lives in memory, for replaying a run from nothing and for running the rules with no database."""
+"""A `Store` that lives in memory, for replaying a run from nothing and for running the rules with no database."""
 
 import json
 from collections.abc import Collection
 
-from ledger.core.apply import forget
+from ledger.core.apply import erase_values
 from ledger.core.enums import State
 from ledger.core.json_text import Json
 from ledger.core.records import Written
 from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 
-class Shelf:
-    """Hands out its own objects, so what a book changes is at once what the next book finds."""
+class MemoryStore:
+    """Hands out its own objects, so what one unit of work changes is at once what the next finds."""
 
     def __init__(self, keys: dict[str, EffectKey] | None = None) -> None:
         self.effect_keys = {} if keys is None else keys
@@ -24,14 +24,14 @@ class Shelf:
         self.events: dict[str, list[Written]] = {}
         self.back_at = 0.0
 
-    def save(self, book: Book) -> None:
-        for written in book.written:
+    def save(self, work: UnitOfWork) -> None:
+        for written in work.written:
             run = written.record["run"]
             if written.record["type"] == "erasure":
                 self.events[run] = [one._replace(payload=None) for one in self.events[run]]
-                forget([*self.outline(run), *(one for one in self.attempts.values() if one.run == run)])
+                erase_values([*self.outline(run), *(one for one in self.attempts.values() if one.run == run)])
             self.events.setdefault(run, []).append(written)
-        for thing in book.touched.values():
+        for thing in work.touched.values():
             if isinstance(thing, Step):
                 self.all_steps[thing.run, thing.name] = thing
             elif isinstance(thing, Attempt):
@@ -53,7 +53,7 @@ class Shelf:
     def steps_where(self, run: str, field: str, value: object) -> list[Step]:
         return [step for step in self.outline(run) if getattr(step, field) == value]
 
-    def bearers(self, keys: Collection[str], reused: bool) -> list[Step]:
+    def steps_with_keys(self, keys: Collection[str], reused: bool) -> list[Step]:
         return [step for step in self.all_steps.values() if step.key in keys and step.reused == reused]
 
     def outline(self, run: str) -> list[Step]:

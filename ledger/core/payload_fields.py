@@ -16,9 +16,9 @@ _SECRET = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn
 
 # What an erasure leaves. An undo or a probe whose call is gone is as good as none.
 NO_EVIDENCE = dumps({"result_missing": True})
-BLANK_RUN: Json = {"title": "", "labels": "{}"}
-BLANK_ATTEMPT: Json = {"policy": "", "turn": "", "cause": "", "said": ""}
-BLANK_STEP: Json = {
+ERASED_RUN: Json = {"title": "", "labels": "{}"}
+ERASED_ATTEMPT: Json = {"policy": "", "turn": "", "cause": "", "said": ""}
+ERASED_STEP: Json = {
     "title": "",
     "key_text": "",
     "resource_text": "",

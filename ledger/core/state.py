@@ -199,13 +199,13 @@ class Step:
         return (self.idempotent or not self.is_write) and self.reason != Orphaned.UNDO_UNKNOWN
 
     @property
-    def claims_key(self) -> bool:
+    def holds_key(self) -> bool:
         """Whether the effect that its `key` names has, or may have, happened through this very step."""
-        return not self.reused and (self.disputed or self.state in _CLAIMING)
+        return not self.reused and (self.disputed or self.state in _HOLDING)
 
 
 _step_values = attrgetter(*(field.name for field in fields(Step)))
-_CLAIMING = (State.RUNNING, State.COMMITTED, State.ORPHANED, State.COMPENSATING)
+_HOLDING = (State.RUNNING, State.COMMITTED, State.ORPHANED, State.COMPENSATING)
 
 
 @dataclass(slots=True)
@@ -264,7 +264,7 @@ class Group:
 
 @dataclass(slots=True)
 class EffectKey:
-    """What outlives the steps that bear a `key`. Its row is also the lock on all of them."""
+    """What outlives the steps that have a `key`. Its row is also the lock on all of them."""
 
     fingerprint: str
     version: int = 0

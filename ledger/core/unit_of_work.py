@@ -1,6 +1,6 @@
 """The rules' view of one project for the length of one transaction.
 
-A `Book` reads through to a `Source` as the rules ask, so that a write costs the same in a run of any length,
+A `UnitOfWork` reads through to a `Store` as the rules ask, so that a write costs the same in a run of any length,
 and collects what they change. Whoever opened it stores `written` and `touched`, or drops them both.
 """
 
@@ -17,7 +17,7 @@ from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class ProjectSettings:
     """A project's name, secret and settings."""
 
     project: str
@@ -30,14 +30,14 @@ class Terms:
     second_person: bool = False
 
 
-class Source(Protocol):
+class Store(Protocol):
     """Stored state. `run` and `keys` return only what is locked, and may raise to have the work started again."""
 
     def run(self, name: str) -> Run: ...
     def keys(self, fingerprints: Collection[str]) -> list[EffectKey]: ...
     def steps(self, run: str, names: Collection[str]) -> list[Step]: ...
     def steps_where(self, run: str, field: str, value: object) -> list[Step]: ...
-    def bearers(self, keys: Collection[str], reused: bool) -> list[Step]: ...
+    def steps_with_keys(self, keys: Collection[str], reused: bool) -> list[Step]: ...
     def outline(self, run: str) -> list[Step]:
         """Every step of the run, without its texts."""
 
@@ -54,20 +54,20 @@ class Source(Protocol):
         """When the ledger last came back after being down."""
 
 
-class Book:
+class UnitOfWork:
     def __init__(
-        self, source: Source, terms: Terms, now: float, salt: Callable[[int], str] = secrets.token_hex
+        self, store: Store, settings: ProjectSettings, now: float, salt: Callable[[int], str] = secrets.token_hex
     ) -> None:
-        self.source = source
-        self.terms = terms
+        self.store = store
+        self.settings = settings
         self.now = now
         self.salt = salt
         self.written: list[Written] = []
         self.touched: dict[int, Run | Step | Attempt | Group | EffectKey | Action] = {}
         self._runs: dict[str, Run] = {}
-        self._blank: set[str] = set()  # Runs with nothing stored, which need no look-ups.
+        self._new_runs: set[str] = set()  # Runs with nothing stored, which need no look-ups.
         self._steps: dict[str, dict[str, Step | None]] = {}
-        self._bearers: dict[str, dict[int, Step]] = {}
+        self._by_key: dict[str, dict[int, Step]] = {}
         self._keys: dict[str, EffectKey] = {}
         self._attempts: dict[tuple[str, int], Attempt] = {}
         self._groups: dict[tuple[str, str], Group] = {}
@@ -78,14 +78,14 @@ class Book:
         self.touched[id(thing)] = thing
 
     def fingerprint(self, purpose: str, value: Any) -> str:
-        return fingerprint(self.terms.secret, purpose, value)
+        return fingerprint(self.settings.secret, purpose, value)
 
     def run(self, name: str) -> Run:
         """A run that nobody has written to has `seq` 0."""
         if name not in self._runs:
-            self._runs[name] = self.source.run(name)
+            self._runs[name] = self.store.run(name)
             if not self._runs[name].seq:
-                self._blank.add(name)
+                self._new_runs.add(name)
         return self._runs[name]
 
     # Steps
@@ -100,8 +100,8 @@ class Book:
         known = self._steps.setdefault(run, {})
         wanted = dict.fromkeys(names)
         if missing := [name for name in wanted if name not in known]:
-            if run not in self._blank:
-                self._adopt(self.source.steps(run, missing))
+            if run not in self._new_runs:
+                self._adopt(self.store.steps(run, missing))
             for name in missing:
                 known.setdefault(name, None)
         return [step for name in wanted if (step := known[name])]
@@ -111,14 +111,14 @@ class Book:
 
     def steps_where(self, run: str, field: str, value: object) -> list[Step]:
         """`field` is "watched", "state", "undoes" or "group", which are indexed."""
-        if run not in self._blank:
-            self._adopt(self.source.steps_where(run, field, value))
+        if run not in self._new_runs:
+            self._adopt(self.store.steps_where(run, field, value))
         found = (step for step in self._steps.get(run, {}).values() if step and getattr(step, field) == value)
         return sorted(found, key=lambda step: step.position)
 
     def outline(self, run: str) -> list[Step]:
         """Every step, for reading its facts only."""
-        steps = {step.name: step for step in self.source.outline(run)}
+        steps = {step.name: step for step in self.store.outline(run)}
         steps.update((name, step) for name, step in self._steps.get(run, {}).items() if step)
         return sorted(steps.values(), key=lambda step: step.position)
 
@@ -131,58 +131,58 @@ class Book:
 
     def index(self, step: Step) -> None:
         if step.key:
-            self._bearers.setdefault(step.key, {})[id(step)] = step
+            self._by_key.setdefault(step.key, {})[id(step)] = step
 
     def lock_keys(self, fingerprints: Iterable[str]) -> None:
         if missing := {one for one in fingerprints if one and one not in self._keys}:
-            self._keys.update((key.fingerprint, key) for key in self.source.keys(missing))
-            self._adopt(self.source.bearers(missing, reused=False))
+            self._keys.update((key.fingerprint, key) for key in self.store.keys(missing))
+            self._adopt(self.store.steps_with_keys(missing, reused=False))
 
     def key(self, fingerprint: str) -> EffectKey:
         if fingerprint not in self._keys:
             self.lock_keys([fingerprint])
         return self._keys[fingerprint]
 
-    def claims(self, key: str) -> list[Step]:
+    def holders(self, key: str) -> list[Step]:
         """The steps, in any run, through which the key's effect has or may have happened."""
-        return [step for step in self._bearing(key) if step.claims_key]
+        return [step for step in self._with_key(key) if step.holds_key]
 
-    def followers(self, source: Step) -> list[Step]:
+    def reusers(self, source: Step) -> list[Step]:
         """The steps that were answered `done` with this one's result."""
         self.key(source.key)
-        self._adopt(self.source.bearers([source.key], reused=True))
+        self._adopt(self.store.steps_with_keys([source.key], reused=True))
         link = (source.run, source.name)
         return [
-            step for step in self._bearing(source.key) if step.reused and (step.source_run, step.source_step) == link
+            step for step in self._with_key(source.key) if step.reused and (step.source_run, step.source_step) == link
         ]
 
-    def _bearing(self, key: str) -> list[Step]:
+    def _with_key(self, key: str) -> list[Step]:
         if not key:
             return []
         self.key(key)
-        found = (step for step in self._bearers.get(key, {}).values() if step.key == key)
+        found = (step for step in self._by_key.get(key, {}).values() if step.key == key)
         return sorted(found, key=lambda step: (step.changed_at, step.run, step.name))
 
     # The rest
 
     def loaded(self, run: str) -> list[Step | Attempt]:
-        """The run's steps and attempts that this book has read or made."""
+        """The run's steps and attempts that this unit of work has read or made."""
         return [*filter(None, self._steps.get(run, {}).values()), *(a for a in self._attempts.values() if a.run == run)]
 
     def attempt(self, run: str, number: int) -> Attempt:
         if (known := self._attempts.get((run, number))) is None:
-            stored = None if run in self._blank else self.source.attempt(run, number)
+            stored = None if run in self._new_runs else self.store.attempt(run, number)
             known = self._attempts[run, number] = stored or Attempt(run, number)
         return known
 
     def group(self, run: str, name: str) -> Group:
         if (run, name) not in self._groups:
-            stored = None if run in self._blank else self.source.group(run, name)
+            stored = None if run in self._new_runs else self.store.group(run, name)
             self._groups[run, name] = stored or Group(run, name)
         return self._groups[run, name]
 
     def action(self, action_id: str) -> Action | None:
-        if action_id not in self._actions and (stored := self.source.action(action_id)):
+        if action_id not in self._actions and (stored := self.store.action(action_id)):
             self._actions[action_id] = stored
         return self._actions.get(action_id)
 
@@ -192,7 +192,7 @@ class Book:
 
     def open_actions(self, run: str, kind: str, most: int | None = None) -> list[Action]:
         # Some of the stored ones may have ended in this transaction.
-        for stored in self.source.open_actions(run, kind, most and most + len(self._actions)):
+        for stored in self.store.open_actions(run, kind, most and most + len(self._actions)):
             self._actions.setdefault(stored.id, stored)
         found = (one for one in self._actions.values() if one.open and one.run == run and one.type == kind)
         return sorted(found, key=lambda action: (action.position, action.id))[:most]
@@ -200,8 +200,8 @@ class Book:
     def load_records(self, run: str, request_ids: Iterable[str]) -> None:
         missing = [one for one in request_ids if (run, one) not in self._records]
         self._records.update(((run, one), None) for one in missing)
-        if missing and run not in self._blank:
-            self._records.update(((run, record["id"]), record) for record in self.source.records(run, missing))
+        if missing and run not in self._new_runs:
+            self._records.update(((run, record["id"]), record) for record in self.store.records(run, missing))
 
     def record(self, run: str, request_id: str) -> Json | None:
         """The record of the event that was sent with this `id`."""
@@ -215,7 +215,7 @@ class Book:
             if written.payload and (written.record["run"], written.record["seq"]) == (run, seq):
                 content: Json = json.loads(written.payload)["content"]
                 return content
-        return self.source.content(run, seq)
+        return self.store.content(run, seq)
 
     def add_written(self, written: Written) -> None:
         self.written.append(written)

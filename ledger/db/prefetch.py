@@ -36,14 +36,14 @@ class Wanted(NamedTuple):
         return cls(frozenset(one.id for one in events if one.id), frozenset(one.step for one in events if one.step))
 
 
-class Foreseen(NamedTuple):
+class Prefetched(NamedTuple):
     wanted: Wanted
     records: list[Json]
     steps: list[Step]
     attempt: Attempt | None  # The run's latest.
 
 
-def lock(project_id: int, run: str, wanted: Wanted) -> tuple[list[Row], Foreseen | None]:
+def lock(project_id: int, run: str, wanted: Wanted) -> tuple[list[Row], Prefetched | None]:
     """The run's row, if it has one, and what could be read with it."""
     rows = prepared(_SQL, [dumps(list(wanted.requests)), dumps(list(wanted.steps)), project_id, run])
     if not rows or rows[0][-1] is None:
@@ -52,4 +52,4 @@ def lock(project_id: int, run: str, wanted: Wanted) -> tuple[list[Row], Foreseen
     for row in (*(steps or ()), attempt or {}):
         row.pop("run_id", None)
     found = [Step(run, **step) for step in steps or ()]
-    return [rows[0][:-1]], Foreseen(wanted, records or [], found, attempt and Attempt(run, **attempt))
+    return [rows[0][:-1]], Prefetched(wanted, records or [], found, attempt and Attempt(run, **attempt))

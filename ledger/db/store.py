@@ -1,4 +1,4 @@
-"""The database behind a `Book`: takes the locks, answers the rules' look-ups, and saves what they changed."""
+"""The database behind a `UnitOfWork`: takes the locks, answers the rules' look-ups, and saves what they changed."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -12,7 +12,7 @@ from ledger.core.json_text import Json
 from ledger.core.records import COPIES, copies
 from ledger.core.rules.erasure import By
 from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 from ledger.db import liveness, prefetch
 from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, quoted
 from ledger.db.tables import ACTIONS, ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, overwriting
@@ -34,7 +34,7 @@ class Unlocked(Exception):
         self.keys = set(keys)
 
 
-class Store:
+class DatabaseStore:
     """Every transaction locks its runs in order and then its keys in order, so none waits for another in a circle."""
 
     def __init__(
@@ -46,15 +46,15 @@ class Store:
         self._keys: dict[str, EffectKey] = {}
         self._last_key = ""
         self._absent: set[tuple[str, str]] = set()  # Steps that were looked for in vain, and so are new if saved.
-        self._blank: set[str] = set()  # Runs that had no event.
-        self._foreseen: prefetch.Foreseen | None = None
+        self._new_runs: set[str] = set()  # Runs that had no event.
+        self._prefetched: prefetch.Prefetched | None = None
         self._lock_runs(sorted(runs), wanted)
         if keys:
             self.keys(keys)
 
     def _lock_runs(self, names: list[str], wanted: prefetch.Wanted | None) -> None:
         if len(names) == 1 and wanted and on_postgresql():
-            rows, self._foreseen = prefetch.lock(self.project_id, names[0], wanted)
+            rows, self._prefetched = prefetch.lock(self.project_id, names[0], wanted)
             self._adopt_runs(rows)
         elif len(names) == 1:  # One run that exists needs no write.
             lock = " FOR NO KEY UPDATE" if on_postgresql() else ""
@@ -69,7 +69,7 @@ class Store:
             run = Run(*row)
             self.ids[run.name], self._runs[run.name] = run_id, run
             if not run.seq:
-                self._blank.add(run.name)
+                self._new_runs.add(run.name)
 
     def run(self, name: str) -> Run:
         if name not in self._runs:
@@ -89,8 +89,8 @@ class Store:
         if run not in self.ids:  # Another run's, which is read under its key's lock.
             others = look_up("t.id", RUNS.name, _RUN_NAME, self.project_id, [run])
             return STEPS.named(others[0][0], names) if others else []
-        if self._foreseen and self._foreseen.wanted.steps.issuperset(names):
-            found = [step for step in self._foreseen.steps if step.name in names]
+        if self._prefetched and self._prefetched.wanted.steps.issuperset(names):
+            found = [step for step in self._prefetched.steps if step.name in names]
         else:
             found = STEPS.named(self.ids[run], names)
         self._absent.update((run, name) for name in set(names).difference(step.name for step in found))
@@ -102,7 +102,7 @@ class Store:
             return STEPS.select("t.run_id = %s AND t.watched", [self.ids[run]])
         return STEPS.select(f't.run_id = %s AND t."{field}" = %s AND t."{field}" > \'\'', [self.ids[run], value])
 
-    def bearers(self, keys: Collection[str], reused: bool) -> list[Step]:
+    def steps_with_keys(self, keys: Collection[str], reused: bool) -> list[Step]:
         """A fingerprint is keyed by its project's secret, so it finds no other project's steps."""
         where = "t.key = n.value AND t.key > '' AND t.reused = %s AND (t.watched OR t.state = 'committed')"
         return STEPS.select_each(where, [reused], keys)
@@ -120,7 +120,7 @@ class Store:
         return STEPS.select(where, [self.ids[run]] * 2, _STEP_FACTS)
 
     def attempt(self, run: str, number: int) -> Attempt | None:
-        if self._foreseen and (latest := self._foreseen.attempt) and (latest.run, latest.number) == (run, number):
+        if self._prefetched and (latest := self._prefetched.attempt) and (latest.run, latest.number) == (run, number):
             return latest
         return ATTEMPTS.one(self.ids[run], number)
 
@@ -136,8 +136,8 @@ class Store:
         return ACTIONS.select(where, [self.ids[run], kind, most or _ALL])
 
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
-        if self._foreseen and self._foreseen.wanted.requests.issuperset(request_ids):
-            return [record for record in self._foreseen.records if record["id"] in request_ids]
+        if self._prefetched and self._prefetched.wanted.requests.issuperset(request_ids):
+            return [record for record in self._prefetched.records if record["id"] in request_ids]
         rows = look_up("t.record", "ledger_event", ("run_id", "request"), self.ids[run], request_ids)
         return [json.loads(text) for (text,) in rows]
 
@@ -148,24 +148,24 @@ class Store:
     def up_since(self, now: float) -> float:
         return liveness.up_since(now)
 
-    def save(self, book: Book) -> None:
+    def save(self, work: UnitOfWork) -> None:
         events, payloads = [], []
-        for written in book.written:
+        for written in work.written:
             run_id, seq = self.ids[written.record["run"]], written.record["seq"]
             events.append((run_id, seq, self.project_id, *copies(written.record), written.hash, written.text))
             if written.payload:
                 payloads.append((run_id, seq, written.payload))
         new, rest = [], []
-        for thing in book.touched.values():
-            if isinstance(thing, Step) and (thing.run in self._blank or (thing.run, thing.name) in self._absent):
+        for thing in work.touched.values():
+            if isinstance(thing, Step) and (thing.run in self._new_runs or (thing.run, thing.name) in self._absent):
                 new.append((self.ids[thing.run], *STEPS.values(thing)))
             else:
                 rest.append(thing)
         insert((_EVENTS, events), (_PAYLOADS, payloads), (STEPS.insert, new), *_rows(self.project_id, self.ids, rest))
-        for written in book.written:
+        for written in work.written:
             if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
-                wipe(self.project_id, self.ids[written.record["run"]], written.record)
-        for name in self._blank:
+                _erase_values(self.project_id, self.ids[written.record["run"]], written.record)
+        for name in self._new_runs:
             if not self._runs[name].seq:  # It was made only to be locked, for events that were all rejected.
                 execute("DELETE FROM ledger_run WHERE id = %s", [self.ids[name]])
 
@@ -193,13 +193,13 @@ def _rows(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> list[t
 _REQUESTED, _RETENTION = 30, 86_400
 
 
-def wipe(project_id: int, run_id: int, record: Json) -> None:
-    """The counterpart of `apply.forget`, for the rows that the transaction did not load."""
+def _erase_values(project_id: int, run_id: int, record: Json) -> None:
+    """The counterpart of `apply.erase_values`, for the rows that the transaction did not load."""
     models.Payload.objects.filter(run=run_id, seq__lt=record["seq"]).delete()
     steps = models.Step.objects.filter(run=run_id)
-    steps.filter(evidence_seq=0).update(**payload_fields.BLANK_STEP, evidence="{}")
-    steps.filter(evidence_seq__gt=0).update(**payload_fields.BLANK_STEP, evidence=payload_fields.NO_EVIDENCE)
-    models.Attempt.objects.filter(run=run_id).update(**payload_fields.BLANK_ATTEMPT)
+    steps.filter(evidence_seq=0).update(**payload_fields.ERASED_STEP, evidence="{}")
+    steps.filter(evidence_seq__gt=0).update(**payload_fields.ERASED_STEP, evidence=payload_fields.NO_EVIDENCE)
+    models.Attempt.objects.filter(run=run_id).update(**payload_fields.ERASED_ATTEMPT)
     models.Action.objects.filter(run=run_id).exclude(last_error="").update(last_error="")
     models.SpanLink.objects.filter(project=project_id, trace=record["run"]).update(title="")
     if connection.vendor == "sqlite":

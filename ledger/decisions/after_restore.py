@@ -7,7 +7,7 @@ from django.db.models import F, Q
 
 from ledger.append import configure, transact
 from ledger.core.rules import decisions, restoring
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 from ledger.models import Invitation, Project, Run, SignInLink
 
 _UNFINISHED = Q(status__in=decisions.PAUSABLE) | Q(needs_attention=True) | Q(proposed_seq__gt=F("status_seq"))
@@ -30,5 +30,5 @@ def settle(actor: str, backup_at: str | None) -> int:
     return stopped
 
 
-def _stop(book: Book, name: str, actor: str, reason: str) -> None:
-    restoring.stop(book, book.run(name), actor, reason)
+def _stop(work: UnitOfWork, name: str, actor: str, reason: str) -> None:
+    restoring.stop(work, work.run(name), actor, reason)

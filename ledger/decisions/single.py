@@ -8,7 +8,7 @@ from ledger.core import state
 from ledger.core.json_text import Json
 from ledger.core.rules import deadlines, decisions, previews
 from ledger.core.rules.previews import Preview
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 from ledger.delivery import default_undos, executors
 from ledger.models import Payload, Run
 
@@ -42,9 +42,9 @@ def preview(run: Run, kind: str, scope: Any = "all") -> Preview:
     listening = executors.listening(run.project, run.agent)
     defaults = default_undos.of(run.project)
 
-    def rule(book: Book, locked: state.Run) -> Preview:
-        deadlines.catch_up(book, locked)
-        return previews.preview(book, locked, kind, scope, listening=listening, defaults=defaults)
+    def rule(work: UnitOfWork, locked: state.Run) -> Preview:
+        deadlines.catch_up(work, locked)
+        return previews.preview(work, locked, kind, scope, listening=listening, defaults=defaults)
 
     return _decide(run, rule)
 
@@ -62,4 +62,4 @@ def proposal(run: Run) -> Json:
 
 
 def _decide(run: Run, rule: Callable[..., T], *args: Any, **options: Any) -> T:
-    return transact(run.project, [run.name], lambda book: rule(book, book.run(run.name), *args, **options))
+    return transact(run.project, [run.name], lambda work: rule(work, work.run(run.name), *args, **options))

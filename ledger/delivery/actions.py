@@ -17,7 +17,7 @@ from ledger.core.errors import Invalid, Missing, Refused
 from ledger.core.json_text import Json, line
 from ledger.core.rules import deadlines, deliveries
 from ledger.core.rules.deliveries import Heard, Reply
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 from ledger.db import liveness
 from ledger.db.notify import wake
 from ledger.delivery import executors, webhooks
@@ -117,27 +117,27 @@ def _pushed() -> Exists:
     return Exists(addresses)
 
 
-def _with(action: Action, rule: Callable[[Book, state.Action], T]) -> T:
-    def locked(book: Book) -> T:
-        found = book.action(action.id)
+def _with(action: Action, rule: Callable[[UnitOfWork, state.Action], T]) -> T:
+    def locked(work: UnitOfWork) -> T:
+        found = work.action(action.id)
         if found is None:
             raise Missing("not_found", f"The project has no action {action.id}.")
-        return rule(book, found)
+        return rule(work, found)
 
     return transact(action.run.project, [action.run.name], locked)
 
 
 def _lease(action: Action) -> state.Action | None:
-    return _with(action, lambda book, found: found if deliveries.claim(book, found) else None)
+    return _with(action, lambda work, found: found if deliveries.claim(work, found) else None)
 
 
-def _catch_up(book: Book, name: str) -> None:
-    deadlines.catch_up(book, book.run(name))
+def _catch_up(work: UnitOfWork, name: str) -> None:
+    deadlines.catch_up(work, work.run(name))
 
 
-def _alone(work: Callable[[], object]) -> None:
+def _alone(job: Callable[[], object]) -> None:
     try:
-        work()
+        job()
     except DatabaseError:
         raise
     except Exception:

@@ -19,7 +19,7 @@ WEIGHT = Coalesce(
 # Characters of a payload that hold the longest reason, even if each of its own is stored as two escapes.
 HEAD = 125_000
 BATCH = 200
-RECENT = 2_000  # Acts in which former members and shells are looked for.
+RECENT = 2_000  # Decisions in which former members and shells are looked for.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ def events(selection: Selection) -> QuerySet[Event]:
 
 
 def older(selection: Selection, than: tuple[str, int] | None, limit: int) -> list[Entry]:
-    """The acts that follow the one with this run and seq, or else the newest. A long preview is cut short."""
+    """The decisions that follow the one with this run and seq, or else the newest. A long preview is cut short."""
     found = events(selection)
     if than:
         mark = Event.objects.filter(run__project=selection.project, run__name=than[0], seq=than[1])
@@ -68,7 +68,7 @@ def approval(run: Run, seq: int | None) -> Entry | None:
 
 
 def batches(selection: Selection) -> Iterator[list[Entry]]:
-    """Every act, with no query left open between batches: the reader may be slow."""
+    """Every decision, with no query left open between batches: the reader may be slow."""
     last = None
     while batch := older(selection, last, BATCH):
         yield batch

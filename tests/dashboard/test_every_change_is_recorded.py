@@ -24,7 +24,7 @@ from ledger.accounts import api_keys, invitations, members, users
 from ledger.alerts import channels
 from ledger.audit import seals
 from ledger.core.enums import DECISIONS
-from ledger.db.store import Store
+from ledger.db.store import DatabaseStore
 from ledger.decisions import single
 from ledger.delivery import default_undos, executors
 from ledger.models import Event, Member, Run
@@ -253,13 +253,13 @@ def test_a_change_that_cannot_be_recorded_is_not_made(stage, monkeypatch):
         models = [model for model in apps.get_app_config("ledger").get_models() if model is not Run]
         return [list(model.objects.values_list()) for model in models], list(User.objects.values("password", "email"))
 
-    def save(store, book):
-        if any(written.record["type"] in DECISIONS for written in book.written):
+    def save(store, work):
+        if any(written.record["type"] in DECISIONS for written in work.written):
             raise OperationalError("The disk is full.")
-        stored(store, book)
+        stored(store, work)
 
-    before, stored = state(), Store.save
-    monkeypatch.setattr(Store, "save", save)
+    before, stored = state(), DatabaseStore.save
+    monkeypatch.setattr(DatabaseStore, "save", save)
     for way, _, act in each_from_the_same_start():
         with suppress(OperationalError, CommandError):
             act(stage, way)

@@ -129,7 +129,7 @@ def operator(sim):
     """Decides at random, but tells the truth about the world as it is at that moment."""
     while sim.stormy:
         yield sim.rng.uniform(1, 15)
-        run = sim.shelf.run(sim.rng.choice(list(sim.scripts)))
+        run = sim.store.run(sim.rng.choice(list(sim.scripts)))
         roll = sim.rng.random()
         if not run.seq or not sim.stormy:
             continue
@@ -139,7 +139,7 @@ def operator(sim):
             if roll < 0.35 or 0.6 < roll < 0.7:
                 yield from approve(sim, run, "resume")
             elif roll < 0.9:
-                names = [step.name for step in sim.shelf.outline(run.name)] or [None]
+                names = [step.name for step in sim.store.outline(run.name)] or [None]
                 scopes = ["all", "all", "unsafe"] + ([{"since": sim.rng.choice(names)}] if names[0] else [])
                 yield from approve(sim, run, "compensate", sim.rng.choice(scopes))
             else:
@@ -156,7 +156,7 @@ def approve(sim, run, kind, scope="all"):
 
 
 def settle(sim, run):
-    for step in sim.shelf.outline(run.name):
+    for step in sim.store.outline(run.name):
         if step.state not in ("running", "compensating") and (step.blocking or step.state == "orphaned"):
             sim.rule(decisions.repair, run, "oncall", "I looked", step.name, truth(sim, step))
 

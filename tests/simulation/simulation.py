@@ -12,13 +12,13 @@ from contextlib import suppress
 from ledger.core import apply, validation
 from ledger.core.errors import Refused
 from ledger.core.limits import Allowance
-from ledger.core.memory_store import Shelf
+from ledger.core.memory_store import MemoryStore
 from ledger.core.rules import deadlines, deliveries, dispatch
-from ledger.core.unit_of_work import Book, Terms
+from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
 from tests.simulation import actors
 from tests.simulation.world import Call, Violation, World
 
-TERMS = Terms("simulation", b"secret", pickup_seconds=60, action_lease=20)
+TERMS = ProjectSettings("simulation", b"secret", pickup_seconds=60, action_lease=20)
 BEGINNING = 1000.0
 STORM = 120
 ENDED = ("completed", "compensated", "closed")
@@ -28,7 +28,7 @@ class Simulation:
     def __init__(self, seed):
         self.rng = random.Random(seed)
         self.now, self.stormy = BEGINNING, True
-        self.shelf, self.world = Shelf(), World()
+        self.store, self.world = MemoryStore(), World()
         self.calls, self.undos_made, self.flagged = {}, set(), set()
         self._queue, self._counter = [], itertools.count()
         idempotent_keys = {key: self.rng.random() < 0.4 for key in ("k1", "k2")}
@@ -84,12 +84,12 @@ class Simulation:
 
     def rule(self, rule, *args, **options):
         self.now += 0.001
-        book = Book(self.shelf, TERMS, self.now, salt=lambda _: "")
+        work = UnitOfWork(self.store, TERMS, self.now, salt=lambda _: "")
         try:
-            return rule(book, *args, **options)
+            return rule(work, *args, **options)
         finally:  # A refusal comes before any change of its own, but after the clock's.
-            self.shelf.save(book)
-            for written in book.written:
+            self.store.save(work)
+            for written in work.written:
                 for name, facts in written.record["changes"].get("steps", {}).items():
                     if facts.get("disputed") and (call := self.calls.get((written.record["run"], name))):
                         self.flagged.add(call.effect)
@@ -105,20 +105,20 @@ class Simulation:
         self.stormy = False
         for _ in range(12):
             self._advance(self.now + 600)
-            if all(self._ended(self.shelf.run(name)) for name in self.scripts):
+            if all(self._ended(self.store.run(name)) for name in self.scripts):
                 break
             self._clear_up()
         else:
-            raise Violation(f"no end: {[(run.name, run.status, run.reason) for run in self.shelf.runs.values()]}")
+            raise Violation(f"no end: {[(run.name, run.status, run.reason) for run in self.store.runs.values()]}")
         self._check_world()
         self._check_replay()
-        self.world.tally.update(run.status for run in self.shelf.runs.values())
+        self.world.tally.update(run.status for run in self.store.runs.values())
         self.world.tally.update({"repeated and flagged": len(self.world.repeated)})
         return self.world.tally
 
     def _advance(self, until):
         while True:
-            due = [(one.due_at, one) for one in (*self.shelf.runs.values(), *self.shelf.actions.values()) if one.due_at]
+            due = [(one.due_at, one) for one in (*self.store.runs.values(), *self.store.actions.values()) if one.due_at]
             swept_at, swept = min(due, key=lambda pair: pair[0], default=(until, None))
             acts_at = self._queue[0][0] if self._queue else until
             if min(swept_at, acts_at) >= until:
@@ -143,9 +143,9 @@ class Simulation:
 
     def _clear_up(self):
         for name in self.scripts:
-            actors.settle(self, self.shelf.run(name))
+            actors.settle(self, self.store.run(name))
         for name in self.scripts:
-            run = self.shelf.run(name)
+            run = self.store.run(name)
             if run.status == "interrupted":
                 with suppress(Refused):
                     list(actors.approve(self, run, "resume"))
@@ -156,28 +156,28 @@ class Simulation:
         if unflagged := self.world.repeated - self.flagged:
             raise Violation(f"repeated, and not flagged: {sorted(unflagged)}")
         for effect in {call.effect for call in self.calls.values()}:
-            steps = [self.shelf.all_steps.get(place) for place, call in self.calls.items() if call.effect == effect]
+            steps = [self.store.all_steps.get(place) for place, call in self.calls.items() if call.effect == effect]
             believed = any(step and step.stands for step in steps)
             if believed != bool(self.world.standing[effect]):
                 raise Violation(f"the ledger says that {effect} {'stands' if believed else 'does not stand'}: wrong")
 
     def _check_replay(self):
-        copy = Shelf()
-        book = Book(copy, TERMS, self.now)
-        for run in self.rng.sample(sorted(self.shelf.events), len(self.shelf.events)):
-            for written in self.shelf.events[run]:
-                apply.replay(book, json.loads(written.text), written.hash, json.loads(written.payload or "{}"))
-        copy.save(book)
+        copy = MemoryStore()
+        work = UnitOfWork(copy, TERMS, self.now)
+        for run in self.rng.sample(sorted(self.store.events), len(self.store.events)):
+            for written in self.store.events[run]:
+                apply.replay(work, json.loads(written.text), written.hash, json.loads(written.payload or "{}"))
+        copy.save(work)
         for name in ("all_steps", "attempts", "groups"):
-            if getattr(copy, name) != getattr(self.shelf, name):
+            if getattr(copy, name) != getattr(self.store, name):
                 raise Violation(f"replay gives other {name}")
-        if any(key.version and copy.effect_keys.get(name) != key for name, key in self.shelf.effect_keys.items()):
+        if any(key.version and copy.effect_keys.get(name) != key for name, key in self.store.effect_keys.items()):
             raise Violation("replay gives other keys")
 
     def story(self):
         """Every event in order, for reading a seed that failed."""
         records = sorted(
-            (written.record for events in self.shelf.events.values() for written in events),
+            (written.record for events in self.store.events.values() for written in events),
             key=lambda record: record["recorded_at"],
         )
         for record in records:

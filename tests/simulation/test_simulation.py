@@ -41,7 +41,7 @@ BROKEN_RULES = {
     "keys do not reach across runs": (Step, "claims_key", property(lambda step: False)),
     "late evidence disputes nothing": (steps, "dispute", lambda *args: None),
     "an orphan counts as committed": (steps, "orphan", lambda draft, step, reason, **_: steps.commit(draft, step)),
-    "an ended attempt leaves its steps running": (runs, "running_steps", lambda book, run: []),
+    "an ended attempt leaves its steps running": (runs, "running_steps", lambda work, run: []),
 }
 
 

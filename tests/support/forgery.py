@@ -6,7 +6,7 @@ import re
 from contextlib import closing
 
 from ledger.audit.proof import exports
-from ledger.audit.proof.seal_index import Witness
+from ledger.audit.proof.seal_index import SealIndex
 from ledger.audit.proof.seals import Signed
 from ledger.audit.proof.verifier import hold
 from ledger.audit.verify import verify
@@ -30,20 +30,20 @@ def rechained(records):
 
 
 def _witness(held):
-    witness = Witness()
+    seal_index = SealIndex()
     for line in held:
-        hold(witness, Signed.of(json.loads(line)), "hand")
-    return closing(witness)
+        hold(seal_index, Signed.of(json.loads(line)), "hand")
+    return closing(seal_index)
 
 
 def verify_ledger(project, *held):
-    with _witness(held) as witness:
-        return verify(project, witness)
+    with _witness(held) as seal_index:
+        return verify(project, seal_index)
 
 
 def verify_export(text, *held):
-    with _witness(held) as witness:
-        return exports.verify(enumerate(map(json.loads, text.splitlines()), 1), witness)
+    with _witness(held) as seal_index:
+        return exports.verify(enumerate(map(json.loads, text.splitlines()), 1), seal_index)
 
 
 def named(verdict):

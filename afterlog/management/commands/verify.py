@@ -8,8 +8,8 @@ from afterlog.management.base import AfterlogCommand
 from ledger.accounts import projects
 from ledger.audit import saved_files
 from ledger.audit.keyring import CannotSeal
-from ledger.audit.proof.seal_index import Witness
-from ledger.audit.proof.verifier import Verdict
+from ledger.audit.proof.seal_index import SealIndex
+from ledger.audit.proof.verifier import Verification
 from ledger.audit.verify import verify
 from ledger.core.json_text import line
 from ledger.models import Project
@@ -34,14 +34,16 @@ class Command(AfterlogCommand):
         return not options["file"]
 
     def handle(self, *args: Any, **options: Any) -> None:
-        with closing(Witness()) as witness:
+        with closing(SealIndex()) as seal_index:
             for path in options["seal"]:
-                saved_files.hold_seals(witness, path)
+                saved_files.hold_seals(seal_index, path)
             if options["file"]:
-                intact = [self._tell(_export(options["file"], options["project"], witness))]
+                intact = [self._tell(_export(options["file"], options["project"], seal_index))]
             else:
                 try:
-                    intact = [self._tell(verify(name, witness)) for name in _projects(options["project"], witness)]
+                    intact = [
+                        self._tell(verify(name, seal_index)) for name in _projects(options["project"], seal_index)
+                    ]
                 except CannotSeal as error:
                     raise CommandError(error) from error
         if not intact:
@@ -49,7 +51,7 @@ class Command(AfterlogCommand):
         if not all(intact):
             raise CommandError("The record is not whole.")
 
-    def _tell(self, found: Verdict) -> bool:
+    def _tell(self, found: Verification) -> bool:
         if found.problems:
             said = [f"{found.subject} FAILED verification.", *found.problems]
         else:
@@ -58,15 +60,15 @@ class Command(AfterlogCommand):
         return not found.problems
 
 
-def _export(path: Path, project: str | None, witness: Witness) -> Verdict:
-    found = saved_files.verify_export(path, witness)
+def _export(path: Path, project: str | None, seal_index: SealIndex) -> Verification:
+    found = saved_files.verify_export(path, seal_index)
     if project not in (None, found.project):
         found.fault(f"It is not an export of project {line(project)}.")
     return found
 
 
-def _projects(chosen: str | None, witness: Witness) -> list[str]:
-    held = witness.projects()
+def _projects(chosen: str | None, seal_index: SealIndex) -> list[str]:
+    held = seal_index.projects()
     if chosen is None:
         return sorted({*held, *Project.objects.values_list("slug", flat=True)})
     if held and chosen not in held:

@@ -15,7 +15,7 @@ from langgraph.types import Command
 from afterlog_client.adapters import unanswered
 from afterlog_client.adapters.batch import Batch, memory
 from afterlog_client.adapters.policy import Asked, Parallel, Policy
-from afterlog_client.adapters.tool_call import Executed, Reply, Supervision
+from afterlog_client.adapters.tool_call import Executed, GuardedToolCall, Reply
 from afterlog_client.run import current_run
 
 
@@ -39,9 +39,9 @@ class AfterlogMiddleware(AgentMiddleware):
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         if request.tool is None:
             return handler(request)  # LangChain tells the model that there is no such tool
-        witness = _Witness(request)
-        supervision = self._supervision(request, is_async=False)
-        outcome = supervision.carry_out(lambda: witness.account(handler(witness.request)))
+        listener = _ErrorListener(request)
+        tool_call = self._tool_call(request, is_async=False)
+        outcome = tool_call.carry_out(lambda: listener.account(handler(listener.request)))
         return _message(outcome, request.tool_call)
 
     async def awrap_tool_call(
@@ -49,15 +49,15 @@ class AfterlogMiddleware(AgentMiddleware):
     ) -> Any:
         if request.tool is None:
             return await handler(request)
-        witness = _Witness(request)
+        listener = _ErrorListener(request)
 
         async def execute() -> Executed:
-            return witness.account(await handler(witness.request))
+            return listener.account(await handler(listener.request))
 
-        outcome = await self._supervision(request, is_async=True).carry_out_async(execute)
+        outcome = await self._tool_call(request, is_async=True).carry_out_async(execute)
         return _message(outcome, request.tool_call)
 
-    def _supervision(self, request: ToolCallRequest, *, is_async: bool) -> Supervision:
+    def _tool_call(self, request: ToolCallRequest, *, is_async: bool) -> GuardedToolCall:
         # The batch is read from the state, since a graph that resumes at its tools has not called the model.
         tools = {tool.name: tool for tool in request.runtime.tools}
         calls = [call for call in _calls_beside(request) if call["name"] in tools]
@@ -66,7 +66,7 @@ class AfterlogMiddleware(AgentMiddleware):
             asked = [_asked(call, tools[call["name"]], is_async=is_async) for call in calls]
             key = (len(_history(request.state)), *(call["id"] for call in calls))
             batch = memory().batches.setdefault(key, Batch(self._policy, asked))
-        return Supervision(self._policy, _asked(request.tool_call, request.tool, is_async=is_async), batch)
+        return GuardedToolCall(self._policy, _asked(request.tool_call, request.tool, is_async=is_async), batch)
 
     def _informed(self, request: ModelRequest) -> ModelRequest:
         tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
@@ -100,7 +100,7 @@ class AfterlogMiddleware(AgentMiddleware):
         return whole
 
 
-class _Witness(BaseCallbackHandler):
+class _ErrorListener(BaseCallbackHandler):
     """Sees what a tool raises, before a `ToolNode` can make an ordinary error message of it."""
 
     run_inline = True

@@ -19,7 +19,7 @@ from agents.tool_context import ToolContext
 
 from afterlog_client.adapters.batch import Batch, memory
 from afterlog_client.adapters.policy import Asked, Parallel, Policy
-from afterlog_client.adapters.tool_call import Executed, Reply, Supervision
+from afterlog_client.adapters.tool_call import Executed, GuardedToolCall, Reply
 from afterlog_client.calls.values import digest
 from afterlog_client.context import setting
 from afterlog_client.run import current_run
@@ -156,7 +156,7 @@ def _supervised(invoke: Invoke, tool: FunctionTool, policy: Policy) -> Invoke:
             return Executed(result, result, is_error=any(errors))
 
         batch = memory().batches.get(context.tool_call_id)
-        outcome = await Supervision(policy, _asked(tool, arguments), batch).carry_out_async(execute)
+        outcome = await GuardedToolCall(policy, _asked(tool, arguments), batch).carry_out_async(execute)
         if isinstance(outcome, Reply):
             return outcome.content
         if isinstance(outcome.answer, ModelBehaviorError):

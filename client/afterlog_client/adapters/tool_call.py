@@ -37,7 +37,7 @@ class Reply:
     is_error: bool = False
 
 
-class Supervision:
+class GuardedToolCall:
     def __init__(self, policy: Policy, asked: Asked, batch: Batch | None) -> None:
         self._run = current_run()
         self._policy = policy

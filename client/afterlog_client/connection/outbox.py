@@ -33,7 +33,7 @@ class Outbox:
         self._lock = threading.Lock()
         self._waiting: dict[str, Receipt] = {}
         self._due: dict[str, float] = {}
-        self._courier: threading.Thread | None = None
+        self._sender: threading.Thread | None = None
 
     def add_receipt(self, run: str, fields: Json) -> None:
         """Put a receipt on disk, and see that it is delivered soon.
@@ -83,16 +83,16 @@ class Outbox:
         with self._lock:
             self._waiting[receipt.name] = receipt
             self._due[receipt.name] = time.monotonic() + LINGER
-            if self._courier is None:
-                self._courier = threading.Thread(target=self._deliver_stragglers, name="afterlog-receipts", daemon=True)
-                self._courier.start()
+            if self._sender is None:
+                self._sender = threading.Thread(target=self._deliver_stragglers, name="afterlog-receipts", daemon=True)
+                self._sender.start()
 
     def _deliver_stragglers(self) -> None:
         while True:
             time.sleep(LINGER / 2)
             with self._lock:
                 if not self._waiting:
-                    self._courier = None
+                    self._sender = None
                     return
                 now = time.monotonic()
                 late = [self._waiting[name] for name, due in self._due.items() if due <= now]

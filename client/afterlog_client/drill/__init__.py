@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
 from afterlog_client.drill.report import AbortBudget, Outcome, Report
-from afterlog_client.drill.runner import conduct
+from afterlog_client.drill.runner import run_trials
 from afterlog_client.drill.trial import KillPoint, Policy, Setup, Trial
 from afterlog_client.log import Afterlog
 from afterlog_client.steps import Step
@@ -51,7 +51,7 @@ def run(
     setup = Setup(log, work, check, prepare, settle, clear, scope, operator_key, lease, timeout)
 
     began = time.monotonic()
-    (rehearsal,) = conduct(setup, [("resume", None)], workers)
+    (rehearsal,) = run_trials(setup, [("resume", None)], workers)
     points = () if rehearsal.problem else rehearsal.crossed
-    outcomes = conduct(setup, [(policy, point) for policy in dict.fromkeys(policies) for point in points], workers)
+    outcomes = run_trials(setup, [(policy, point) for policy in dict.fromkeys(policies) for point in points], workers)
     return Report(log.agent, rehearsal, tuple(outcomes), time.monotonic() - began)

@@ -18,7 +18,7 @@ from afterlog_client.drill.trial import KillPoint, Setup, Trial
 CALM_LEASE = 60.0
 
 
-class Victim:
+class AgentProcess:
     """What it has to tell goes through files in `notes`, which outlast a kill."""
 
     def __init__(self, setup: Setup, trial: Trial, notes: Path) -> None:

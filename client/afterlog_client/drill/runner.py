@@ -15,7 +15,7 @@ from pathlib import Path
 
 from afterlog_client.drill.report import Outcome
 from afterlog_client.drill.trial import KillPoint, Policy, Setup, Trial
-from afterlog_client.drill.trial_process import explain, hear
+from afterlog_client.drill.trial_process import explain, run_trial
 
 # The client imports these on first use, which would be once in every forked process.
 _PRELOADED = ("urllib3", "concurrent.futures.thread")
@@ -58,12 +58,12 @@ class _Running:
     def _hear(self, sender: Connection) -> None:
         os.setsid()
         try:
-            sender.send(hear(self._setup, self._trial, self._notes))
+            sender.send(run_trial(self._setup, self._trial, self._notes))
         except Exception as error:  # noqa: BLE001 - one of the owner's functions, most likely
             sender.send(Outcome(self._trial.policy, self._trial.point, f"The trial raised {explain(error)}"))
 
 
-def conduct(setup: Setup, trials: Sequence[tuple[Policy, KillPoint | None]], workers: int) -> list[Outcome]:
+def run_trials(setup: Setup, trials: Sequence[tuple[Policy, KillPoint | None]], workers: int) -> list[Outcome]:
     for module in _PRELOADED:
         import_module(module)
     waiting = deque(enumerate(trials))

@@ -5,7 +5,7 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from afterlog_client.drill.agent_process import Victim
+from afterlog_client.drill.agent_process import AgentProcess
 from afterlog_client.drill.recovery import ENDED, Operator
 from afterlog_client.drill.report import Outcome
 from afterlog_client.drill.trial import Failure, Setup, Trial
@@ -14,7 +14,7 @@ from afterlog_client.errors import AfterlogError, Rejected
 MOST_ATTEMPTS = 8
 
 
-def hear(setup: Setup, trial: Trial, notes: Path) -> Outcome:
+def run_trial(setup: Setup, trial: Trial, notes: Path) -> Outcome:
     os.chdir(trial.folder)
     os.environ["AFTERLOG_SPOOL"] = str(notes / "spool")
     # Actions go to whoever claims under the agent's name: no other trial, and no live executor, may take these.
@@ -23,23 +23,23 @@ def hear(setup: Setup, trial: Trial, notes: Path) -> Outcome:
     if setup.prepare and (run := setup.prepare(trial)):
         trial = replace(trial, run=run)
 
-    victim, operator = Victim(setup, trial, notes), Operator(setup, trial.run)
+    agent, operator = AgentProcess(setup, trial, notes), Operator(setup, trial.run)
     problem = None
     try:
-        status = _recover(setup, trial, victim, operator)
-        if trial.point and not victim.was_killed:
+        status = _recover(setup, trial, agent, operator)
+        if trial.point and not agent.was_killed:
             raise Failure(
                 "The agent never got there. It must make the same calls in every trial, "
                 "and each `key` must differ between trials, or the ledger answers that it is done."
             )
-        if not victim.crossed:
+        if not agent.crossed:
             raise Failure("The agent called no guarded tool, so there is nowhere to kill it.")
         _judge(setup, replace(trial, status=status))
     except Failure as failure:
         problem = str(failure)
     except AfterlogError as error:
-        return Outcome(trial.policy, trial.point, f"The drill could not go on: {error}{victim.last_words}")
-    crossed = () if trial.point else victim.crossed
+        return Outcome(trial.policy, trial.point, f"The drill could not go on: {error}{agent.last_words}")
+    crossed = () if trial.point else agent.crossed
     return Outcome(trial.policy, trial.point, problem, operator.url, operator.abort_budget(), crossed)
 
 
@@ -50,18 +50,18 @@ def explain(error: BaseException) -> str:
     return f"{what} ({Path(frame.filename).name}:{frame.lineno})"
 
 
-def _recover(setup: Setup, trial: Trial, victim: Victim, operator: Operator) -> str:
+def _recover(setup: Setup, trial: Trial, agent: AgentProcess, operator: Operator) -> str:
     for _ in range(MOST_ATTEMPTS):
-        victim.attempt()
+        agent.attempt()
         setup.log.flush()  # As the next process on this disk would.
         try:
             status: str = operator.look()["status"]
         except Rejected as error:
             if error.status == 404:
-                detail = f"Run {trial.run} was not started in the operator's project.{victim.last_words}"
+                detail = f"Run {trial.run} was not started in the operator's project.{agent.last_words}"
                 raise Failure(detail) from None
             raise
-        if trial.undone and victim.was_killed:
+        if trial.undone and agent.was_killed:
             return operator.compensate(status)
         if status == "held":
             if setup.clear:
@@ -70,7 +70,7 @@ def _recover(setup: Setup, trial: Trial, victim: Victim, operator: Operator) -> 
             status = operator.look()["status"]
         if (status := operator.resume(status)) in ENDED:
             return status
-    raise Failure(f"The run did not end in {MOST_ATTEMPTS} attempts.{victim.last_words}")
+    raise Failure(f"The run did not end in {MOST_ATTEMPTS} attempts.{agent.last_words}")
 
 
 def _judge(setup: Setup, trial: Trial) -> None:

@@ -1,4 +1,4 @@
-"""People's acts, told as sentences that stand alone: the rows of the Audit page and of its CSV."""
+"""People's decisions, told as sentences that stand alone: the rows of the Audit page and of its CSV."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ _SWITCHES = {
 
 
 @dataclass(frozen=True)
-class Deed:
+class AuditRow:
     entry: Entry
     words: SafeString
     reason: str
@@ -84,9 +84,9 @@ class Deed:
         return unescape(strip_tags(self.words))
 
 
-def tell(project: Project, entries: Sequence[Entry], reason_limit: int = LONGEST_REASON) -> list[Deed]:
+def tell(project: Project, entries: Sequence[Entry], reason_limit: int = LONGEST_REASON) -> list[AuditRow]:
     """With no query."""
-    deeds = []
+    rows = []
     for entry in entries:
         did = _change(project, entry) if entry.type == "config" else _decision(project, entry)
         words = format_html("<b>{}</b> {}", values.line("Afterlog" if entry.actor == LEDGER else entry.actor), did)
@@ -94,8 +94,8 @@ def tell(project: Project, entries: Sequence[Entry], reason_limit: int = LONGEST
         preview = ""
         if entry.type in APPROVALS and entry.content is not None:
             preview = reverse("approved", args=[project.slug, entry.run], query={"seq": entry.seq})
-        deeds.append(Deed(entry, words, reason, preview))
-    return deeds
+        rows.append(AuditRow(entry, words, reason, preview))
+    return rows
 
 
 def _link(project: Project, run: str, step: str | None = None) -> SafeString:

@@ -130,8 +130,8 @@ def _saying(words: str | SafeString, entry: Entry, field: str = "reason", limit:
 
 def _tell(run: Run, entry: Entry, step: Step | None, subject: SafeString) -> SafeString | None:
     """None for an event that changed nothing worth a line."""
-    if deed := _deed(entry, subject):
-        return _saying(format_html("<b>{}</b> {}", entry.actor, deed), entry, limit=HEAD)
+    if did := _did(entry, subject):
+        return _saying(format_html("<b>{}</b> {}", entry.actor, did), entry, limit=HEAD)
     if entry.type in ("plan", "intent", "receipt", "action", "dispute"):
         return _of_a_step(run, entry, step)
     if entry.type in ("start", "finish", "hold", "release", "budget", "conflict"):
@@ -139,7 +139,7 @@ def _tell(run: Run, entry: Entry, step: Step | None, subject: SafeString) -> Saf
     return _of_the_ledger(entry)
 
 
-def _deed(entry: Entry, subject: SafeString) -> str | SafeString:
+def _did(entry: Entry, subject: SafeString) -> str | SafeString:
     match entry.type:
         case "repair":
             return format_html("marked {} {}", subject, VERDICTS[entry.facts["verdict"]])

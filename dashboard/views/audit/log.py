@@ -60,15 +60,15 @@ def page(request: MemberRequest) -> HttpResponse:
 
 @require_safe
 @project_page()
-def sheet_of_acts(request: MemberRequest) -> StreamingHttpResponse:
+def csv_file(request: MemberRequest) -> StreamingHttpResponse:
     project = request.member.project
     selection = _selection(project, AuditQuery(request.GET).values())
 
     def rows() -> Iterator[Json]:
         for batch in audit_log.batches(selection):
-            for deed in audit_rows.tell(project, batch):
-                told = {"act": deed.plain, "reason": "(erased)" if deed.erased else deed.reason}
-                yield serializers.decision(deed.entry) | told | {"preview_digest": deed.entry.facts.get("digest")}
+            for row in audit_rows.tell(project, batch):
+                told = {"act": row.plain, "reason": "(erased)" if row.erased else row.reason}
+                yield serializers.decision(row.entry) | told | {"preview_digest": row.entry.facts.get("digest")}
 
     return downloads.of_rows(f"{project.slug}-audit.csv", COLUMNS, rows())
 
@@ -79,7 +79,7 @@ def approved(request: MemberRequest, run: Run) -> HttpResponse:
     """The preview as the approval's own payload holds it, whatever has become of the run since."""
     context: dict[str, Any] = {"run": run}
     if entry := audit_log.approval(run, ApprovedQuery(request.GET).values()["seq"]):
-        [context["deed"]] = audit_rows.tell(run.project, [entry])
+        [context["row"]] = audit_rows.tell(run.project, [entry])
         if preview := (entry.content or {}).get("preview"):
             warnings = defaultdict(list)
             for warning in preview["warnings"]:
@@ -102,10 +102,10 @@ def _listed(project: Project, query: dict[str, Any]) -> dict[str, Any]:
         told = audit_rows.tell(project, entries[:PAGE], MAX_REASON)
     except (ValueError, LookupError, TypeError, AttributeError, NoReverseMatch):
         # A record that was tampered with can hold anything, and this is the page that must still open to say so.
-        logger.exception("An act in project %s cannot be read.", project.slug)
+        logger.exception("A decision in project %s cannot be read.", project.slug)
         return {"unreadable": True}
     last = entries[PAGE - 1] if len(entries) > PAGE else None
-    return {"deeds": told, "older": last and f"{last.run}/{last.seq}"}
+    return {"rows": told, "older": last and f"{last.run}/{last.seq}"}
 
 
 def _scope(preview: Json) -> str:

@@ -12,7 +12,7 @@ from ledger.core.json_text import Json, line
 ERASURE = "erasure"
 
 
-class Entry(NamedTuple):
+class RawEvent(NamedTuple):
     """An event as it was found."""
 
     seq: int | str  # Text only where something other than a whole number was found.
@@ -27,12 +27,12 @@ class Entry(NamedTuple):
         return self.seq if isinstance(self.seq, int) else 1
 
 
-class Mark(NamedTuple):
+class KnownHead(NamedTuple):
     """Someone's word that the run had this hash at this `seq`."""
 
     seq: int
     hash: str
-    witness: str
+    source: str
     anchored: bool = False  # It comes from a seal that was kept elsewhere, or from one that such a seal chains to.
 
 
@@ -43,47 +43,47 @@ class Broken(Exception):
 
 
 @dataclass(slots=True)
-class Tally:
+class Counts:
     events: int = 0
     erased: int = 0
     unanchored: int = 0
     unanchored_since: float | None = None  # The time of the first of those.
 
 
-def check(project: str, run: str, entries: Iterable[Entry], marks: Iterator[Mark]) -> Tally:
-    """Raises `Broken` at the first fault. `marks` are in order of `seq`."""
-    tally, prev, agreed = Tally(), "", 0
-    mark = next(marks, None)
+def check(project: str, run: str, entries: Iterable[RawEvent], known_heads: Iterator[KnownHead]) -> Counts:
+    """Raises `Broken` at the first fault. `known_heads` are in order of `seq`."""
+    counts, prev, agreed = Counts(), "", 0
+    known = next(known_heads, None)
     first_gone = gone = 0
     for seq, entry in enumerate(entries, 1):
         record = _record(project, run, seq, prev, entry)
-        prev, tally.events = entry.hash, seq
+        prev, counts.events = entry.hash, seq
         if record["type"] == ERASURE:
-            tally.erased += gone
+            counts.erased += gone
             first_gone = gone = 0
         if not _has_its_payload(seq, entry, record):
             first_gone, gone = first_gone or seq, gone + 1
-        if not tally.unanchored:
-            tally.unanchored_since = record["recorded_at"]
-        tally.unanchored += 1
-        while mark and mark.seq == seq:
-            if mark.hash != prev:
+        if not counts.unanchored:
+            counts.unanchored_since = record["recorded_at"]
+        counts.unanchored += 1
+        while known and known.seq == seq:
+            if known.hash != prev:
                 span = f"The chain was rewritten between seq {agreed + 1} and here."
-                raise Broken(seq, f"{mark.witness} gives another hash. {span if agreed + 1 < seq else ''}".strip())
-            if mark.anchored:
-                tally.unanchored, tally.unanchored_since = 0, None
-            mark = next(marks, None)
-            agreed = seq if not mark or mark.seq > seq else agreed
+                raise Broken(seq, f"{known.source} gives another hash. {span if agreed + 1 < seq else ''}".strip())
+            if known.anchored:
+                counts.unanchored, counts.unanchored_since = 0, None
+            known = next(known_heads, None)
+            agreed = seq if not known or known.seq > seq else agreed
     if first_gone:
         raise Broken(first_gone, "Its payload is gone, and no erasure was recorded.")
-    if mark:
-        mark = max(marks, default=mark)
-        lost = "The run's end was cut off." if tally.events else "The run was deleted or moved."
-        raise Broken(tally.events + 1, f"It is missing. {mark.witness} has events up to seq {mark.seq}. {lost}")
-    return tally
+    if known:
+        known = max(known_heads, default=known)
+        lost = "The run's end was cut off." if counts.events else "The run was deleted or moved."
+        raise Broken(counts.events + 1, f"It is missing. {known.source} has events up to seq {known.seq}. {lost}")
+    return counts
 
 
-def _record(project: str, run: str, seq: int, prev: str, entry: Entry) -> Json:
+def _record(project: str, run: str, seq: int, prev: str, entry: RawEvent) -> Json:
     if not isinstance(entry.seq, int):
         raise Broken(seq, f"The event in its place has a seq that is not a whole number: {line(entry.seq)}.")
     if entry.seq > seq:
@@ -112,7 +112,7 @@ def _record(project: str, run: str, seq: int, prev: str, entry: Entry) -> Json:
     return record
 
 
-def _has_its_payload(seq: int, entry: Entry, record: Json) -> bool:
+def _has_its_payload(seq: int, entry: RawEvent, record: Json) -> bool:
     if entry.payload is None:
         return "payload" not in record
     if _digest(entry.payload) != record.get("payload"):

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from ledger.audit.proof.chains import Entry
-from ledger.audit.proof.seal_index import Witness
+from ledger.audit.proof.chains import RawEvent
+from ledger.audit.proof.seal_index import SealIndex
 from ledger.audit.proof.seals import Damaged, Signed
-from ledger.audit.proof.verifier import Scope, Stored, Verdict, Verifier
+from ledger.audit.proof.verifier import Scope, Stored, Verification, Verifier
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json, dumps, line
 from ledger.core.records import VERSION
@@ -16,7 +16,7 @@ _Numbered = tuple[int, Any]  # A line's number and its value.
 
 
 def lines(
-    project: str, run: str | None, now: float, seals: Iterable[Signed], runs: Iterable[tuple[str, Iterable[Entry]]]
+    project: str, run: str | None, now: float, seals: Iterable[Signed], runs: Iterable[tuple[str, Iterable[RawEvent]]]
 ) -> Iterator[str]:
     yield dumps({"kind": "export", "v": VERSION, "project": project, "run": run, "exported_at": now}) + "\n"
     for seal in seals:
@@ -30,11 +30,11 @@ def lines(
     yield dumps({"kind": "end", "events": count}) + "\n"
 
 
-def verify(values: Iterable[_Numbered], witness: Witness) -> Verdict:
+def verify(values: Iterable[_Numbered], seal_index: SealIndex) -> Verification:
     reader = _Reader(iter(values))
     project, only_run = reader.heading()
-    held = witness.projects()
-    verifier = Verifier(witness, project, Scope.PROJECT_EXPORT if only_run is None else Scope.RUN_EXPORT)
+    held = seal_index.projects()
+    verifier = Verifier(seal_index, project, Scope.PROJECT_EXPORT if only_run is None else Scope.RUN_EXPORT)
     found = verifier.found
     if held and project not in held:
         found.fault(f"The seals given are of project {', '.join(map(line, held))}, and not of this one.")
@@ -79,7 +79,7 @@ class _Reader:
                 raise Invalid("bad_export", "It is a seal, and not an export. Give it as --seal.")
         raise Invalid("bad_export", "It does not begin as an export does. `afterlog export` makes one.")
 
-    def seals(self, found: Verdict) -> Iterator[Stored]:
+    def seals(self, found: Verification) -> Iterator[Stored]:
         while self._value is not None and self._value.get("kind") == "seal":
             name = f"The seal on line {self._number}"
             try:
@@ -88,7 +88,7 @@ class _Reader:
                 found.fault(f"{name} {damage}.")
             self._advance()
 
-    def events(self, found: Verdict) -> Iterator[tuple[str, Entry]]:
+    def events(self, found: Verification) -> Iterator[tuple[str, RawEvent]]:
         count, ended = 0, False
         while self._value is not None:
             if ended:
@@ -103,7 +103,7 @@ class _Reader:
                     "payload": str() | None as payload,
                 }:
                     count += 1
-                    yield run, Entry(seq, digest, record, payload)
+                    yield run, RawEvent(seq, digest, record, payload)
                 case {"kind": "end", "events": int(total)}:
                     ended = True
                     if total != count:

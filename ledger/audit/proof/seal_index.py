@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ledger.audit.proof.chains import Mark
+from ledger.audit.proof.chains import KnownHead
 from ledger.audit.proof.seals import Signed, Statement
 
 _SCHEMA = """
@@ -34,7 +34,7 @@ class Link(NamedTuple):
     stored: bool  # It is in the ledger or the export that is being verified.
 
 
-class Witness:
+class SealIndex:
     def __init__(self) -> None:
         self._scratch = sqlite3.connect("")  # A private file, which SQLite deletes.
         self._scratch.executescript(_SCHEMA)
@@ -86,14 +86,14 @@ class Witness:
         """False if the run has been met before."""
         return bool(self._scratch.execute("INSERT OR IGNORE INTO met VALUES (?, ?)", (project, _bytes(run))).rowcount)
 
-    def marks(self, project: str, run: str) -> Iterator[Mark]:
+    def known_heads(self, project: str, run: str) -> Iterator[KnownHead]:
         rows = self._scratch.execute(
             "SELECT h.seq, h.hash, h.number, s.anchored FROM head h CROSS JOIN seal s"
             " ON (s.project, s.number, s.hash) = (h.project, h.number, h.seal)"
             " WHERE h.project = ? AND h.run = ? ORDER BY h.seq",
             (project, _bytes(run)),
         )
-        return (Mark(seq, head, f"Seal {number}", anchored) for seq, head, number, anchored in rows)
+        return (KnownHead(seq, head, f"Seal {number}", anchored) for seq, head, number, anchored in rows)
 
     def unmet(self, project: str) -> Iterator[str]:
         """The runs that seals list, and that were not among the events."""

@@ -8,8 +8,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ledger.audit.proof import chains
-from ledger.audit.proof.chains import Entry, Mark
-from ledger.audit.proof.seal_index import Link, Witness
+from ledger.audit.proof.chains import KnownHead, RawEvent
+from ledger.audit.proof.seal_index import Link, SealIndex
 from ledger.audit.proof.seals import Damaged, Signed
 from ledger.core.errors import Invalid
 from ledger.core.json_text import line
@@ -46,7 +46,7 @@ class Scope(Enum):
 
 
 @dataclass(slots=True)
-class Verdict:
+class Verification:
     project: str
     run: str | None = None  # Set for an export of one run.
     runs: int = 0
@@ -97,10 +97,10 @@ class Verdict:
             self.unlisted += 1
 
 
-def hold(witness: Witness, signed: Signed, where: str) -> None:
+def hold(seal_index: SealIndex, signed: Signed, where: str) -> None:
     """Takes a seal that was kept elsewhere. If that is damaged, nothing can be concluded from it."""
     try:
-        witness.add(signed, signed.open(), held=True)
+        seal_index.add(signed, signed.open(), held=True)
     except Damaged as damage:
         raise Invalid("bad_seal", f"The seal in {where} {damage}.") from None
 
@@ -108,9 +108,9 @@ def hold(witness: Witness, signed: Signed, where: str) -> None:
 class Verifier:
     """Give it the project's seals, then each run, then ask for its `verdict`."""
 
-    def __init__(self, witness: Witness, project: str, scope: Scope) -> None:
-        self.found = Verdict(project)
-        self._witness = witness
+    def __init__(self, seal_index: SealIndex, project: str, scope: Scope) -> None:
+        self.found = Verification(project)
+        self._witness = seal_index
         self._project = project
         self._scope = scope
 
@@ -131,26 +131,28 @@ class Verifier:
         self._witness.anchor(self._project)
         self._follow(self._witness.links(self._project))
 
-    def run(self, name: str, entries: Iterable[Entry], head: Mark | None = None) -> None:
+    def run(self, name: str, entries: Iterable[RawEvent], head: KnownHead | None = None) -> None:
         found = self.found
         if not self._witness.meet(self._project, name):
             stray = next(iter(entries))
             found.bad_run(name, stray.place, "It stands apart from the rest of its run: it was inserted or moved.")
             return
         found.runs += 1
-        marks = self._witness.marks(self._project, name)
+        known_heads = self._witness.known_heads(self._project, name)
         try:
-            tally = chains.check(self._project, name, entries, heapq.merge(marks, [head]) if head else marks)
+            counts = chains.check(
+                self._project, name, entries, heapq.merge(known_heads, [head]) if head else known_heads
+            )
         except chains.Broken as broken:
             found.bad_run(name, broken.seq, str(broken))
             return
-        found.events += tally.events
-        found.erased += tally.erased
-        found.unanchored += tally.unanchored
-        if (since := tally.unanchored_since) is not None:
+        found.events += counts.events
+        found.erased += counts.erased
+        found.unanchored += counts.unanchored
+        if (since := counts.unanchored_since) is not None:
             found.unanchored_since = min(since, found.unanchored_since or since)
 
-    def verdict(self, only_run: str | None = None, own_keys: Collection[str] = ()) -> Verdict:
+    def verdict(self, only_run: str | None = None, own_keys: Collection[str] = ()) -> Verification:
         """`own_keys` are the public keys of the server that the ledger belongs to, if this is that server."""
         found = self.found
         for name in self._witness.unmet(self._project):
@@ -175,7 +177,7 @@ class Verifier:
 
     def _absent(self, name: str) -> None:
         try:
-            chains.check(self._project, name, (), self._witness.marks(self._project, name))
+            chains.check(self._project, name, (), self._witness.known_heads(self._project, name))
         except chains.Broken as broken:
             self.found.bad_run(name, broken.seq, str(broken))
 

@@ -22,7 +22,7 @@ def refusal(draft: Draft) -> Json | None:
     if run.status in (Status.RESUMING, Status.IDLE) or (run.status == Status.ACTIVE and not run.managed):
         return None
     if run.status == Status.COMPLETED:
-        finish = draft.book.content(run.name, run.result_seq) or {}
+        finish = draft.work.content(run.name, run.result_seq) or {}
         missing = {"result_missing": True} if not finish or finish.get("result_missing") else {}
         return {"decision": "done", "result": finish.get("result"), **missing}
     if run.status in (Status.COMPENSATED, Status.CLOSED):
@@ -39,22 +39,22 @@ def stopped(run: Run) -> Json:
 
 
 def start(draft: Draft, event: Start) -> Json:
-    book, run = draft.book, draft.run
+    work, run = draft.work, draft.run
     if run.owed:
-        for step in book.steps_where(run.name, "watched", True):
+        for step in work.steps_where(run.name, "watched", True):
             draft.set_step(step, owed=False)  # The new attempt learns of it from its brief.
     if not run.managed:
         draft.set_run(managed=True, auto_resume=event.resume == "auto", lease=MANAGED_LEASE)
-    earlier = book.attempt(run.name, run.attempt)
+    earlier = work.attempt(run.name, run.attempt)
     draft.set_run(
-        barren_attempts=runs.barren_attempts(book, run),
+        barren_attempts=runs.barren_attempts(work, run),
         barren_holds=run.barren_holds if earlier.outcome == "held" else 0,
         attempt=run.attempt + 1,
         lease=event.lease or run.lease,
     )
     runs.move(draft, Status.ACTIVE, live=True, acted=False, accepted=False)
     run.quiet_until = 0.0
-    attempt = book.attempt(run.name, run.attempt)
+    attempt = work.attempt(run.name, run.attempt)
     draft.set_attempt(attempt, started_at=draft.now, started_seq=draft.seq, **budgets.limits(event.budget))
     budgets.spend(draft, attempt, event.usage)
     draft.heading["attempt"] = run.attempt
@@ -82,7 +82,7 @@ def finish(draft: Draft, event: Finish) -> Json:
 def hold(draft: Draft, event: Hold) -> Json:
     run = draft.run
     _end(draft, event, "held")
-    barren = 0 if draft.book.attempt(run.name, run.attempt).commits else run.barren_holds + 1
+    barren = 0 if draft.work.attempt(run.name, run.attempt).commits else run.barren_holds + 1
     until = round(draft.now + (event.seconds or HOLD_SECONDS), 6)
     runs.move(draft, Status.HELD, held_until=until, barren_holds=barren)
     return {}
@@ -90,7 +90,7 @@ def hold(draft: Draft, event: Hold) -> Json:
 
 def release(draft: Draft, event: Release) -> Json:
     run = draft.run
-    budgets.spend(draft, draft.book.attempt(run.name, run.attempt), event.usage)
+    budgets.spend(draft, draft.work.attempt(run.name, run.attempt), event.usage)
     draft.facts["ready"] = event.ready is not False
     if run.status != Status.HELD:  # It joins the release that came first.
         return {}
@@ -102,6 +102,6 @@ def release(draft: Draft, event: Release) -> Json:
 
 
 def _end(draft: Draft, event: Finish | Hold, outcome: str) -> None:
-    budgets.spend(draft, draft.book.attempt(draft.run.name, draft.run.attempt), event.usage)
+    budgets.spend(draft, draft.work.attempt(draft.run.name, draft.run.attempt), event.usage)
     runs.stop_attempt(draft, outcome, said_seq=draft.seq)
     draft.set_run(live=False)

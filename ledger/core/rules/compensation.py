@@ -16,7 +16,7 @@ def begin(draft: Draft, preview: Preview) -> None:
         draft.set_run(earlier_status=run.status, earlier_reason=run.reason)
     runs.move(draft, Status.COMPENSATING, live=False, pausing=False, undoing_groups="\n".join(sorted(groups)))
     # In the record, so that neither the delivery nor a replay depends on what the setting says later.
-    for step in draft.book.load_steps(run.name, preview.default_undos):
+    for step in draft.work.load_steps(run.name, preview.default_undos):
         draft.set_step(step, default_undo=preview.default_undos[step.name])
     for item in preview.steps:
         if item.action == "undo":
@@ -26,7 +26,7 @@ def begin(draft: Draft, preview: Preview) -> None:
 
 def pause(draft: Draft) -> None:
     """An undo that has, or may have, reached its executor is seen to its end first."""
-    current = draft.book.open_actions(draft.run.name, ActionType.COMPENSATE, 1)[0]
+    current = draft.work.open_actions(draft.run.name, ActionType.COMPENSATE, 1)[0]
     if current.status == ActionStatus.PENDING and not current.uncertain:
         steps.move(draft, _step(draft, current), State.COMMITTED)
         _halt(draft, Reason.PAUSED)
@@ -45,15 +45,15 @@ def failed(draft: Draft, action: Action) -> None:
     draft.end_action(action, ActionStatus.FAILED)
     if action.uncertain:
         steps.orphan(draft, step, Orphaned.UNDO_UNKNOWN)
-        steps.dispute_twins(draft, step)
+        steps.dispute_idempotent_holders(draft, step)
     else:
         steps.move(draft, step, State.COMMITTED, undo_generation=step.undo_generation + 1)
     _halt(draft, Reason.RECOVERY_FAILED)
 
 
 def _next(draft: Draft) -> None:
-    book, run = draft.book, draft.run
-    while queued := book.open_actions(run.name, ActionType.COMPENSATE, 1):
+    work, run = draft.work, draft.run
+    while queued := work.open_actions(run.name, ActionType.COMPENSATE, 1):
         action = queued[0]
         step = _step(draft, action)
         if run.pausing:
@@ -68,18 +68,18 @@ def _next(draft: Draft) -> None:
         if step.stands:
             steps.move(draft, step, State.COMPENSATING)
             scope = [step.run, step.name, step.tries, step.undo_generation]
-            action.idempotency_key, action.due_at = "al_" + book.fingerprint("undo", scope), draft.now
-            book.touch(action)
+            action.idempotency_key, action.due_at = "al_" + work.fingerprint("undo", scope), draft.now
+            work.touch(action)
             return
         draft.end_action(action, ActionStatus.CANCELLED)
     _finish(draft)
 
 
 def _finish(draft: Draft) -> None:
-    book, run = draft.book, draft.run
+    work, run = draft.work, draft.run
     for name in run.undoing_groups.splitlines():
-        if not book.group(run.name, name).engaged:
-            for step in book.steps_where(run.name, "group", name):
+        if not work.group(run.name, name).engaged:
+            for step in work.steps_where(run.name, "group", name):
                 if step.state in (State.FAILED, State.PLANNED):
                     steps.move(draft, step, State.SKIPPED)
     if run.standing or run.unknown_writes:
@@ -90,10 +90,10 @@ def _finish(draft: Draft) -> None:
 
 
 def _halt(draft: Draft, reason: Reason) -> None:
-    for action in draft.book.open_actions(draft.run.name, ActionType.COMPENSATE):
+    for action in draft.work.open_actions(draft.run.name, ActionType.COMPENSATE):
         draft.end_action(action, ActionStatus.CANCELLED)
     runs.move(draft, Status.INTERRUPTED, reason, pausing=False)
 
 
 def _step(draft: Draft, action: Action) -> Step:
-    return draft.book.load_steps(action.run, [action.step])[0]
+    return draft.work.load_steps(action.run, [action.step])[0]

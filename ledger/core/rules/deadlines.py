@@ -4,43 +4,43 @@ from ledger.core.draft import Draft
 from ledger.core.enums import Orphaned, Reason, State, Status
 from ledger.core.rules import runs, steps
 from ledger.core.state import Run
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 
-def catch_up(book: Book, run: Run) -> None:
+def catch_up(work: UnitOfWork, run: Run) -> None:
     """Runs before every write and in the sweep, so no decision rests on a deadline that has passed."""
     if not run.seq:
         return
-    if run.status == Status.ACTIVE and book.now >= run.lease_until:
-        _lapse(book, run)
-    if run.next_timeout is not None and book.now >= run.next_timeout:
-        _time_out(book, run)
-    if run.held_until is not None and book.now >= run.held_until:
-        notice = Draft(book, run, "expiry")
+    if run.status == Status.ACTIVE and work.now >= run.lease_until:
+        _lapse(work, run)
+    if run.next_timeout is not None and work.now >= run.next_timeout:
+        _time_out(work, run)
+    if run.held_until is not None and work.now >= run.held_until:
+        notice = Draft(work, run, "expiry")
         notice.facts["reason"] = Reason.HOLD_EXPIRED
         runs.move(notice, Status.INTERRUPTED, Reason.HOLD_EXPIRED)
         runs.conclude(notice)
-    if run.status == Status.RESUMING and not run.reason and book.now >= run.status_at + book.terms.pickup_seconds:
-        notice = Draft(book, run, "expiry")
+    if run.status == Status.RESUMING and not run.reason and work.now >= run.status_at + work.settings.pickup_seconds:
+        notice = Draft(work, run, "expiry")
         notice.facts["reason"] = Reason.NOT_PICKED_UP
         notice.set_run(reason=Reason.NOT_PICKED_UP)
         runs.conclude(notice)
-    runs.resume_if_safe(book, run)
-    runs.schedule(book, run)
+    runs.resume_if_safe(work, run)
+    runs.schedule(work, run)
 
 
-def hear(book: Book, run: Run, attempt: int | None) -> bool:
+def hear(work: UnitOfWork, run: Run, attempt: int | None) -> bool:
     """A sign of life from an attempt of a managed run. Says whether that attempt may go on."""
     if not run.live or attempt != run.attempt:
         return False
     if run.status != Status.ACTIVE:
-        revive(book, run)
-        catch_up(book, run)  # A step that runs again may have passed its own timeout meanwhile.
-    runs.renew(book, run)
+        revive(work, run)
+        catch_up(work, run)  # A step that runs again may have passed its own timeout meanwhile.
+    runs.renew(work, run)
     return True
 
 
-def hear_observed(book: Book, run: Run, kind: str) -> None:
+def hear_observed(work: UnitOfWork, run: Run, kind: str) -> None:
     """A sign of life in a run that has no attempts."""
     if run.status == Status.INTERRUPTED:
         # A receipt speaks of the past, so it does not take back the agent's own word that it had finished.
@@ -51,34 +51,34 @@ def hear_observed(book: Book, run: Run, kind: str) -> None:
             run.status == Status.RESUMING and kind in ("intent", "plan", "finish", "hold")
         )
     if revives:
-        revive(book, run)
+        revive(work, run)
     if run.status == Status.ACTIVE:
-        runs.renew(book, run)
+        runs.renew(work, run)
 
 
-def revive(book: Book, run: Run) -> None:
-    notice = Draft(book, run, "revival")
+def revive(work: UnitOfWork, run: Run) -> None:
+    notice = Draft(work, run, "revival")
     notice.heading["attempt"] = run.attempt
     if run.managed and run.orphaned:
         lapsed = [
             step
-            for step in book.steps_where(run.name, "watched", True)
+            for step in work.steps_where(run.name, "watched", True)
             if step.reason == Orphaned.LEASE_EXPIRED and step.changed_seq == run.lapse_seq
         ]
-        book.lock_keys(step.key for step in lapsed)
+        work.lock_keys(step.key for step in lapsed)
         for step in lapsed:
             steps.move(notice, step, State.RUNNING)
             runs.watch(run, step)
-    notice.set_attempt(book.attempt(run.name, run.attempt), outcome="", ended_at=None)
+    notice.set_attempt(work.attempt(run.name, run.attempt), outcome="", ended_at=None)
     runs.move(notice, Status.ACTIVE)
     runs.conclude(notice)
 
 
-def _lapse(book: Book, run: Run) -> None:
-    if book.source.up_since(book.now) > run.lease_until - run.lease:
+def _lapse(work: UnitOfWork, run: Run) -> None:
+    if work.store.up_since(work.now) > run.lease_until - run.lease:
         # The ledger was down since it last heard from the agent, which may well be alive.
-        run.quiet_until = book.now + run.lease
-    notice = Draft(book, run, "lapse")
+        run.quiet_until = work.now + run.lease
+    notice = Draft(work, run, "lapse")
     notice.heading["attempt"] = run.attempt
     if run.managed or run.open:
         runs.stop_attempt(notice, Reason.LEASE_EXPIRED, Orphaned.LEASE_EXPIRED)
@@ -89,12 +89,12 @@ def _lapse(book: Book, run: Run) -> None:
     runs.conclude(notice)
 
 
-def _time_out(book: Book, run: Run) -> None:
-    notice = Draft(book, run, "timeout")
+def _time_out(work: UnitOfWork, run: Run) -> None:
+    notice = Draft(work, run, "timeout")
     run.next_timeout = None
-    book.touch(run)
-    for step in runs.running_steps(book, run):
-        if step.deadline is not None and book.now >= step.deadline:
+    work.touch(run)
+    for step in runs.running_steps(work, run):
+        if step.deadline is not None and work.now >= step.deadline:
             steps.orphan(notice, step, Orphaned.TIMEOUT)
             notice.set_run(accepted=False)
         else:

@@ -11,15 +11,15 @@ from ledger.core.json_text import Json, line
 from ledger.core.rules import compensation, deadlines, previews, runs, steps
 from ledger.core.rules.previews import not_allowed
 from ledger.core.state import Run, Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 PAUSABLE = (Status.ACTIVE, Status.HELD, Status.RESUMING, Status.COMPENSATING)
 CLOSABLE = (Status.INTERRUPTED, Status.IDLE, Status.COMPLETED, Status.COMPENSATED, Status.CLOSED)
 LONGEST_REASON = 10_000
 
 
-def pause(book: Book, run: Run, actor: str, reason: str) -> int:
-    draft = _draft(book, run, "pause", actor, reason)
+def pause(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
+    draft = _draft(work, run, "pause", actor, reason)
     if run.status not in PAUSABLE or run.pausing:
         raise not_allowed(
             run, f"The run is {'already pausing' if run.pausing else run.status}: there is nothing to pause."
@@ -33,8 +33,8 @@ def pause(book: Book, run: Run, actor: str, reason: str) -> int:
     return _decided(draft)
 
 
-def close(book: Book, run: Run, actor: str, reason: str) -> int:
-    draft = _draft(book, run, "close", actor, reason)
+def close(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
+    draft = _draft(work, run, "close", actor, reason)
     if run.status not in CLOSABLE:
         raise not_allowed(run, f"The run is {run.status}. Pause it before you close it.")
     if run.status == Status.CLOSED and not run.needs_attention:
@@ -43,14 +43,14 @@ def close(book: Book, run: Run, actor: str, reason: str) -> int:
     return _decided(draft)
 
 
-def note(book: Book, run: Run, actor: str, reason: str) -> int:
-    draft = _draft(book, run, "note", actor, reason)
+def note(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
+    draft = _draft(work, run, "note", actor, reason)
     runs.conclude(draft)
     return draft.seq
 
 
-def probe(book: Book, run: Run, actor: str, reason: str, name: str) -> int:
-    draft = _draft(book, run, "probe", actor, reason)
+def probe(work: UnitOfWork, run: Run, actor: str, reason: str, name: str) -> int:
+    draft = _draft(work, run, "probe", actor, reason)
     step = _step(draft, name)
     if step.state != State.ORPHANED or step.reason == Orphaned.UNDO_UNKNOWN:
         raise not_allowed(run, f"Step {name} is {step.reason or step.state}, which a probe cannot settle.")
@@ -62,12 +62,19 @@ def probe(book: Book, run: Run, actor: str, reason: str, name: str) -> int:
 
 
 def repair(
-    book: Book, run: Run, actor: str, reason: str, name: str, verdict: str, result: Any = None, seen: int | None = None
+    work: UnitOfWork,
+    run: Run,
+    actor: str,
+    reason: str,
+    name: str,
+    verdict: str,
+    result: Any = None,
+    seen: int | None = None,
 ) -> int:
     """`seen` is the step's `changed_seq` as the person saw it."""
     if verdict not in tuple(Verdict):
         raise Invalid("invalid_request", f"`verdict` must be one of {', '.join(Verdict)}.")
-    draft = _draft(book, run, "repair", actor, reason, {} if result is None else {"result": result})
+    draft = _draft(work, run, "repair", actor, reason, {} if result is None else {"result": result})
     step = _step(draft, name)
     if step.state in (State.RUNNING, State.COMPENSATING):
         raise not_allowed(run, f"Step {name} is {step.state}. Wait for its outcome, or pause the run.")
@@ -79,7 +86,7 @@ def repair(
         draft.set_step(step, attempt=run.attempt, started_seq=draft.seq, granted_at=draft.now)
     _settle(draft, step, Verdict(verdict), has_result=result is not None)
     draft.facts["verdict"] = verdict
-    attempt = book.attempt(run.name, step.attempt)
+    attempt = work.attempt(run.name, step.attempt)
     draft.set_attempt(attempt, repairs=attempt.repairs + 1)
     runs.fence_if_lapsed(draft)
     taken = run.status == Status.COMPLETED and relied_on and verdict != Verdict.APPLIED
@@ -91,7 +98,7 @@ def repair(
 
 
 def approve(
-    book: Book,
+    work: UnitOfWork,
     run: Run,
     actor: str,
     reason: str,
@@ -102,8 +109,8 @@ def approve(
     listening: bool,
     defaults: Mapping[str, str] = previews.NO_DEFAULTS,
 ) -> int:
-    draft = _draft(book, run, "recovery", actor, reason)
-    preview = previews.preview(book, run, kind, scope, listening=listening, defaults=defaults)
+    draft = _draft(work, run, "recovery", actor, reason)
+    preview = previews.preview(work, run, kind, scope, listening=listening, defaults=defaults)
     if digest != preview.digest:
         raise not_allowed(run, "The run has changed since that preview. Look at a new one.", "stale_preview")
     if preview.blockers:
@@ -114,7 +121,7 @@ def approve(
     if kind == "resume":
         runs.move(draft, Status.RESUMING, resumed_at=draft.now, accepted=False)
         return _decided(draft, kind)
-    if book.terms.second_person:
+    if work.settings.second_person:
         if run.proposed_digest != digest:
             return _propose(draft, digest)
         if run.proposed_by == actor:
@@ -134,8 +141,8 @@ def _propose(draft: Draft, digest: str) -> int:
     return draft.seq
 
 
-def configure(book: Book, actor: str, change: str, details: Json) -> None:
-    draft = Draft(book, book.run(PROJECT_RUN), "config", actor, details)
+def configure(work: UnitOfWork, actor: str, change: str, details: Json) -> None:
+    draft = Draft(work, work.run(PROJECT_RUN), "config", actor, details)
     draft.facts["change"] = change
     draft.set_run(status=Status.IDLE)
     draft.write()
@@ -153,27 +160,29 @@ def _settle(draft: Draft, step: Step, verdict: Verdict, *, has_result: bool) -> 
     if step.disputed and step.reason == Orphaned.UNDO_UNKNOWN:
         # The undo may have taken one of two effects. Under its old key, the next would be answered and not done.
         settled["undo_generation"] = step.undo_generation + 1
-    source = draft.book.step(step.source_run, step.source_step) if step.reused and draft.book.key(step.key) else None
+    source = draft.work.step(step.source_run, step.source_step) if step.reused and draft.work.key(step.key) else None
     if verdict == Verdict.NOT_APPLIED:
         steps.move(draft, step, State.FAILED, owed=step.is_write, **settled)
     elif verdict == Verdict.UNDONE:
         steps.compensate(draft, step, by_operator=True, **settled)
         if source and source.stands:
             steps.dispute(draft, source, step)
-    elif step.reused and (holders := [one for one in steps.rivals(draft.book, step) if one.state == State.COMMITTED]):
+    elif step.reused and (
+        holders := [one for one in steps.other_committed_holders(draft.work, step) if one.state == State.COMMITTED]
+    ):
         draft.set_step(step, source_run=holders[0].run, source_step=holders[0].name, **settled)
     else:
         steps.commit(draft, step, undone_at=0.0, **settled, **({"evidence_seq": draft.seq} if has_result else {}))
 
 
-def _draft(book: Book, run: Run, kind: str, actor: str, reason: str, more: Json | None = None) -> Draft:
+def _draft(work: UnitOfWork, run: Run, kind: str, actor: str, reason: str, more: Json | None = None) -> Draft:
     check_reason(reason)
-    deadlines.catch_up(book, run)
-    return Draft(book, run, kind, actor, validation.storable({"reason": reason} | (more or {}), book.terms.limits))
+    deadlines.catch_up(work, run)
+    return Draft(work, run, kind, actor, validation.storable({"reason": reason} | (more or {}), work.settings.limits))
 
 
 def _step(draft: Draft, name: str) -> Step:
-    step = draft.book.step(draft.run.name, name) if name.isprintable() else None
+    step = draft.work.step(draft.run.name, name) if name.isprintable() else None
     if step is None:
         raise Missing("not_found", f"`step`: run {draft.run.name} has no step {line(name)}.")
     draft.heading["step"] = name

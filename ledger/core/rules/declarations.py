@@ -9,7 +9,7 @@ from ledger.core.events import Declaration
 from ledger.core.json_text import Json, canonical
 from ledger.core.rules.budgets import Amounts
 from ledger.core.state import Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 _PLAIN = ("tool", "effect", "idempotent", "group", "batch", "undoes", "timeout")
 _ALL = (
@@ -20,28 +20,28 @@ _ALL = (
 _UNDECLARED = {name: getattr(Step("", ""), name) for name in _ALL}
 
 
-def key_of(book: Book, given: Declaration) -> str:
-    return book.fingerprint("key", given.key) if given.key else ""
+def key_of(work: UnitOfWork, given: Declaration) -> str:
+    return work.fingerprint("key", given.key) if given.key else ""
 
 
 def planned(draft: Draft, given: Declaration) -> Json:
     """A plan's declaration stands alone: it replaces an earlier plan's."""
-    prints = _prints(draft.book, given.args, given.match)
-    return _UNDECLARED | _given(draft.book, given) | prints | {"declared_seq": draft.seq}
+    fingerprints = _fingerprints(draft.work, given.args, given.match)
+    return _UNDECLARED | _given(draft.work, given) | fingerprints | {"declared_seq": draft.seq}
 
 
 def inherited(draft: Draft, step: Step, given: Declaration) -> Json:
     """An intent's or a receipt's declaration adds to what the step has."""
-    facts = _given(draft.book, given) | {"declared_seq": draft.seq}
+    facts = _given(draft.work, given) | {"declared_seq": draft.seq}
     earlier = payload_fields.declared(step)
     if given.args is not None or given.match is not None or not step.match:
         args = earlier.get("args") if given.args is None else given.args
         names = earlier.get("match") if given.match is None else given.match
-        prints = _prints(draft.book, args, names)
+        fingerprints = _fingerprints(draft.work, args, names)
         # An erasure takes the arguments and the names that this would inherit. Their fingerprints still stand.
-        repeated = args is None or (names is None and prints["match"] == step.args_print)
+        repeated = args is None or (names is None and fingerprints["match"] == step.args_print)
         if not (step.match and repeated):
-            facts |= prints
+            facts |= fingerprints
     if not step.position:
         facts["unplanned"] = draft.run.has_plan and facts.get("effect") != Effect.READ
     elif step.state == State.PLANNED and _departs(earlier, given):
@@ -55,13 +55,13 @@ def same_call(one: Step, other: Step) -> bool:
     return alike and (one.tool, one.key) == (other.tool, other.key)
 
 
-def _given(book: Book, given: Declaration) -> Json:
+def _given(work: UnitOfWork, given: Declaration) -> Json:
     fields = given.__dict__
     facts = {name: fields[name] for name in _PLAIN if fields[name] is not None}
     if given.key is not None:
-        facts["key"] = key_of(book, given)
+        facts["key"] = key_of(work, given)
     if given.resource is not None:
-        facts["resource"] = given.resource and book.fingerprint("resource", given.resource)
+        facts["resource"] = given.resource and work.fingerprint("resource", given.resource)
     if given.after is not None:
         facts["after"] = "\n".join(given.after)
     if given.undo:
@@ -78,12 +78,12 @@ def _given(book: Book, given: Declaration) -> Json:
     return facts
 
 
-def _prints(book: Book, args: Any, names: list[str] | None) -> Json:
-    whole = book.fingerprint("match", {} if args is None else args)
+def _fingerprints(work: UnitOfWork, args: Any, names: list[str] | None) -> Json:
+    whole = work.fingerprint("match", {} if args is None else args)
     if names is not None and isinstance(args, dict):
         matched = {name: args[name] for name in names if name in args}
         if len(matched) < len(args):
-            return {"match": book.fingerprint("match", matched), "args_print": whole}
+            return {"match": work.fingerprint("match", matched), "args_print": whole}
     return {"match": whole, "args_print": ""}
 
 

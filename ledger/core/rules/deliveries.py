@@ -10,7 +10,7 @@ from ledger.core.enums import LEDGER, ActionStatus, ActionType, State, Verdict
 from ledger.core.json_text import Json, line
 from ledger.core.rules import compensation, deadlines, runs, steps
 from ledger.core.state import Action, Run, Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 MOST_TRIES = 8
 LONGEST_WAIT = 3600.0  # However long `Retry-After` asks for: a person is waiting for this.
@@ -41,43 +41,43 @@ class Reply:
     retry_after: float = 0.0
 
 
-def claim(book: Book, action: Action) -> bool:
+def claim(work: UnitOfWork, action: Action) -> bool:
     """Takes the action for one delivery, if it is due. Of two messages or two executors, one gets it."""
-    deadlines.catch_up(book, book.run(action.run))
-    if action.status != ActionStatus.PENDING or action.due_at is None or action.due_at > book.now:
+    deadlines.catch_up(work, work.run(action.run))
+    if action.status != ActionStatus.PENDING or action.due_at is None or action.due_at > work.now:
         return False
     action.status, action.tries, action.due_at = (
         ActionStatus.LEASED,
         action.tries + 1,
-        book.now + book.terms.action_lease,
+        work.now + work.settings.action_lease,
     )
-    action.sent_at = action.sent_at or book.now
-    book.touch(action)
+    action.sent_at = action.sent_at or work.now
+    work.touch(action)
     return True
 
 
-def expire(book: Book, action: Action, *, pulled: bool) -> None:
+def expire(work: UnitOfWork, action: Action, *, pulled: bool) -> None:
     """Deals with a delivery that nobody answered, or an action that no executor came for."""
-    if action.due_at is None or action.due_at > book.now:
+    if action.due_at is None or action.due_at > work.now:
         return
     if action.status != ActionStatus.PENDING:
-        hear(book, action, Reply(Heard.LOST, error=f"No result came within {book.terms.action_lease:g} s."))
-    elif pulled and action.type != ActionType.RESUME and book.now >= action.due_at + book.terms.pickup_seconds:
-        error = f"No executor claimed it within {book.terms.pickup_seconds:g} s."
-        hear(book, action, Reply(Heard.REFUSED, error=error))
+        hear(work, action, Reply(Heard.LOST, error=f"No result came within {work.settings.action_lease:g} s."))
+    elif pulled and action.type != ActionType.RESUME and work.now >= action.due_at + work.settings.pickup_seconds:
+        error = f"No executor claimed it within {work.settings.pickup_seconds:g} s."
+        hear(work, action, Reply(Heard.REFUSED, error=error))
 
 
-def hear(book: Book, action: Action, reply: Reply, actor: str = LEDGER, number: int | None = None) -> None:
+def hear(work: UnitOfWork, action: Action, reply: Reply, actor: str = LEDGER, number: int | None = None) -> None:
     """`number` is the try that the reply belongs to, where that is known."""
-    run = book.run(action.run)
-    deadlines.catch_up(book, run)
+    run = work.run(action.run)
+    deadlines.catch_up(work, run)
     undone = action.type == ActionType.COMPENSATE and reply.outcome == "ok"
     if not action.open:
         if undone and action.outcome != "ok":  # It happened after all, and people have acted on the contrary.
-            draft = _draft(book, run, action, reply, actor)
-            (step,) = book.load_steps(run.name, [action.step])
+            draft = _draft(work, run, action, reply, actor)
+            (step,) = work.load_steps(run.name, [action.step])
             steps.dispute(draft, step)
-            steps.dispute_twins(draft, step)
+            steps.dispute_idempotent_holders(draft, step)
             runs.conclude(draft)
         return
     if number is not None and (number != action.tries or action.status != ActionStatus.LEASED) and not undone:
@@ -86,29 +86,29 @@ def hear(book: Book, action: Action, reply: Reply, actor: str = LEDGER, number: 
     heard = Heard.LOST if reply.outcome == "unknown" and action.type != ActionType.PROBE else reply.heard
     if heard is Heard.LOST and action.status == ActionStatus.PENDING:
         return
-    book.touch(action)
+    work.touch(action)
     action.uncertain = action.uncertain or heard in (Heard.LOST, Heard.MUTE)
     if heard is Heard.ACCEPTED:
-        action.status, action.due_at = ActionStatus.DELIVERED, book.now + book.terms.action_lease
+        action.status, action.due_at = ActionStatus.DELIVERED, work.now + work.settings.action_lease
     elif action.type == ActionType.RESUME and (heard is Heard.MUTE or reply.outcome == "ok"):
         action.status, action.due_at = ActionStatus.DELIVERED, None  # Only the agent's `start` proves it.
     elif heard in (Heard.LOST, Heard.UNREACHED) and action.tries < MOST_TRIES:
-        wait = max(book.terms.action_backoff * 2 ** (action.tries - 1), min(reply.retry_after, LONGEST_WAIT))
-        action.status, action.due_at, action.last_error = ActionStatus.PENDING, book.now + wait, line(reply.error, 500)
+        wait = max(work.settings.action_backoff * 2 ** (action.tries - 1), min(reply.retry_after, LONGEST_WAIT))
+        action.status, action.due_at, action.last_error = ActionStatus.PENDING, work.now + wait, line(reply.error, 500)
     else:
-        _end(_draft(book, run, action, reply, actor), action, reply)
+        _end(_draft(work, run, action, reply, actor), action, reply)
 
 
-def _draft(book: Book, run: Run, action: Action, reply: Reply, actor: str) -> Draft:
+def _draft(work: UnitOfWork, run: Run, action: Action, reply: Reply, actor: str) -> Draft:
     content: Json = {
         name: value for name, value in (("result", reply.result), ("error", reply.error or None)) if value is not None
     }
-    draft = Draft(book, run, "action", actor, validation.storable(content, book.terms.limits))
+    draft = Draft(work, run, "action", actor, validation.storable(content, work.settings.limits))
     if action.step:
         draft.heading["step"] = action.step
     action.outcome = reply.outcome or ("unknown" if action.uncertain else "error")
     action.last_error = line(reply.error, 500) or action.last_error
-    book.touch(action)
+    work.touch(action)
     draft.facts.update(action=action.id, kind=action.type, outcome=action.outcome, tries=action.tries)
     return draft
 
@@ -118,7 +118,7 @@ def _end(draft: Draft, action: Action, reply: Reply) -> None:
         (compensation.succeeded if reply.outcome == "ok" else compensation.failed)(draft, action)
     elif action.type == ActionType.PROBE and reply.outcome:
         draft.end_action(action, ActionStatus.SUCCEEDED)
-        _weigh_verdict(draft, draft.book.load_steps(action.run, [action.step])[0], action, reply)
+        _weigh_verdict(draft, draft.work.load_steps(action.run, [action.step])[0], action, reply)
     else:
         draft.end_action(action, ActionStatus.FAILED)
     runs.conclude(draft)

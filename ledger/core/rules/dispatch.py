@@ -23,7 +23,7 @@ from ledger.core.json_text import Json
 from ledger.core.limits import Allowance
 from ledger.core.rules import attempts, budgets, deadlines, declarations, intents, plans, receipts, runs
 from ledger.core.state import Run
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 from ledger.core.validation import Arrival
 
 _FENCED = {
@@ -36,25 +36,25 @@ _ENDINGS = ("finish", "hold", "release")
 _OVER = (Status.COMPENSATING, Status.COMPLETED, Status.COMPENSATED, Status.CLOSED)
 
 
-def submit(book: Book, actor: str, arrivals: Sequence[Arrival]) -> list[Json]:
+def submit(work: UnitOfWork, actor: str, arrivals: Sequence[Arrival]) -> list[Json]:
     """One result for each event, in order. An event that is rejected costs no other."""
-    _load_ahead(book, arrivals)
-    allowance = Allowance(book.terms.limits)
+    _load_ahead(work, arrivals)
+    allowance = Allowance(work.settings.limits)
     results: list[Json] = []
     for arrival in arrivals:
         if results:
             allowance.check()
-        run = book.run(arrival.event.run)
+        run = work.run(arrival.event.run)
         try:
-            result = _submit(book, run, actor, arrival)
+            result = _submit(work, run, actor, arrival)
         except Invalid as problem:
             result = rejected(problem, run.name)
         if result.get("decision") == "done" and len(arrivals) > 1:
             allowance.carry(result)
         results.append(result)
-    for run in map(book.run, {arrival.event.run for arrival in arrivals}):
+    for run in map(work.run, {arrival.event.run for arrival in arrivals}):
         if run.seq:
-            runs.schedule(book, run)
+            runs.schedule(work, run)
     return results
 
 
@@ -62,54 +62,54 @@ def rejected(problem: Invalid, run: str | None) -> Json:
     return {"status": "rejected", "run": run, "seq": None, "code": problem.code, "detail": problem.detail}
 
 
-def heartbeat(book: Book, run: Run, attempt: int | None) -> Json:
+def heartbeat(work: UnitOfWork, run: Run, attempt: int | None) -> Json:
     if run.managed and attempt is None:
         raise _attempt_required()
-    deadlines.catch_up(book, run)
+    deadlines.catch_up(work, run)
     if run.managed:
-        answer = {"decision": "go"} if deadlines.hear(book, run, attempt) else _FENCED
+        answer = {"decision": "go"} if deadlines.hear(work, run, attempt) else _FENCED
     else:
-        deadlines.hear_observed(book, run, "heartbeat")
+        deadlines.hear_observed(work, run, "heartbeat")
         answer = {"decision": "go"} if run.status == Status.ACTIVE else attempts.stopped(run)
-    runs.schedule(book, run)
+    runs.schedule(work, run)
     return answer | {"run_status": run.status}
 
 
-def fall_silent(book: Book, run: Run) -> None:
+def fall_silent(work: UnitOfWork, run: Run) -> None:
     if run.status == Status.ACTIVE:
-        run.lease_until = book.now
-        deadlines.catch_up(book, run)
-        runs.schedule(book, run)
+        run.lease_until = work.now
+        deadlines.catch_up(work, run)
+        runs.schedule(work, run)
 
 
-def _load_ahead(book: Book, arrivals: Sequence[Arrival]) -> None:
+def _load_ahead(work: UnitOfWork, arrivals: Sequence[Arrival]) -> None:
     """A few queries for the whole request, in place of a few for each event."""
     by_run: dict[str, list[Event]] = {}
     for arrival in arrivals:
         by_run.setdefault(arrival.event.run, []).append(arrival.event)
     keys: list[str] = []
     for name, events in by_run.items():
-        book.run(name)
-        book.load_records(name, [event.id for event in events if event.id])
+        work.run(name)
+        work.load_records(name, [event.id for event in events if event.id])
         about_steps = [event for event in events if isinstance(event, (Receipt, Intent))]
-        keys += (step.key for step in book.load_steps(name, [event.step for event in about_steps]))
-        keys += (declarations.key_of(book, event) for event in about_steps if event.key)
-    book.lock_keys(keys)
+        keys += (step.key for step in work.load_steps(name, [event.step for event in about_steps]))
+        keys += (declarations.key_of(work, event) for event in about_steps if event.key)
+    work.lock_keys(keys)
     for name in by_run:
-        deadlines.catch_up(book, book.run(name))
+        deadlines.catch_up(work, work.run(name))
 
 
-def _submit(book: Book, run: Run, actor: str, arrival: Arrival) -> Json:
+def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Json:
     event = arrival.event
-    request = book.fingerprint("request", arrival.content) if event.id else ""
-    first = book.record(run.name, event.id) if event.id else None
+    request = work.fingerprint("request", arrival.content) if event.id else ""
+    first = work.record(run.name, event.id) if event.id else None
     if first and first["request"] != request:
         raise Invalid(
             "id_reused", f"`id` {event.id} was used for another event of this run. Make it random per request."
         )
-    fenced = _hear(book, run, event, resent=first is not None)
+    fenced = _hear(work, run, event, resent=first is not None)
 
-    draft = Draft(book, run, event.type, actor, arrival.content)
+    draft = Draft(work, run, event.type, actor, arrival.content)
     for name, value in (("step", event.step), ("attempt", event.attempt), ("at", event.at)):
         if value is not None:
             draft.heading[name] = value
@@ -130,18 +130,18 @@ def _submit(book: Book, run: Run, actor: str, arrival: Arrival) -> Json:
         result["warnings"] = warnings
     if event.type in _ENDINGS:
         result["run_status"] = run.status
-    elif left := budgets.remaining(book.attempt(run.name, run.attempt)):
+    elif left := budgets.remaining(work.attempt(run.name, run.attempt)):
         result["remaining"] = left
     return result
 
 
-def _hear(book: Book, run: Run, event: Event, *, resent: bool) -> bool:
+def _hear(work: UnitOfWork, run: Run, event: Event, *, resent: bool) -> bool:
     """Renews the lease, or says that the event is fenced. A `start` is no sign of life: it may be a rival's."""
     if event.type == "start" or not run.seq:
         return False
     if not run.managed:
         if not resent:
-            deadlines.hear_observed(book, run, event.type)
+            deadlines.hear_observed(work, run, event.type)
         return False
     if event.attempt is None:
         if not isinstance(event, Receipt | Release):
@@ -149,9 +149,9 @@ def _hear(book: Book, run: Run, event: Event, *, resent: bool) -> bool:
                 return not (isinstance(event, Intent) and event.record)
             raise _attempt_required()
         if run.status == Status.ACTIVE and not resent:
-            runs.renew(book, run)
+            runs.renew(work, run)
         return False
-    if deadlines.hear(book, run, event.attempt):
+    if deadlines.hear(work, run, event.attempt):
         return False
     return isinstance(event, _FENCEABLE) and not (isinstance(event, Intent) and event.record)
 
@@ -186,14 +186,14 @@ def _account(draft: Draft, event: Event) -> None:
     number = event.attempt if run.managed and event.attempt is not None else run.attempt
     if number > run.attempt:
         raise Invalid("invalid_event", f"`attempt` is {number}, but the run has had only {run.attempt}.")
-    attempt = draft.book.attempt(run.name, number)
+    attempt = draft.work.attempt(run.name, number)
     if isinstance(event, Conflict):
         budgets.spend(draft, attempt, event.usage, "kept" if event.action == "no_write" else "discarded")
         draft.set_attempt(attempt, conflicts=attempt.conflicts + 1, cause_seq=attempt.cause_seq or draft.seq)
         draft.facts["action"] = event.action
         draft.heading["attempt"] = number
         return
-    step = draft.book.step(run.name, event.step) if event.step and event.usage else None
+    step = draft.work.step(run.name, event.step) if event.step and event.usage else None
     budgets.spend(draft, attempt, event.usage, step if step and step.tries and step.attempt == number else "loose")
     if isinstance(event, Checkpoint):
         draft.set_run(checkpoint_seq=draft.seq)
@@ -209,7 +209,7 @@ def _write(draft: Draft, event: Event, answer: Json) -> None:
             draft.facts[name] = answer[name]
     if not run.seq and not run.managed:
         draft.set_run(status_at=draft.now, status_seq=draft.seq)
-        runs.renew(draft.book, run)
+        runs.renew(draft.work, run)
     if answer.get("decision") in (None, "go") or not run.seq:
         _describe(draft, event)
     runs.conclude(draft)
@@ -227,11 +227,11 @@ def _describe(draft: Draft, event: Event) -> None:
 
 def _again(draft: Draft, event: Event, first: Json, *, fenced: bool) -> Json:
     """The answer to a request that is sent again. No second `go` is ever a new one."""
-    book, run, facts = draft.book, draft.run, first["facts"]
+    work, run, facts = draft.work, draft.run, first["facts"]
     if isinstance(event, Start):
         if facts["decision"] != "go":
             return attempts.refusal(draft) or _FENCED
-        if deadlines.hear(book, run, first["attempt"]):
+        if deadlines.hear(work, run, first["attempt"]):
             return {"decision": "go", "attempt": run.attempt, "lease": run.lease}
         return _FENCED
     if not isinstance(event, Intent) or event.record:
@@ -240,7 +240,7 @@ def _again(draft: Draft, event: Event, first: Json, *, fenced: bool) -> Json:
         return {}
     if fenced:
         return _FENCED
-    step = book.step(run.name, event.step)
+    step = work.step(run.name, event.step)
     if step and step.state == State.RUNNING and step.tries == facts.get("try") and not step.disputed:
         return intents.granted(step)
     if first["seq"] < run.erased_seq:  # A repeat must not bring back what was erased.

@@ -10,7 +10,7 @@ from ledger.core.json_text import Json
 from ledger.core.rules import deadlines, runs
 from ledger.core.rules.decisions import check_reason
 from ledger.core.state import Run
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 
 class By(StrEnum):
@@ -31,7 +31,7 @@ def check(name: str, status: str) -> None:
         )
 
 
-def erase(book: Book, run: Run, actor: str, content: Json, facts: Json) -> bool:
+def erase(work: UnitOfWork, run: Run, actor: str, content: Json, facts: Json) -> bool:
     """False if nothing has happened in the run since it was last erased. `content` holds the `reason`.
 
     The run keeps its status, and a live agent its attempt: an erasure takes values, and decides nothing.
@@ -40,10 +40,10 @@ def erase(book: Book, run: Run, actor: str, content: Json, facts: Json) -> bool:
     check(run.name, run.status)
     if run.erased_seq == run.seq:
         return False
-    deadlines.catch_up(book, run)
-    draft = Draft(book, run, "erasure", actor, content)
+    deadlines.catch_up(work, run)
+    draft = Draft(work, run, "erasure", actor, content)
     draft.facts.update(facts)
-    for action in book.open_actions(run.name, ActionType.PROBE):
+    for action in work.open_actions(run.name, ActionType.PROBE):
         draft.end_action(action, ActionStatus.CANCELLED)
     draft.set_run(proposed_by="", proposed_digest="", proposed_seq=0)  # Its preview goes, so nobody can confirm it.
     draft.set_run(from_log=run.from_log or "source" in json.loads(run.labels))

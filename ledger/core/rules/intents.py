@@ -13,7 +13,7 @@ from ledger.core.json_text import Json
 from ledger.core.rules import budgets, declarations, runs, steps
 from ledger.core.rules.budgets import Amounts, Shortfall
 from ledger.core.state import OBSERVED_LEASE, Run, Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 RETRY_AFTER = 0.25  # Most tool calls are brief, and asking again stores nothing.
 _BOUND = (State.COMMITTED, State.RUNNING, State.ORPHANED)
@@ -45,26 +45,26 @@ class Ruling:
 
 def ask(draft: Draft, event: Intent, *, resent: bool = False) -> Json:
     """Leaves the draft empty if the answer is `wait`."""
-    book, run = draft.book, draft.run
+    work, run = draft.work, draft.run
     step = _step(draft, event)
     declared = declarations.inherited(draft, step, event)
     unreported = budgets.NOTHING if resent else Amounts.of(event.usage)
-    ruling = next(_rulings(book, run, step, step.copy(declared), unreported))
+    ruling = next(_rulings(work, run, step, step.copy(declared), unreported))
     if resent and ruling.decision == "go":
         ruling = Ruling("stop", "try_ended", "This request was answered before. To try again, send it with a new `id`.")
     answer = ruling.answer()
     if ruling.decision == "wait":
         return answer
 
-    attempt = book.attempt(run.name, run.attempt)
+    attempt = work.attempt(run.name, run.attempt)
     if ruling.decision == "go":
         _run(draft, step, event, declared)
-        draft.set_step(step, idempotency_key=steps.idempotency_key(book, step))
+        draft.set_step(step, idempotency_key=steps.idempotency_key(work, step))
         draft.set_attempt(attempt, steps=attempt.steps + 1)
         if attempt.short_of and not step.undoes:  # An undo is granted whatever is left.
             draft.set_attempt(attempt, short_of="", short_needed=0.0, short_left=0.0)
         if step.key:
-            draft.set_key(book.key(step.key), undone_at=0.0)
+            draft.set_key(work.key(step.key), undone_at=0.0)
         return answer | granted(step)
 
     if not resent:
@@ -76,7 +76,7 @@ def ask(draft: Draft, event: Intent, *, resent: bool = False) -> Json:
         if ruling.decision == "done":
             _reuse(draft, step, holder, event, declared)
         elif holder.blocking and holder.run != run.name:
-            draft.afterwards.append(lambda: _raise(book, holder, step))
+            draft.afterwards.append(lambda: _raise(work, holder, step))
     return answer
 
 
@@ -94,23 +94,23 @@ def tell(draft: Draft, event: Intent) -> Json:
         # The key stays: claiming one now would skip the check that a receipt gets.
         declared = declarations.inherited(draft, step, event) | {"key": step.key}
         draft.set_step(step, no_intent=False, started_at=event.at or step.started_at, **declared)
-    budgets.spend(draft, draft.book.attempt(step.run, draft.run.attempt), event.usage)
+    budgets.spend(draft, draft.work.attempt(step.run, draft.run.attempt), event.usage)
     return {}
 
 
 def _step(draft: Draft, event: Intent) -> Step:
-    step = draft.book.step(draft.run.name, event.step)
+    step = draft.work.step(draft.run.name, event.step)
     if step is None and event.tool is None:
         raise Invalid("invalid_event", f"`tool` is required, as step {event.step} has not been declared before.")
     return step or Step(draft.run.name, event.step)
 
 
-def _rulings(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts) -> Iterator[Ruling]:
+def _rulings(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Amounts) -> Iterator[Ruling]:
     """The protocol's table, from its second row on. The first ruling decides.
 
     `step` is as the ledger has it, and `asked` is as this intent declares it.
     """
-    holders = [other for other in book.claims(asked.key) if other is not step]
+    holders = [other for other in work.holders(asked.key) if other is not step]
     # A reused step only repeats what the key's holder says.
     subjects = holders if step.reused and holders and not step.disputed else [step, *holders]
 
@@ -131,27 +131,27 @@ def _rulings(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts)
     for one in subjects:
         if one.state in (State.RUNNING, State.COMPENSATING):
             yield Ruling("wait", one.state, f"{_named(one, run)} is {one.state}. Ask again shortly.")
-    for one in _orphans_in_the_way(book, run, subjects, asked):
+    for one in _orphans_in_the_way(work, run, subjects, asked):
         detail = f"{_named(one, run)} may or may not have happened. Do not repeat it: it must be settled first."
         yield Ruling("stop", "orphaned", detail, one)
-    if max(step.undone_at, book.key(asked.key).undone_at if asked.key else 0) > run.resumed_at:
+    if max(step.undone_at, work.key(asked.key).undone_at if asked.key else 0) > run.resumed_at:
         yield Ruling("stop", "undone", f"An operator undid this {asked.tool}. Doing it again needs an approved resume.")
-    if run.broken_groups and step.state == State.PLANNED and asked.is_write and not _mends(book, asked):
+    if run.broken_groups and step.state == State.PLANNED and asked.is_write and not _mends(work, asked):
         detail = "A step of an all-or-nothing group failed. Retry it, or undo the group's writes and skip it, first."
         yield Ruling("stop", "group_failed", detail)
-    yield from sorted(_out_of_order(book, run, asked), key=lambda ruling: ruling.decision == "wait")
-    if short := _shortfall(book, run, step, asked, unreported):
+    yield from sorted(_out_of_order(work, run, asked), key=lambda ruling: ruling.decision == "wait")
+    if short := _shortfall(work, run, step, asked, unreported):
         detail = f"The attempt cannot go on: {short}. Save a checkpoint and finish as `halted`."
         yield Ruling("stop", "budget", detail, short=short)
     yield Ruling("go")
 
 
-def _orphans_in_the_way(book: Book, run: Run, subjects: list[Step], asked: Step) -> Iterator[Step]:
+def _orphans_in_the_way(work: UnitOfWork, run: Run, subjects: list[Step], asked: Step) -> Iterator[Step]:
     for one in subjects:
         if one.state == State.ORPHANED and (one.blocking or (one.is_write and not asked.idempotent)):
             yield one
     if asked.is_write and run.blocking:
-        for one in book.steps_where(run.name, "watched", True):
+        for one in work.steps_where(run.name, "watched", True):
             alike = one.tool == asked.tool and (
                 one.resource == asked.resource or not one.resource or not asked.resource
             )
@@ -159,42 +159,42 @@ def _orphans_in_the_way(book: Book, run: Run, subjects: list[Step], asked: Step)
                 yield one
 
 
-def _mends(book: Book, asked: Step) -> bool:
-    target = book.step(asked.run, asked.undoes) if asked.undoes else None
+def _mends(work: UnitOfWork, asked: Step) -> bool:
+    target = work.step(asked.run, asked.undoes) if asked.undoes else None
     groups = (asked.group, target.group if target else "")
-    return any(name and book.group(asked.run, name).state == GroupState.BROKEN for name in groups)
+    return any(name and work.group(asked.run, name).state == GroupState.BROKEN for name in groups)
 
 
-def _out_of_order(book: Book, run: Run, asked: Step) -> Iterator[Ruling]:
+def _out_of_order(work: UnitOfWork, run: Run, asked: Step) -> Iterator[Ruling]:
     def blocked_by(one: Step | None, detail: str) -> Ruling:
         return Ruling("wait" if one and one.state == State.RUNNING else "stop", "order", detail)
 
     names = asked.after.splitlines()
-    book.load_steps(run.name, names)
+    work.load_steps(run.name, names)
     for name in names:
-        one = book.step(run.name, name)
+        one = work.step(run.name, name)
         if one is None or one.state != State.COMMITTED:
             yield blocked_by(one, f"This step comes after {_told(one, name, run)}. That one must be committed first.")
     if asked.undoes:
-        target = book.step(run.name, asked.undoes)
+        target = work.step(run.name, asked.undoes)
         if target is None or not target.stands or target.disputed:
             detail = (
                 f"This step undoes {_told(target, asked.undoes, run)}. Only an undisputed write that stands can be."
             )
             yield blocked_by(target, detail)
         # Two undos of one write would repeat an effect just as two tries of it would.
-        for one in book.steps_where(run.name, "undoes", asked.undoes):
+        for one in work.steps_where(run.name, "undoes", asked.undoes):
             if one.name != asked.name and one.state in (State.RUNNING, State.ORPHANED):
                 yield blocked_by(one, f"{_named(one, run)} undoes the same step, and is {one.state}.")
 
 
-def _shortfall(book: Book, run: Run, step: Step, asked: Step, unreported: Amounts) -> Shortfall | None:
-    left = budgets.remaining(book.attempt(run.name, run.attempt), unreported)
+def _shortfall(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Amounts) -> Shortfall | None:
+    left = budgets.remaining(work.attempt(run.name, run.attempt), unreported)
     if not left or asked.undoes:
         return None
     need = budgets.need_of_step(asked)
     if asked.group:
-        group = book.group(run.name, asked.group)
+        group = work.group(run.name, asked.group)
         if group.state in (GroupState.PARTIAL, GroupState.BROKEN):  # The halt comes at a boundary.
             return None
         need += budgets.need_of_group(group)
@@ -205,7 +205,7 @@ def _shortfall(book: Book, run: Run, step: Step, asked: Step, unreported: Amount
 
 def _run(draft: Draft, step: Step, event: Intent, declared: Json) -> None:
     run = draft.run
-    repeats = next((one.reason for one in [step, *draft.book.claims(declared.get("key", step.key))] if one.reason), "")
+    repeats = next((one.reason for one in [step, *draft.work.holders(declared.get("key", step.key))] if one.reason), "")
     timeout = declared.get("timeout", step.timeout)
     if timeout is None and not (run.managed and run.status == Status.ACTIVE):  # No lease will lapse for it.
         timeout = run.lease if run.managed else OBSERVED_LEASE
@@ -214,7 +214,7 @@ def _run(draft: Draft, step: Step, event: Intent, declared: Json) -> None:
     steps.move(draft, step, State.RUNNING, **declared)
     steps.begin(draft, step, event.at, repeats=repeats, deadline=timeout and round(draft.now + timeout, 6))
     runs.watch(run, step)
-    budgets.spend(draft, draft.book.attempt(run.name, run.attempt), event.usage, step)
+    budgets.spend(draft, draft.work.attempt(run.name, run.attempt), event.usage, step)
 
 
 def _reuse(draft: Draft, step: Step, holder: Step, event: Intent, declared: Json) -> None:
@@ -228,11 +228,11 @@ def _reuse(draft: Draft, step: Step, holder: Step, event: Intent, declared: Json
         draft.set_step(step, attempt=draft.run.attempt, started_seq=draft.seq, started_at=at, ended_at=at)
 
 
-def _raise(book: Book, holder: Step, stopped: Step) -> None:
+def _raise(work: UnitOfWork, holder: Step, stopped: Step) -> None:
     """An unsettled step that an operator accepted is now in another run's way."""
-    run = book.run(holder.run)
+    run = work.run(holder.run)
     if run.accepted:
-        notice = Draft(book, run, "raised")
+        notice = Draft(work, run, "raised")
         notice.heading["step"] = holder.name
         notice.facts.update(source_run=stopped.run, source_step=stopped.name)
         notice.set_run(accepted=False)

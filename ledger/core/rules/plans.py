@@ -17,8 +17,8 @@ _LONG_CHAIN = 20  # Links that are followed with a query each.
 
 
 def record(draft: Draft, event: Plan) -> Json:
-    book, run = draft.book, draft.run
-    known = {step.name: step for step in book.load_steps(run.name, _mentioned(event.steps))}
+    work, run = draft.work, draft.run
+    known = {step.name: step for step in work.load_steps(run.name, _mentioned(event.steps))}
     # A resumed agent sends its whole plan again. What has started stays as it is.
     fresh = [one for one in event.steps if one.step not in known or known[one.step].state == State.PLANNED]
     _check(event.steps, known)
@@ -34,7 +34,7 @@ def record(draft: Draft, event: Plan) -> Json:
         draft.set_step(planned[-1], **declarations.planned(draft, one))
     draft.set_run(has_plan=True)
     draft.facts["steps"] = len(event.steps)
-    budgets.spend(draft, book.attempt(run.name, run.attempt), event.usage)
+    budgets.spend(draft, work.attempt(run.name, run.attempt), event.usage)
     return {"warnings": _warnings(draft, planned, after, order)[:_MOST_WARNINGS]}
 
 
@@ -63,8 +63,8 @@ def _dependencies(draft: Draft, plan: list[Declaration]) -> dict[str, list[str]]
     links = count()
     while beyond := [name for step in reached for name in after[step] if name not in after]:
         if next(links) == _LONG_CHAIN:
-            draft.book.steps_where(draft.run.name, "state", State.PLANNED)  # Loads the rest at once.
-        earlier = [step for step in draft.book.load_steps(draft.run.name, beyond) if step.state == State.PLANNED]
+            draft.work.steps_where(draft.run.name, "state", State.PLANNED)  # Loads the rest at once.
+        earlier = [step for step in draft.work.load_steps(draft.run.name, beyond) if step.state == State.PLANNED]
         after.update((step.name, step.after.splitlines()) for step in earlier)
         reached = [step.name for step in earlier]
     return after
@@ -86,7 +86,7 @@ def _warnings(draft: Draft, planned: list[Step], after: dict[str, list[str]], or
         for earlier in after.get(name, ()):
             before[name] |= before[earlier] | bit[earlier]
 
-    left = budgets.remaining(draft.book.attempt(draft.run.name, draft.run.attempt))
+    left = budgets.remaining(draft.work.attempt(draft.run.name, draft.run.attempt))
     warnings = []
     for name, members in groups.items():
         reversible = sum(bit[step.name] for step in members if step.effect == Effect.WRITE)
@@ -98,7 +98,7 @@ def _warnings(draft: Draft, planned: list[Step], after: dict[str, list[str]], or
                 )
             elif step.effect == Effect.WRITE and not step.has_undo and not step.undoes:
                 warnings.append(f"In group {name}, step {step.name} has no `undo`, so a person would have to undo it.")
-        group = draft.book.group(draft.run.name, name)
+        group = draft.work.group(draft.run.name, name)
         if group.state == GroupState.CLEAR and (short := budgets.shortfall(left, budgets.need_of_group(group))):
             warnings.append(f"The budget cannot cover group {name}: {short}.")
     return warnings

@@ -11,7 +11,7 @@ from ledger.core.errors import Invalid, Refused
 from ledger.core.events import read_id
 from ledger.core.json_text import Json, canonical, line, sha256
 from ledger.core.state import Run, Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 SERVES = {
     "resume": (Status.INTERRUPTED, Status.COMPENSATED),
@@ -57,7 +57,7 @@ def not_allowed(run: Run, what: str, code: str = "not_allowed") -> Refused:
 
 
 def preview(
-    book: Book, run: Run, kind: str, scope: Any, *, listening: bool, defaults: Mapping[str, str] = NO_DEFAULTS
+    work: UnitOfWork, run: Run, kind: str, scope: Any, *, listening: bool, defaults: Mapping[str, str] = NO_DEFAULTS
 ) -> Preview:
     """`defaults` is the project's default undo for each tool that has one."""
     if kind not in SERVES:
@@ -65,7 +65,7 @@ def preview(
     if run.status not in SERVES[kind]:
         verb = "resumed" if kind == "resume" else "undone"
         raise not_allowed(run, f"The run is {run.status}. It can be {verb} when it is {' or '.join(SERVES[kind])}.")
-    steps = book.outline(run.name)
+    steps = work.outline(run.name)
     warnings: list[Remark] = []
     groups: list[str] = []
     lent: dict[str, str] = {}
@@ -79,13 +79,13 @@ def preview(
         blocking = [step for step in steps if step.blocking]
     else:
         scope = read_scope(scope)
-        chosen = _chosen(book, run, steps, scope)
+        chosen = _chosen(work, run, steps, scope)
         standing = sorted((step for step in chosen if step.stands), key=lambda step: -step.rank)
-        lent = _default_undos(book, run, standing, defaults)
+        lent = _default_undos(work, run, standing, defaults)
         items = [Item(step.name, _undoing(step, lent), step.tool) for step in standing]
         blocking = _unsettled(steps, chosen)
-        groups = sorted({step.group for step in chosen if step.group and (step.stands or _unsafe(book, step))})
-        warnings = [*_overwritten(book, run, standing, lent), *_split(steps, standing)]
+        groups = sorted({step.group for step in chosen if step.group and (step.stands or _unsafe(work, step))})
+        warnings = [*_overwritten(work, run, standing, lent), *_split(steps, standing)]
     blockers = [_blocker(step) for step in blocking]
 
     # The last move of the run is in it, so that one preview can never be approved twice.
@@ -113,11 +113,11 @@ def read_scope(scope: Any) -> Any:
     raise Invalid("invalid_request", _SCOPES)
 
 
-def _chosen(book: Book, run: Run, steps: list[Step], scope: Any) -> list[Step]:
+def _chosen(work: UnitOfWork, run: Run, steps: list[Step], scope: Any) -> list[Step]:
     if scope == "all":
         return steps
     if scope == "unsafe":
-        return [step for step in steps if _unsafe(book, step)]
+        return [step for step in steps if _unsafe(work, step)]
     by_name = {step.name: step for step in steps}
     for name in scope if isinstance(scope, list) else [scope["since"]]:
         if name not in by_name:
@@ -127,14 +127,14 @@ def _chosen(book: Book, run: Run, steps: list[Step], scope: Any) -> list[Step]:
     return [step for step in steps if step.rank >= by_name[scope["since"]].rank]
 
 
-def _unsafe(book: Book, step: Step) -> bool:
-    return bool(step.group) and book.group(step.run, step.group).state in _UNSAFE
+def _unsafe(work: UnitOfWork, step: Step) -> bool:
+    return bool(step.group) and work.group(step.run, step.group).state in _UNSAFE
 
 
-def _default_undos(book: Book, run: Run, standing: list[Step], defaults: Mapping[str, str]) -> dict[str, str]:
+def _default_undos(work: UnitOfWork, run: Run, standing: list[Step], defaults: Mapping[str, str]) -> dict[str, str]:
     """A default undo gets the step's arguments, so it is no use where those were not kept whole."""
     bare = [step.name for step in standing if step.tool in defaults and _undoing(step, {}) == "manual"]
-    loaded = book.load_steps(run.name, bare)
+    loaded = work.load_steps(run.name, bare)
     return {
         step.name: defaults[step.tool]
         for step in loaded
@@ -167,12 +167,12 @@ def _blocker(step: Step) -> Remark:
     return Remark("orphaned", f"{step.tool} may or may not have happened. Settle it first.", step.name)
 
 
-def _overwritten(book: Book, run: Run, standing: list[Step], lent: Mapping[str, str]) -> Iterator[Remark]:
+def _overwritten(work: UnitOfWork, run: Run, standing: list[Step], lent: Mapping[str, str]) -> Iterator[Remark]:
     if not any(step.resource for step in standing):
         return
     undone = {step.name for step in standing if _undoing(step, lent) == "undo"}
     latest: dict[str, Step] = {}
-    for other in sorted(book.source.later_writes(run.name), key=lambda step: step.granted_at or 0):
+    for other in sorted(work.store.later_writes(run.name), key=lambda step: step.granted_at or 0):
         if other.run != run.name or other.name not in undone:
             latest[other.resource] = other
     for step in standing:

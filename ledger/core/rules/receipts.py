@@ -16,14 +16,14 @@ _UNDONE = (State.COMPENSATING, State.COMPENSATED)
 
 def receive(draft: Draft, event: Receipt) -> Json:
     """Leaves the draft empty, and answers `duplicate`, if the ledger has this receipt already."""
-    book, run = draft.book, draft.run
-    step = book.step(run.name, event.step) or Step(run.name, event.step)
+    work, run = draft.work, draft.run
+    step = work.step(run.name, event.step) or Step(run.name, event.step)
     if run.managed and event.try_ is None and step.tries > 1:
         detail = f"`try` is required, as step {step.name} has had {step.tries} tries. Send the one that its `go` gave."
         raise Invalid("try_required", detail)
     latest = max(step.tries, 1)
     number = min(event.try_ or latest, latest)
-    result_print = book.fingerprint("result", event.result) if event.outcome == "ok" else ""
+    result_print = work.fingerprint("result", event.result) if event.outcome == "ok" else ""
     if result_print and _known(step, number, result_print, latest):
         return {"status": "duplicate", "state": step.state}
 
@@ -35,13 +35,13 @@ def receive(draft: Draft, event: Receipt) -> Json:
         _declare(draft, step, event)
 
     if number < latest:
-        attempt = book.attempt(run.name, min(event.attempt or step.attempt, run.attempt))
+        attempt = work.attempt(run.name, min(event.attempt or step.attempt, run.attempt))
         budgets.spend(draft, attempt, event.usage, "discarded")
         if result_print:  # It may have happened twice.
             draft.set_step(step, late=True, earlier_ok=True)
             steps.dispute(draft, step)
     else:
-        attempt = book.attempt(run.name, step.attempt if step.tries else run.attempt)
+        attempt = work.attempt(run.name, step.attempt if step.tries else run.attempt)
         budgets.spend(draft, attempt, event.usage, step if step.tries else "loose")
         _weigh(draft, step, event, result_print)
     if "steps" in draft.changes:
@@ -95,7 +95,7 @@ def _succeed(draft: Draft, step: Step, event: Receipt, result_print: str) -> Non
         steps.begin(draft, step, event.at, no_intent=True)
     if (expect := payload_fields.expectation(step)) is not None:
         seen = event.result if event.observed is None else event.observed
-        if mismatch := expectations.mismatch(expect, seen, draft.book.terms.limits.expect_seconds):
+        if mismatch := expectations.mismatch(expect, seen, draft.work.settings.limits.expect_seconds):
             draft.findings["mismatch"] = mismatch
     elif step.has_expect and step.is_write:
         draft.findings["mismatch"] = "What was expected has been erased, so the result could not be checked."
@@ -103,7 +103,7 @@ def _succeed(draft: Draft, step: Step, event: Receipt, result_print: str) -> Non
     contradicts = step.verdict == Verdict.NOT_APPLIED
     if not draft.findings:
         steps.commit(draft, step, verdict="", **reported)
-        budgets.keep_loose(draft, draft.book.attempt(step.run, step.attempt))
+        budgets.keep_loose(draft, draft.work.attempt(step.run, step.attempt))
     elif step.is_write:
         steps.orphan(draft, step, Orphaned.UNVERIFIED, **reported)
     else:
@@ -122,7 +122,7 @@ def _fail(draft: Draft, step: Step, event: Receipt) -> None:
         steps.orphan(draft, step, step.repeats, **reported)
     else:
         steps.move(draft, step, State.FAILED, **reported)
-        if not draft.book.claims(step.key):  # Otherwise another step's try is still out there under that key.
+        if not draft.work.holders(step.key):  # Otherwise another step's try is still out there under that key.
             steps.renew_idempotency_key(draft, step)
 
 

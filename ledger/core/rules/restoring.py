@@ -5,21 +5,21 @@ from ledger.core.enums import ActionType, Reason, Status
 from ledger.core.rules import deadlines, decisions, deliveries, runs
 from ledger.core.rules.deliveries import Heard, Reply
 from ledger.core.state import Run
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 _UNHEARD = Reply(Heard.MUTE, error="The ledger was restored from a backup. This undo may have been carried out since.")
 
 
-def stop(book: Book, run: Run, actor: str, reason: str) -> None:
+def stop(work: UnitOfWork, run: Run, actor: str, reason: str) -> None:
     """The run may have gone on in the time that was lost, so nothing more happens in it until a person decides."""
-    deadlines.catch_up(book, run)
+    deadlines.catch_up(work, run)
     if run.status == Status.COMPENSATING:
         # A pause would take an unsent undo for one that never happened, and would send a sent one again.
-        deliveries.hear(book, book.open_actions(run.name, ActionType.COMPENSATE, 1)[0], _UNHEARD)
+        deliveries.hear(work, work.open_actions(run.name, ActionType.COMPENSATE, 1)[0], _UNHEARD)
     if run.status in decisions.PAUSABLE:
-        decisions.pause(book, run, actor, reason)
+        decisions.pause(work, run, actor, reason)
         return
-    draft = Draft(book, run, "note", actor, {"reason": reason})
+    draft = Draft(work, run, "note", actor, {"reason": reason})
     # Its agent may not revive it, it may not resume by itself, and a first approval may have been overtaken.
     draft.set_run(live=False, acted=True, proposed_by="", proposed_digest="", proposed_seq=0)
     if not run.managed and run.status == Status.INTERRUPTED and run.reason != Reason.INCOMPLETE:

@@ -6,7 +6,7 @@ from ledger.core.draft import Draft
 from ledger.core.enums import ActionStatus, ActionType, Orphaned, Reason, State, Status
 from ledger.core.rules import steps
 from ledger.core.state import Run, Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 PATIENCE = 3  # Attempts or holds in a row that achieve nothing, before a person is called.
 _RESUMABLE = (Reason.LEASE_EXPIRED, Reason.HALTED, Reason.FAILED)
@@ -22,18 +22,18 @@ def move(draft: Draft, status: str, reason: str = "", **facts: Any) -> None:
     facts = {"finishing": "", "held_until": None} | facts
     draft.set_run(status=status, reason=reason, status_at=draft.now, status_seq=draft.seq, **facts)
     if was == Status.RESUMING:
-        for action in draft.book.open_actions(run.name, ActionType.RESUME):
+        for action in draft.work.open_actions(run.name, ActionType.RESUME):
             draft.end_action(action, ActionStatus.SUCCEEDED if status == Status.ACTIVE else ActionStatus.CANCELLED)
     if status == Status.RESUMING:
         draft.set_run(live=False)
         draft.add_action(ActionType.RESUME, due_at=draft.now)
     elif status == Status.ACTIVE:
-        renew(draft.book, run)
+        renew(draft.work, run)
 
 
-def renew(book: Book, run: Run) -> None:
-    run.lease_until = book.now + run.lease
-    book.touch(run)
+def renew(work: UnitOfWork, run: Run) -> None:
+    run.lease_until = work.now + run.lease
+    work.touch(run)
 
 
 def watch(run: Run, step: Step) -> None:
@@ -41,19 +41,19 @@ def watch(run: Run, step: Step) -> None:
         run.next_timeout = min(step.deadline, run.next_timeout or step.deadline)
 
 
-def running_steps(book: Book, run: Run) -> list[Step]:
+def running_steps(work: UnitOfWork, run: Run) -> list[Step]:
     if not run.running:
         return []
-    found = [step for step in book.steps_where(run.name, "watched", True) if step.state == State.RUNNING]
-    book.lock_keys(step.key for step in found)
+    found = [step for step in work.steps_where(run.name, "watched", True) if step.state == State.RUNNING]
+    work.lock_keys(step.key for step in found)
     return found
 
 
 def stop_attempt(draft: Draft, outcome: str, orphan_as: Orphaned = Orphaned.NO_RECEIPT, **facts: Any) -> None:
-    for step in running_steps(draft.book, draft.run):
+    for step in running_steps(draft.work, draft.run):
         steps.orphan(draft, step, orphan_as)
     draft.set_attempt(
-        draft.book.attempt(draft.run.name, draft.run.attempt), outcome=outcome, ended_at=draft.now, **facts
+        draft.work.attempt(draft.run.name, draft.run.attempt), outcome=outcome, ended_at=draft.now, **facts
     )
 
 
@@ -63,9 +63,9 @@ def fence_if_lapsed(draft: Draft) -> None:
         draft.set_run(live=False)
 
 
-def barren_attempts(book: Book, run: Run) -> int:
+def barren_attempts(work: UnitOfWork, run: Run) -> int:
     """How many attempts in a row, up to the latest, were interrupted with no write committed."""
-    attempt = book.attempt(run.name, run.attempt)
+    attempt = work.attempt(run.name, run.attempt)
     if attempt.writes or attempt.outcome in ("ok", "idle"):
         return 0
     return run.barren_attempts + (attempt.outcome in _RESUMABLE)
@@ -79,28 +79,28 @@ def conclude(draft: Draft) -> None:
     elif run.status == Status.COMPENSATED and run.standing and not run.blocking:
         move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, pinned=True)
     draft.write()
-    resume_if_safe(draft.book, run)
-    schedule(draft.book, run)
+    resume_if_safe(draft.work, run)
+    schedule(draft.work, run)
 
 
-def resume_if_safe(book: Book, run: Run) -> None:
+def resume_if_safe(work: UnitOfWork, run: Run) -> None:
     if (
         run.auto_resume
-        and book.terms.allow_auto_resume
+        and work.settings.allow_auto_resume
         and run.status == Status.INTERRUPTED
         and run.reason in _RESUMABLE
         and not run.blocking
         and not run.acted
-        and book.now >= run.quiet_until
-        and barren_attempts(book, run) < PATIENCE
+        and work.now >= run.quiet_until
+        and barren_attempts(work, run) < PATIENCE
     ):
-        notice = Draft(book, run, "auto_resume")
+        notice = Draft(work, run, "auto_resume")
         notice.facts["reason"] = run.reason
         move(notice, Status.RESUMING)
         notice.write()
 
 
-def schedule(book: Book, run: Run) -> None:
+def schedule(work: UnitOfWork, run: Run) -> None:
     """Tells the sweep when to look at the run next."""
     if not run.running:
         run.next_timeout = None
@@ -108,14 +108,14 @@ def schedule(book: Book, run: Run) -> None:
     if run.status == Status.ACTIVE:
         due_at = run.lease_until
     elif run.status == Status.RESUMING and not run.reason:
-        due_at = run.status_at + book.terms.pickup_seconds
-    elif run.quiet_until > book.now:
+        due_at = run.status_at + work.settings.pickup_seconds
+    elif run.quiet_until > work.now:
         due_at = run.quiet_until
     for deadline in (run.next_timeout, run.held_until):
         if deadline is not None and (due_at is None or deadline < due_at):
             due_at = deadline
     # An early look does no harm, and leaving the indexed column alone keeps renewing a lease cheap.
-    early = due_at is not None and run.due_at is not None and book.now < run.due_at <= due_at
+    early = due_at is not None and run.due_at is not None and work.now < run.due_at <= due_at
     if due_at != run.due_at and not early:
         run.due_at = due_at
-        book.touch(run)
+        work.touch(run)

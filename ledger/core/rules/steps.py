@@ -5,15 +5,15 @@ from typing import Any
 from ledger.core.draft import Draft
 from ledger.core.enums import ActionStatus, ActionType, Orphaned, State
 from ledger.core.state import Step
-from ledger.core.unit_of_work import Book
+from ledger.core.unit_of_work import UnitOfWork
 
 _NOT_REUSED = {"reused": False, "source_run": "", "source_step": ""}
 
 
-def idempotency_key(book: Book, step: Step) -> str:
+def idempotency_key(work: UnitOfWork, step: Step) -> str:
     """For the step's next try. Steps that share a `key` share it."""
-    scope = [step.key, book.key(step.key).generation] if step.key else [step.run, step.name, step.generation]
-    return "al_" + book.fingerprint("idempotency", scope)
+    scope = [step.key, work.key(step.key).generation] if step.key else [step.run, step.name, step.generation]
+    return "al_" + work.fingerprint("idempotency", scope)
 
 
 def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any) -> None:
@@ -26,19 +26,19 @@ def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any)
     if not own or state not in (State.FAILED, State.COMPENSATED, State.SKIPPED) or was == state:
         return
     if step.key and was in (State.COMMITTED, State.COMPENSATING, State.ORPHANED):
-        for follower in draft.book.followers(step):
-            dispute(draft, follower, step)
+        for reuser in draft.work.reusers(step):
+            dispute(draft, reuser, step)
     if step.undoes and was == State.COMMITTED:
-        target = draft.book.step(step.run, step.undoes)
+        target = draft.work.step(step.run, step.undoes)
         if target and target.state == State.COMPENSATED:  # On the word of this step, which no longer holds.
             move(draft, target, State.COMMITTED, disputed=True)
 
 
 def begin(draft: Draft, step: Step, at: float | None, **facts: Any) -> None:
     """Opens the step's next try."""
-    run, book = draft.run, draft.book
+    run, work = draft.run, draft.work
     if step.tokens or step.cost:
-        earlier = book.attempt(run.name, step.attempt)
+        earlier = work.attempt(run.name, step.attempt)
         draft.set_attempt(
             earlier,
             discarded_tokens=earlier.discarded_tokens + step.tokens,
@@ -65,13 +65,13 @@ def orphan(draft: Draft, step: Step, reason: str, **facts: Any) -> None:
 
 
 def ask_probe(draft: Draft, step: Step, due_at: float) -> None:
-    key = "al_" + draft.book.fingerprint("probe", [step.run, step.name, step.tries])
+    key = "al_" + draft.work.fingerprint("probe", [step.run, step.name, step.tries])
     draft.add_action(ActionType.PROBE, step.name, due_at=due_at, idempotency_key=key)
 
 
 def cancel_probes(draft: Draft, step: Step) -> None:
     """A verdict about the step as it was must not settle it as it is."""
-    for action in draft.book.open_actions(step.run, ActionType.PROBE):
+    for action in draft.work.open_actions(step.run, ActionType.PROBE):
         if action.step == step.name:
             draft.end_action(action, ActionStatus.CANCELLED)
 
@@ -81,9 +81,9 @@ def commit(draft: Draft, step: Step, **facts: Any) -> None:
     move(draft, step, State.COMMITTED, **facts)
     if not news:
         return
-    attempt = draft.book.attempt(step.run, step.attempt)
+    attempt = draft.work.attempt(step.run, step.attempt)
     draft.set_attempt(attempt, commits=attempt.commits + 1, writes=attempt.writes + step.is_write)
-    if step.undoes and (target := draft.book.step(step.run, step.undoes)):
+    if step.undoes and (target := draft.work.step(step.run, step.undoes)):
         if target.stands or (target.state == State.ORPHANED and target.is_write):
             compensate(draft, target, by_operator=False)
         else:  # Undone twice, or undone without having happened.
@@ -92,15 +92,15 @@ def commit(draft: Draft, step: Step, **facts: Any) -> None:
 
 def contest(draft: Draft, step: Step) -> None:
     """The step has just been found to have happened. If another with its `key` did too, both are in doubt."""
-    for rival in rivals(draft.book, step):
+    for holder in other_committed_holders(draft.work, step):
         dispute(draft, step)
-        dispute(draft, rival, step)
+        dispute(draft, holder, step)
 
 
-def rivals(book: Book, step: Step) -> list[Step]:
+def other_committed_holders(work: UnitOfWork, step: Step) -> list[Step]:
     return [
         other
-        for other in book.claims(step.key)
+        for other in work.holders(step.key)
         if other is not step
         and (other.state in (State.COMMITTED, State.COMPENSATING) or other.reason == Orphaned.UNDO_UNKNOWN)
     ]
@@ -112,21 +112,21 @@ def compensate(draft: Draft, step: Step, *, by_operator: bool, **facts: Any) -> 
     move(draft, step, State.COMPENSATED, **facts)
     renew_idempotency_key(draft, step)
     if step.key:
-        draft.set_key(draft.book.key(step.key), undone_at=undone_at)
-    dispute_twins(draft, step)
+        draft.set_key(draft.work.key(step.key), undone_at=undone_at)
+    dispute_idempotent_holders(draft, step)
 
 
-def dispute_twins(draft: Draft, step: Step) -> None:
+def dispute_idempotent_holders(draft: Draft, step: Step) -> None:
     """The step has, or may have, been undone. An idempotent step under its key is the same effect, even in flight."""
-    for twin in draft.book.claims(step.key):
-        if twin.idempotent and twin is not step:
-            dispute(draft, twin, step)
+    for holder in draft.work.holders(step.key):
+        if holder.idempotent and holder is not step:
+            dispute(draft, holder, step)
 
 
 def renew_idempotency_key(draft: Draft, step: Step) -> None:
     """So that the outside service takes the next try for a new request, and does not replay its last answer."""
     if step.key:
-        key = draft.book.key(step.key)
+        key = draft.work.key(step.key)
         draft.set_key(key, generation=key.generation + 1)
     else:
         draft.set_step(step, generation=step.generation + 1)
@@ -142,7 +142,7 @@ def dispute(draft: Draft, step: Step, because: Step | None = None) -> None:
         return
 
     def in_its_own_run() -> None:
-        notice = Draft(draft.book, draft.book.run(step.run), "dispute")
+        notice = Draft(draft.work, draft.work.run(step.run), "dispute")
         notice.heading["step"] = step.name
         notice.facts.update(source_run=because.run, source_step=because.name, source_state=because.state)
         dispute(notice, step)

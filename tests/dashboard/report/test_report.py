@@ -16,7 +16,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from dashboard.report import document, effects, markdown, story, subject
-from dashboard.report.document import Span, Style
+from dashboard.report.document import Fragment, Style
 from dashboard.text import values
 from ledger.accounts import api_keys
 from ledger.audit import erase, seals
@@ -237,8 +237,8 @@ TEXTS = st.lists(st.sampled_from(PIECES) | st.characters(), max_size=12).map("".
 
 
 @settings(max_examples=400, derandomize=True, database=None, deadline=None)
-@given(st.lists(st.builds(Span, TEXTS, st.sampled_from([Style.PLAIN, Style.CODE])), max_size=3))
-@example([Span("a@b.io"), Span("`", Style.CODE), Span("\\|")])
+@given(st.lists(st.builds(Fragment, TEXTS, st.sampled_from([Style.PLAIN, Style.CODE])), max_size=3))
+@example([Fragment("a@b.io"), Fragment("`", Style.CODE), Fragment("\\|")])
 def test_any_text_comes_out_of_markdown_as_it_went_in(spans):
     text = document.text("x ", *spans)
     blocks = (document.say(*spans), document.table(("a", "b"), [(text, "end")]))

@@ -13,9 +13,9 @@ from ledger.core import validation
 from ledger.core.errors import Invalid, Missing, Refused
 from ledger.core.json_text import fingerprint
 from ledger.core.limits import Allowance
-from ledger.core.memory_store import Shelf
+from ledger.core.memory_store import MemoryStore
 from ledger.core.rules import dispatch, erasure
-from ledger.core.unit_of_work import Book, Terms
+from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
 from ledger.decisions import single
 from ledger.delivery import actions, default_undos
 from ledger.models import Action, Event, Payload, Project, Run
@@ -70,14 +70,14 @@ def test_no_table_keeps_a_value_while_states_and_other_runs_stay(desk):
 
 
 def test_the_ledger_in_memory_forgets_as_the_database_does():
-    shelf, terms = Shelf(), Terms("shop", b"secret")
+    store, rules = MemoryStore(), ProjectSettings("shop", b"secret")
     event = {"type": "receipt", "run": "order", "step": "a", "tool": "charge", "outcome": "ok", "result": SECRET}
-    dispatch.submit(book := Book(shelf, terms, 1.0), "agent", [validation.read(event, Allowance(terms.limits))])
-    shelf.save(book)
-    assert SECRET in repr(shelf.all_steps)
-    erasure.erase(book := Book(shelf, terms, 2.0), book.run("order"), "admin", {"reason": "Asked"}, {})
-    shelf.save(book)
-    assert SECRET not in repr(vars(shelf))
+    dispatch.submit(work := UnitOfWork(store, rules, 1.0), "agent", [validation.read(event, Allowance(rules.limits))])
+    store.save(work)
+    assert SECRET in repr(store.all_steps)
+    erasure.erase(work := UnitOfWork(store, rules, 2.0), work.run("order"), "admin", {"reason": "Asked"}, {})
+    store.save(work)
+    assert SECRET not in repr(vars(store))
 
 
 def test_an_erased_key_is_still_done_and_a_run_that_reused_it_keeps_no_copy(desk, run):

@@ -9,7 +9,7 @@ from django.db import IntegrityError, OperationalError, connection, transaction
 from ledger.audit import keyring, scheduled_verify, seals
 from ledger.audit.erase import erase_run
 from ledger.audit.export import export
-from ledger.audit.proof.seal_index import Witness
+from ledger.audit.proof.seal_index import SealIndex
 from ledger.audit.proof.seals import sign
 from ledger.audit.verify import verify
 from ledger.core.errors import Invalid
@@ -265,8 +265,8 @@ def test_a_check_that_cannot_finish_is_a_fault_unless_the_database_is_away(shop,
 
 
 def test_a_rotation_during_a_check_does_not_fail_it(shop):
-    with closing(Witness()) as witness:
-        assert verify("shop", witness, lambda: Seal.objects.count() > 2 or seals.rotate("oncall")).problems == []
+    with closing(SealIndex()) as seal_index:
+        assert verify("shop", seal_index, lambda: Seal.objects.count() > 2 or seals.rotate("oncall")).problems == []
     assert Seal.objects.count() == 3
 
 
