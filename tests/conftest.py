@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import backend
+from tests.support.chromium import find_chromium
 from tests.support.server import Installation, Server
 
 BACKEND_FIXTURES = {"db", "django_db_setup", "database_env"}
@@ -179,9 +180,7 @@ def browser():
     """Chromium. Playwright holds an event loop in this thread while it runs, so it is closed after each module."""
     from playwright.sync_api import expect, sync_playwright
 
-    # The headless shell is the same engine without the browser's own interface, and takes a third less time.
-    names = (os.environ.get("CHROMIUM"), "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
-    program = next(filter(None, map(shutil.which, filter(None, names))), None)
+    program = find_chromium()
     if program is None:
         pytest.skip("Chromium is not on PATH, and CHROMIUM does not name it")
     expect.set_options(timeout=30_000)

@@ -1,4 +1,4 @@
-"""Times the write path beside DBOS and COPY, in turns on one PostgreSQL with fsync on. See docs/performance.md."""
+"""Times the write path beside DBOS and COPY, in turns on one PostgreSQL with fsync on."""
 
 import argparse
 import itertools
@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from tests.bench import audit
-from tests.bench.contestants import BATCH, Agent, Copy, Crowd, Receipts, receipts
+from benchmarks.write_path import audit
+from benchmarks.write_path.contestants import BATCH, Agent, Copy, Crowd, Receipts, receipts
 from tests.support import backend
 from tests.support.executor import PushExecutor
 from tests.support.processes import family

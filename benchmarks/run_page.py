@@ -7,7 +7,6 @@ a busy machine slows both alike. It exits with 1 if the long run's page costs mo
 import argparse
 import os
 import random
-import shutil
 import socket
 import statistics
 import subprocess
@@ -19,6 +18,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import django
+
+from tests.support.chromium import find_chromium
 
 if TYPE_CHECKING:
     from ledger.models import Project
@@ -96,7 +97,7 @@ def delays(project: "Project", count: int) -> list[float]:
 
     from ledger import append
 
-    program = shutil.which(os.environ.get("CHROMIUM", "chromium")) or sys.exit("Put chromium on PATH, or set CHROMIUM.")
+    program = find_chromium() or sys.exit("Put chromium on PATH, or set CHROMIUM.")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     taken, pauses = [], random.Random(0)
