@@ -1,4 +1,4 @@
-# Afterlog on PostgreSQL and Redis. It starts only once .env holds its four secrets: see docs/deploy.md.
+# Afterlog on PostgreSQL and Redis. It starts only once .env holds its four secrets: see docs/how-to/deploy.md.
 name: afterlog
 
 x-afterlog: &afterlog

@@ -1,4 +1,4 @@
-"""Django's and Celery's settings. None is required; docs/settings.md lists those that the environment can change."""
+"""Django's and Celery's settings. None is required; docs/reference/settings.md lists the variables."""
 
 from datetime import timedelta
 from pathlib import Path

@@ -1,6 +1,7 @@
-"""Starts the demo in a temporary folder, and photographs its dashboard with Chromium.
+"""Photographs the dashboard with Chromium, on a server in a temporary folder.
 
-With no arguments it writes the README's picture. Given a folder, it writes every page there, in three looks.
+With no arguments it writes the README's picture, from the demo. Given a folder, it writes every page of the demo there,
+in three looks. With --tutorial it follows docs/tutorial.md, and writes that page's pictures.
 """
 
 import argparse
@@ -17,9 +18,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Locator, Page, expect, sync_playwright
 
-README_PICTURE = Path(__file__).resolve().parents[1] / "docs" / "images" / "run.png"
+from tests.manual import tutorial
+from tests.manual.terminal import Terminal
+from tests.support import manual
+from tests.support.server import Server
+
+IMAGES = manual.ROOT / "docs" / "images"
 AFTERLOG = [sys.executable, "-m", "afterlog"]
 LOOKS = {"light": ("light", 1440, 900), "dark": ("dark", 1440, 900), "phone": ("light", 390, 844)}
 PATIENCE = 90  # Seconds. The last of the examples starts within the demo's first minute.
@@ -115,13 +121,32 @@ def tour(page: Page, folder: Path, env: dict[str, str], logs: list[Path]) -> Non
     photograph(page, folder, "sign-in")
 
 
+def photograph_tutorial(program: str) -> None:
+    def save(name: str, part: Locator) -> None:
+        part.screenshot(path=IMAGES / f"tutorial-{name}.png", animations="disabled")
+
+    snippets = manual.editions("docs/tutorial.md", "sh", "python", "text")["today"]
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=program).new_page(viewport={"width": 1200, "height": 900})
+        server = Server(Path(folder) / "home", {})
+        try:
+            server.start()
+            tutorial.follow(snippets, Terminal(Path(folder), server.env | {"AFTERLOG_URL": server.url}), page, save)
+        finally:
+            server.stop()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--log", type=Path, action="append", default=[], help="also import and photograph this log")
+    parser.add_argument("--tutorial", action="store_true", help="write the tutorial's pictures")
     arguments = parser.parse_args()
     program = shutil.which(os.environ.get("CHROMIUM", "chromium")) or sys.exit("Put chromium on PATH, or set CHROMIUM.")
     expect.set_options(timeout=60_000)
+    if arguments.tutorial:
+        photograph_tutorial(program)
+        return
     with demo() as (link, env), sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=program).new_page(viewport={"width": 1440, "height": 900})
         page.goto(link)
@@ -140,7 +165,7 @@ def main() -> None:
             tour(page, arguments.folder, env, arguments.log)
         else:
             page.set_viewport_size({"width": 1440, "height": 1180})  # The step panel scrolls in a lower window.
-            page.screenshot(path=README_PICTURE)
+            page.screenshot(path=IMAGES / "run.png")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def database_file() -> Path:
     if connection.vendor != "sqlite":
         raise CommandError(
             "This install keeps its data in PostgreSQL. Use pg_dump and pg_restore, then `afterlog restore --finish`. "
-            "docs/backup.md has the commands, and names the keys to keep."
+            "docs/how-to/backup.md has the commands, and names the keys to keep."
         )
     return Path(connection.settings_dict["NAME"])
 

@@ -1,4 +1,4 @@
-"""The stored format: a record's text, its payload's text, and the hashes that bind them. See docs/format.md."""
+"""The stored format: a record, its payload, and the hashes that bind them. See docs/reference/format.md."""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""The record itself. Triggers refuse to change it; docs/format.md specifies it."""
+"""The record itself. Triggers refuse to change it; docs/reference/format.md specifies it."""
 
 import json
 from typing import Any

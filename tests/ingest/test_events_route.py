@@ -1,11 +1,9 @@
 import gzip
 import json
 import socket
-import subprocess
 
 import pytest
 
-from tests.support import manual
 from tests.support.scenes import assert_problem, call, send, steps_of
 
 INTENT, RECEIPT = call("r", "a", result={"id": 1})
@@ -152,13 +150,3 @@ def test_a_heartbeat_says_go_until_the_attempt_ends(project):
     assert project.agent.post("/runs/r/heartbeat", {"attempt": 1}).json["decision"] == "stop"
     assert_problem(project.agent.post("/runs/r/heartbeat", {"attempt": "first"}), 422, naming="attempt")
     assert_problem(project.agent.post("/runs/absent/heartbeat", {"attempt": 1}), 404, "not_found")
-
-
-def test_the_shell_examples_in_the_manual_work(server, project):
-    env = server.env | {"AFTERLOG_URL": server.url, "AFTERLOG_KEY": project.agent.key, "no_proxy": "127.0.0.1"}
-    snippets = manual.snippets("api.md", "sh")
-
-    written, read = (json.loads(subprocess.check_output(["sh", "-ec", snippet], env=env)) for snippet in snippets)
-
-    assert written["results"][0]["decision"] == "go"
-    assert [step["result"] for step in read["items"]] == [{"charge": "ch_1"}]

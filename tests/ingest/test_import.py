@@ -12,7 +12,6 @@ import pytest
 from ingest import importing
 from ledger.models import Event, Payload, Run, Step
 from ledger.reads import serializers
-from tests.support import manual
 from tests.support.chats import ASKED, answers, calls
 from tests.support.logs import TRANSCRIPT, lines, states, steps
 
@@ -211,13 +210,3 @@ def test_gzip_is_read_from_a_pipe_with_progress_on_a_terminal(installation):
 
     assert "2 committed, 1 failed" in output
     assert b"B/s" in shown
-
-
-def test_the_example_in_the_manual_works(installation, tmp_path):
-    snippet = manual.script("import.md", "sh")
-    env = installation.env | {"PATH": f"{Path(sys.executable).parent}:{installation.env['PATH']}"}
-
-    output = subprocess.check_output(["sh", "-ec", snippet], env=env, cwd=tmp_path, text=True)
-
-    assert "chat.json: 1 committed, 1 orphaned" in output
-    assert "/p/support/runs/chat-" in output

@@ -1,8 +1,5 @@
 import gzip
 import json
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -21,7 +18,6 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from ledger.accounts import api_keys
 from ledger.models import Event, Run, SpanLink, Step
-from tests.support import manual
 from tests.support.caller import Caller
 from tests.support.pages import Site
 from tests.support.spans import TRACE, export, model, span, tool
@@ -76,17 +72,6 @@ def test_the_sdk_exports_to_the_server_and_a_resent_batch_adds_nothing(server):
     assert exporter.export(memory.get_finished_spans()) == SpanExportResult.SUCCESS
     provider.shutdown()
     assert project.viewer.get(f"{path}/events").json == events
-
-
-def test_the_snippet_in_the_docs_records_a_run(server):
-    project = server.new_project()
-    shell, python = (manual.script("opentelemetry.md", language) for language in ("sh", "python"))
-    env = {"PATH": os.environ["PATH"], "AFTERLOG_URL": server.url, "AFTERLOG_KEY": project.keys["agent"]}
-    subprocess.run(["sh", "-c", shell + '"$0" -c "$1"', sys.executable, python], env=env, check=True, timeout=120)
-    (run,) = project.viewer.get("/runs").json["items"]
-    assert (run["agent"], run["title"], run["status"]) == ("travel", "Book a seat for cus_81", "idle")
-    (step,) = project.viewer.get(f"/runs/{run['run']}/steps").json["items"]
-    assert (step["tool"], step["args"], step["state"]) == ("book_seat", {"seat": "4C"}, "committed")
 
 
 def test_batches_that_arrive_at_once_count_their_shared_usage_once(server):

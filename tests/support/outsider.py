@@ -1,4 +1,4 @@
-"""A verifier written from docs/format.md alone. It must import nothing of Afterlog.
+"""A verifier written from docs/reference/format.md alone. It must import nothing of Afterlog.
 
 The numbered rules are those of the page's section "Verifying an export".
 """

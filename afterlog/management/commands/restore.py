@@ -18,7 +18,7 @@ The ledger knows nothing of what happened after the backup. Before you start it 
   - Keys revoked, members removed and passwords changed in that time are as they were. Change them again.
   - Seals from that time will make `verify` report the lost events, as they should. Keep them as evidence,
     and send new seals to a new folder.
-Everyone is signed out, and open invitations and sign-in links are void. docs/backup.md has more."""
+Everyone is signed out, and open invitations and sign-in links are void. docs/how-to/backup.md has more."""
 
 
 class Command(AfterlogCommand):

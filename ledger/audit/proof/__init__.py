@@ -1,1 +1,1 @@
-"""Seals, exports and their verification, with no database. docs/format.md specifies all three."""
+"""Seals, exports and their verification, with no database. docs/reference/format.md specifies all three."""

@@ -23,12 +23,11 @@ from tests.support.scenes import call, interrupted, recover, repair, send, steps
 from tests.support.server import Installation, Server
 from tests.support.waiting import wait_for
 
-PAGE = manual.page("backup.md")
+BACK_UP, RESTORE, DUMP, LOAD = range(4)  # The order of the snippets in the manual.
 KEY = ("key", "create", "--project", "shop", "--role", "agent")
 
 
-def follow_the_docs(heading, installation, folder, **env):
-    script = manual.fenced(PAGE.partition(f"# {heading}\n")[2], "sh")[0]
+def follow_the_docs(script, installation, folder, **env):
     programs = [Path(sys.executable).parent, backend.postgres_folder(), installation.env["PATH"]]
     env = installation.env | env | {"PATH": os.pathsep.join(map(str, filter(None, programs)))}
     return subprocess.check_output(["sh", "-eu", "-c", script], env=env, cwd=folder, text=True)
@@ -54,7 +53,8 @@ def small(tmp_path_factory):
 
 @pytest.mark.sqlite_only
 @pytest.mark.extended
-def test_a_backup_made_under_writes_restores_to_a_server_that_works(start_server, tmp_path):
+@manual.runs("docs/how-to/backup.md", "sh")
+def test_a_backup_made_under_writes_restores_to_a_server_that_works(snippets, start_server, tmp_path):
     server = start_server()
     project = server.new_project()
     interrupted(project.agent)
@@ -74,7 +74,7 @@ def test_a_backup_made_under_writes_restores_to_a_server_that_works(start_server
         try:
             wait_for(lambda: written)
             before = set(written)
-            follow_the_docs("Back up", server, tmp_path)
+            follow_the_docs(snippets["sh"][BACK_UP], server, tmp_path)
             during = len(written)
             wait_for(lambda: len(written) > during + 1)
         finally:
@@ -83,7 +83,7 @@ def test_a_backup_made_under_writes_restores_to_a_server_that_works(start_server
     (tmp_path / "after.json").write_text(server.quick_cli("seal", "--project", project.name))
     restored = Server(tmp_path / "restored", {})
 
-    said = follow_the_docs("Restore", restored, tmp_path)
+    said = follow_the_docs(snippets["sh"][RESTORE], restored, tmp_path)
 
     assert stat.S_IMODE((tmp_path / "afterlog.zip").stat().st_mode) == 0o600
     assert "Stopped 2 unfinished runs" in said
@@ -175,7 +175,10 @@ def test_a_changed_or_foreign_archive_is_refused(small, tmp_path, change, why):
 
 
 @pytest.mark.postgres_only
-def test_the_documented_dump_and_restore_keep_the_record_the_keys_and_the_triggers(installation, postgres, tmp_path):
+@manual.runs("docs/how-to/backup.md", "sh")
+def test_the_documented_dump_and_restore_keep_the_record_the_keys_and_the_triggers(
+    snippets, installation, postgres, tmp_path
+):
     import psycopg
 
     log = tmp_path / "log.jsonl"
@@ -186,8 +189,8 @@ def test_the_documented_dump_and_restore_keep_the_record_the_keys_and_the_trigge
     url = postgres.new_database()
     restored = Installation(tmp_path / "restored", {"DATABASE_URL": url})
 
-    follow_the_docs("Dump", installation, tmp_path)
-    said = follow_the_docs("Load", restored, tmp_path)
+    follow_the_docs(snippets["sh"][DUMP], installation, tmp_path)
+    said = follow_the_docs(snippets["sh"][LOAD], restored, tmp_path)
 
     assert "Stopped 1 unfinished run" in said
     assert "is intact" in restored.cli("verify", "--seal", tmp_path / "seal.json")

@@ -1,10 +1,6 @@
 """The handbook's workers race under each policy, and the abort budget says what the manual says."""
 
-import json
-import os
 import re
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,7 +12,7 @@ from afterlog.demo.wiki import Wiki
 from afterlog_client import AlreadyDone
 from tests.support import manual
 
-MANUAL = manual.page("abort-budget.md")
+MANUAL = manual.page("docs/how-to/abort-budget.md")
 FIGURES = ("reasoning_seconds", "discarded_cost", "discarded_tokens", "writes_preserved", "human_repairs")
 WINNERS = ("support", "shipping", "billing")
 
@@ -88,10 +84,3 @@ def test_three_policies_cost_what_was_worked_out_on_paper(project, monkeypatch):
 
     (billing,) = project.viewer.get("/abort-budget", by="attempt", run="first.small-units.billing").json["items"]
     assert [conflict["sources"] for conflict in billing["conflicts"]] == [{"index": 1}, {"index": 2}]
-
-
-def test_the_manuals_snippet_gives_the_answer_that_it_shows(project):
-    python, shell, answer = (manual.fenced(MANUAL, kind)[0] for kind in ("python", "sh", "json"))
-    subprocess.run([sys.executable, "-c", python], check=True)
-    printed = subprocess.check_output(["sh", "-c", shell], env=os.environ | {"NO_PROXY": "127.0.0.1"})
-    assert json.loads(printed) == json.loads(answer)

@@ -86,7 +86,8 @@ def test_a_mistake_is_named(files):
 
 
 @pytest.mark.extended
-def test_beat_seals_and_copies_and_the_manual_works_as_pasted(start_server, tmp_path):
+@manual.runs("docs/how-to/audit.md", "sh")
+def test_beat_seals_and_copies_and_the_manual_works_as_pasted(snippets, start_server, tmp_path):
     with Hook() as hook:
         elsewhere = {"AFTERLOG_SEAL_FOLDER": tmp_path / "seals", "AFTERLOG_SEAL_URL": hook.url}
         server = start_server(AFTERLOG_SEAL_SECONDS=0.5, **elsewhere)
@@ -96,7 +97,7 @@ def test_beat_seals_and_copies_and_the_manual_works_as_pasted(start_server, tmp_
         wait_for(lambda: any("order-7" in message["data"]["text"] for message in hook.messages))
     (tmp_path / "body").write_text(json.dumps(hook.messages[-1]))
 
-    script = manual.script("audit.md", "sh")
+    script = "".join(snippets["sh"])
     env = server.env | {"PATH": f"{Path(sys.executable).parent}:{server.env['PATH']}"}
     printed = subprocess.check_output(["sh", "-eu", "-c", script], env=env, cwd=tmp_path, text=True)
     assert (printed.count("Project shop is intact"), printed.count("Run order-7 of project shop is intact")) == (2, 1)

@@ -13,7 +13,6 @@ from django.core.management import CommandError, call_command
 from ledger.accounts import api_keys, users
 from ledger.delivery import executors
 from ledger.models.projects import Key, Member, Project
-from tests.support import manual
 from tests.support.backend import free_port
 from tests.support.server import Installation
 
@@ -124,21 +123,3 @@ def test_rebuild_check_fails_on_altered_state_and_rebuild_mends_it(installation)
     assert "title" in done.stdout
     assert "Rebuilt" in installation.cli("rebuild")
     assert "No differences" in installation.cli("rebuild", "--check")
-
-
-def test_every_setting_and_command_is_documented():
-    root = Path(__file__).parents[3]
-    read = set(re.findall(r'environment\.\w+\("(\w+)"', (root / "afterlog/settings.py").read_text()))
-    listed = set(re.findall(r"^\| `([A-Z_]+)`", manual.page("settings.md"), re.MULTILINE))
-    provider = {f"AFTERLOG_OIDC_{part}" for part in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "NAME")}
-    assert listed == read - {"AFTERLOG_OIDC"} | provider | {"AFTERLOG_HOME"}
-    commands = {path.stem for path in root.glob("afterlog/management/commands/[a-z]*.py")}
-    assert commands <= set(re.findall(r"^\| `(\w+)", manual.page("commands.md"), re.MULTILINE))
-
-
-@pytest.mark.extended
-def test_the_documented_commands_run(installation):
-    script = manual.script("commands.md", "sh")
-    env = installation.env | {"PATH": f"{Path(sys.executable).parent}:{installation.env['PATH']}"}
-    printed = subprocess.check_output(["sh", "-eu", "-c", script], env=env, text=True)
-    assert all(mark in printed for mark in ("/link/", "Revoked", "whsec_", "No differences"))

@@ -69,8 +69,9 @@ def test_after_an_erasure_the_values_are_in_no_file_page_answer_or_export(server
 
     assert files_holding(server, gone) == []
     if backend.ON_POSTGRES:
-        (sql,) = manual.snippets("erasure.md", "sql")
-        shell(server, f"from ledger.db.sql import execute; execute({sql!r})")
+        for snippets in manual.editions("docs/how-to/erasure.md", "sql").values():
+            (sql,) = snippets["sql"]
+            shell(server, f"from ledger.db.sql import execute; execute({sql!r})")
     exported = server.cli("export", "--project", project.name)
     for text in (shown(), exported):
         assert gone not in text
@@ -140,8 +141,9 @@ current_app.send_task(settings.CELERY_BEAT_SCHEDULE["retain"]["task"])
 
 
 @pytest.mark.extended
-def test_the_documented_commands_run(server):
-    script = manual.script("erasure.md", "sh")
+@manual.runs("docs/how-to/erasure.md", "sh")
+def test_the_documented_commands_run(snippets, server):
+    script = "".join(snippets["sh"]).replace("--project crm", f"--project {server.new_project().name}")
     env = server.env | {"PATH": f"{Path(sys.executable).parent}:{server.env['PATH']}", "AFTERLOG_URL": server.url}
     printed = subprocess.check_output(["sh", "-eu", "-c", script], env=env, text=True)
     said = ("Would erase 1 payload of 1 run", "Erased 1 payload of 1 run", "erased already", '"repeated"')

@@ -88,4 +88,5 @@ def test_the_manual_and_its_alert_rules_name_the_metrics_that_exist(scrape, clie
 
     client.get("/")
     served = {name for name in families(" ".join(scrape())) if not name.endswith("_created")}
-    assert families(manual.page("monitoring.md")) == served
+    assert families(manual.page("docs/how-to/monitoring.md")) == served
+    assert families(manual.released_file("docs/how-to/monitoring.md").read_text()) <= served

@@ -186,7 +186,7 @@ def test_a_write_that_raises_is_never_committed(framework, log, ledger, error, s
         try:
             model = framework.converse(log, [charge], [[("charge", {})]])
         except error:
-            assert framework.PAGE == "langchain.md"
+            assert framework.__name__.endswith("langchain")
         else:
             assert "error occurred" in model.answers[0]
     assert ledger.states() == [state]
@@ -214,10 +214,16 @@ def test_an_agent_does_nothing_outside_a_run_or_with_bad_options(framework, log)
         framework.converse(log, [], [], parallel="all")
 
 
-def test_the_pages_snippets_run(framework, agent_env, project, monkeypatch):
+@pytest.mark.parametrize(
+    ("module", "snippets"),
+    [("with_langchain", one) for one in manual.editions("docs/how-to/langchain.md", "python").values()]
+    + [("with_openai_agents", one) for one in manual.editions("docs/how-to/openai-agents.md", "python").values()],
+)
+def test_the_pages_snippets_run(module, snippets, agent_env, project, monkeypatch):
+    framework = importlib.import_module(f"tests.client.adapters.{module}")
     for name, value in agent_env.items():
         monkeypatch.setenv(name, value)
     turns = [[("find_order", {"order": "1042"})], [("charge", {"order": "1042", "amount": 18400, "memo": "Thanks"})]]
-    exec(manual.script(framework.PAGE, "python"), {"model": framework.scripted(turns)})
+    exec("\n".join(snippets["python"]), {"model": framework.scripted(turns)})
     steps = project.viewer.get("/runs/order-1042/steps").json["items"]
     assert [(step["effect"], step["state"]) for step in steps] == [("read", "committed"), ("write", "committed")]

@@ -9,8 +9,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-PAGE = "langchain.md"
-
 
 class Model(BaseChatModel):
     turns: list

@@ -6,8 +6,6 @@ import uuid
 from agents import Agent, Runner, Usage, function_tool, set_trace_processors, set_tracing_disabled
 from agents.testing import ScriptedModel, assistant_message, function_call
 
-PAGE = "openai-agents.md"
-
 set_tracing_disabled(True)
 set_trace_processors([])
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from afterlog_client import Refused, drill
-from tests.support import manual
 from tests.support.processes import alive
 from tests.support.waiting import wait_for
 
@@ -123,10 +122,3 @@ def test_an_agent_that_hangs_is_ended(run_drill, tmp_path):
 
     assert "had not ended after 3 s" in str(run_drill(hang, timeout=3))
     wait_for(lambda: not alive({int((tmp_path / "pid").read_text())}))
-
-
-def test_the_manuals_drill_passes_and_prints_the_table_that_it_shows(spawn, project):
-    process = spawn(manual.script("drills.md", "python"), AFTERLOG_OPERATOR_KEY=project.keys["operator"])
-    printed = process.communicate()[0]
-    assert process.returncode == 0, printed
-    assert printed[printed.index("Policy") :] in manual.page("drills.md"), printed

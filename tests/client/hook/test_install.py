@@ -62,9 +62,10 @@ def test_an_event_that_cannot_be_recorded_says_why_and_does_not_block_the_call(l
     assert cause in done.stderr
 
 
-def test_the_manuals_snippet_works_as_pasted(laptop, server, project, ledger):
+@manual.runs("docs/how-to/claude-code.md", "sh")
+def test_the_manuals_snippet_works_as_pasted(snippets, laptop, server, project, ledger):
     laptop.env |= {"AFTERLOG_URL": server.url, "AFTERLOG_KEY": project.keys["agent"]}
-    done = laptop.shell(["sh", "-euc", manual.script("claude-code.md", "sh")])
+    done = laptop.shell(["sh", "-euc", "".join(snippets["sh"])])
     assert done.returncode == 0, done.stderr
     laptop.begin("a", "mcp__crm__get_customer", id="cus_81")
     assert laptop.run("flush").returncode == 0

@@ -6,7 +6,6 @@ from django.core.management import CommandError, call_command
 from ledger.alerts import channels
 from ledger.models import Channel, Event
 from ledger.reads import queries
-from tests.support import manual
 from tests.support.pages import Site, words
 from tests.support.receivers import Hook
 
@@ -87,9 +86,3 @@ def test_the_command_adds_lists_and_removes(db):
     with pytest.raises(CommandError, match="has no channel"):
         alert("remove", number)
     assert [change for change, _ in changes()] == ["channel_added", "channel_removed"]
-
-
-def test_the_commands_in_the_manual_work(db):
-    lines = manual.script("alerts.md", "sh").splitlines()
-    answers = [call_command(*line.split()[1:]) for line in lines if line.startswith("afterlog alert ")]
-    assert "Webhook (example.com)\treminds after 15 min" in answers[-1]

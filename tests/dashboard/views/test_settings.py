@@ -12,7 +12,6 @@ from afterlog_client import Afterlog
 from ledger.accounts import api_keys, members, users
 from ledger.delivery import actions
 from ledger.models import Event, Invitation, Member, Payload
-from tests.support import manual
 from tests.support.pages import Site, invitation, secret, words
 
 MEMBERS, KEYS, EXECUTORS, RULES = (f"/p/shop/settings/{page}" for page in ("members", "keys", "executors", "rules"))
@@ -177,10 +176,3 @@ def test_a_damaged_form_is_refused_and_changes_nothing(admin, junk):
         for name in names.split():
             assert admin.post(page, fields | {"do": name}).status_code == 422
     assert Event.objects.count() == before
-
-
-def test_the_manuals_first_admin_is_made_as_written(server):
-    snippet = manual.script("teams.md", "sh")
-    key, link = (server.quick_cli(*command.split()[1:]) for command in snippet.splitlines())
-    assert key.startswith("al_")
-    assert link.startswith(f"{server.url}/link/")

@@ -1,4 +1,4 @@
-"""Exports, as Afterlog's verifier sees them and as one written from docs/format.md does. The two must agree."""
+"""Exports, as Afterlog's verifier sees them and as one written from docs/reference/format.md does. They must agree."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""The stored record, as docs/format.md describes it."""
+"""The stored record, as docs/reference/format.md describes it."""
 
 import hmac
 import json

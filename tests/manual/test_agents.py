@@ -1,0 +1,110 @@
+"""The snippets with which an agent records its calls."""
+
+import json
+import re
+
+import pytest
+
+from tests.support import manual
+
+
+def statuses(project):
+    return {run["run"]: run["status"] for run in project.viewer.get("/runs").json["items"]}
+
+
+@manual.runs("README.md", "sh", "python")
+def test_the_quickstart_works_as_pasted(snippets, terminal):
+    (terminal.folder / "agent.py").write_text("\n".join(snippets["python"]))
+    del terminal.env["AFTERLOG_KEY"]
+
+    printed = terminal.sh(*snippets["sh"], "python agent.py")
+
+    assert "/link/" in printed
+    assert re.findall(r'"decision": ?"(\w+)"', printed) == ["go", "done"]
+    assert printed.count("charging 18400") == 1
+
+
+@manual.runs("client/README.md", "python")
+def test_the_clients_readme_charges_once(snippets, terminal, project):
+    assert terminal.python(*snippets["python"]) == "charging 7\n"
+    assert statuses(project) == {"order-7": "completed"}
+
+
+@manual.runs("docs/how-to/guard-tools.md", "python")
+def test_the_guide_to_guarding_tools_runs_as_one_script(snippets, terminal, project):
+    terminal.python(*snippets["python"])
+    assert statuses(project) == {
+        "order-1042": "completed",
+        "order-1043": "completed",
+        "tidy-1": "completed",
+        "chat-7": "idle",
+        "report-3": "resuming",
+    }
+
+
+@manual.runs("docs/how-to/change-many-files.md", "python")
+def test_the_rename_reaches_every_file(snippets, terminal, project):
+    terminal.python(*snippets["python"])
+    assert statuses(project) == {"rename-1": "completed"}
+    assert [path.read_text() for path in terminal.folder.glob("*.py")] == ["order_total\n"] * 3
+
+
+@manual.runs("docs/how-to/check-a-batch.md", "python")
+def test_the_incomplete_batch_stops_the_purchase_until_it_is_mended(snippets, terminal, project):
+    assert "group_failed" in terminal.python(*snippets["python"])
+    assert statuses(project) == {"restock-7": "completed"}
+
+
+@manual.runs("docs/how-to/hold-a-run.md", "python")
+def test_the_held_run_is_woken_and_answers(snippets, terminal, project):
+    assert "Yes, on Saturdays" in terminal.python(*snippets["python"])
+    assert statuses(project) == {"question-1": "completed"}
+
+
+@manual.runs("docs/how-to/send-once.md", "python")
+def test_both_runs_that_want_the_email_complete(snippets, terminal, project):
+    terminal.python(*snippets["python"])
+    assert statuses(project) == {"morning": "completed", "evening": "completed"}
+
+
+@manual.runs("docs/how-to/abort-budget.md", "python", "sh", "json")
+def test_the_abort_budget_is_the_one_that_is_shown(snippets, terminal):
+    terminal.python(*snippets["python"])
+    assert json.loads(terminal.sh(*snippets["sh"])) == json.loads(snippets["json"][0])
+
+
+@pytest.mark.extended
+@manual.runs("docs/how-to/drills.md", "python", "text")
+def test_the_drill_passes_and_prints_the_table_that_is_shown(snippets, terminal, project):
+    terminal.env["AFTERLOG_OPERATOR_KEY"] = project.keys["operator"]
+    assert terminal.python(*snippets["python"]).endswith(snippets["text"][0])
+
+
+@manual.runs("docs/how-to/opentelemetry.md", "sh", "python")
+def test_the_trace_becomes_a_run(snippets, terminal, project):
+    (terminal.folder / "traced.py").write_text("\n".join(snippets["python"]))
+
+    terminal.sh(*snippets["sh"], "python traced.py")
+
+    (run,) = project.viewer.get("/runs").json["items"]
+    assert (run["agent"], run["title"], run["status"]) == ("travel", "Book a seat for cus_81", "idle")
+    (step,) = project.viewer.get(f"/runs/{run['run']}/steps").json["items"]
+    assert (step["tool"], step["args"], step["state"]) == ("book_seat", {"seat": "4C"}, "committed")
+
+
+@manual.runs("docs/reference/api.md", "sh")
+def test_what_curl_writes_it_reads_back(snippets, terminal):
+    written, read = (json.loads(terminal.sh(snippet)) for snippet in snippets["sh"])
+
+    assert written["results"][0]["decision"] == "go"
+    assert [step["result"] for step in read["items"]] == [{"charge": "ch_1"}]
+
+
+@manual.runs("docs/reference/protocol.md", "jsonl")
+def test_the_protocols_four_events_complete_a_run(snippets, project):
+    events = [json.loads(line) for line in snippets["jsonl"][0].splitlines()]
+
+    start, intent, *_ = project.agent.post("/events", events).json["results"]
+
+    assert (start["decision"], start["attempt"], intent["decision"], intent["try"]) == ("go", 1, "go", 1)
+    assert statuses(project) == {"order-9": "completed"}
