@@ -10,9 +10,9 @@ INDEX = "installs from a package index, which only `make packages` may use; that
 DOCKER = "needs Docker; tests/test_containers.py holds the two files to the real commands and settings"
 PROMETHEUS = "is configuration for Prometheus; test_metrics.py checks the names of the metrics"
 BENCHMARK = "is a benchmark, which takes minutes and needs an idle machine"
-MOVED = "is a benchmark, and its script has moved to benchmarks/, as CHANGELOG.md says"
+MOVED = "no longer runs as written: this benchmark has moved to benchmarks/, and CHANGELOG.md gives its new command"
 
-# By the snippet's first line, which is enough to tell these from all others.
+# By how the snippet begins.
 NOT_RUN = {
     "$ make demo ": "would start this suite again; tests/afterlog/demo runs the demo",
     "$ python3 -m venv .venv": INDEX,
@@ -34,7 +34,7 @@ NOT_RUN = {
 RELEASED_SHA256 = "a3822088a8d6e9a93668170dd70804b51d165896c804deb7efa241d6b3a3f700"
 
 
-def tested():
+def snippets_that_tests_run():
     """The files and languages that tests ask `manual.runs` or `manual.editions` for."""
     for test in manual.ROOT.glob("tests/**/test_*.py"):
         for arguments in re.findall(r'manual\.(?:runs|editions)\(\s*("[^)]+)\)', test.read_text()):
@@ -46,7 +46,7 @@ def tested():
 def untested():
     pages = [manual.ROOT / "README.md", manual.ROOT / "client/README.md", *manual.ROOT.glob("docs/**/*.md")]
     pages = [page for page in pages if page.name != "architecture.md"]  # It shows Afterlog's own code.
-    covered = set(tested())
+    covered = set(snippets_that_tests_run())
     return [
         (file.relative_to(manual.ROOT), body)
         for file in (*pages, *manual.RELEASED.iterdir())

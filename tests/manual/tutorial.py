@@ -3,7 +3,6 @@
 from playwright.sync_api import expect
 
 from tests.support import manual
-from tests.support.waiting import wait_for
 
 
 def follow(snippets, terminal, page, photograph=lambda name, part: None):
@@ -14,23 +13,24 @@ def follow(snippets, terminal, page, photograph=lambda name, part: None):
     shop = terminal.folder / "shop.txt"
     main, dialog = page.get_by_role("main"), page.get_by_role("dialog")
 
+    text = " ".join(manual.page("docs/tutorial.md").split())
+
     def named(words):
-        assert words in manual.page("docs/tutorial.md"), f"The tutorial does not mention {words!r}"
+        assert words in text, f"The tutorial does not mention {words!r}"
         return words
 
     *_, link, terminal.env["AFTERLOG_KEY"] = terminal.sh(set_up, 'echo "$AFTERLOG_KEY"').split()
     page.goto(link)
     page.wait_for_url("**/p/*/")
-    inbox = page.url
 
     (terminal.folder / "agent.py").write_text(agent)
     assert terminal.sh(kill) == shown_after_kill
-    wait_for(lambda: "went silent" in page.request.get(inbox).text())
+    expect(page.locator("#status")).to_contain_text("interrupted")
     page.get_by_role("link", name=named("Inbox")).first.click()
     expect(main).to_contain_text("went silent during charge_card")
     photograph("inbox", main)
 
-    assert "approv" in terminal.sh(retry).lower()
+    assert "Approve its resumption" in terminal.sh(retry)
     assert shop.read_text() == shown_after_kill
 
     main.get_by_role("link", name=named("Fulfil order 1")).click()
@@ -38,7 +38,6 @@ def follow(snippets, terminal, page, photograph=lambda name, part: None):
     photograph("run", main)
     page.get_by_label(named("It happened")).check()
     page.get_by_label(named("How do you know?")).fill(named("shop.txt lists the charge"))
-    photograph("settle", page.locator("form", has_text="What happened?"))
     page.get_by_role("button", name=named("Mark repaired")).click()
     expect(page.get_by_role("button", name="Mark repaired")).to_be_hidden()
 
