@@ -8,7 +8,7 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from dashboard.views.audit.log import PAGE, TYPES
+from dashboard.views.audit.log import PAGE
 from ledger.accounts import api_keys
 from ledger.core.enums import DECISIONS
 from ledger.decisions import single
@@ -68,7 +68,11 @@ def test_each_act_is_a_sentence_with_its_reason_links_and_place_in_the_chain(sit
         listed(response),
     )
     assert 'href="/p/shop/runs/order?step=charge"' in response.text
-    assert set(TYPES) == set(DECISIONS)
+
+
+def test_the_page_offers_a_filter_for_every_type_of_decision(viewer):
+    menu = re.search(r'<select[^>]* name="type".*?</select>', viewer.get(AUDIT).text, re.DOTALL)[0]
+    assert set(re.findall(r'<option value="(\w+)"', menu)) == set(DECISIONS)
 
 
 def test_the_approved_preview_is_what_was_seen_though_the_run_has_moved_on(site, viewer, decided):

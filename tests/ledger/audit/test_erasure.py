@@ -370,13 +370,16 @@ def test_a_label_finds_a_run_that_retention_erased_and_that_went_on(ruled):
     assert holding() == set()
 
 
-def test_retention_works_in_batches_from_an_index(ruled, monkeypatch):
+@pytest.mark.sqlite_only  # PostgreSQL scans a table as small as this.
+def test_retention_finds_what_is_due_from_an_index(ruled):
+    assert "USING INDEX run_retained" in retention.due(ruled.project).explain()
+
+
+def test_retention_works_in_batches(ruled, monkeypatch):
     monkeypatch.setattr(retention, "BATCH", 2)
     for name in "abc":
         ruled.managed(name).finish()
     ruled.wait(31 * DAY)
-    if "SEARCH" in (plan := retention.due(ruled.project).explain()):  # PostgreSQL scans a table as small as this.
-        assert "run_retained" in plan
     assert [retention.apply() for _ in range(3)] == [2, 1, 0]
 
 
