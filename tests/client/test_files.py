@@ -124,6 +124,7 @@ def test_a_before_image_of_several_megabytes_comes_back_whole(log, ledger, files
     assert (root / "large").read_bytes() == BINARY * 2**13
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("boundary", "since", "state"),
     [("before_effect", "", "failed"), ("after_effect", "", "committed"), ("after_effect", "# mine\n", "orphaned")],

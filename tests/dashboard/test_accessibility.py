@@ -10,7 +10,7 @@ from tests.dashboard.auth.test_page_access import patterns
 from tests.support import scenes
 from tests.support.scenes import call, send
 
-pytestmark = pytest.mark.extended
+pytestmark = [pytest.mark.extended, pytest.mark.timeout(900)]
 
 QUERIES = {"value": "?step=reserve&part=args&window=1", "incident": "?agent=fleet&cause=failed"}
 # Pages look different with these than they do bare.

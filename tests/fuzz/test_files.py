@@ -20,6 +20,8 @@ from tests.ingest.readers.test_codex import ROLLOUT
 from tests.support import chats, logs, scenes, spans
 from tests.support.pages import Site
 
+pytestmark = pytest.mark.extended
+
 TRACE = spans.export(spans.span(1), spans.model(2, 1, 30), spans.tool(3, 1, status={"code": 2, "message": "Full"}))
 BLOCKS = [record["message"] for record in logs.TRANSCRIPT if "message" in record]
 LOGS = {

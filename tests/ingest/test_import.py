@@ -25,6 +25,7 @@ CHAT = [
 ]
 
 
+@pytest.mark.extended
 def test_the_sample_logs_import_with_the_expected_counts(run_import, shared_logs):
     expected = json.loads((shared_logs / "expected.json").read_text())
     for number, (name, counts) in enumerate(expected.items()):

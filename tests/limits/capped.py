@@ -13,7 +13,7 @@ from tests.support.processes import process_table
 from tests.support.scenes import send
 from tests.support.session import signed_in
 
-MEMORY = 512 << 20  # Beyond what the process has mapped already, which on a shared server depends on earlier tests.
+MEMORY = 512 << 20  # Beyond what the process has mapped already.
 SECONDS = 60
 
 

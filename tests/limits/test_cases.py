@@ -12,6 +12,16 @@ pytestmark = [
 
 
 @pytest.fixture(scope="module")
+def server(running_server):
+    """The cap counts what each thread's heap has ever mapped, so with several threads it is reached by chance.
+
+    The limit on CPU time is lifted, or the largest requests would be refused on a slow machine.
+    """
+    with running_server("web", AFTERLOG_WEB_THREADS=1, AFTERLOG_MAX_SECONDS=600) as private:
+        yield private
+
+
+@pytest.fixture(scope="module")
 def pid(server):
     with capped(found := web_process(server)):
         yield found

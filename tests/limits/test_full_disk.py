@@ -49,6 +49,7 @@ def batch(number):
     return [receipt | {"id": f"{number}.{n}", "step": f"{number}.{n}", "result": token_hex(8000)} for n in range(BATCH)]
 
 
+@pytest.mark.extended
 def test_a_full_disk_gets_503_loses_nothing_and_needs_no_restart(disk, cramped):
     project = cramped.new_project()
     scenes.interrupted(project.agent)

@@ -117,6 +117,7 @@ def test_a_backup_made_under_writes_restores_to_a_server_that_works(snippets, st
             database.execute("DELETE FROM ledger_event")
 
 
+@pytest.mark.extended
 @pytest.mark.sqlite_only
 def test_a_backup_replaces_a_file_only_when_told_and_never_invents_a_database(small, tmp_path):
     file = tmp_path / "taken.zip"
@@ -132,6 +133,7 @@ def test_a_backup_replaces_a_file_only_when_told_and_never_invents_a_database(sm
     assert {path.name for path in tmp_path.iterdir()} == {"taken.zip", "wrong"}
 
 
+@pytest.mark.extended
 @pytest.mark.sqlite_only
 def test_a_failed_restore_can_be_repeated_and_a_finished_one_cannot(small, tmp_path):
     target, cut = Installation(tmp_path / "home", {}), tmp_path / "cut.zip"
@@ -148,6 +150,7 @@ def test_a_failed_restore_can_be_repeated_and_a_finished_one_cannot(small, tmp_p
     assert {path.name for path in target.home.iterdir()} == {"afterlog.sqlite3", "secret", "migrate.lock"}
 
 
+@pytest.mark.extended
 @pytest.mark.sqlite_only
 @pytest.mark.parametrize(
     ("change", "why"),

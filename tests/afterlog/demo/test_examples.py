@@ -15,6 +15,8 @@ from tests.support.trees import snapshot
 from tests.support.visitor import Visitor
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.extended
+
 FIRST_THREE = ["pricing.py", "cart.py", "checkout.py"]
 
 

@@ -12,6 +12,8 @@ from afterlog.demo.wiki import Wiki
 from afterlog_client import AlreadyDone
 from tests.support import manual
 
+pytestmark = pytest.mark.extended
+
 MANUAL = manual.page("docs/how-to/abort-budget.md")
 FIGURES = ("reasoning_seconds", "discarded_cost", "discarded_tokens", "writes_preserved", "human_repairs")
 WINNERS = ("support", "shipping", "billing")

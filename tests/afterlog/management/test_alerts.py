@@ -1,8 +1,11 @@
+import pytest
+
 from tests.support import scenes
 from tests.support.receivers import Hook
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.extended
 def test_the_worker_gets_an_alert_past_a_failure_and_says_when_it_has_cleared(server):
     project = server.new_project()
     with Hook() as hook:

@@ -14,6 +14,8 @@ from tests.support.scenes import assert_problem, send
 from tests.support.visitor import Visitor
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.extended
+
 
 def files_holding(server, value):
     found = []
@@ -100,7 +102,6 @@ def test_the_api_erases_by_run_or_label_and_refuses_what_is_unclear(server):
 
 
 @pytest.mark.sqlite_only
-@pytest.mark.extended
 def test_a_reader_that_holds_the_log_is_reported_and_the_worker_finishes_the_job(server):
     project, mark = server.new_project(), "held-by-a-reader."
     fill(project, {"order": mark}, 2)
@@ -140,7 +141,6 @@ current_app.send_task(settings.CELERY_BEAT_SCHEDULE["retain"]["task"])
     wait_for(lambda: project.viewer.get("/runs/order").json["erased_by"] == "afterlog")
 
 
-@pytest.mark.extended
 @manual.runs("docs/how-to/erasure.md", "sh")
 def test_the_documented_commands_run(snippets, server):
     script = "".join(snippets["sh"]).replace("--project crm", f"--project {server.new_project().name}")

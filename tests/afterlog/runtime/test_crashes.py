@@ -9,6 +9,8 @@ import pytest
 from tests.support.executor import ACT_THEN_HANG, Order, PushExecutor
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture(scope="module")
 def server(running_server):
@@ -75,7 +77,6 @@ def test_a_recovery_carries_on_after_the_whole_service_is_killed(server, order, 
     assert_each_step_was_undone_once(order, executor, refund_deliveries=2)
 
 
-@pytest.mark.extended
 def test_a_lapse_is_noticed_while_a_slow_executor_holds_the_whole_worker(start_server):
     server = start_server(AFTERLOG_WORKER_THREADS=1, AFTERLOG_ACTION_LEASE=600, AFTERLOG_DELIVERY_TIMEOUT=600)
     order = Order(server.new_project())

@@ -54,6 +54,7 @@ def test_an_accepted_undo_holds_back_the_next_until_its_result_is_posted(order, 
     assert executor.undone == NEWEST_FIRST
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "first", [Reply(500, acts=True), Reply(202, acts=True), ACT_THEN_HANG], ids=["500", "202-then-silence", "timeout"]
 )
@@ -109,6 +110,7 @@ def test_an_error_after_a_lost_answer_does_not_prove_that_the_undo_failed(order,
     assert_the_charge_is_unknown(order)
 
 
+@pytest.mark.extended
 def test_a_failing_executor_gets_eight_tries_and_then_a_person_is_asked(order, executor):
     executor.replies["charge"] = [Reply(500)] * 9
     order.approve()

@@ -42,6 +42,7 @@ def converse(request, log):
     return functools.partial(module.converse, log, **({"is_async": True} if mode else {}))
 
 
+@pytest.mark.extended
 def test_a_kill_between_effect_and_receipt_ends_with_one_charge(framework, spawn, log, ledger, tmp_path):
     assert spawn(KILLED, framework.__name__, PYTHONPATH=str(ROOT)).wait(timeout=120) == -signal.SIGKILL
     ledger.reaches("interrupted")

@@ -42,6 +42,7 @@ def test_edits_undone_from_the_dashboard_restore_the_files(claude, executor, pro
     assert changed == [["second"], ["fresh"], ['{"cells": ["x"]}']]
 
 
+@pytest.mark.extended
 def test_an_undo_never_costs_a_persons_own_changes(claude, executor, ledger):
     file = claude.work / "a.txt"
     file.write_text("old\n")
@@ -72,6 +73,7 @@ def test_an_undo_never_costs_a_persons_own_changes(claude, executor, ledger):
     assert file.read_text() == "old\nsaved during the prompt\n"
 
 
+@pytest.mark.extended
 def test_an_undo_that_this_machine_did_not_record_is_refused(claude, executor, project, ledger):
     file = claude.work / "a.txt"
     claude.edit("a", "Write", file, b"mine", content="mine")

@@ -134,6 +134,7 @@ def test_each_role_may_use_its_own_routes_and_no_others(guarded, scratch, method
     assert snapshot(guarded) == guarded.before
 
 
+@pytest.mark.extended
 @every_route
 def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method, path):
     answer = ask(server.new_project().admin, method, path, guarded)

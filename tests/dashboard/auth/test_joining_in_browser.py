@@ -1,8 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 
 PHRASE = "a long enough phrase"
 
 
+@pytest.mark.extended
 def test_someone_is_invited_joins_signs_in_and_is_removed_by_keyboard_without_javascript(server, browser):
     project = server.new_project()
     name = f"night-of-{project.name}"

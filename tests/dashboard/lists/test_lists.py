@@ -36,6 +36,7 @@ def test_the_inbox_lists_the_worst_first_and_leaves_out_healthy_runs(mixed, oper
     assert "Rate limited" in words(inbox, 'id="held"')
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("url", "pinned"), [("/p/shop/", 19), ("/p/shop/runs", 15)])
 def test_a_list_makes_no_query_for_each_run(site, mixed, operator, url, pinned):
     def cost():

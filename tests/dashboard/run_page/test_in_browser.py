@@ -26,6 +26,7 @@ def visit(page, project):
     assert not blocked
 
 
+@pytest.mark.extended
 def test_a_live_update_moves_neither_scroll_nor_selection_nor_typing(page, project, visit):
     send(project.agent, *(event for n in range(60) for event in call("order", f"s{n}", f"look{n}", effect="read")))
     send(project.agent, *call("order", "charge", outcome="unknown"))
@@ -46,6 +47,7 @@ def test_a_live_update_moves_neither_scroll_nor_selection_nor_typing(page, proje
     expect(page.locator(".step[data-tool=charge]")).to_have_attribute("data-state", "committed")
 
 
+@pytest.mark.extended
 def test_a_half_typed_repair_cannot_overrule_a_receipt_that_arrived_meanwhile(page, project, visit):
     scenes.interrupted(project.agent)
     visit("/runs/order")
@@ -89,6 +91,7 @@ def test_the_dialog_settles_a_blocker_then_approves_the_chosen_undo(page, projec
     expect(page.locator("#status")).to_contain_text("compensated")
 
 
+@pytest.mark.extended
 def test_a_page_that_cannot_update_says_so(page, project, visit):
     scenes.interrupted(project.agent)
     visit("/runs/order")
@@ -100,6 +103,7 @@ def test_a_page_that_cannot_update_says_so(page, project, visit):
     expect(page.locator("#pulse")).to_have_text("Signed out")
 
 
+@pytest.mark.extended
 def test_on_a_phone_nothing_overflows_and_times_are_local(browser, project):
     scenes.interrupted(project.agent)
     logged = {"title": "title" * 40, "at": 1.7e9, "labels": {"source": "chat"}}
@@ -116,6 +120,7 @@ def test_on_a_phone_nothing_overflows_and_times_are_local(browser, project):
         expect(started).to_have_attribute("title", "2023-11-14 22:13:20 UTC")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("snippet", ["curl", "python"])
 def test_the_empty_projects_snippets_work_when_pasted_and_the_page_opens_the_run(page, project, visit, snippet):
     visit("/")

@@ -72,6 +72,7 @@ def test_the_windows_of_a_long_run_hold_every_step_once(site, operator):
     assert "t200" in tools(operator.get(RUN, {"step": "s200"}))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("page", ["/runs/{}?start=0&step=s0", "/runs/{}/undo", "/runs?q={}"])
 def test_a_pages_queries_and_bytes_do_not_grow_with_the_run(site, operator, page):
     costs = []

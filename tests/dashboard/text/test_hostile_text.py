@@ -206,6 +206,7 @@ def assert_inert(text, where):
     assert not re.search("[\0\u202e\ud800]", text), where
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("mix", MIXES)
 def test_what_is_taken_breaks_no_page_alert_or_csv(site, mix):
     scene = Scene(site, MIXES[mix])

@@ -140,6 +140,7 @@ def test_a_viewer_sees_the_runs_and_no_form(site, deploy):
     assert "<form" not in page.text.partition("<main")[2].partition("</main>")[0]
 
 
+@pytest.mark.extended
 def test_a_thousand_runs_fit_one_form_and_the_rest_follow(site, operator):
     names = [f"r{number}" for number in range(bulk.MOST_RUNS + 1)]
     site.send(*({"type": "start", "run": name, "agent": "packer"} for name in names))

@@ -60,6 +60,7 @@ def assert_one_acted_and_the_other_was_told(people, answers, acted):
     assert f"The last to act was {winner}" in words(by_status[409][1])
 
 
+@pytest.mark.extended
 def test_of_two_conflicting_repairs_and_then_of_two_approvals_one_is_recorded(project, people):
     for run, rival in zip(RUNS, ["resume", "undo"] * 2, strict=True):
         repairs = [

@@ -56,6 +56,7 @@ def both(text, *held):
     return found
 
 
+@pytest.mark.extended
 @settings(max_examples=25, **SEEDED)
 @given(name=ids, step=ids, value=values, text=texts, cost=st.floats(0, 1e9))
 def test_untouched_data_never_fails(new_desk, name, step, value, text, cost):
