@@ -20,7 +20,7 @@ from ingest import api as agents
 from ledger.core.errors import Excessive, Missing, Problem, Refused
 from ledger.db.outages import is_outage
 from ledger.web import openapi
-from ledger.web.answers import HttpProblem, problem
+from ledger.web.responses import HttpProblem, problem
 
 logger = logging.getLogger(__name__)
 

@@ -67,7 +67,7 @@ def fill(project: "Project", size: int) -> None:
     from ledger.models import Attempt, Run, Step
 
     for kind in MIX:
-        if any(result["status"] == "rejected" for result in append.submit(project, "bench", list(events(kind)))):
+        if any(result.status == "rejected" for result in append.submit(project, "bench", list(events(kind)))):
             sys.exit(f"The ledger refused an event of the {kind} run.")
     originals = dict(Run.objects.of(project).values_list("name", "pk"))
     chance, now, first = random.Random(0), time.time(), max(originals.values()) + 1

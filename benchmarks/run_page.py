@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 import django
 
+from ledger.core.answers import Rejected, Stop
 from tests.support.chromium import find_chromium
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def write(project: "Project", run: str, size: int) -> None:
     waiting = events(run, size)
     while batch := list(islice(waiting, BATCH)):
         for result in append.submit(project, "bench", batch):
-            if result["status"] == "rejected" or result.get("decision") == "stop":
+            if isinstance(result, Rejected | Stop):
                 sys.exit(f"The ledger refused an event of the {run} run: {result}")
 
 

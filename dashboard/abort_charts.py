@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from dashboard.text.labels import count
+from ledger.core.plurals import count
 from ledger.reads.abort_budget import Figures
 
 COLOURS = 5  # As many as stay easy to tell apart. Further names share grey.

@@ -11,7 +11,8 @@ from django import forms
 from dashboard.lists.bulk_review import PLANS
 from dashboard.run_page.timescale import MAX_ZOOM
 from dashboard.run_page.waterfall import FILTERS
-from ledger.core.enums import DECISIONS, Status, Verdict
+from ledger.core.enums import Status, Verdict
+from ledger.core.event_types import DECISIONS
 from ledger.decisions import bulk
 from ledger.jsonio.parsing import value_flaw
 from ledger.reads import incidents

@@ -27,3 +27,8 @@ class View:
 def view_url(view: View, **changes: str | int | None) -> str:
     chosen = {"show": view.show, "find": view.find, "zoom": view.zoom, "start": view.start, "step": view.step}
     return run_url(view.run, "run", **(chosen | changes))
+
+
+def source_url(run: Run, name: str, step: str) -> str:
+    """Of a step in another run of the same project."""
+    return reverse("run", args=[run.project.slug, name], query={"step": step})

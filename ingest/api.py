@@ -1,24 +1,21 @@
 """The routes that agents and executors call."""
 
-from typing import Any
-
 from django.http import HttpResponse
 from ninja import Query, Router
 
 from ingest import body, schemas
 from ledger import append
+from ledger.core.answers import Answer, Done, Rejected, Renewal, Stop, Wait
 from ledger.core.errors import Invalid
 from ledger.delivery import actions
+from ledger.reads.serializers import Action
 from ledger.web import bodies, request_stats
 from ledger.web.access import AGENTS, KeyedRequest
-from ledger.web.answers import answer, problem
 from ledger.web.fields import Term
 from ledger.web.openapi import takes
-from ledger.web.schemas import Action
+from ledger.web.responses import answer, problem
 
 router = Router(auth=AGENTS, by_alias=True)
-
-_STRICT_STATUS = {"done": 409, "stop": 412, "wait": 423}
 
 
 @router.post("/events", response=schemas.Results, openapi_extra=schemas.writing())
@@ -42,14 +39,14 @@ def write_receipts(request: KeyedRequest, strict: Query[bool] = False) -> HttpRe
     return _write(request, strict, preset="receipt")
 
 
-@router.post("/runs/{run}/heartbeat", response=schemas.Renewal, openapi_extra=takes(schemas.Heartbeat))
+@router.post("/runs/{run}/heartbeat", response=Renewal, openapi_extra=takes(schemas.Heartbeat))
 def heartbeat(request: KeyedRequest, run: Term) -> HttpResponse:
     """Renews the run's lease, and says whether the attempt may go on."""
     beat = bodies.parse(request, schemas.Heartbeat)
     return answer(append.heartbeat(request.auth.project, run, beat.attempt))
 
 
-@router.post("/actions/claim", response={200: schemas.Delivery, 204: None}, openapi_extra=takes(schemas.Claim))
+@router.post("/actions/claim", response={200: actions.Delivery, 204: None}, openapi_extra=takes(schemas.Claim))
 def claim_action(request: KeyedRequest) -> HttpResponse:
     """Leases the next undo, probe or resume for an agent. 204 if there is none."""
     action = actions.claim(request.auth.project, bodies.parse(request, schemas.Claim).agent)
@@ -82,10 +79,12 @@ def _write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpRespons
         events[0]["id"] = request_id
     results = append.submit(request.auth.project, request.auth.actor, events)
     request_stats.count(results)
-    if rejected := [number for number, result in enumerate(results) if result["status"] == "rejected"]:
+    if rejected := [(number, one) for number, one in enumerate(results, 1) if isinstance(one, Rejected)]:
         return _rejection(results, rejected)
-    status = _STRICT_STATUS.get(results[0].get("decision", ""), 200) if strict else 200
-    return answer({"results": results}, status)
+    status = (
+        schemas.STRICT_STATUS[one.decision] if strict and isinstance(one := results[0], Done | Stop | Wait) else 200
+    )
+    return answer(schemas.Results.of({}, results=[one.fields() for one in results]), status)
 
 
 def _typed(event: object, preset: str) -> object:
@@ -96,9 +95,9 @@ def _typed(event: object, preset: str) -> object:
     return {**event, "type": preset}
 
 
-def _rejection(results: list[dict[str, Any]], rejected: list[int]) -> HttpResponse:
-    first = results[rejected[0]]
-    detail = first["detail"]
+def _rejection(results: list[Answer], rejected: list[tuple[int, Rejected]]) -> HttpResponse:
+    number, first = rejected[0]
+    detail = first.detail
     if len(results) > 1:
-        detail = f"Rejected {len(rejected)} of {len(results)} events: see `results`. Event {rejected[0] + 1}: {detail}"
-    return problem(422, first["code"], detail, results=results)
+        detail = f"Rejected {len(rejected)} of {len(results)} events: see `results`. Event {number}: {detail}"
+    return problem(422, first.code, detail, results=results)

@@ -6,13 +6,12 @@ from django.conf import settings
 
 from ledger.core.errors import Invalid
 from ledger.jsonio import parsing
-from ledger.web.answers import HttpProblem
+from ledger.web.responses import HttpProblem
 
 
 def events(data: bytes) -> list[object]:
     """An event that cannot be read is an `Invalid` in its place. Raises if the body as a whole cannot be."""
-    parsing.count_containers(data)
-    found = _unwrapped(_counted(parsing.several(data, "The body", settings.AFTERLOG_MAX_EVENTS + 1)))
+    found = _unwrapped(_counted(parsing.several(parsing.body_text(data), "The body", settings.AFTERLOG_MAX_EVENTS + 1)))
     return [(parsing.flaw(item) or item) if isinstance(item, dict) else item for item in found]
 
 

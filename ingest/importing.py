@@ -7,6 +7,7 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import IO
@@ -18,6 +19,7 @@ from ingest.readers import chats, claude_code, codex, otlp
 from ingest.readers import events as own_events
 from ingest.readers.log import Log, Reader, Ready, Session, Usage
 from ledger import append
+from ledger.core.answers import Answer, Rejected, Wait
 from ledger.core.enums import Status
 from ledger.core.errors import Excessive, Invalid
 from ledger.core.json_text import Json
@@ -67,7 +69,7 @@ def import_stream(
     if reader is None:
         yield _unknown(source)
         return
-    writer = _Writer(project, actor)
+    writer = _Writer(project, actor, from_log=reader is not own_events)
     for kind, found in groupby(reader.read(source), key=type):
         if kind is Ready:
             yield from writer.ready(one for one in found if isinstance(one, Ready))
@@ -95,10 +97,11 @@ def _unknown(source: Source) -> Invalid:
 class _Writer:
     """One file's events. Each method yields what the ledger rejected."""
 
-    def __init__(self, project: Project, actor: str) -> None:
+    def __init__(self, project: Project, actor: str, *, from_log: bool) -> None:
         self.added: Counter[str] = Counter()  # Has every run that the file speaks of and the ledger holds.
         self._project = project
         self._actor = actor
+        self._append = partial(append.submit, project, actor, from_log=from_log)
         self._runs = Run.objects.filter(project=project)
         self._sessions: defaultdict[str, transcript.SessionEvents] = defaultdict(transcript.SessionEvents)
         self._last_times: dict[str, float | None] = {}
@@ -163,31 +166,34 @@ class _Writer:
         skipped = set(stored.values_list("request", flat=True))
         return [one for one in chunk if first[one.event["id"]] is one and one.event["id"] not in skipped]
 
-    def _open(self, events: list[Json]) -> list[Json]:
+    def _open(self, events: list[Json]) -> list[Answer]:
         """Records the import with the first events that it stores, so one that brings nothing new leaves no trace."""
         with transaction.atomic():
-            results = append.submit(self._project, self._actor, events)
-            if run := next((result["run"] for result in results if result["status"] == "recorded"), None):
+            results = self._append(events)
+            if run := next((result.run for result in results if result.status == "recorded"), None):
                 append.configure(self._project, self._actor, "log_imported", run=run)
             return results
 
     def _submit(self, chunk: list[Ready]) -> Iterator[Invalid]:
         events = [one.event for one in chunk]
         try:
-            results = append.submit(self._project, self._actor, events) if self.added.total() else self._open(events)
+            results = self._append(events) if self.added.total() else self._open(events)
         except Excessive as problem:
             if half := len(chunk) // 2:
                 yield from chain(self._submit(chunk[:half]), self._submit(chunk[half:]))
                 return
-            results = [{"status": "rejected", "code": problem.code, "detail": problem.detail}]
+            results = [Rejected(code=problem.code, detail=problem.detail)]
         for one, result in zip(chunk, results, strict=True):
-            if result["status"] in ("recorded", "duplicate"):
-                self.added[result["run"]] += result["status"] == "recorded"
+            if isinstance(result, Rejected):
+                code, detail = result.code, result.detail
+            elif isinstance(result, Wait) and result.status == "deferred":
+                code, detail = "deferred", result.detail
+            else:
+                self.added[str(result.run)] += result.status == "recorded"
                 continue
             step = f" of step {one.event['step']}" if "step" in one.event else ""
             where = one.where or f"Run {one.event.get('run')}, {one.event.get('type')}{step}"
-            detail = result.get("detail") or f"It was answered `wait`, `{result.get('reason')}`, and not stored."
-            yield Invalid(result.get("code", "deferred"), f"{where}: {detail}")
+            yield Invalid(code, f"{where}: {detail}")
 
 
 def _chunks(events: Iterable[Ready]) -> Iterator[list[Ready]]:

@@ -11,7 +11,7 @@ from ledger.core.errors import Excessive, Invalid
 from ledger.db.outages import is_outage
 from ledger.web import bodies
 from ledger.web.access import AGENTS
-from ledger.web.answers import HttpProblem
+from ledger.web.responses import HttpProblem
 
 logger = logging.getLogger(__name__)
 

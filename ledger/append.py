@@ -1,7 +1,6 @@
 """The one write path: lock, load, decide, apply, write. Agents, importers, operators and tasks all use it."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -10,10 +9,11 @@ from django.conf import settings
 from django.db import transaction
 
 from ledger.core import state, validation
+from ledger.core.answers import Answer, Go, Rejected, Renewal
 from ledger.core.enums import PROJECT_RUN, ActionStatus
 from ledger.core.errors import Excessive, Invalid, Missing
 from ledger.core.events import Start, read_id
-from ledger.core.json_text import Json, line
+from ledger.core.json_text import line
 from ledger.core.limits import Allowance, Limits
 from ledger.core.rules import decisions, dispatch
 from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
@@ -23,6 +23,8 @@ from ledger.db.prefetch import Wanted
 from ledger.db.store import DatabaseStore, Unlocked
 from ledger.models import Project, Run
 from ledger.reads import brief, serializers
+from ledger.reads.brief import Started
+from ledger.schema_check import expectations
 
 T = TypeVar("T")
 
@@ -33,6 +35,7 @@ def settings_of(project: Project) -> ProjectSettings:
     return ProjectSettings(
         project.slug,
         bytes.fromhex(project.secret),
+        expectations,
         project.pickup_seconds,
         project.allow_auto_resume,
         settings.AFTERLOG_ACTION_LEASE,
@@ -59,6 +62,8 @@ def transact(project: Project, runs: Iterable[str], rule: Callable[[UnitOfWork],
             with transaction.atomic():
                 store = DatabaseStore(project.pk, runs, keys, wanted)
                 work = UnitOfWork(store, settings_of(project), time.time())  # The time is read once the locks are held.
+                if store.preloaded:
+                    work.preload(store.preloaded)
                 result = rule(work)
                 store.save(work)
                 if due := _due_actions(work):
@@ -69,42 +74,47 @@ def transact(project: Project, runs: Iterable[str], rule: Callable[[UnitOfWork],
             keys |= needed.keys
 
 
-def submit(project: Project, actor: str, events: Sequence[object]) -> list[Json]:
-    """Applies events in order, and gives one result for each. An item that is an `Invalid` is rejected as such."""
-    allowance = Allowance(settings_of(project).limits)
+def submit(project: Project, actor: str, events: Sequence[object], *, from_log: bool = False) -> list[Answer]:
+    """Applies events in order, and answers each. An item that is an `Invalid` is rejected as such."""
+    allowance = Allowance(settings_of(project).limits, expectations)
     validation.count_steps(events, allowance.limits)
     read = [_read(event, allowance) for event in events]
     arrivals = [one for one in read if isinstance(one, Arrival)]
+    for arrival in arrivals if from_log else ():  # Not in its content, which must stay what an earlier import sent.
+        arrival.event.from_log = True
     decided = iter(_decide(project, actor, arrivals) if arrivals else ())
-    results = [next(decided) if isinstance(one, Arrival) else one for one in read]
-    written = Counter(one.event.run for one in arrivals)
-    for one, result in zip(read, results, strict=True):
-        if isinstance(one, Arrival) and isinstance(one.event, Start) and result["status"] != "rejected":
-            result["url"] = serializers.url(project, result["run"])
-            if result["decision"] != "go":
-                continue
-            if (result["status"], result["seq"], written[result["run"]]) == ("recorded", 1, 1):
-                result["brief"] = brief.of_new_run(result["run"], one.event.turn)
-            elif len(arrivals) == 1 or (allowance.has_room and allowance.has_time):
-                result["brief"] = brief.brief(Run.objects.get(project=project, name=result["run"]))
-                allowance.carry(result["brief"])
-            else:
-                result.setdefault("warnings", []).append(_NO_BRIEF)
-    return results
+    answers = []
+    for one in read:
+        answer = next(decided) if isinstance(one, Arrival) else one
+        if isinstance(one, Arrival) and isinstance(one.event, Start) and not isinstance(answer, Rejected):
+            answer.url = serializers.url(project, one.event.run)
+            if isinstance(answer, Go):
+                answer = _briefed(project, answer, allowance, alone=len(arrivals) == 1)
+        answers.append(answer)
+    return answers
 
 
-def _decide(project: Project, actor: str, arrivals: list[Arrival]) -> list[Json]:
+def _briefed(project: Project, answer: Go, allowance: Allowance, *, alone: bool) -> Go:
+    if not alone and not (allowance.has_room and allowance.has_time()):
+        answer.warnings = [*(answer.warnings or ()), _NO_BRIEF]
+        return answer
+    told = brief.brief(Run.objects.get(project=project, name=answer.run))
+    allowance.carry(told)
+    return Started.model_validate(dict(answer, brief=told))
+
+
+def _decide(project: Project, actor: str, arrivals: list[Arrival]) -> list[Answer]:
     events = [one.event for one in arrivals]
     rule = partial(dispatch.submit, actor=actor, arrivals=arrivals)
     return transact(project, (event.run for event in events), rule, Wanted.by(events))
 
 
-def heartbeat(project: Project, run_name: str, attempt: int | None) -> Json:
+def heartbeat(project: Project, run_name: str, attempt: int | None) -> Renewal:
     missing = Missing("not_found", f"The project has no run {line(run_name)}.")
     if _run_named(run_name) is None or run_name == PROJECT_RUN:
         raise missing
 
-    def rule(work: UnitOfWork) -> Json:
+    def rule(work: UnitOfWork) -> Renewal:
         run = work.run(run_name)
         if not run.seq:
             raise missing
@@ -123,7 +133,7 @@ def configure(project: Project, actor: str, change: str, **details: Any) -> None
     transact(project, [PROJECT_RUN], partial(decisions.configure, actor=actor, change=change, details=details))
 
 
-def _read(event: object, allowance: Allowance) -> Arrival | Json:
+def _read(event: object, allowance: Allowance) -> Arrival | Answer:
     if isinstance(event, Invalid):
         return dispatch.rejected(event, None)
     try:

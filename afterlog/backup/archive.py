@@ -1,7 +1,6 @@
 """The backup file: a ZIP of the database, the keys, and a manifest with the SHA-256 of each."""
 
 import hashlib
-import os
 import shutil
 import zlib
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from django.core.management.base import CommandError
 from pydantic import BaseModel, ValidationError
 
+from ledger.atomic_file import sync
 from ledger.audit import keyring
 
 FORMAT = 1
@@ -84,15 +84,6 @@ def read(path: Path, into: Path | None = None) -> Manifest:
         if ours:
             raise CommandError(f"{path} is cut short or damaged ({error}). Copy it again, or use another.") from error
         raise _foreign(path) from error
-
-
-def sync(path: Path) -> None:
-    """Waits until a file, or a folder's list of names, is on the disk."""
-    handle = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)
 
 
 def _manifest(path: Path, archive: ZipFile) -> Manifest:

@@ -1,6 +1,5 @@
 """Puts a backup into a data folder that has no database."""
 
-import fcntl
 import sqlite3
 import tempfile
 from collections.abc import Iterator
@@ -11,13 +10,13 @@ from django.conf import settings
 from django.core.management import call_command
 from django.core.management.base import CommandError
 from django.db import DatabaseError, connection
-from django.db.migrations.loader import MigrationLoader
 
 from afterlog.backup import archive
 from afterlog.backup.archive import Manifest
 from afterlog.backup.saving import database_file
+from afterlog.runtime.migrate import gap
 from ledger.accounts import users
-from ledger.atomic_file import keep
+from ledger.atomic_file import keep, locked, sync
 from ledger.audit import keyring
 from ledger.decisions import after_restore
 
@@ -27,8 +26,7 @@ def restore(path: Path) -> tuple[Manifest, int]:
     database, home = database_file(), settings.AFTERLOG_HOME
     try:
         # With this lock held, a command that starts meanwhile waits, where it would have made an empty database.
-        with (home / "migrate.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(home / "migrate.lock"):
             _check_empty(database)
             with tempfile.TemporaryDirectory(dir=database.parent, prefix=".afterlog-restore-") as name:
                 folder = Path(name)
@@ -41,9 +39,9 @@ def restore(path: Path) -> tuple[Manifest, int]:
                 # Loading the settings has made a `secret`. With no database, it has signed nothing.
                 for key, content in keys.items():
                     keep(home / key, content, 0o600)
-                archive.sync(folder / archive.DATABASE)
+                sync(folder / archive.DATABASE)
                 (folder / archive.DATABASE).replace(database)
-                archive.sync(database.parent)
+                sync(database.parent)
     except OSError as error:
         raise CommandError(f"Cannot restore {path}: {error.strerror} ({error.filename}).") from error
     except (DatabaseError, sqlite3.Error) as error:
@@ -80,7 +78,6 @@ def _using(database: Path) -> Iterator[None]:
 
 
 def _migrate(path: Path, manifest: Manifest) -> None:
-    loader = MigrationLoader(connection)
-    if any(one[0] == "ledger" and one not in loader.disk_migrations for one in loader.applied_migrations):
+    if gap().unknown:
         raise CommandError(f"{path} was made by a newer Afterlog, {manifest.version}. Upgrade, then restore it.")
     call_command("migrate", verbosity=0, interactive=False, skip_checks=True)

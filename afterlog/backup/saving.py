@@ -14,6 +14,7 @@ from django.db import connection
 from afterlog.backup import archive
 from afterlog.backup.archive import Manifest
 from afterlog.config import environment
+from ledger.atomic_file import sync
 
 
 def database_file() -> Path:
@@ -96,4 +97,4 @@ def _publish(draft: Path, path: Path, *, overwrite: bool) -> None:
             draft.replace(path)  # FAT and many shares have no links.
     else:
         draft.replace(path)
-    archive.sync(path.parent)
+    sync(path.parent)

@@ -10,10 +10,10 @@ from django.conf import settings
 from afterlog.config import environment
 from afterlog.doctor.findings import Finding, Findings, fault, ok, warning
 from afterlog.observability import health
-from dashboard.text.labels import count
 from ledger.alerts import services
 from ledger.audit import keyring, scheduled_verify, seals
 from ledger.core.errors import BadConfiguration
+from ledger.core.plurals import count
 from ledger.db import liveness
 from ledger.delivery import egress
 from ledger.models import Action, Channel, Executor, Project

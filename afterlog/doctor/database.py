@@ -9,7 +9,7 @@ from django.db import DatabaseError, connection
 
 from afterlog.doctor.findings import Findings, fault, ok, warning
 from afterlog.runtime import migrate
-from ledger.db import liveness, triggers
+from ledger.db import liveness, sql, triggers
 
 SKEW_SECONDS = 1.0  # The shortest lease. Each process judges leases by its own clock.
 CROWDED = 0.8
@@ -105,6 +105,4 @@ def _setting(name: str) -> str:
 
 
 def _row(query: str, *parameters: str) -> Any:
-    with connection.cursor() as cursor:
-        cursor.execute(query, parameters or None)
-        return cursor.fetchone()
+    return sql.query(query, parameters)[0]

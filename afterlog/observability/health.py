@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from django.db import DatabaseError, InterfaceError, connection
+from django.db import DatabaseError, InterfaceError
 from django.db.models import Count, Min, OuterRef, Q, Subquery
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.cache import never_cache
@@ -11,6 +11,7 @@ from django.views.decorators.http import require_safe
 
 from ledger.audit import seal_copies
 from ledger.db import liveness
+from ledger.db.sql import query
 from ledger.models import Action, Check, Project, Run, Seal
 
 
@@ -18,8 +19,7 @@ from ledger.models import Action, Check, Project, Run, Seal
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
     try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT 1")
+        query("SELECT 1")
     except (DatabaseError, InterfaceError):
         return JsonResponse({"status": "unavailable", "detail": "The database does not answer."}, status=503)
     return JsonResponse({"status": "ok"})

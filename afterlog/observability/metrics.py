@@ -18,8 +18,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from afterlog.observability import health
-from ledger.web.answers import problem
 from ledger.web.request_stats import Tally
+from ledger.web.responses import problem
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,5 @@
 """Keeps the database's tables and this version of Afterlog in step."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
+from ledger.atomic_file import locked
 from ledger.core.errors import BadConfiguration
 
 LOCK = int.from_bytes(b"afterlog")  # PostgreSQL's advisory locks are named by 64-bit numbers.
@@ -25,9 +25,10 @@ def gap() -> Gap:
     """Only reads."""
     executor = MigrationExecutor(connection)
     loader = executor.loader
-    known = {*loader.disk_migrations, *(old for one in loader.disk_migrations.values() for old in one.replaces)}
     # Other apps' tables may share the database.
-    unknown = [key for key in loader.applied_migrations if key[0] in loader.migrated_apps and key not in known]
+    unknown = [
+        key for key in loader.applied_migrations if key[0] in loader.migrated_apps and key not in loader.disk_migrations
+    ]
     missing = [str(migration) for migration, _ in executor.migration_plan(loader.graph.leaf_nodes())]
     return Gap(missing, sorted(map(".".join, unknown)))
 
@@ -55,6 +56,5 @@ def _alone() -> Iterator[None]:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [LOCK])
             yield
     else:
-        with (settings.AFTERLOG_HOME / "migrate.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(settings.AFTERLOG_HOME / "migrate.lock"):
             yield

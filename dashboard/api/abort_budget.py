@@ -1,22 +1,49 @@
 """The route that prices conflicts and early ends."""
 
-from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from django.http import HttpResponse
 from ninja import Field, Query, Router, Schema
 
-from dashboard.api import schemas
+from ledger.core.answers import Document
 from ledger.core.enums import Status
 from ledger.core.json_text import Json
 from ledger.reads import abort_budget, serializers
 from ledger.reads.abort_budget import Abort, By, Selection, Total
+from ledger.reads.queries import epoch
+from ledger.reads.serializers import Name, Time
 from ledger.web.access import READERS, KeyedRequest
 from ledger.web.fields import Term
-from ledger.web.paging import Window, page
+from ledger.web.paging import Page, Window, page
 
 router = Router(auth=READERS, by_alias=True)
+
+
+class AbortTotal(Document):
+    name: Name = Field(description="The policy, agent or cause, or `RUN/ATTEMPT`. Null where none was given.")
+    attempts: int = Field(description="Those that had a conflict or ended early. The figures are theirs.")
+    runs: int = Field(description="All of a policy's or an agent's runs, aborted or not.")
+    completed: int = Field(description="Of `runs`.")
+    actions: dict[str, int] = Field(description="Conflicts, by what the agent did about them.")
+    reasoning_seconds: float
+    discarded_cost: float
+    discarded_tokens: int
+    writes_preserved: int
+    human_repairs: int
+
+
+class AbortedAttempt(AbortTotal):
+    run: str
+    attempt: int = Field(validation_alias="number", description="0 in an observed run.")
+    url: str
+    title: Name
+    agent: Name
+    policy: Name
+    cause: str = Field(description="Of its first conflict, or else how it ended.")
+    outcome: Name
+    started_at: Time = Field(validation_alias="at")
+    conflicts: list[abort_budget.ReportedConflict] = Field(description="The first ten.")
 
 
 class Filters(Schema):
@@ -28,7 +55,7 @@ class Filters(Schema):
     run: Term | None = None
 
 
-@router.get("/abort-budget", response=schemas.AbortBudget)
+@router.get("/abort-budget", response=Page[AbortedAttempt | AbortTotal])
 def get_abort_budget(
     request: KeyedRequest, window: Query[Window], filters: Query[Filters], by: By = By.POLICY
 ) -> HttpResponse:
@@ -48,32 +75,11 @@ def get_abort_budget(
 
 
 def of_total(total: Total) -> Json:
-    return {
-        "name": total.name or None,
-        "attempts": total.attempts,
-        "runs": total.runs,
-        "completed": total.completed,
-        "actions": total.actions,
-        **asdict(total.figures),
-    }
+    return AbortTotal.of(vars(total) | vars(total.figures))
 
 
 def of_abort(abort: Abort) -> Json:
     run = abort.run
-    completed = int(run.status == Status.COMPLETED)
-    return of_total(Total(f"{run.name}/{abort.number}", 1, 1, completed, abort.actions, abort.figures)) | {
-        "run": run.name,
-        "attempt": abort.number,
-        "url": serializers.url(run.project, run.name),
-        "title": run.title or None,
-        "agent": run.agent or None,
-        "policy": abort.policy or None,
-        "cause": abort.cause,
-        "outcome": abort.outcome or None,
-        "started_at": serializers.timestamp(abort.at),
-        "conflicts": [asdict(conflict) for conflict in abort.conflicts],
-    }
-
-
-def epoch(moment: datetime | None) -> float | None:
-    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    total = Total(f"{run.name}/{abort.number}", 1, 1, run.status == Status.COMPLETED, abort.actions, abort.figures)
+    about = {"run": run.name, "url": serializers.url(run.project, run.name), "title": run.title, "agent": run.agent}
+    return AbortedAttempt.of(of_total(total) | vars(abort) | about)

@@ -7,22 +7,21 @@ from django.db.models import QuerySet
 from django.db.models.functions import Length
 from django.http import HttpResponse, StreamingHttpResponse
 from ninja import Field, Query, Router, Schema
-from pydantic import BaseModel
 
 from dashboard import downloads
-from dashboard.api import schemas
-from dashboard.api.abort_budget import epoch
-from ledger.audit import seals
-from ledger.core.enums import DECISIONS
+from ledger.audit import keyring, seals
+from ledger.core.answers import Document
 from ledger.core.errors import Refused
+from ledger.core.event_types import DECISIONS
 from ledger.core.json_text import Json
 from ledger.models import Event, Role, Seal
 from ledger.reads import audit_log, queries, serializers
+from ledger.reads.queries import epoch
 from ledger.web.access import READERS, Bearer, KeyedRequest
-from ledger.web.answers import answer
 from ledger.web.fields import Term
 from ledger.web.openapi import problems
-from ledger.web.paging import Window, page
+from ledger.web.paging import Page, Window, page
+from ledger.web.responses import answer
 
 router = Router(auth=READERS, by_alias=True)
 
@@ -36,19 +35,15 @@ _EXPORT = {
 }
 
 
-class SignedSeal(BaseModel):
+class SignedSeal(Document):
     kind: Literal["seal"]
     number: int
-    sealed_at: datetime
+    sealed_at: serializers.Time
     key: str = Field(description="The public key that signed it.")
     hash: str
     signature: str
     handover: str | None = Field(description="The earlier key's signature, where the key changed.")
     text: str = Field(description="What was signed: JSON that lists the heads of chains.")
-
-
-class Seals(schemas.Page[SignedSeal]):
-    pass
 
 
 class DecisionFilters(Schema):
@@ -59,7 +54,7 @@ class DecisionFilters(Schema):
     until: datetime | None = Field(None, description="Those recorded before then.")
 
 
-@router.get("/decisions", response=schemas.Decisions)
+@router.get("/decisions", response=Page[serializers.Decision])
 def list_decisions(request: KeyedRequest, window: Query[Window], filters: Query[DecisionFilters]) -> HttpResponse:
     """Who decided or configured what, when and why. Newest first. An agent's key is shown no configuration."""
     since, until = epoch(filters.since), epoch(filters.until)
@@ -77,7 +72,7 @@ def export_record(request: KeyedRequest, run: Term | None = None) -> StreamingHt
     return downloads.of_export(request.auth.project, request.auth.actor, run)
 
 
-@router.get("/seals", auth=PEOPLE, response=Seals, openapi_extra={"responses": _NO_AGENTS})
+@router.get("/seals", auth=PEOPLE, response=Page[SignedSeal], openapi_extra={"responses": _NO_AGENTS})
 def list_seals(request: KeyedRequest, window: Query[Window]) -> HttpResponse:
     """The project's seals, newest first."""
     made = Seal.objects.filter(project=request.auth.project)
@@ -89,7 +84,7 @@ def make_seal(request: KeyedRequest) -> HttpResponse:
     """Makes a fresh seal to keep elsewhere. `afterlog verify --seal` takes the answer as it is."""
     try:
         return answer(_seal(seals.seal(request.auth.project, whole=True)), 201)
-    except seals.CannotSeal as error:
+    except keyring.CannotSeal as error:
         raise Refused("cannot_seal", str(error)) from error
 
 
@@ -98,5 +93,4 @@ def _decisions(rows: QuerySet[Event]) -> list[Json]:
 
 
 def _seal(seal: Seal) -> Json:
-    sealed_at = serializers.timestamp(seal.sealed_at)
-    return {"number": seal.number, "sealed_at": sealed_at, "key": seal.key, **seal.signed.document()}
+    return SignedSeal.of(vars(seal) | seal.signed.document())

@@ -1,47 +1,72 @@
 """The routes that preview and approve many runs at once."""
 
+from dataclasses import asdict
+from typing import Literal
+
 from django.http import HttpResponse
 from ninja import Router
+from pydantic import Field
 
 from dashboard.api import schemas
+from ledger.core.answers import Document
 from ledger.core.errors import Problem
-from ledger.core.json_text import Json
+from ledger.core.rules.previews import Preview
 from ledger.decisions import bulk
-from ledger.reads import serializers
 from ledger.web.access import DECIDERS, KeyedRequest
-from ledger.web.answers import answer
 from ledger.web.bodies import parse
 from ledger.web.openapi import takes
+from ledger.web.paging import Page
+from ledger.web.responses import answer
 
 router = Router(auth=DECIDERS)
 
 
-@router.post("/previews", response=schemas.BulkPreviews, openapi_extra=takes(schemas.BulkRecovery))
+class RunPreview(Preview):
+    run: str
+    status: Literal["ready", "blocked"]
+
+
+class RunRejected(Document):
+    run: str
+    status: Literal["rejected"] = "rejected"
+    code: str = Field(description="As the route for one run would have answered.")
+    detail: str
+
+
+class NoPreview(RunRejected):
+    digest: None = None
+
+
+class RunApproved(Document):
+    run: str
+    status: Literal["approved", "proposed"] = Field(description="`proposed` waits for a second person.")
+    seq: int
+
+
+@router.post("/previews", response=Page[RunPreview | NoPreview], openapi_extra=takes(schemas.BulkRecovery))
 def preview_recoveries(request: KeyedRequest) -> HttpResponse:
     """A preview of each run, in the order given. It changes nothing."""
     body = parse(request, schemas.BulkRecovery)
     previews = bulk.preview(request.auth.project, body.kind, [bulk.Choice(run, body.scope) for run in body.runs])
     items = [
-        {"run": run, "status": "rejected", "digest": None, **_why(one)}
+        NoPreview.of(vars(one), run=run)
         if isinstance(one, Problem)
-        else {"run": run, "status": "blocked" if one.blockers else "ready", **serializers.preview(one)}
+        else RunPreview.of(dict(one), run=run, status="blocked" if one.blockers else "ready")
         for run, one in zip(body.runs, previews, strict=True)
     ]
-    return answer({"items": items, "next": None})
+    return answer(Page(items=items))
 
 
-@router.post("/recoveries", response={202: schemas.BulkOutcomes}, openapi_extra=takes(schemas.BulkApproval))
+@router.post("/recoveries", response={202: Page[RunApproved | RunRejected]}, openapi_extra=takes(schemas.BulkApproval))
 def approve_recoveries(request: KeyedRequest) -> HttpResponse:
     """Approves each run's own preview. One that is stale or blocked stops only itself, so read every item."""
     body = parse(request, schemas.BulkApproval)
     choices = [bulk.Choice(one.run, body.scope, one.digest or "") for one in body.runs]
     outcomes = bulk.approve(request.auth.project, request.auth.actor, body.reason, body.kind, choices)
     items = [
-        {"run": one.run, "status": one.verdict, **(_why(one.problem) if one.problem else {"seq": one.seq})}
+        RunRejected.of(vars(one.problem), run=one.run)
+        if one.problem
+        else RunApproved.of(asdict(one), status=one.verdict.value)
         for one in outcomes
     ]
-    return answer({"items": items, "next": None}, 202)
-
-
-def _why(problem: Problem) -> Json:
-    return {"code": problem.code, "detail": problem.detail}
+    return answer(Page(items=items), 202)

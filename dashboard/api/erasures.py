@@ -1,21 +1,19 @@
 """The route by which an admin erases runs."""
 
-from dataclasses import asdict
-
 from django.http import HttpResponse
 from ninja import Router
-from pydantic import BaseModel, Field, StrictBool
+from pydantic import Field, StrictBool
 
 from dashboard.api.schemas import Reasoned
 from ledger.audit import erase, sqlite_scrub
-from ledger.core.enums import Status
+from ledger.core.answers import Document
 from ledger.core.errors import Invalid
 from ledger.core.events import Id, Text
 from ledger.models import Role
 from ledger.web.access import Bearer, KeyedRequest, find_run
-from ledger.web.answers import answer
 from ledger.web.bodies import parse
 from ledger.web.openapi import takes
+from ledger.web.responses import answer
 
 router = Router(auth=Bearer(Role.ADMIN))
 
@@ -27,15 +25,8 @@ class Erasure(Reasoned, extra="forbid"):
     dry_run: StrictBool = Field(False, description="List what would be erased, and change nothing.")
 
 
-class ErasedRun(BaseModel):
-    run: str
-    status: Status
-    payloads: int = Field(description="How many were deleted.")
-    repeated: bool = Field(description="It had been erased, and nothing has happened in it since.")
-
-
-class Erased(BaseModel):
-    items: list[ErasedRun]
+class Erased(Document):
+    items: list[erase.ErasedRun]
     dry_run: bool
     pending: str | None = Field(description="Why the values may still be in SQLite's files, and what clears them.")
 
@@ -51,4 +42,4 @@ def erase_runs(request: KeyedRequest) -> HttpResponse:
     else:
         raise Invalid("invalid_request", "Give either `run` or `label`.")
     pending = None if body.dry_run else sqlite_scrub.clear_if_brief() or None
-    return answer({"items": [asdict(one) for one in erased], "dry_run": body.dry_run, "pending": pending})
+    return answer(Erased(items=erased, dry_run=body.dry_run, pending=pending))

@@ -4,21 +4,19 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from ninja import Query, Router
 
-from dashboard.api import schemas
 from ledger.core.enums import State, Status
 from ledger.models import Action, Event, Step
 from ledger.reads import queries, serializers
-from ledger.reads.brief import brief
-from ledger.web import schemas as shared
+from ledger.reads.brief import Brief, brief
 from ledger.web.access import READERS, KeyedRequest, find_run
-from ledger.web.answers import answer
 from ledger.web.fields import Term
-from ledger.web.paging import Window, page
+from ledger.web.paging import Page, Window, page
+from ledger.web.responses import answer
 
 router = Router(auth=READERS, by_alias=True)
 
 
-@router.get("/runs", response=schemas.Runs)
+@router.get("/runs", response=Page[serializers.Run])
 def list_runs(
     request: KeyedRequest,
     window: Query[Window],
@@ -34,12 +32,12 @@ def list_runs(
     return page(runs, ["-id"], window, lambda rows: serializers.runs(list(rows)))
 
 
-@router.get("/runs/{run}", response=schemas.Run)
+@router.get("/runs/{run}", response=serializers.Run)
 def get_run(request: KeyedRequest, run: Term) -> HttpResponse:
     return answer(serializers.runs([find_run(request, run)])[0])
 
 
-@router.get("/runs/{run}/steps", response=schemas.Steps)
+@router.get("/runs/{run}/steps", response=Page[serializers.Step])
 def list_steps(
     request: KeyedRequest, run: Term, window: Query[Window], state: State | None = None, step: Term | None = None
 ) -> HttpResponse:
@@ -52,27 +50,27 @@ def list_steps(
     return page(steps, ["position"], window, _steps)
 
 
-@router.get("/runs/{run}/events", response=schemas.Events)
+@router.get("/runs/{run}/events", response=Page[serializers.Event])
 def list_events(request: KeyedRequest, run: Term, window: Query[Window]) -> HttpResponse:
     """A run's ledger, oldest first."""
     events = Event.objects.filter(run=find_run(request, run))
     return page(events, ["seq"], window, lambda rows: [serializers.event(entry) for entry in queries.entries(rows)])
 
 
-@router.get("/runs/{run}/brief", response=shared.Brief)
+@router.get("/runs/{run}/brief", response=Brief)
 def get_brief(request: KeyedRequest, run: Term) -> HttpResponse:
     """What a fresh context needs to know about the run."""
     return answer(brief(find_run(request, run)))
 
 
-@router.get("/runs/{run}/actions", response=schemas.Actions)
+@router.get("/runs/{run}/actions", response=Page[serializers.Action])
 def list_actions(request: KeyedRequest, run: Term, window: Query[Window]) -> HttpResponse:
     """A run's undos, probes and resumes, in the order of execution."""
     actions = Action.objects.filter(run=find_run(request, run)).select_related("run")
     return page(actions, ["seq", "position", "id"], window, lambda rows: [serializers.action(row) for row in rows])
 
 
-@router.get("/steps", response=schemas.Steps)
+@router.get("/steps", response=Page[serializers.Step])
 def find_steps(
     request: KeyedRequest,
     window: Query[Window],

@@ -8,12 +8,14 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404
+from django.views.decorators.http import require_http_methods
 
 from ledger.models import Member, Role, Run
 
 READERS = (Role.VIEWER, Role.OPERATOR, Role.ADMIN)
 DECIDERS = (Role.OPERATOR, Role.ADMIN)
 ADMINS = (Role.ADMIN,)
+READ, FORM, POST = ("GET", "HEAD"), ("GET", "HEAD", "POST"), ("POST",)
 
 
 class MemberRequest(HttpRequest):
@@ -26,10 +28,11 @@ View = Callable[..., HttpResponseBase]
 ProjectView = Callable[Concatenate[MemberRequest, ...], HttpResponseBase]
 
 
-def project_page(roles: tuple[Role, ...] = READERS) -> Callable[[ProjectView], View]:
+def project_page(roles: tuple[Role, ...] = READERS, methods: tuple[str, ...] = READ) -> Callable[[ProjectView], View]:
     """Guards a view under /p/<project>/. A `run` in its address reaches the view as that project's `Run`."""
 
     def guard(view: ProjectView) -> View:
+        @require_http_methods(methods)
         @wraps(view)
         def guarded(request: MemberRequest, project: str, run: str | None = None) -> HttpResponseBase:
             if not request.user.is_authenticated:

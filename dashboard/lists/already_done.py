@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from django.db.models import Case, Count, Q, When
 
 from dashboard.run_page import step_queries
-from dashboard.text import values
-from dashboard.text.labels import Look, count
+from dashboard.text.labels import Look
 from ledger.core.enums import Effect, State
+from ledger.core.plurals import count, noun
 from ledger.models import Project, Step
+from ledger.models.projections import IN_DOUBT, UNDER_WAY
 from ledger.reads import queries
 
 SHOWN = 5
-_UNDER_WAY = Q(state__in=[State.RUNNING, State.COMPENSATING])
 # An error in an imported log does not prove that nothing changed.
-_LOGGED_ERROR = Q(state=State.FAILED, repaired=False, run__labels__contains='"source":')
-_IN_DOUBT = Q(disputed=True) | Q(state=State.ORPHANED) | _LOGGED_ERROR
+_LOGGED_ERROR = Q(state=State.FAILED, repaired=False, run__from_log=True)
 
 
 @dataclass(frozen=True)
@@ -44,17 +43,17 @@ def answer(project: Project, asked: str) -> Answer | None:
         if not found.exists():
             return None
         found = found.exclude(effect=Effect.READ)
-    tests = {"doubt": _IN_DOUBT, "busy": _UNDER_WAY, "done": done, "undone": Q(state=State.COMPENSATED)}
+    tests = {"doubt": IN_DOUBT | _LOGGED_ERROR, "busy": UNDER_WAY, "done": done, "undone": Q(state=State.COMPENSATED)}
     sums = found.aggregate(all=Count("name"), **{name: Count("name", filter=test) for name, test in tests.items()})
     weight = Case(*(When(test, then=place) for place, test in enumerate(tests.values())), default=len(tests))
     shown = found.defer(*step_queries.TEXTS).select_related("run__project").order_by(weight, "-changed_at")[:SHOWN]
-    sightings = [Sighting(step, step_queries.look(step, values.is_logged(step.run))) for step in shown]
+    sightings = [Sighting(step, step_queries.look(step, step.run.from_log)) for step in shown]
     return Answer(*_verdict(sums, by_key=by_key), sightings, sums["all"] - len(sightings))
 
 
 def _verdict(sums: dict[str, int], *, by_key: bool) -> tuple[str, str, str]:
     subject = "A step with this key" if by_key else "A write to this resource"
-    standing = f"{count(sums['done'], 'write')} to this resource {'stands' if sums['done'] == 1 else 'stand'}."
+    standing = f"{count(sums['done'], 'write')} to this resource {noun(sums['done'], 'stands', 'stand')}."
     besides = f" Besides that, {standing}" if sums["done"] and not by_key else ""
     if sums["doubt"]:
         return "Unknown", "doubt", f"{subject} may or may not have happened. Settle it before it is repeated.{besides}"

@@ -4,16 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
 
 from django.db.models import QuerySet
 
-from dashboard.run_page import progress
-from dashboard.text.labels import count
-from ledger.core.enums import Reason
 from ledger.core.errors import Problem
+from ledger.core.plurals import count
 from ledger.core.rules.previews import Preview
-from ledger.decisions import bulk
+from ledger.decisions import bulk, single
 from ledger.models import Project, Run
 
 MOST_STEPS = 100_000  # A preview reads every step of its run.
@@ -28,10 +25,9 @@ class Plan:
     label: str
     kind: str
 
-    def scope(self, run: Run) -> Any:
-        if self.name == "rest":  # Trying again must not widen what was chosen the first time.
-            return progress.unfinished(run) if run.reason == Reason.RECOVERY_FAILED else []
-        return "unsafe" if self.name == "unsafe" else "all"
+    @property
+    def scope(self) -> str:
+        return self.name if self.kind == "compensate" else "all"
 
 
 PLANS = {
@@ -52,7 +48,7 @@ class Going:
 
     @property
     def tally(self) -> str:
-        actions = Counter(item.action for item in self.preview.steps)
+        actions = Counter[str](item.action for item in self.preview.steps)
         return ", ".join(f"{actions[action]:,} {words}" for action, words in _TALLIES.items() if actions[action])
 
     @property
@@ -114,9 +110,8 @@ def batch(runs: QuerySet[Run]) -> list[Run]:
 
 def plans(runs: Sequence[Run]) -> list[Plan]:
     """Those that could do something for these runs. The first is the one to offer."""
-    failed = [run.reason == Reason.RECOVERY_FAILED for run in runs]
     fitting = {
-        "rest": any(failed),
+        "rest": any(single.suggested_scope(run) == "rest" for run in runs),
         "resume": True,
         "unsafe": any(run.broken_groups or run.partial_groups for run in runs),
         "all": any(run.standing for run in runs),
@@ -125,7 +120,7 @@ def plans(runs: Sequence[Run]) -> list[Plan]:
 
 
 def review(project: Project, runs: Sequence[Run], plan: Plan) -> Review:
-    previews = bulk.preview(project, plan.kind, [bulk.Choice(run.name, plan.scope(run)) for run in runs])
+    previews = bulk.preview(project, plan.kind, [bulk.Choice(run.name, plan.scope) for run in runs])
     going, staying = [], []
     for run, preview in zip(runs, previews, strict=True):
         if isinstance(preview, Problem):

@@ -10,9 +10,9 @@ from django.utils.safestring import SafeString
 from dashboard.links import run_url
 from dashboard.lists.diagnosis_data import DiagnosisData, Standing, gather
 from dashboard.text import labels, units, values
-from dashboard.text.labels import count
 from dashboard.text.markup import code, joined, quote, text, until
 from ledger.core.enums import Orphaned, Reason, State, Status
+from ledger.core.plurals import count
 from ledger.core.rules.runs import PATIENCE
 from ledger.models import Run, Step
 from ledger.reads import queries
@@ -71,7 +71,7 @@ def _happened(run: Run, data: DiagnosisData) -> SafeString:
         return format_html("The evidence about {} conflicts.", code(step.tool))
     if step and step.reason == Orphaned.UNDO_UNKNOWN:
         return _saying(format_html("The undo of {} got no clear answer", code(step.tool)), data.undo_error)
-    if step and values.is_logged(run):
+    if step and run.from_log:
         return format_html("The log has no result for {}.", code(step.tool))
     if run.status == Status.INTERRUPTED:
         return _why_interrupted(run, data)
@@ -95,8 +95,7 @@ def _why_interrupted(run: Run, data: DiagnosisData) -> SafeString:
         case Reason.HALTED if data.attempt and (spent := units.spent(data.attempt)):
             unsafe = during or run.partial_groups or run.broken_groups
             where = during if unsafe else " at a safe boundary"
-            # A client that halts passes on the ledger's words, which are meant for a model. An agent's own are shown.
-            if data.shortfall and (not data.said or str(data.shortfall) in data.said):
+            if data.shortfall:
                 return format_html("The agent halted{}: {}.", where, data.shortfall)
             return _saying(format_html("The agent halted{}, with {} spent", where, spent), data.said)
         case Reason.HALTED:
@@ -138,7 +137,7 @@ def _how_it_stands(run: Run, data: DiagnosisData) -> SafeString:
             return text("Every write was undone.")
         case Status.CLOSED:
             return text("A person accepted the run as it is.")
-    if values.is_logged(run):
+    if run.from_log:
         return text(f"The log holds {count(run.steps, 'tool call')}.")
     return text("The run finished." if run.status == Status.COMPLETED else "Nothing is open, and more may follow.")
 
@@ -180,7 +179,7 @@ def _besides(run: Run, unknown: str) -> list[SafeString]:
         parts.append(format_html("<strong>{} may or may not have happened</strong>", unknown))
     if run.compensated:
         parts.append(text(count(run.compensated, "was undone", "were undone")))
-    if run.failed and values.is_logged(run):
+    if run.failed and run.from_log:
         parts.append(text(f"the log reports {count(run.failed, 'error')}"))
     elif run.failed:
         parts.append(text(f"{count(run.failed, 'step')} failed"))

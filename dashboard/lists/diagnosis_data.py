@@ -15,7 +15,7 @@ from dashboard.text import diffs
 from ledger.core.enums import ActionStatus, ActionType, Effect, State, Status
 from ledger.core.rules.budgets import Shortfall
 from ledger.models import Action, Attempt, Run, Step
-from ledger.models.projections import PROBLEM, WRITE
+from ledger.models.projections import IN_DOUBT, PROBLEM, WRITE
 from ledger.reads import queries
 
 FEW = 5  # Writes that a sentence can name.
@@ -57,7 +57,7 @@ class DiagnosisData:
 def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
     """By run id, in five queries at most."""
     own = Step.objects.filter(run=OuterRef("pk"))
-    troubled = own.filter(Q(blocking=True) | Q(state=State.ORPHANED), watched=True).order_by("-blocking", "rank")
+    troubled = own.filter(IN_DOUBT, watched=True).order_by("-blocking", "rank")
     breaking = own.filter(PROBLEM, group__gt="", state__in=[State.FAILED, State.ORPHANED]).order_by("rank")
     failed = Action.objects.filter(run=OuterRef("pk"), type=ActionType.COMPENSATE, status=ActionStatus.FAILED)
     undo = failed.order_by("-seq")

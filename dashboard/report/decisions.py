@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from dashboard.forms import MAX_REASON
@@ -28,10 +28,11 @@ from dashboard.report.document import (
 from dashboard.report.subject import Subject
 from dashboard.run_page import step_queries
 from dashboard.text import labels, values
-from dashboard.text.labels import count
+from dashboard.text.events import sentences
 from ledger.core.json_text import Json
+from ledger.core.plurals import count
 from ledger.models import Event, Step
-from ledger.reads import queries
+from ledger.reads import audit_log, queries
 from ledger.reads.queries import Entry
 
 MOST_READ = 5_000
@@ -43,20 +44,6 @@ PREVIEW_BUDGET = 300_000  # Steps read from all previews together: a few seconds
 TOGETHER = 300.0  # Seconds. A bulk approval takes one transaction for each run.
 _HEAD = 8 * MAX_REASON  # Characters read of a payload, which begins with the reason. An escape takes six.
 
-_DID = {
-    "resume": "approved a resume",
-    "compensate": "approved an undo",
-    "proposal": "approved an undo, for a second person to confirm",
-    "confirms": "confirmed an undo",
-    "applied": "marked a step as having happened",
-    "not_applied": "marked a step as not having happened",
-    "undone": "marked a step as undone by hand",
-    "probe": "asked for a probe",
-    "pause": "paused the work",
-    "close": "accepted the work as it is",
-    "note": "added a note",
-    "erasure": "erased the payloads",
-}
 _SCOPES = {"all": "every write", "unsafe": "back to the last safe boundary"}
 
 
@@ -86,8 +73,7 @@ class _Previews:
 
 def told(subject: Subject) -> list[Block]:
     events = Event.objects.filter(run__in=list(subject.by_id), milestone=True, decision=True)
-    entries = queries.entries(events.order_by("recorded_at")[:MOST_READ], _HEAD)
-    decisions = _gathered([_whole(subject, entry) if entry.content == {} else entry for entry in entries])
+    decisions = _gathered(audit_log.with_reasons(subject.project, events.order_by("recorded_at")[:MOST_READ], _HEAD))
     if not decisions:
         return [say("Nobody has decided anything.")]
     # Notes and repairs must not crowd out the approvals.
@@ -98,17 +84,15 @@ def told(subject: Subject) -> list[Block]:
     return blocks + left_out(events.count(), sum(len(one.entries) for one in shown), "decisions")
 
 
-def _whole(subject: Subject, entry: Entry) -> Entry:
-    """The head of a payload cannot be read if it ends inside an escape."""
-    content = queries.content(subject.by_name[entry.run], entry.seq) or {}
-    return replace(entry, content={"reason": content.get("reason", "")})
-
-
 def _gathered(entries: list[Entry]) -> list[_Decision]:
     decisions: list[_Decision] = []
     latest: dict[tuple[str, str, str | None], _Decision] = {}
     for entry in entries:
-        key = entry.actor, _did(entry), None if entry.content is None else entry.content.get("reason", "")
+        key = (
+            entry.actor,
+            str(sentences.did(entry, "the work")),
+            None if entry.content is None else entry.content.get("reason", ""),
+        )
         alike = latest.get(key)
         if (
             alike
@@ -120,12 +104,6 @@ def _gathered(entries: list[Entry]) -> list[_Decision]:
             latest[key] = _Decision(*key, [entry])
             decisions.append(latest[key])
     return decisions
-
-
-def _did(entry: Entry) -> str:
-    if entry.type == "recovery":
-        return _DID["confirms" if "confirms" in entry.facts else entry.facts["kind"]]
-    return _DID.get(entry.facts["verdict"] if entry.type == "repair" else entry.type, entry.type)
 
 
 def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterator[Block]:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from enum import StrEnum
 from html.parser import HTMLParser
 from typing import ClassVar
 
 from django.utils.safestring import SafeString
 
-from dashboard.text import labels, values
+from dashboard.text import labels, markup, values
 
 
 class Style(StrEnum):
@@ -140,7 +139,7 @@ def state(look: labels.Look) -> Fragment:
 
 
 def moment(epoch: float) -> str:
-    return f"{datetime.fromtimestamp(min(max(epoch, 0), 253_402_300_799), UTC):%Y-%m-%d %H:%M:%S}"  # Up to year 9999.
+    return f"{markup.moment(epoch):%Y-%m-%d %H:%M:%S}"
 
 
 class _Sentence(HTMLParser):

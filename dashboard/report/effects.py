@@ -24,9 +24,10 @@ from dashboard.report.document import (
 from dashboard.report.subject import Subject
 from dashboard.run_page import step_queries
 from dashboard.text import labels, values
-from dashboard.text.labels import count
 from ledger.core.enums import Effect, State, Verdict
+from ledger.core.plurals import count
 from ledger.models import Run, Step
+from ledger.models.projections import IN_DOUBT, UNDER_WAY
 from ledger.reads import queries
 
 MOST_STEPS = 100
@@ -69,12 +70,11 @@ def _not_done(step: Step, run: Run) -> Piece:
         return "never started"
     found = ", as a person found" if step.repaired else ", as a probe found" if step.verdict else ""
     unproven = ", says the log, which does not prove that nothing changed"
-    logged = step.state == State.FAILED and values.is_logged(run)
+    logged = step.state == State.FAILED and run.from_log
     return text(state(step_queries.look(step)), found or (unproven if logged else ""), _error(step))
 
 
 _SURE = Q(disputed=False)
-_UNSURE = Q(disputed=True) | Q(state__in=(State.ORPHANED, State.RUNNING, State.COMPENSATING))
 _UNDONE = _SURE & Q(state=State.COMPENSATED)
 _NOT_DONE = _SURE & (Q(state__in=(State.FAILED, State.PLANNED, State.SKIPPED)) | Q(state=State.COMMITTED, reused=True))
 STANDS = Kind(
@@ -82,7 +82,7 @@ STANDS = Kind(
 )
 UNKNOWN = Kind(
     "What is unknown",
-    _UNSURE,
+    IN_DOUBT | UNDER_WAY,
     "outcome is unknown",
     "outcomes are unknown",
     "Nothing is unknown",

@@ -4,8 +4,8 @@ import shlex
 
 from dashboard.report.document import Block, Commands, Fragment, Style, aside, code, facts, moment, say, table
 from dashboard.report.subject import Subject
-from dashboard.text.labels import count
 from ledger.audit import seals
+from ledger.core.plurals import count
 from ledger.models import Run
 
 MOST_COMMANDS = 3

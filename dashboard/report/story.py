@@ -26,29 +26,21 @@ from dashboard.report.document import (
 from dashboard.report.subject import Subject
 from dashboard.run_page import step_queries
 from dashboard.text import labels, values
-from dashboard.text.events import timeline
-from dashboard.text.labels import count
+from dashboard.text.events import sentences, timeline
 from dashboard.text.units import duration
 from ledger.core.enums import ActionType, State, Status
+from ledger.core.plurals import count
 from ledger.models import Attempt, Event, Run, Step
 from ledger.reads import incidents, queries
-from ledger.reads.incident_history import DOUBTED, MOVED, Episode
+from ledger.reads.incident_history import Episode
 from ledger.reads.queries import Entry
 
 FIRST_EVENTS, LAST_EVENTS = 40, 80
 MOST_RUNS = 100
 MOST_SAYINGS = 5
 
-_WENT_WRONG = DOUBTED | Q(record__contains='"state":"failed"') | Q(record__contains='"late":true')
 # Calls and undos that went well are in the tables of steps.
-_TELLING = (
-    Q(milestone=True)
-    | Q(stopped=True)
-    | MOVED
-    | Q(type__in=("timeout", "dispute"))
-    | (Q(type="receipt") & _WENT_WRONG)
-    | (Q(type="action") & ~Q(record__contains='"state":"compensated"'))
-)
+_TELLING = Q(milestone=True) | Q(stopped=True) | Q(moved=True) | Q(setback=True) | Q(type__in=("timeout", "dispute"))
 
 
 def happened(subject: Subject) -> list[Block]:
@@ -143,7 +135,7 @@ def _timeline(run: Run) -> list[Block]:
     telling = Event.objects.filter(_TELLING, run=run)
     seqs = list(telling.order_by("seq").values_list("seq", flat=True))
     kept = seqs[:FIRST_EVENTS] + seqs[FIRST_EVENTS:][-LAST_EVENTS:]
-    entries = queries.entries(Event.objects.filter(run=run, seq__in=kept).order_by("seq"), timeline.HEAD)
+    entries = queries.entries(Event.objects.filter(run=run, seq__in=kept).order_by("seq"), sentences.HEAD)
     named = {step.name: step for step in step_queries.of(run).filter(name__in=[_about(entry) for entry in entries])}
     of_steps = {entry.seq: named[_about(entry)] for entry in entries if _is_evidence(entry) and _about(entry) in named}
     lines = {line.seq: line for line in timeline.milestones(run, [e for e in entries if e.seq not in of_steps])}

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from dashboard.api.abort_budget import epoch
 from dashboard.text.values import line
 from ledger.core.errors import Invalid, Missing
 from ledger.decisions import bulk
 from ledger.models import Project, Run
 from ledger.reads import incident_history, incidents
+from ledger.reads.queries import epoch
 
 MOST_RUNS = bulk.MOST_RUNS  # As many as one approval can hold.
 

@@ -24,7 +24,8 @@ from dashboard.report.document import (
 )
 from dashboard.report.subject import Request, Subject
 from dashboard.text import labels, values
-from dashboard.text.labels import count
+from ledger.core import enums
+from ledger.core.plurals import count
 from ledger.db.snapshot import snapshot
 from ledger.models import Project
 from ledger.reads import abort_budget, incidents
@@ -98,7 +99,7 @@ def _summary(about: Subject, totals: dict[str, int]) -> list[Text]:
     if found:
         first = min(found, key=lambda one: one.began_at)
         who = "The run" if about.single else "The first run"
-        what = "had a step in doubt" if first.cause == incidents.IN_DOUBT else incidents.CAUSES[first.cause][0]
+        what = "had a step in doubt" if first.cause == enums.IN_DOUBT else incidents.CAUSES[first.cause][0]
         sentences.append(text(f"{who} {what} at {moment(first.began_at)} UTC."))
         if len(ends) == len(found):
             recovered = "It recovered" if about.single else "All had recovered"

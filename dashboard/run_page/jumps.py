@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from django.db.models import Q, QuerySet
 
 from dashboard.run_page import step_queries
-from ledger.core.enums import State
 from ledger.models import Run, Step
-from ledger.models.projections import PROBLEM
+from ledger.models.projections import IN_DOUBT, PROBLEM
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Jumps:
 
 def jumps(run: Run, selected: Step | None) -> Jumps:
     problems = step_queries.of(run).filter(PROBLEM)
-    doubts = step_queries.of(run).filter(Q(state=State.ORPHANED) | Q(disputed=True), watched=True)
+    doubts = step_queries.of(run).filter(IN_DOUBT, watched=True)
     rank = selected.rank if selected else 0
     return Jumps(
         _first(problems.reverse(), Q(rank__lt=rank)),

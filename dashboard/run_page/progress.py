@@ -7,7 +7,7 @@ from django.db.models import Count, Max, Min, Q
 
 from dashboard.run_page import step_queries
 from ledger.core.enums import ActionStatus, ActionType, Status
-from ledger.delivery import actions
+from ledger.db import liveness
 from ledger.models import Action, Run, Step
 
 SHOWN = 12
@@ -41,7 +41,7 @@ class Worker:
 
 
 def worker() -> Worker:
-    seen_at = actions.worker_seen()
+    seen_at = liveness.seen_at()
     return Worker(seen_at, seen_at is not None and time.time() - seen_at < WORKER_SILENCE)
 
 
@@ -63,10 +63,3 @@ def latest(run: Run) -> Progress | None:
     found = {step.name: step for step in step_queries.of(run).filter(name__in=[action.step for action in shown])}
     items = [Item(action, found.get(action.step)) for action in shown]
     return Progress(undoing, items, sums["total"], sums["done"], skip + 1)
-
-
-def unfinished(run: Run) -> list[str]:
-    """The steps whose undos the latest compensation did not get through."""
-    undos = Action.objects.filter(run=run, type=ActionType.COMPENSATE)
-    batch = undos.filter(seq=undos.aggregate(last=Max("seq"))["last"] or 0)
-    return list(batch.exclude(status=ActionStatus.SUCCEEDED).values_list("step", flat=True))

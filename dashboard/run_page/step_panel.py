@@ -7,17 +7,17 @@ from typing import Any
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from dashboard.links import run_url
+from dashboard.links import run_url, source_url
 from dashboard.run_page import step_queries
 from dashboard.text import diffs, labels, masking, values
 from dashboard.text.diffs import Diff
-from dashboard.text.events import disputes, timeline
+from dashboard.text.events import disputes, sentences, timeline
 from dashboard.text.events.timeline import Line
 from dashboard.text.labels import Look
 from dashboard.text.markup import code, text
 from dashboard.text.values import Shown
-from ledger.core import payload_fields
 from ledger.core.enums import ActionType, Effect, Orphaned, State
+from ledger.core.rules import previews
 from ledger.core.rules.previews import SERVES
 from ledger.delivery import default_undos
 from ledger.models import Action, Event, Group, Run, Step
@@ -90,23 +90,22 @@ def parts_of(step: Step) -> dict[str, Any]:
 
 
 def describe(run: Run, step: Step) -> Panel:
-    logged = values.is_logged(run)
     found = parts_of(step)
-    headings = {**PARTS, "error": "What the log reports"} if logged else PARTS
+    headings = {**PARTS, "error": "What the log reports"} if run.from_log else PARTS
     mismatch, departures = _mismatch(found), _departures(found)
     told = {"expect", "undo", *(side.name for side in (mismatch.sides if mismatch else ()))}
     if departures:
         told.add("planned_args")
     after = step.after.splitlines()
-    handles = [("idempotency key", step.idempotency_key if step.effect != Effect.READ and not logged else "")]
+    handles = [("idempotency key", step.idempotency_key if step.effect != Effect.READ and not run.from_log else "")]
     handles += [("key", step.key_text), ("resource", step.resource_text), ("step id", step.name)]
     seqs = [int(seq) for seq in step.trail.split()]
     events = Event.objects.filter(run=run, seq__in=seqs[-MAX_EVIDENCE:]).order_by("seq")
-    entries = queries.entries(events, timeline.HEAD)
+    entries = queries.entries(events, sentences.HEAD)
     probes = Action.objects.filter(run=run, type=ActionType.PROBE, step=step.name).order_by("-seq")
     return Panel(
         step=step,
-        look=step_queries.look(step, logged),
+        look=step_queries.look(step, run.from_log),
         meaning=_meaning(run, step, entries),
         flags=[labels.FLAG[flag] for flag in step.flags if flag != "disputed"],
         diff=diffs.of(found) if step.effect != Effect.READ else None,
@@ -119,7 +118,8 @@ def describe(run: Run, step: Step) -> Panel:
         ],
         group=Group.objects.filter(run=run, name=step.group).first() if step.group else None,
         after=[
-            (one, step_queries.look(one, logged)) for one in step_queries.of(run).filter(name__in=after[:MAX_AFTER])
+            (one, step_queries.look(one, run.from_log))
+            for one in step_queries.of(run).filter(name__in=after[:MAX_AFTER])
         ],
         after_left_out=max(0, len(after) - MAX_AFTER),
         result_missing=bool(found.get("result_missing")) and not 0 < step.evidence_seq < run.erased_seq,
@@ -141,10 +141,7 @@ def _erased(run: Run, step: Step) -> str:
 
 def _default_undo(run: Run, step: Step) -> str:
     """The one that an approval would use now, or else the one that was used."""
-    if not step.stands:
-        return step.default_undo
-    usable = step.effect == Effect.WRITE and not step.has_undo and payload_fields.is_whole(step.declared.get("args"))
-    return default_undos.of(run.project).get(step.tool, "") if usable else ""
+    return previews.default_undo(step, default_undos.of(run.project)) if step.stands else step.default_undo
 
 
 def _mismatch(found: dict[str, Any]) -> Mismatch | None:
@@ -180,19 +177,19 @@ def _meaning(run: Run, step: Step, entries: list[Entry]) -> SafeString:
     if step.state == State.ORPHANED:
         return text(_doubt(run, step))
     if step.reused:
-        url = run_url(Run(project=run.project, name=step.source_run), step=step.source_step)
+        url = source_url(run, step.source_run, step.source_step)
         sentence = 'It was not executed: <a href="{}">a step of {}</a> with the same key had already done it.'
         return format_html(sentence, url, code(step.source_run))
     if step.state == State.COMMITTED and step.effect == Effect.READ:
         return text("It was a read, and it answered.")
     if step.state == State.COMMITTED and step.undoes:
         return format_html('It undid <a href="{}">an earlier step</a>.', run_url(run, step=step.undoes))
-    return text(step_queries.look(step, values.is_logged(run)).meaning)
+    return text(step_queries.look(step, run.from_log).meaning)
 
 
 def _doubt(run: Run, step: Step) -> str:
     if step.reason == Orphaned.UNDO_UNKNOWN:
         return "It happened, but nobody knows whether its undo went through."
-    why = "the log has no result for it" if values.is_logged(run) else labels.WHY_ORPHANED[step.reason]
+    why = "the log has no result for it" if run.from_log else labels.WHY_ORPHANED[step.reason]
     safe = "" if step.blocking else " It is safe to repeat."
     return f"It may or may not have happened: {why}.{safe}"

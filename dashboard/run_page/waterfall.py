@@ -13,7 +13,7 @@ from dashboard.links import View
 from dashboard.run_page import step_queries
 from dashboard.run_page.timescale import Scale, Tick
 from dashboard.text import labels, values
-from dashboard.text.events import timeline
+from dashboard.text.events import sentences, timeline
 from dashboard.text.events.timeline import Line
 from dashboard.text.labels import Look
 from dashboard.text.units import duration
@@ -104,7 +104,7 @@ def draw(view: View, selected: Step | None = None) -> Waterfall:
     tries = _tries(run, window.steps)
     intervals = [(one.start, max(one.start, one.end or one.start)) for each in tries.values() for one in each]
     # A log with no times has only the moment of its import.
-    untimed = values.is_logged(run) and all(step.started_at == step.granted_at for step in window.steps)
+    untimed = run.from_log and all(step.started_at == step.granted_at for step in window.steps)
     scale = Scale(intervals, view.zoom or 1, _centre(tries, selected)) if intervals and not untimed else None
     milestones = [] if view.show or view.find else _milestones(run, window)
     rows = _interleave(run, _step_rows(run, window.steps, tries, scale), milestones[-MAX_MILESTONES:])
@@ -162,7 +162,7 @@ def _tries(run: Run, shown: list[Step]) -> dict[str, list[Try]]:
     starts: dict[tuple[str, int], float] = {}
     ends: dict[tuple[str, int], tuple[float, str]] = {}
     events = Event.objects.filter(run=run, seq__in=seqs[-MAX_TRY_EVENTS:], type__in=["intent", "receipt"])
-    for entry in queries.entries(events.order_by("seq"), timeline.HEAD):
+    for entry in queries.entries(events.order_by("seq"), sentences.HEAD):
         change = entry.changes.get("steps", {}).get(entry.step, {})
         which, moment = (entry.step or "", entry.facts.get("try", 0)), entry.at or entry.recorded_at
         if "tries" in change:
@@ -213,7 +213,6 @@ def _batched(shown: list[Step]) -> Iterator[tuple[Step, list[Step]]]:
 
 
 def _step_rows(run: Run, shown: list[Step], tries: dict[str, list[Try]], scale: Scale | None) -> Iterator[StepRow]:
-    logged = values.is_logged(run)
     for step, batch in _batched(shown):
         words = [flag for flag in step.flags if flag != "disputed"]
         if step.effect == Effect.IRREVERSIBLE:
@@ -229,7 +228,7 @@ def _step_rows(run: Run, shown: list[Step], tries: dict[str, list[Try]], scale: 
         bars = _bars(own, scale)
         yield StepRow(
             step,
-            step_queries.look(step, logged),
+            step_queries.look(step, run.from_log),
             tags,
             bars,
             _took(step),
@@ -253,7 +252,7 @@ def _milestones(run: Run, window: Window) -> list[Line]:
     latest = events.order_by("-seq").values_list("seq", flat=True)
     stops = latest.filter(type="intent", stopped=True)
     seqs = [*latest.filter(milestone=True)[: MAX_MILESTONES + 1], *stops[:MAX_STOPS]]
-    return timeline.milestones(run, queries.entries(events.filter(seq__in=seqs).order_by("seq"), timeline.HEAD))
+    return timeline.milestones(run, queries.entries(events.filter(seq__in=seqs).order_by("seq"), sentences.HEAD))
 
 
 def _interleave(run: Run, rows: Iterator[StepRow], milestones: list[Line]) -> Iterator[StepRow | GroupRow | Line]:

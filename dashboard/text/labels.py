@@ -108,7 +108,3 @@ CHOICES = {
     "no_write": "not to write",
     "escalate": "to escalate",
 }
-
-
-def count(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"

@@ -34,20 +34,20 @@ def joined(parts: Sequence[SafeString]) -> SafeString:
 
 def clock(epoch: float) -> SafeString:
     """In UTC, until the page's script puts it in the reader's zone."""
-    moment = _moment(epoch)
-    shown = f"{moment:%H:%M:%S} UTC" if moment.date() == datetime.now(UTC).date() else f"{moment:%Y-%m-%d %H:%M} UTC"
-    return format_html("<time {}>{}</time>", _attributes(moment), shown)
+    at = moment(epoch)
+    shown = f"{at:%H:%M:%S} UTC" if at.date() == datetime.now(UTC).date() else f"{at:%Y-%m-%d %H:%M} UTC"
+    return format_html("<time {}>{}</time>", _attributes(at), shown)
 
 
 def since(epoch: float) -> SafeString:
-    return format_html('<time {} data-as="since">{}</time>', _attributes(_moment(epoch)), age(time.time() - epoch))
+    return format_html('<time {} data-as="since">{}</time>', _attributes(moment(epoch)), age(time.time() - epoch))
 
 
 def until(epoch: float) -> SafeString:
-    return format_html('<time {} data-as="until">{}</time>', _attributes(_moment(epoch)), age(epoch - time.time()))
+    return format_html('<time {} data-as="until">{}</time>', _attributes(moment(epoch)), age(epoch - time.time()))
 
 
-def _moment(epoch: float) -> datetime:
+def moment(epoch: float) -> datetime:
     return datetime.fromtimestamp(min(max(epoch, 0), _LAST_MOMENT), UTC)
 
 

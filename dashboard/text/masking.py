@@ -4,16 +4,10 @@ import re
 from typing import Any
 
 from ledger.accounts.api_keys import KEY_MARK
+from ledger.core.secret_names import is_secret
 
 MASK = "••••••"
 
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
-# Only the end of a name counts: `token_count` and `password_policy` are no secrets, and nor is a bare `key`.
-_SECRET_NAME = re.compile(
-    r"(?:passw(?:or)?ds?|passphrase|secrets?|token|credentials?|authorization|cookies?|card_?number"
-    r"|(?:api|access|private|secret|signing|encryption|license)_?keys?|(?:^|_)(?:auth|pass|cvv|cvc|ssn|otp))$"
-)
-_CURSOR_NAME = re.compile(r"(?:page|next|continuation|sync)_?token$")
 
 # Every pattern here starts at a literal or at the edge of a word, and never backtracks over an agent's text.
 # The shortest lengths are below the real ones, since a title may hold only the start of a token.
@@ -45,11 +39,6 @@ _ASSIGNED = re.compile(
 )
 # Source code says where a secret comes from more often than what it is, and a diff must stay readable.
 _CODE = re.compile(r"[$<{]|[\w.]*+[(\[]|(?:None|null|nil|[Tt]rue|[Ff]alse|str|string|bytes)$")
-
-
-def is_secret(name: str) -> bool:
-    words = _WORD_BREAK.sub("_", name[-80:]).lower().strip("_")
-    return bool(_SECRET_NAME.search(words)) and not _CURSOR_NAME.search(words)
 
 
 def text(words: str) -> str:

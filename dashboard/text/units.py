@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dashboard.text.labels import count
+from ledger.core.plurals import count
 from ledger.models import Attempt
 
 

@@ -9,7 +9,6 @@ from itertools import islice
 from pydantic_core import from_json
 
 from dashboard.text import masking
-from ledger.models import Run
 from ledger.reads import queries
 
 SHOWN = 2_000  # Characters of one value in the step panel. The rest loads on demand.
@@ -99,11 +98,6 @@ def _argument(name: str, value: object) -> str:
     if len(shown) <= 60:
         return shown
     return f"<{len(value):,} characters>" if isinstance(value, str) and "\n" in value else shown[:40] + "…"
-
-
-def is_logged(run: Run) -> bool:
-    """Whether the run was read from a log, which reports errors but cannot vouch that a call changed nothing."""
-    return run.from_log or "source" in json.loads(run.labels)
 
 
 def _unwrapped(value: object) -> object:

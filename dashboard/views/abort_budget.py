@@ -9,7 +9,6 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_safe
 
 from dashboard import abort_charts, downloads
 from dashboard.api.abort_budget import of_abort, of_total
@@ -43,7 +42,6 @@ class BudgetQuery(Query):
     skip = forms.IntegerField(required=False, min_value=0, max_value=2**31)
 
 
-@require_safe
 @project_page()
 def page(request: MemberRequest) -> HttpResponse:
     query, selection = _read(request)
@@ -86,7 +84,6 @@ def page(request: MemberRequest) -> HttpResponse:
     return render(request, "dashboard/abort_budget.html", context)
 
 
-@require_safe
 @project_page()
 def export(request: MemberRequest) -> StreamingHttpResponse:
     query, selection = _read(request)

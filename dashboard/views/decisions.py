@@ -6,17 +6,15 @@ from functools import partial
 
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
-from django.views.decorators.http import require_http_methods
 
-from dashboard.auth.access import DECIDERS, MemberRequest, project_page
+from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
 from dashboard.forms import Decision, Repair
 from dashboard.links import run_url
 from dashboard.responses import attempt, done, sheet
 from dashboard.run_page import step_panel, step_queries
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from ledger.models import Run, Step
-
-form_page = require_http_methods(["GET", "HEAD", "POST"])
 
 
 @dataclass(frozen=True)
@@ -57,10 +55,10 @@ PROBE = Prompt(
 )
 
 
-def _ask(request: MemberRequest, run: Run, prompt: Prompt, decide: Callable[..., int], step: str = "") -> HttpResponse:
+def _ask(request: MemberRequest, run: Run, prompt: Prompt, rule: Callable[..., int], step: str = "") -> HttpResponse:
     failure = {}
     if request.method == "POST":
-        failure = attempt(Decision(request.POST), partial(decide, run, request.user.get_username()))
+        failure = attempt(Decision(request.POST), partial(single.decide, run, rule, request.user.get_username()))
         if not failure:
             return done(request, prompt.recorded, run_url(run, step=step))
     return sheet(request, "dashboard/decision.html", {"run": run, "prompt": prompt, **failure})
@@ -72,40 +70,36 @@ def _step(request: MemberRequest, run: Run) -> Step:
     raise Http404
 
 
-@form_page
-@project_page(DECIDERS)
+@project_page(DECIDERS, FORM)
 def pause(request: MemberRequest, run: Run) -> HttpResponse:
-    return _ask(request, run, PAUSE, single.pause)
+    return _ask(request, run, PAUSE, decisions.pause)
 
 
-@form_page
-@project_page(DECIDERS)
+@project_page(DECIDERS, FORM)
 def close(request: MemberRequest, run: Run) -> HttpResponse:
-    return _ask(request, run, CLOSE, single.close)
+    return _ask(request, run, CLOSE, decisions.close)
 
 
-@form_page
-@project_page(DECIDERS)
+@project_page(DECIDERS, FORM)
 def note(request: MemberRequest, run: Run) -> HttpResponse:
-    return _ask(request, run, NOTE, single.note)
+    return _ask(request, run, NOTE, decisions.note)
 
 
-@form_page
-@project_page(DECIDERS)
+@project_page(DECIDERS, FORM)
 def probe(request: MemberRequest, run: Run) -> HttpResponse:
     name = _step(request, run).name
-    return _ask(request, run, PROBE, partial(single.probe, step=name), name)
+    return _ask(request, run, PROBE, partial(decisions.probe, name=name), name)
 
 
-@form_page
-@project_page(DECIDERS)
+@project_page(DECIDERS, FORM)
 def repair(request: MemberRequest, run: Run) -> HttpResponse:
     name, failure = _step(request, run).name, {}
     back = request.POST.get("back", "")  # The preview that this step was blocking.
     if not back.startswith((run_url(run, "resume"), run_url(run, "undo"))):
         back = ""
     if request.method == "POST":
-        failure = attempt(Repair(request.POST), partial(single.repair, run, request.user.get_username(), step=name))
+        rule: Callable[..., int] = partial(decisions.repair, name=name)
+        failure = attempt(Repair(request.POST), partial(single.decide, run, rule, request.user.get_username()))
         if not failure:
             return redirect(back) if back else done(request, "Repair recorded.", run_url(run, step=name))
     # Read afresh: if the step changed under the person, they must see what it is now before they insist.

@@ -3,11 +3,10 @@
 from django import forms
 from django.http import HttpResponse
 
-from dashboard.auth.access import ADMINS, MemberRequest, project_page
+from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
 from dashboard.forms import Decision
 from dashboard.links import run_url
 from dashboard.responses import attempt, done, sheet
-from dashboard.views.decisions import form_page
 from ledger.audit import erase, sqlite_scrub
 from ledger.models import Run
 
@@ -16,8 +15,7 @@ class Erasure(Decision):
     understood = forms.BooleanField(error_messages={"required": "Tick the box to confirm that this cannot be undone."})
 
 
-@form_page
-@project_page(ADMINS)
+@project_page(ADMINS, FORM)
 def page(request: MemberRequest, run: Run) -> HttpResponse:
     failure = {}
     if request.method == "POST":

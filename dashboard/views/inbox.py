@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_safe
 
 from dashboard.auth.access import MemberRequest, project_page
 from dashboard.lists import run_rows, strips
@@ -40,7 +39,6 @@ class Rows:
     more: bool
 
 
-@require_safe
 @project_page()
 def inbox(request: MemberRequest) -> HttpResponse:
     project = request.member.project

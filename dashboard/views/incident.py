@@ -10,17 +10,15 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_safe
 
-from dashboard.auth.access import DECIDERS, MemberRequest, project_page
+from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
 from dashboard.forms import BulkApproval, IncidentQuery, ids
 from dashboard.lists import bulk_review, run_rows
 from dashboard.run_page import progress
-from dashboard.text.labels import count
 from dashboard.views import report
-from dashboard.views.decisions import form_page
+from ledger.core.plurals import count
 from ledger.decisions import bulk
-from ledger.decisions.bulk import Approval
+from ledger.decisions.bulk import ApprovalStatus
 from ledger.models import Run
 from ledger.reads import incidents
 
@@ -28,14 +26,12 @@ SHOWN = 50  # Runs that stay, each with its diagnosis.
 MOST_SELECTED = 200  # More rows than an inbox has.
 
 
-@require_safe
 @project_page()
 def incident(request: MemberRequest) -> HttpResponse:
     return _page(request, {}, 200)
 
 
-@form_page
-@project_page(DECIDERS)
+@project_page(DECIDERS, FORM)
 def approve(request: MemberRequest) -> HttpResponse:
     project = request.member.project
     back = reverse("incident", args=[project.slug], query=request.GET)
@@ -49,18 +45,18 @@ def approve(request: MemberRequest) -> HttpResponse:
     runs = list(Run.objects.of(project).filter(pk__in=digests.keys() - typed["left_out"]).order_by("pk"))
     if not runs:
         return _page(request, {"problems": ["Every run was left out, so nothing was approved."], **typed}, 422)
-    choices = [bulk.Choice(run.name, plan.scope(run), digests[run.pk]) for run in runs]
+    choices = [bulk.Choice(run.name, plan.scope, digests[run.pk]) for run in runs]
     outcomes = bulk.approve(project, request.user.get_username(), form.cleaned_data["reason"], plan.kind, choices)
     verdicts = Counter(outcome.verdict for outcome in outcomes)
-    if approved := verdicts[Approval.APPROVED]:
+    if approved := verdicts[ApprovalStatus.APPROVED]:
         messages.success(
             request, f"{'Resume' if plan.kind == 'resume' else 'Undo'} approved for {count(approved, 'run')}."
         )
-    if proposed := verdicts[Approval.PROPOSED]:
+    if proposed := verdicts[ApprovalStatus.PROPOSED]:
         messages.success(
             request, f"{count(proposed, 'run waits', 'runs wait')} for a second person. Nothing of that is undone yet."
         )
-    if not verdicts[Approval.REJECTED]:
+    if not verdicts[ApprovalStatus.REJECTED]:
         return redirect(back)
     refused = []
     for run, outcome in zip(runs, outcomes, strict=True):

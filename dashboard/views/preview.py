@@ -8,14 +8,12 @@ from django.core.paginator import Paginator
 from django.db.models import Max, Q
 from django.http import HttpResponse, QueryDict
 
-from dashboard.auth.access import DECIDERS, MemberRequest, project_page
+from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
 from dashboard.forms import Approval
 from dashboard.links import run_url
 from dashboard.responses import attempt, done, sheet
 from dashboard.run_page import progress, step_panel, step_queries
 from dashboard.text import values
-from dashboard.views.decisions import form_page
-from ledger.core.enums import Reason
 from ledger.core.errors import Problem
 from ledger.core.rules.previews import Preview
 from ledger.decisions import single
@@ -46,27 +44,22 @@ class Item:
     by_default: bool = False
 
 
-@form_page
-@project_page(DECIDERS)
+@project_page(DECIDERS, FORM)
 def resume(request: MemberRequest, run: Run) -> HttpResponse:
     return _review(request, run, "resume", Scope("all", "all"))
 
 
-@form_page
-@project_page(DECIDERS)
+@project_page(DECIDERS, FORM)
 def undo(request: MemberRequest, run: Run) -> HttpResponse:
     return _review(request, run, "compensate", _scope(run, request.GET))
 
 
 def _scope(run: Run, query: QueryDict) -> Scope:
     """Steps are picked by number: a hundred ids would not fit in an address."""
-    name = query.get("scope") or ("unsafe" if run.broken_groups or run.partial_groups else "all")
+    name = query.get("scope") or single.suggested_scope(run)
     if query.get("scope", "proposed") == "proposed" and (first := single.proposal(run)):
         return Scope("proposed", first["preview"]["scope"])
-    # Trying again must not widen what the person chose the first time.
-    if run.reason == Reason.RECOVERY_FAILED and query.get("scope", "rest") == "rest":
-        return Scope("rest", progress.unfinished(run))
-    if name in ("all", "unsafe"):
+    if name in ("all", "unsafe", single.suggested_scope(run)):
         return Scope(name, name)
     picks = tuple(int(pick) for pick in query.getlist("pick") if pick.isdecimal() and len(pick) < 12)
     names = list(step_queries.of(run).filter(position__in=picks).values_list("name", flat=True))
@@ -100,8 +93,8 @@ def _review(request: MemberRequest, run: Run, kind: str, scope: Scope) -> HttpRe
 
 
 def _second_person(run: Run, preview: Preview | None, name: str) -> dict[str, Any]:
-    seconded = preview is not None and preview.digest == run.proposed_digest
-    turn = "first" if not seconded else "wait" if run.proposed_by == name else "second"
+    first = preview and preview.proposed_by
+    turn = "first" if not first else "wait" if first == name else "second"
     return {"turn": turn, "proposal": single.proposal(run)}
 
 

@@ -4,7 +4,6 @@ from django import forms
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
-from django.views.decorators.http import require_safe
 
 from dashboard.auth.access import MemberRequest, project_page
 from dashboard.forms import Moment, ids
@@ -34,7 +33,6 @@ class IncidentForm(forms.Form):
     until = _time("Until, in UTC", "")
 
 
-@require_safe
 @project_page()
 def report(request: MemberRequest) -> HttpResponse:
     project, runs = request.member.project, request.GET.getlist("run")

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_safe
 
 from dashboard.auth.access import MemberRequest, project_page
 from dashboard.forms import TimelineQuery
@@ -36,7 +35,6 @@ class Chip:
     look: Look | None = None
 
 
-@require_safe
 @project_page()
 def run_page(request: MemberRequest, run: Run) -> HttpResponse:
     worker = progress.worker()
@@ -72,7 +70,7 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
         "unknown_step": query["step"] if selected is None else "",
         "panel": step_panel.describe(run, selected) if selected else None,
         "progress": progress.latest(run),
-        "logged": values.is_logged(run),
+        "logged": run.from_log,
         "labels": list(masking.value(json.loads(run.labels)).items())[:MAX_LABELS],
         "parent": family.filter(name=run.parent).first() if run.parent else None,
         "children": family.filter(parent=run.name).order_by("-pk")[:MAX_CHILDREN],
@@ -86,7 +84,6 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
     return render(request, "dashboard/run.html", context)
 
 
-@require_safe
 @project_page()
 def value(request: MemberRequest, run: Run) -> HttpResponse:
     """One of a step's payloads: a `window` of it, or else all of it as plain text."""
@@ -126,7 +123,7 @@ def _chips(run: Run, show: str) -> list[Chip]:
     disputed = (
         step_queries.of(run).filter(watched=True, disputed=True).exclude(state__in=[State.FAILED, State.ORPHANED])
     )
-    looks = labels.STEP | ({State.FAILED: labels.LOGGED_FAILURE} if values.is_logged(run) else {})
+    looks = labels.STEP | ({State.FAILED: labels.LOGGED_FAILURE} if run.from_log else {})
     chips = [
         Chip("", "All", run.steps),
         Chip("problems", "Problems", run.failed + run.orphaned + disputed.count()),

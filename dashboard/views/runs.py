@@ -7,7 +7,6 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_safe
 
 from dashboard.auth.access import MemberRequest, project_page
 from dashboard.forms import RunsQuery
@@ -21,7 +20,6 @@ PAGE = 50
 LABELS = 3  # In a row.
 
 
-@require_safe
 @project_page()
 def runs(request: MemberRequest) -> HttpResponse:
     project = request.member.project

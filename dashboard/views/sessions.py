@@ -3,14 +3,14 @@
 from django.contrib import auth
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.views.decorators.http import require_GET, require_POST
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from dashboard.auth import signin
-from dashboard.views.decisions import form_page
+from dashboard.auth.access import FORM
 from ledger.accounts import users
 
 
-@form_page
+@require_http_methods(FORM)
 def sign_in(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         return signin.keep_wanted(request, signin.page(request))

@@ -3,9 +3,8 @@
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_POST, require_safe
 
-from dashboard.auth.access import ADMINS, MemberRequest, project_page
+from dashboard.auth.access import ADMINS, POST, MemberRequest, project_page
 from dashboard.links import run_url
 from dashboard.responses import is_current, unchanged
 from dashboard.views.upload import Upload
@@ -20,7 +19,6 @@ def instructions(request: MemberRequest, key: str = "") -> HttpResponse:
     return render(request, "dashboard/start.html", context | {"form": Upload()})
 
 
-@require_safe
 @project_page()
 def start(request: MemberRequest) -> HttpResponse:
     project = request.member.project
@@ -29,7 +27,6 @@ def start(request: MemberRequest) -> HttpResponse:
     return unchanged() if is_current(request, WAITING) else instructions(request)
 
 
-@require_POST
-@project_page(ADMINS)
+@project_page(ADMINS, POST)
 def first_key(request: MemberRequest) -> HttpResponse:
     return instructions(request, api_keys.create_key(request.member.project, Role.AGENT, request.user.get_username()))

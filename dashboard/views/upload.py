@@ -10,8 +10,7 @@ from django.shortcuts import render
 from django.template.defaultfilters import filesizeformat
 
 from dashboard import upload_limit
-from dashboard.auth.access import DECIDERS, MemberRequest, project_page
-from dashboard.views.decisions import form_page
+from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
 from ingest import importing
 from ledger.core.errors import Excessive, Invalid
 from ledger.jsonio import parsing
@@ -33,8 +32,7 @@ class Upload(forms.Form):
         self.fields["log"].help_text = f"JSON or JSON Lines, gzipped or not, up to {_limit()} unpacked."
 
 
-@form_page
-@project_page(DECIDERS)
+@project_page(DECIDERS, FORM)
 def upload(request: MemberRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "dashboard/upload.html", {"form": Upload()})
@@ -79,7 +77,7 @@ def _excess(file: IO[bytes]) -> str:
     if len(data) > settings.AFTERLOG_MAX_BODY:
         return _too_long()
     try:
-        parsing.count_containers(data)
+        parsing.body_text(data)
     except Excessive:
         return f"{settings.AFTERLOG_MAX_CONTAINERS:,} arrays and objects (AFTERLOG_MAX_CONTAINERS)"
     return ""

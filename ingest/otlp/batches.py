@@ -10,8 +10,8 @@ from ingest.otlp import mapping
 from ingest.otlp.mapping import Link
 from ingest.otlp.spans import Span
 from ledger import append
+from ledger.core.answers import Rejected
 from ledger.core.errors import Invalid
-from ledger.core.json_text import Json
 from ledger.models import Event, Project, Run, SpanLink
 from ledger.web import request_stats
 
@@ -29,19 +29,15 @@ def record(project: Project, actor: str, spans: Sequence[Span]) -> list[Invalid]
     for trace, links in traces.items():
         events += mapping.closing(trace, links, _counted(project, trace), whole=False)
     refused: dict[tuple[str, str], Invalid] = {}
-    results = append.submit(project, actor, events)
+    results = append.submit(project, actor, events, from_log=True)
     request_stats.count(results)
     for event, result in zip(events, results, strict=True):
-        if _is_refusal(result):
+        # With `id_reused` the span is in the ledger already, and a setting such as the read-only tools has changed.
+        if isinstance(result, Rejected) and result.code != "id_reused":
             span = event["id"].rpartition(":")[2]
-            problem = Invalid(result["code"], f"Span {span} of trace {event['run']}: {result['detail']}")
+            problem = Invalid(result.code, f"Span {span} of trace {event['run']}: {result.detail}")
             refused.setdefault((event["run"], span), problem)
     return list(refused.values())
-
-
-def _is_refusal(result: Json) -> bool:
-    # The span is in the ledger already, and a setting such as the list of read-only tools has changed since.
-    return bool(result["status"] == "rejected" and result["code"] != "id_reused")
 
 
 def _remember(project: Project, spans: Sequence[Span]) -> dict[str, dict[str, Link]]:

@@ -9,7 +9,7 @@ from ingest.otlp import field_count
 from ledger.core.errors import Excessive, Invalid
 from ledger.core.json_text import Json, encodable
 from ledger.jsonio import parsing
-from ledger.web.answers import HttpProblem, answer
+from ledger.web.responses import HttpProblem, answer
 
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
@@ -18,8 +18,7 @@ JSON = "application/json"
 def document(encoding: str, data: bytes) -> Any:
     """An export request, as JSON whichever way it came."""
     if encoding == JSON:
-        parsing.count_containers(data)
-        found = parsing.one(data, "The body")
+        found = parsing.one(parsing.body_text(data), "The body")
         if isinstance(found, dict) and found.keys() & {"resourceLogs", "resourceMetrics"}:
             raise Invalid("bad_trace", "This route takes traces, and not logs or metrics.")
         return found

@@ -83,7 +83,7 @@ def parsed(text: str) -> object:
     """The object or array that `text` spells, or else the text itself."""
     if text.lstrip().startswith(("{", "[")):
         try:
-            value = parsing.one(text.encode(errors="surrogatepass"), "The text")
+            value = parsing.one(text, "The text")
         except Invalid:
             return text
         if not parsing.value_flaw("value", value):

@@ -5,14 +5,15 @@ The sweep only marks rows as due. A delivery claims one, looks at the incident a
 
 import logging
 import time
-from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Max, Min, QuerySet
+from django.db.models import Max, Min
 
 from ledger.alerts import channels, messages
 from ledger.alerts.services import SEND_SECONDS, Message
+from ledger.db import leases
+from ledger.db.leases import Lease
 from ledger.db.notify import wake
 from ledger.delivery.actions import REQUEUE_SECONDS, SWEEP_BATCH
 from ledger.models import Alert, Channel, Event, Project
@@ -31,7 +32,9 @@ def sweep() -> None:
     for project in Project.objects.filter(pk__in=Channel.objects.values("project")):
         _notice(project)
     now = time.time()
-    unsent = _claimable(now).filter(queued_at__lt=now - REQUEUE_SECONDS).order_by("due_at")
+    unsent = Alert.objects.filter(due_at__lte=now, leased_until__lte=now, queued_at__lt=now - REQUEUE_SECONDS).order_by(
+        "due_at"
+    )
     ids = unsent.values_list("pk", flat=True)[:SWEEP_BATCH]
     wake([str(pk) for pk in ids if unsent.filter(pk=pk).update(queued_at=now)], "ledger.tasks.alert")
 
@@ -39,22 +42,21 @@ def sweep() -> None:
 def deliver(alert_id: str) -> None:
     """Safe to call at any time, and any number of times."""
     now = time.time()
-    if not _claimable(now).filter(pk=alert_id).update(leased_until=now + LEASE):
-        return
-    alert = Alert.objects.select_related("channel__project").filter(pk=alert_id, leased_until=now + LEASE).first()
-    if alert is None:  # Its channel has just been removed.
+    lease = leases.take(Alert.objects.filter(pk=alert_id), now, LEASE, due_at__lte=now)
+    alert = lease and lease.held.select_related("channel__project").first()  # Its channel may just have been removed.
+    if not lease or not alert:
         return
     cause, _, agent = alert.incident.partition(":")
     if incident := incidents.find(alert.channel.project, agent, cause):
-        _tell(alert, incident, now)
+        _tell(lease, alert, incident, now)
     elif not alert.subject:
-        _held(alert).delete()
+        lease.held.delete()
     elif not alert.cleared:
-        _release(alert, cleared=True, due_at=now + settings.AFTERLOG_ALERT_GATHER, failures=0)
+        lease.release(queued_at=0, cleared=True, due_at=now + settings.AFTERLOG_ALERT_GATHER, failures=0)
     elif _send(alert, messages.all_clear(alert)) or alert.failures + 1 >= ALL_CLEAR_TRIES:
-        _held(alert).delete()
+        lease.held.delete()
     else:
-        _retry(alert)
+        _retry(lease, alert)
 
 
 def _notice(project: Project) -> None:
@@ -82,19 +84,19 @@ def _open(channel: int, keys: list[str], due_at: float) -> None:
             Alert.objects.bulk_create(alerts, ignore_conflicts=True)
 
 
-def _tell(alert: Alert, incident: Incident, now: float) -> None:
+def _tell(lease: Lease, alert: Alert, incident: Incident, now: float) -> None:
     due_at = _next_word(alert, incident)
     if due_at is None or due_at > now:
-        _release(alert, cleared=False, due_at=due_at)
+        lease.release(queued_at=0, cleared=False, due_at=due_at)
         return
     opening = messages.opening(alert, incident)
     if alert.told_at is None:  # First, since a message that got no answer may have arrived, and is owed an all-clear.
-        _held(alert).update(subject=opening.title)
+        lease.held.update(subject=opening.title)
     if _send(alert, opening if alert.told_at is None else messages.reminder(alert, incident)):
         # Due at once: that delivery reads the interval anew, in case an admin changed it during this one.
-        _release(alert, cleared=False, told_at=now, due_at=now, failures=0)
+        lease.release(queued_at=0, cleared=False, told_at=now, due_at=now, failures=0)
     else:
-        _retry(alert)
+        _retry(lease, alert)
 
 
 def _next_word(alert: Alert, incident: Incident) -> float | None:
@@ -119,19 +121,6 @@ def _send(alert: Alert, message: Message) -> bool:
     return not error
 
 
-def _retry(alert: Alert) -> None:
+def _retry(lease: Lease, alert: Alert) -> None:
     pause = min(settings.AFTERLOG_ACTION_BACKOFF * 2 ** min(alert.failures, 30), LONGEST_PAUSE)
-    _release(alert, due_at=time.time() + pause, failures=alert.failures + 1)
-
-
-def _claimable(now: float) -> QuerySet[Alert]:
-    return Alert.objects.filter(due_at__lte=now, leased_until__lte=now)
-
-
-def _held(alert: Alert) -> QuerySet[Alert]:
-    """Nothing, if the lease ran out and another worker has the row."""
-    return Alert.objects.filter(pk=alert.pk, leased_until=alert.leased_until)
-
-
-def _release(alert: Alert, **changes: Any) -> None:
-    _held(alert).update(leased_until=0, queued_at=0, **changes)
+    lease.release(queued_at=0, due_at=time.time() + pause, failures=alert.failures + 1)

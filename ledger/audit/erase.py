@@ -4,12 +4,13 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Q, QuerySet
+from pydantic import Field
 
 from ledger.append import configure, transact
+from ledger.core.answers import Document
 from ledger.core.enums import PROJECT_RUN, Status
 from ledger.core.errors import Invalid, Missing
 from ledger.core.json_text import Json, canonical, fingerprint, line
@@ -24,22 +25,21 @@ _PAGE = 200  # Payloads read at once. Each may hold megabytes.
 _SHORT = 4  # A value of fewer characters is in many words by chance.
 
 
-@dataclass(frozen=True, slots=True)
-class Erased:
+class ErasedRun(Document):
     """What an erasure took from one run, or would take."""
 
     run: str
-    status: str
-    payloads: int
-    repeated: bool  # It had been erased, and nothing has happened in it since.
+    status: Status
+    payloads: int = Field(description="How many were deleted.")
+    repeated: bool = Field(description="It had been erased, and nothing has happened in it since.")
 
 
-def erase_run(run: Run, actor: str, reason: str, *, dry_run: bool = False) -> Erased:
+def erase_run(run: Run, actor: str, reason: str, *, dry_run: bool = False) -> ErasedRun:
     check_reason(reason)
     return preview(run) if dry_run else _erase(run, actor, {"reason": reason}, {"by": By.RUN})
 
 
-def erase_label(project: Project, label: str, actor: str, reason: str, *, dry_run: bool = False) -> list[Erased]:
+def erase_label(project: Project, label: str, actor: str, reason: str, *, dry_run: bool = False) -> list[ErasedRun]:
     """`label` is NAME=VALUE. Each run is a transaction of its own, so a call that is cut short can be repeated."""
     name, _, value = _composed(label).partition("=")
     if not name or not value:
@@ -67,13 +67,14 @@ def erase_label(project: Project, label: str, actor: str, reason: str, *, dry_ru
     return done
 
 
-def preview(run: Run) -> Erased:
+def preview(run: Run) -> ErasedRun:
     erasure.check(run.name, run.status)
     repeated = run.erased_seq == run.seq
-    return Erased(run.name, run.status, 0 if repeated else Payload.objects.filter(run=run).count(), repeated)
+    payloads = 0 if repeated else Payload.objects.filter(run=run).count()
+    return ErasedRun(run=run.name, status=Status(run.status), payloads=payloads, repeated=repeated)
 
 
-def within(work: UnitOfWork, run: Run, actor: str, content: Json, facts: Json) -> Erased:
+def within(work: UnitOfWork, run: Run, actor: str, content: Json, facts: Json) -> ErasedRun:
     """For a transaction that holds the run's lock."""
     locked, payloads = work.run(run.name), Payload.objects.filter(run=run).count()
     facts = facts | {"payloads": payloads}
@@ -81,10 +82,10 @@ def within(work: UnitOfWork, run: Run, actor: str, content: Json, facts: Json) -
     if fingerprints := {work.fingerprint("label", label) for _, label in _labels(Payload.objects.filter(run=run))}:
         facts["labels"] = sorted(fingerprints)
     fresh = erasure.erase(work, locked, actor, content, facts)
-    return Erased(run.name, locked.status, payloads if fresh else 0, not fresh)
+    return ErasedRun(run=run.name, status=Status(locked.status), payloads=payloads if fresh else 0, repeated=not fresh)
 
 
-def _erase(run: Run, actor: str, content: Json, facts: Json) -> Erased:
+def _erase(run: Run, actor: str, content: Json, facts: Json) -> ErasedRun:
     return transact(run.project, [run.name], lambda work: within(work, run, actor, content, facts))
 
 
@@ -95,10 +96,11 @@ def _labelled(project: Project, name: str, value: str) -> list[Run]:
     payloads = Payload.objects.filter(Q(run__project=project) & ~Q(run__name=PROJECT_RUN))
     ids = {run_id for run_id, label in _labels(payloads) if label[0] == name and canonical(label) in spelled}
     # After the payloads, so that a run which is erased meanwhile is found one way or the other.
-    erasures = Event.objects.filter(project=project, decision=True, type="erasure")
-    for label in wanted:
-        keyed = fingerprint(bytes.fromhex(project.secret), "label", label)
-        ids.update(erasures.filter(record__contains=keyed).values_list("run_id", flat=True))
+    erasures = Event.objects.filter(project=project, decision=True, type="erasure").values_list("run_id", "record")
+    sought = {fingerprint(bytes.fromhex(project.secret), "label", label) for label in wanted}
+    for run_id, record in erasures.iterator(_PAGE):
+        if sought.intersection(json.loads(record)["facts"].get("labels", ())):
+            ids.add(run_id)
     return list(Run.objects.select_related("project").order_by("pk").in_bulk(sorted(ids)).values())
 
 

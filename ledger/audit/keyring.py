@@ -1,6 +1,5 @@
 """The keys that sign seals. They stay out of the database, so that whoever can write to it cannot sign."""
 
-import fcntl
 import re
 import secrets
 from collections.abc import Iterator
@@ -10,13 +9,14 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.conf import settings
 
-from ledger.atomic_file import keep
+from ledger.atomic_file import keep, locked
+from ledger.core.errors import BadConfiguration
 
 FILE = "seal-keys"
 SETTING = "AFTERLOG_SEAL_KEYS"
 
 
-class CannotSeal(Exception):
+class CannotSeal(BadConfiguration):
     """The message says why, and what to do."""
 
 
@@ -34,7 +34,7 @@ def read() -> list[Ed25519PrivateKey]:
 
 def read_or_make() -> list[Ed25519PrivateKey]:
     if not (keys := read()):
-        with _alone():
+        with locked(_path().with_suffix(".lock")):
             keys = read() or _write([_new()])
     return keys
 
@@ -45,7 +45,7 @@ def rotating() -> Iterator[None]:
     if settings.AFTERLOG_SEAL_KEYS:  # Whoever runs the server has put the new key first, and drops the old.
         yield
         return
-    with _alone():
+    with locked(_path().with_suffix(".lock")):
         keys = _write([_new(), *read()])
         yield
         _write(keys[:1])
@@ -63,13 +63,6 @@ def _parsed(words: list[str], where: str) -> list[Ed25519PrivateKey]:
     if not all(re.fullmatch("[0-9a-fA-F]{64}", word) for word in words):
         raise CannotSeal(f"Each key in {where} must be 64 hex digits, as `openssl rand -hex 32` prints them.")
     return [Ed25519PrivateKey.from_private_bytes(bytes.fromhex(word)) for word in words]
-
-
-@contextmanager
-def _alone() -> Iterator[None]:
-    with _path().with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def _write(keys: list[Ed25519PrivateKey]) -> list[Ed25519PrivateKey]:

@@ -8,15 +8,12 @@ that verification names it and an export carries it.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 
-from django.db import connection
 from django.db.models import QuerySet
 
 from ledger.audit.proof.chains import RawEvent
 from ledger.core.records import COPIES
-from ledger.db.sql import Row, on_postgresql, query, quoted
+from ledger.db.sql import Row, leniently, query, quoted
 from ledger.models import Seal
 
 _BEFORE_ANY, _AFTER_ANY = -(1 << 63), (1 << 63) - 1
@@ -26,21 +23,6 @@ _EVENTS_SQL = f"""
     LEFT JOIN ledger_payload p ON p.run_id = e.run_id AND p.seq = e.seq AND p.seq > %s
     WHERE e.run_id = %s AND e.seq > %s ORDER BY e.seq LIMIT {_EVENTS}
 """
-
-
-@contextmanager
-def leniently() -> Iterator[None]:
-    """Otherwise SQLite's driver fails the whole query on text that is not UTF-8, with the error of an outage."""
-    if on_postgresql():
-        yield
-        return
-    connection.ensure_connection()
-    driver = connection.connection
-    strict, driver.text_factory = driver.text_factory, partial(str, encoding="utf-8", errors="surrogateescape")
-    try:
-        yield
-    finally:
-        driver.text_factory = strict
 
 
 def seals(chosen: QuerySet[Seal]) -> Iterator[Seal]:

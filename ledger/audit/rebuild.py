@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import ChainMap
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,10 +35,14 @@ def _project(project: Project, *, check: bool) -> Iterator[str]:
     keys: dict[str, state.EffectKey] = {}
     for run_id, name, _, _ in reading.runs(project.pk):
         work = UnitOfWork(MemoryStore(keys), settings_of(project), time.time())
+        (stored,), steps = RUNS.select("t.id = %s", [run_id]), STEPS.select("t.run_id = %s", [run_id])
+        # Events in format 1 record neither of these, so there the rows' word stands.
+        work.run(name).from_log, titles = stored.from_log, {step.name: step.title for step in steps}
         for event in reading.events(project.pk, run_id):
-            apply.replay(work, json.loads(event.record), sha256(event.record), json.loads(event.payload or "{}"))
+            payload = json.loads(event.payload or "{}")
+            payload.setdefault("findings", {}).setdefault("titles", ChainMap({}, titles))
+            apply.replay(work, json.loads(event.record), sha256(event.record), payload)
         run, things = work.run(name), list(work.touched.values())
-        (stored,) = RUNS.select("t.id = %s", [run_id])
         for field in _OPERATIONAL:
             setattr(run, field, getattr(stored, field))
 
@@ -45,7 +50,9 @@ def _project(project: Project, *, check: bool) -> Iterator[str]:
         found = list(_differences(where, RUNS, [stored], [run]))
         for table in (STEPS, ATTEMPTS, GROUPS):
             replayed = [thing for thing in things if isinstance(thing, table.kind)]
-            found += _differences(where, table, table.select("t.run_id = %s", [run_id]), replayed)
+            found += _differences(
+                where, table, steps if table is STEPS else table.select("t.run_id = %s", [run_id]), replayed
+            )
         if found and not check:
             for table in (STEPS, ATTEMPTS, GROUPS):
                 execute(f"DELETE FROM {table.name} WHERE run_id = %s", [run_id])

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from ledger.append import transact
 from ledger.audit import erase
 from ledger.core.enums import LEDGER
+from ledger.core.plurals import count
 from ledger.core.rules.erasure import By
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.models import Project, Run
@@ -50,6 +51,6 @@ def _expire(work: UnitOfWork, run: Run) -> bool:
     since = work.run(run.name).retained_since
     if days is None or since is None or since > work.now - days * DAY:
         return False
-    reason = f"The project keeps values for {days:,} {'day' if days == 1 else 'days'}."
+    reason = f"The project keeps values for {count(days, 'day')}."
     erase.within(work, run, LEDGER, {"reason": reason}, {"by": By.RETENTION, "days": days})
     return True

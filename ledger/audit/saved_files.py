@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ledger.audit.proof import exports
 from ledger.audit.proof.seal_index import SealIndex
-from ledger.audit.proof.seals import Damaged, Signed
 from ledger.audit.proof.verifier import Verification, hold
 from ledger.core.errors import Invalid
+from ledger.core.seals import Damaged, Signed
 from ledger.jsonio.files import Source
 
 

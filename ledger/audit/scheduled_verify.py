@@ -14,6 +14,7 @@ from ledger.audit.proof.seal_index import SealIndex
 from ledger.audit.proof.verifier import Verification, hold
 from ledger.audit.verify import verify
 from ledger.core.errors import Invalid
+from ledger.db import leases
 from ledger.db.notify import wake
 from ledger.db.outages import is_outage
 from ledger.models import Check, Project
@@ -44,23 +45,14 @@ def request_due() -> None:
 
 
 def carry_out(project_id: int) -> None:
-    row = Check.objects.filter(project=project_id)
-    renewed = time.time()
-    if not row.filter(pending=True, leased_until__lt=renewed).update(leased_until=renewed + LEASE_SECONDS):
+    if not (lease := leases.take(Check.objects.filter(project=project_id), time.time(), LEASE_SECONDS, pending=True)):
         return
-
-    def renew() -> None:
-        nonlocal renewed
-        if time.time() > renewed + LEASE_SECONDS / 10:
-            renewed = time.time()
-            row.update(leased_until=renewed + LEASE_SECONDS)
-
     project = Project.objects.get(pk=project_id)
     damage: list[str] = []
     try:
         with closing(SealIndex()) as seal_index:
             damage = _hold_copies(seal_index, project)
-            found = verify(project.slug, seal_index, renew)
+            found = verify(project.slug, seal_index, lambda: lease.renew(time.time()))
     except CannotSeal as error:
         found = Verification(project.slug, faults=[str(error)])
     except Exception as error:  # Or the page would go on showing the last result, which may be a good one.
@@ -74,7 +66,7 @@ def carry_out(project_id: int) -> None:
     if found.problems:
         logger.error("Project %s failed verification. %s", project.slug, found.problems[0])
     counts = {"runs": found.runs, "events": found.events, "problems": found.problems, "caveats": found.caveats}
-    row.update(pending=False, leased_until=0, checked_at=time.time(), **counts)
+    lease.release(pending=False, checked_at=time.time(), **counts)
 
 
 def _hold_copies(seal_index: SealIndex, project: Project) -> list[str]:

@@ -16,8 +16,9 @@ from django.db.models import Max, QuerySet
 
 from ledger.atomic_file import keep
 from ledger.audit import reading
-from ledger.audit.proof.seals import Damaged, Signed
 from ledger.core.json_text import sha256
+from ledger.core.seals import Damaged, Signed
+from ledger.db import leases
 from ledger.delivery import egress, webhooks
 from ledger.models import Project, Seal, SealCopy
 from ledger.reads import serializers
@@ -62,16 +63,16 @@ def send(project: Project) -> None:
     newest = seals.aggregate(newest=Max("number"))["newest"] or 0
     for place in _destinations():
         row, _ = SealCopy.objects.get_or_create(project=project, destination=place.id)
-        mine = SealCopy.objects.filter(pk=row.pk)
-        if row.number >= newest or not mine.filter(leased_until__lt=time.time()).update(leased_until=_lease()):
+        mine, seconds = SealCopy.objects.filter(pk=row.pk), 2 * settings.AFTERLOG_DELIVERY_TIMEOUT
+        if not (lease := leases.take(mine, time.time(), seconds, number__lt=newest)):
             continue
         error = ""
         for seal in reading.seals(seals.filter(number__gt=mine.get().number)):
             if error := place.send(project, seal):
                 logger.warning("The %s did not take seal %s of %s. %s", place.kind, seal.number, project.slug, error)
                 break
-            mine.update(number=seal.number, leased_until=_lease())
-        mine.update(error=error, leased_until=0)
+            lease.renew(time.time(), number=seal.number)
+        lease.release(error=error)
 
 
 def in_folder(project: Project) -> Iterator[tuple[Path, Signed]]:
@@ -84,10 +85,6 @@ def in_folder(project: Project) -> Iterator[tuple[Path, Signed]]:
                 continue
             except (OSError, ValueError, TypeError, Damaged):
                 yield path, Signed("", "", "", None)
-
-
-def _lease() -> float:
-    return float(time.time() + 2 * settings.AFTERLOG_DELIVERY_TIMEOUT)
 
 
 def _destinations() -> list[_Destination]:

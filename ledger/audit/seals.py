@@ -13,11 +13,10 @@ from django.db.models import Exists, OuterRef, QuerySet
 from ledger.append import configure
 from ledger.audit import keyring, reading, seal_copies
 from ledger.audit.keyring import CannotSeal
-from ledger.audit.proof.seals import Damaged, public, sign
 from ledger.core.json_text import encodable, sha256
+from ledger.core.seals import Damaged, public, sign
+from ledger.db import sql
 from ledger.models import Project, Run, Seal
-
-__all__ = ["CannotSeal", "Status", "latest", "rotate", "seal", "seal_changed", "status"]
 
 logger = logging.getLogger(__name__)
 
@@ -151,7 +150,7 @@ def _unsealed(project: Project) -> QuerySet[Run]:
 
 
 def _heads(runs: QuerySet[Run]) -> list[_Head]:
-    with reading.leniently():
+    with sql.leniently():
         rows = list(runs.filter(seq__gt=0).values_list(*_Head._fields)[: MOST_HEADS + 1])
     return [head for head in map(_Head._make, rows) if head.sound]
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from ledger.audit import keyring, reading
 from ledger.audit.proof.chains import KnownHead
 from ledger.audit.proof.seal_index import SealIndex
-from ledger.audit.proof.seals import public
 from ledger.audit.proof.verifier import Scope, Stored, Verification, Verifier
 from ledger.core.json_text import line
+from ledger.core.seals import public
 from ledger.models import Project, Seal
 
 

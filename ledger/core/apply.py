@@ -15,7 +15,7 @@ _TRAIL_HEAD, _TRAIL_TAIL = 20, 180  # An agent that asks for ever must not make 
 _COMMITTED, _ORPHANED, _READ = State.COMMITTED, State.ORPHANED, Effect.READ
 _INTERRUPTED, _NOT_PICKED_UP = Status.INTERRUPTED, Reason.NOT_PICKED_UP
 _WATCHED = (State.RUNNING, State.ORPHANED, State.COMPENSATING)
-_AT_REST = (Status.COMPLETED, Status.COMPENSATED, Status.CLOSED, Status.IDLE)
+AT_REST = (Status.COMPLETED, Status.COMPENSATED, Status.CLOSED, Status.IDLE)
 
 
 @dataclass(slots=True)
@@ -62,7 +62,7 @@ def to_head(context: EventContext, about: str | None, record_hash: str) -> None:
     run.needs_attention = (
         run.status == _INTERRUPTED or run.reason == _NOT_PICKED_UP or bool(run.blocking and not run.accepted)
     )
-    at_rest = run.status in _AT_REST and not run.needs_attention and not run.running and run.name != PROJECT_RUN
+    at_rest = run.status in AT_REST and not run.needs_attention and not run.running and run.name != PROJECT_RUN
     run.retained_since = context.now if at_rest and run.erased_seq != run.seq else None
     context.work.touch(run)
     if about and (step := context.work.step(run.name, about)):
@@ -123,7 +123,11 @@ def to_step(context: EventContext, step: Step, facts: Json) -> None:
 
     if "declared_seq" in facts:
         payload_fields.declare(
-            step, context.declaration_of(step.name), afresh=context.type == "plan", changed="changed" in facts
+            step,
+            context.declaration_of(step.name),
+            context.findings,
+            afresh=context.type == "plan",
+            changed="changed" in facts,
         )
     if "undo_seq" in facts:
         payload_fields.replace_undo(step, context.content)

@@ -93,13 +93,8 @@ class ActionStatus(StrEnum):
 
 FLAGS = ("repaired", "disputed", "late", "no_intent", "unplanned", "changed", "reused")
 
-# Event types that a person causes.
-DECISIONS = ("pause", "repair", "probe", "proposal", "recovery", "close", "note", "config", "erasure")
-# Event types that concern the whole run, and so stand between the steps of a timeline.
-MILESTONES = frozenset(
-    {"start", "finish", "hold", "release", "budget", "conflict", "lapse", "revival", "expiry", "auto_resume"}
-    | {"raised", *DECISIONS}
-)
 
 LEDGER = "afterlog"  # The actor of a notice.
 PROJECT_RUN = "/project"  # Holds a project's configuration. No agent can name it, as a run id has no "/".
+
+IN_DOUBT = "in_doubt"  # The cause of a run that has no `reason`: only a blocking step makes it need a person.

@@ -1,7 +1,7 @@
 """The events that agents send. A null field is the same as a missing one."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -104,6 +104,10 @@ class Declaration(Shape):
 
 
 class Event(Shape):
+    is_milestone: ClassVar[bool] = False  # It concerns the whole run, and has a line between the steps of a timeline.
+    is_fenced: ClassVar[bool] = False  # It is answered `stop` once its attempt has ended.
+    moves_run: ClassVar[bool] = False  # Its answer gives the run's new status, in place of what is left of the budget.
+
     type: str
     run: RunId
     id: Id | None = None
@@ -115,9 +119,11 @@ class Event(Shape):
     run_title: Text | None = Field(None, description="Names a run that sends no `start`.")
     labels: Annotated[dict[Id, Any], Field(max_length=64)] | None = None
     parent: RunId | None = None
+    from_log: StrictBool | None = Field(None, description="The run is seen from outside, so an error proves nothing.")
 
 
 class Start(Event):
+    is_milestone = True
     type: Literal["start"]
     title: Text | None = None
     policy: Text | None = None
@@ -128,11 +134,13 @@ class Start(Event):
 
 
 class Plan(Event):
+    is_fenced = True
     type: Literal["plan"]
     steps: Annotated[list[Declaration], Field(fail_fast=True)]
 
 
 class Intent(Declaration, Event):
+    is_fenced = True
     type: Literal["intent"]
     step: Id
     record: StrictBool | None = None
@@ -149,6 +157,7 @@ class Receipt(Declaration, Event):
 
 
 class Checkpoint(Event):
+    is_fenced = True
     type: Literal["checkpoint"]
     state: Any
 
@@ -159,11 +168,13 @@ class UsageReport(Event):
 
 
 class BudgetChange(Event):
+    is_milestone = is_fenced = True
     type: Literal["budget"]
     budget: Budget
 
 
 class Conflict(Event):
+    is_milestone = True
     type: Literal["conflict"]
     cause: Text | None = None
     sources: dict[str, Any] | None = None
@@ -171,34 +182,30 @@ class Conflict(Event):
 
 
 class Hold(Event):
+    is_milestone = is_fenced = moves_run = True
     type: Literal["hold"]
     reason: Text | None = None
     seconds: Seconds | None = None
 
 
 class Release(Event):
+    is_milestone = moves_run = True
     type: Literal["release"]
     ready: StrictBool | None = None
     reason: Text | None = None
 
 
 class Finish(Event):
+    is_milestone = is_fenced = moves_run = True
     type: Literal["finish"]
     outcome: Literal["ok", "idle", "handoff", "halted", "failed"]
     reason: Text | None = None
     result: Any = None
 
 
-EVENTS: dict[str, type[Event]] = {
-    "start": Start,
-    "plan": Plan,
-    "intent": Intent,
-    "receipt": Receipt,
-    "checkpoint": Checkpoint,
-    "usage": UsageReport,
-    "budget": BudgetChange,
-    "conflict": Conflict,
-    "hold": Hold,
-    "release": Release,
-    "finish": Finish,
+AgentEvent = (
+    Start | Plan | Intent | Receipt | Checkpoint | UsageReport | BudgetChange | Conflict | Hold | Release | Finish
+)
+EVENTS: dict[str, type[AgentEvent]] = {
+    get_args(model.model_fields["type"].annotation)[0]: model for model in get_args(AgentEvent)
 }

@@ -5,24 +5,14 @@ import hmac
 import json
 import math
 import re
-from collections.abc import Callable
 from typing import Any
 
 Json = dict[str, Any]
 
 
-def _encoder(*, sort_keys: bool) -> Callable[[Any], str]:
-    """ASCII only, so that NUL and lone surrogates survive any database."""
-    plain = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False, sort_keys=sort_keys)
-    # `encode` builds its C encoder anew for each value, which takes three times as long as a small value does.
-    if (make := getattr(json.encoder, "c_make_encoder", None)) is None:
-        return plain.encode
-    encode = make(None, plain.default, json.encoder.encode_basestring_ascii, None, ":", ",", sort_keys, False, False)
-    return lambda value: "".join(encode(value, 0))
-
-
-dumps = _encoder(sort_keys=False)
-_sorted = _encoder(sort_keys=True)
+# ASCII only, so that NUL and lone surrogates survive any database.
+dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_sorted = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False, sort_keys=True).encode
 _WHOLE_FLOAT = re.compile(r"\d(?:\.0|e\+\d+)(?:[,\]}]|$)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters, surrogates, and the marks that reverse the direction of the text around them.

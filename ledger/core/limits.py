@@ -1,11 +1,11 @@
 """What one request may cost. With what is stored, a small event can be much work, or have a large answer."""
 
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 from ledger.core.errors import Excessive
 from ledger.core.json_text import dumps
-from ledger.schema_check import expectations
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,22 +17,24 @@ class Limits:
     expect_seconds: float = 0.5
 
 
-class Allowance:
-    """Counts CPU time and not the clock's, so that neither a busy machine nor a wait for a lock uses it up."""
+class Checker(Protocol):
+    """What needs a clock or another process, and so is handed to the core: `ledger.schema_check.expectations`."""
 
-    def __init__(self, limits: Limits) -> None:
+    def check_schema(self, schema: Any, field: str, seconds: float) -> None: ...
+    def mismatch(self, schema: Any, value: Any, seconds: float) -> str: ...
+    def countdown(self, seconds: float) -> Callable[[], bool]: ...
+
+
+class Allowance:
+    def __init__(self, limits: Limits, checker: Checker) -> None:
         self.limits = limits
-        self._deadline = _cpu_seconds() + limits.seconds
-        self._soonest = time.monotonic() + limits.seconds  # This clock is read without a system call.
+        self.checker = checker
+        self.has_time = checker.countdown(limits.seconds)
         self._room = limits.answer_bytes
 
     @property
     def has_room(self) -> bool:
         return self._room >= 0
-
-    @property
-    def has_time(self) -> bool:
-        return time.monotonic() <= self._soonest or _cpu_seconds() <= self._deadline
 
     def carry(self, part_of_answer: object) -> None:
         self._room -= len(dumps(part_of_answer))
@@ -42,10 +44,6 @@ class Allowance:
         if not self.has_room:
             limit = f"An answer may hold {self.limits.answer_bytes:,} bytes of stored results (AFTERLOG_MAX_BODY)."
             raise Excessive("answer_too_large", f"{limit} Nothing was stored: send the events in parts.")
-        if not self.has_time:
+        if not self.has_time():
             limit = f"A request's events may take {self.limits.seconds:g} s of CPU time (AFTERLOG_MAX_SECONDS)."
             raise Excessive("too_costly", f"{limit} Nothing was stored: send them in parts.")
-
-
-def _cpu_seconds() -> float:
-    return time.thread_time() + expectations.seconds_elsewhere()

@@ -40,6 +40,10 @@ class MemoryStore:
                 self.groups[thing.run, thing.name] = thing
             elif isinstance(thing, Action):
                 self.actions[thing.id] = thing
+            elif isinstance(thing, Run):
+                self.runs[thing.name] = thing
+            else:
+                self.effect_keys[thing.fingerprint] = thing
 
     def run(self, name: str) -> Run:
         return self.runs.get(name) or self.runs.setdefault(name, Run(name))

@@ -1,18 +1,17 @@
 """The parts of the state that come from payloads, and so go when those are erased."""
 
 import json
-import re
 from typing import Any
 
 from ledger.core.events import Declaration
 from ledger.core.json_text import Json, dumps, line
+from ledger.core.secret_names import is_secret
 from ledger.core.state import Attempt, Run, Step
 
 _DECLARED = frozenset(Declaration.model_fields) - {"step"}
 _EVIDENCE = frozenset(
     field + part for field in ("result", "error", "observed") for part in ("", "_missing", "_head", "_sha256")
 )
-_SECRET = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn")
 
 # What an erasure leaves. An undo or a probe whose call is gone is as good as none.
 NO_EVIDENCE = dumps({"result_missing": True})
@@ -63,14 +62,17 @@ def is_whole(args: Any) -> bool:
     return args is not None and not (isinstance(args, dict) and args.keys() == {"truncated", "bytes"})
 
 
-def declare(step: Step, given: Json, *, afresh: bool, changed: bool) -> None:
+def declare(step: Step, given: Json, findings: Json, *, afresh: bool, changed: bool) -> None:
     """An intent adds to what was declared before. A revised plan replaces it."""
     fields = {} if afresh else declared(step)
     if changed and "args" in fields:
         fields["planned_args"] = fields["args"]
     fields |= {name: value for name, value in given.items() if name in _DECLARED and value is not None}
     step.declaration = dumps(fields)
-    step.title = ("title" in fields and line(fields["title"])) or _summary(fields.get("args"))
+    step.title = line(fields.get("title", ""))
+    if not step.title and "args" in fields:
+        # It is kept with the event, so that a replay gives the same title after `_summary` has been improved.
+        step.title = findings.setdefault("titles", {}).setdefault(step.name, _summary(fields["args"]))
     step.key_text = line(fields["key"], 500) if "key" in fields else ""
     step.resource_text = line(fields["resource"], 500) if "resource" in fields else ""
 
@@ -84,7 +86,8 @@ def replace_undo(step: Step, event: Json) -> None:
 def evidence(content: Json, findings: Json) -> str:
     if not content:
         return NO_EVIDENCE
-    return dumps({name: value for name, value in content.items() if name in _EVIDENCE} | findings)
+    found = {"mismatch": findings["mismatch"]} if "mismatch" in findings else {}
+    return dumps({name: value for name, value in content.items() if name in _EVIDENCE} | found)
 
 
 def _given(content: Json, field: str, most: int = 200) -> str:
@@ -97,7 +100,7 @@ def _summary(args: Any) -> str:
         return line(args, 120) if isinstance(args, str) else ""
     shown = []
     for name, value in args.items():
-        if type(value) in (str, int, float) and value != "" and not _SECRET.search(name.lower()):
+        if type(value) in (str, int, float) and value != "" and not is_secret(name, or_might_be=True):
             shown.append(line(value, 80) if isinstance(value, str) else line(f"{name} {value}", 80))
             if len(shown) == 3:
                 break

@@ -4,11 +4,19 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from ledger.core.enums import DECISIONS, MILESTONES
+from ledger.core.enums import IN_DOUBT, State
+from ledger.core.event_types import DECISIONS, MILESTONES
 from ledger.core.json_text import Json, dumps, sha256
 
 VERSION = 1
-COPIES = ("type", "request", "actor", "recorded_at", "milestone", "decision", "stopped")
+COPIES = ("type", "request", "actor", "recorded_at", "milestone", "decision", "stopped", "moved", "cause", "setback")
+# What a record is unless it says otherwise. These are part of the format: change `event_types`, and never these.
+_DECISIONS = frozenset({"pause", "repair", "probe", "proposal", "recovery", "close", "note", "config", "erasure"})
+_MILESTONES = (
+    _DECISIONS
+    | {"start", "finish", "hold", "release", "budget", "conflict"}
+    | {"lapse", "revival", "expiry", "auto_resume", "raised"}
+)
 
 
 class Written(NamedTuple):
@@ -21,7 +29,10 @@ class Written(NamedTuple):
 
 
 def write(record: Json, content: Json, findings: Json, salt: str) -> Written:
-    payload = None
+    kind, payload = record["type"], None
+    for flag, now, assumed in (("milestone", MILESTONES, _MILESTONES), ("decision", DECISIONS, _DECISIONS)):
+        if (kind in now) != (kind in assumed):
+            record[flag] = kind in now
     if content or findings:
         # The salt goes with the payload, so that an erased value cannot be guessed from its digest.
         payload = dumps({"salt": salt, "content": content, "findings": findings})
@@ -31,7 +42,18 @@ def write(record: Json, content: Json, findings: Json, salt: str) -> Written:
 
 
 def copies(record: Json) -> tuple[Any, ...]:
-    """What an event's row repeats of its record, for look-ups, in the order of `COPIES`."""
+    """What an event's row repeats of its record, for look-ups, in the order of `COPIES`. It depends on nothing else."""
     kind, stopped = record["type"], record["facts"].get("decision") == "stop"
     said = kind, record.get("id"), record["actor"], record["recorded_at"]
-    return (*said, kind in MILESTONES, kind in DECISIONS, stopped)
+    flags = record.get("milestone", kind in _MILESTONES), record.get("decision", kind in _DECISIONS), stopped
+    return (*said, *flags, *progress(record))
+
+
+def progress(record: Json) -> tuple[bool | None, str | None, bool | None]:
+    """The columns `moved`, `cause` and `setback`. Most events have none of them."""
+    run, steps = record["changes"].get("run", {}), record["changes"].get("steps", {}).values()
+    states = {step.get("state") for step in steps}
+    doubt = State.ORPHANED in states or any(step.get("disputed") for step in steps)
+    setback = doubt or State.FAILED in states or any(step.get("late") for step in steps)
+    setback = setback or (record["type"] == "action" and State.COMPENSATED not in states)
+    return "status_seq" in run or None, run.get("reason") or (IN_DOUBT if doubt else None), setback or None

@@ -6,7 +6,7 @@ Rules read these freely, and change them only through a `Draft`. Each class has 
 - derived values and texts, which `apply` works out from the facts and the payload;
 - operational values, which no record holds and no rebuild touches.
 
-Times are epoch seconds. `ledger.models` has one column for each field, under the same name.
+Times are epoch seconds. Each field is also a column, so a new one needs a migration.
 """
 
 from dataclasses import dataclass, fields
@@ -61,7 +61,7 @@ class Run:
     erased_seq: int = 0  # The latest erasure. No payload before it is left.
     erased_at: float | None = None
     erased_by: str = ""
-    from_log: bool = False  # Set by an erasure, which takes the label that says so.
+    from_log: bool = False  # It comes from a log, a trace or a hook, whose errors do not prove that nothing changed.
     # Derived
     seq: int = 0
     head: str = ""

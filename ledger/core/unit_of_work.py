@@ -8,10 +8,10 @@ import json
 import secrets
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ledger.core.json_text import Json, fingerprint
-from ledger.core.limits import Limits
+from ledger.core.limits import Checker, Limits
 from ledger.core.records import Written
 from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
 
@@ -22,6 +22,7 @@ class ProjectSettings:
 
     project: str
     secret: bytes
+    checker: Checker
     pickup_seconds: float = 900
     allow_auto_resume: bool = True
     action_lease: float = 60
@@ -54,6 +55,15 @@ class Store(Protocol):
         """When the ledger last came back after being down."""
 
 
+class Preloaded(NamedTuple):
+    run: str
+    step_names: Collection[str]
+    steps: list[Step]  # Those of the names that exist.
+    request_ids: Collection[str]
+    records: list[Json]
+    attempt: Attempt | None  # The run's latest.
+
+
 class UnitOfWork:
     def __init__(
         self, store: Store, settings: ProjectSettings, now: float, salt: Callable[[int], str] = secrets.token_hex
@@ -64,6 +74,7 @@ class UnitOfWork:
         self.salt = salt
         self.written: list[Written] = []
         self.touched: dict[int, Run | Step | Attempt | Group | EffectKey | Action] = {}
+        self.new_steps: set[int] = set()  # Those of `touched` that have no row yet.
         self._runs: dict[str, Run] = {}
         self._new_runs: set[str] = set()  # Runs with nothing stored, which need no look-ups.
         self._steps: dict[str, dict[str, Step | None]] = {}
@@ -88,6 +99,16 @@ class UnitOfWork:
                 self._new_runs.add(name)
         return self._runs[name]
 
+    def preload(self, read: Preloaded) -> None:
+        """Takes what the store read with the run's lock, so that the rules need not ask for it."""
+        run = read.run
+        self._adopt(read.steps)
+        self._steps[run] = dict.fromkeys(read.step_names) | self._steps.get(run, {})
+        self._records.update(((run, one), None) for one in read.request_ids)
+        self._records.update(((run, record["id"]), record) for record in read.records)
+        if read.attempt:
+            self._attempts[run, read.attempt.number] = read.attempt
+
     # Steps
 
     def step(self, run: str, name: str) -> Step | None:
@@ -108,6 +129,7 @@ class UnitOfWork:
 
     def add_step(self, step: Step) -> None:
         self._steps.setdefault(step.run, {})[step.name] = step
+        self.new_steps.add(id(step))
 
     def steps_where(self, run: str, field: str, value: object) -> list[Step]:
         """`field` is "watched", "state", "undoes" or "group", which are indexed."""

@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from ledger.core.errors import Excessive, Invalid
-from ledger.core.events import EVENTS, Declaration, Event, Plan
+from ledger.core.events import EVENTS, AgentEvent, Declaration, Plan
 from ledger.core.json_text import Json, dumps, finite, line, sha256
 from ledger.core.limits import Allowance, Limits
-from ledger.schema_check import expectations
 
 HEAD = 4096  # Characters kept of a report that is too large: enough to see what it was.
 PLANS = 3  # How many plans of the greatest size a request may hold. Each takes about 60 MB to write.
 _REPORTS = ("result", "error", "observed")
+# The ledger adds these to a report that it has cut. From anyone else, they must not pass for its word.
+_OF_A_CUT = {f"{field}_{part}" for field in _REPORTS for part in ("missing", "head", "sha256")}
 _NESTED = dict.fromkeys(("usage", "budget", "estimate", "undo", "probe")).keys()
 
 
 class Arrival(NamedTuple):
-    event: Event
+    event: AgentEvent
     content: Json  # What is stored: the event as it was sent, but for what the warnings say.
     warnings: list[str]
 
@@ -40,6 +41,8 @@ def read(sent: object, allowance: Allowance) -> Arrival:
         if isinstance(value := sent.get(field), list | dict) and len(value) > limits.value_bytes:
             raise _too_large(field, f"has {len(value):,} items", limits)
 
+    if not _OF_A_CUT.isdisjoint(sent):
+        sent = {f"sent_{name}" if name in _OF_A_CUT else name: value for name, value in sent.items()}
     warnings: list[str] = []
     content, size = _measured(sent, warnings)
     try:
@@ -51,7 +54,7 @@ def read(sent: object, allowance: Allowance) -> Arrival:
         where = f"steps.{index}." if shape is Plan else ""
         if declaration.expect is not None:
             allowance.check()
-            expectations.check_schema(declaration.expect, f"{where}expect", limits.expect_seconds)
+            allowance.checker.check_schema(declaration.expect, f"{where}expect", limits.expect_seconds)
         if size > limits.value_bytes:
             _refuse_large(declaration.args, f"{where}args", limits)
     if size > limits.value_bytes:

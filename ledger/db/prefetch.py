@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ledger.core.events import Event
-from ledger.core.json_text import Json, dumps
+from ledger.core.json_text import dumps
 from ledger.core.state import Attempt, Step
+from ledger.core.unit_of_work import Preloaded
 from ledger.db.sql import Row, each_named, prepared, quoted
 from ledger.db.tables import RUNS
 
@@ -36,14 +37,7 @@ class Wanted(NamedTuple):
         return cls(frozenset(one.id for one in events if one.id), frozenset(one.step for one in events if one.step))
 
 
-class Prefetched(NamedTuple):
-    wanted: Wanted
-    records: list[Json]
-    steps: list[Step]
-    attempt: Attempt | None  # The run's latest.
-
-
-def lock(project_id: int, run: str, wanted: Wanted) -> tuple[list[Row], Prefetched | None]:
+def lock(project_id: int, run: str, wanted: Wanted) -> tuple[list[Row], Preloaded | None]:
     """The run's row, if it has one, and what could be read with it."""
     rows = prepared(_SQL, [dumps(list(wanted.requests)), dumps(list(wanted.steps)), project_id, run])
     if not rows or rows[0][-1] is None:
@@ -52,4 +46,6 @@ def lock(project_id: int, run: str, wanted: Wanted) -> tuple[list[Row], Prefetch
     for row in (*(steps or ()), attempt or {}):
         row.pop("run_id", None)
     found = [Step(run, **step) for step in steps or ()]
-    return [rows[0][:-1]], Prefetched(wanted, records or [], found, attempt and Attempt(run, **attempt))
+    return [rows[0][:-1]], Preloaded(
+        run, wanted.steps, found, wanted.requests, records or [], attempt and Attempt(run, **attempt)
+    )

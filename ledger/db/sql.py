@@ -5,9 +5,10 @@ JSON value, since binding values one by one costs more than the database takes t
 """
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import count
 from typing import Any
 
@@ -168,3 +169,18 @@ def _preparing_cursor() -> CursorWrapper:
     wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
     with database.wrap_database_errors:
         return wrap(database.Database.RawCursor(database.connection))  # type: ignore[attr-defined]
+
+
+@contextmanager
+def leniently() -> Iterator[None]:
+    """Otherwise SQLite's driver fails the whole query on text that is not UTF-8, with the error of an outage."""
+    if on_postgresql():
+        yield
+        return
+    connection.ensure_connection()
+    driver = connection.connection
+    strict, driver.text_factory = driver.text_factory, partial(str, encoding="utf-8", errors="surrogateescape")
+    try:
+        yield
+    finally:
+        driver.text_factory = strict

@@ -12,7 +12,7 @@ from ledger.core.json_text import Json
 from ledger.core.records import COPIES, copies
 from ledger.core.rules.erasure import By
 from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
-from ledger.core.unit_of_work import UnitOfWork
+from ledger.core.unit_of_work import Preloaded, UnitOfWork
 from ledger.db import liveness, prefetch
 from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, quoted
 from ledger.db.tables import ACTIONS, ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, overwriting
@@ -45,16 +45,14 @@ class DatabaseStore:
         self._runs: dict[str, Run] = {}
         self._keys: dict[str, EffectKey] = {}
         self._last_key = ""
-        self._absent: set[tuple[str, str]] = set()  # Steps that were looked for in vain, and so are new if saved.
-        self._new_runs: set[str] = set()  # Runs that had no event.
-        self._prefetched: prefetch.Prefetched | None = None
+        self.preloaded: Preloaded | None = None
         self._lock_runs(sorted(runs), wanted)
         if keys:
             self.keys(keys)
 
     def _lock_runs(self, names: list[str], wanted: prefetch.Wanted | None) -> None:
         if len(names) == 1 and wanted and on_postgresql():
-            rows, self._prefetched = prefetch.lock(self.project_id, names[0], wanted)
+            rows, self.preloaded = prefetch.lock(self.project_id, names[0], wanted)
             self._adopt_runs(rows)
         elif len(names) == 1:  # One run that exists needs no write.
             lock = " FOR NO KEY UPDATE" if on_postgresql() else ""
@@ -62,14 +60,15 @@ class DatabaseStore:
             self._adopt_runs(prepared(sql, [self.project_id, *names]))
         if len(self._runs) < len(names):
             insert((RUNS.lock, [(self.project_id, *RUNS.values(Run(name))) for name in names]))
-            self._adopt_runs(look_up(f"t.id, {RUNS.columns}", RUNS.name, _RUN_NAME, self.project_id, names))
+            self._read_runs(names)
+
+    def _read_runs(self, names: list[str]) -> None:
+        self._adopt_runs(look_up(f"t.id, {RUNS.columns}", RUNS.name, _RUN_NAME, self.project_id, names))
 
     def _adopt_runs(self, rows: list[Row]) -> None:
         for run_id, *row in rows:
             run = Run(*row)
             self.ids[run.name], self._runs[run.name] = run_id, run
-            if not run.seq:
-                self._new_runs.add(run.name)
 
     def run(self, name: str) -> Run:
         if name not in self._runs:
@@ -78,23 +77,21 @@ class DatabaseStore:
 
     def keys(self, fingerprints: Collection[str]) -> list[EffectKey]:
         if missing := sorted(set(fingerprints) - self._keys.keys()):
-            if missing[0] < self._last_key:
-                raise Unlocked(keys=[*self._keys, *missing])
-            self._last_key = missing[-1]
-            insert((KEYS.lock, [(self.project_id, *KEYS.values(EffectKey(one))) for one in missing]))
+            self._lock_keys(missing)
             self._keys.update((key.fingerprint, key) for key in KEYS.named(self.project_id, missing))
         return [self._keys[one] for one in fingerprints]
+
+    def _lock_keys(self, missing: list[str]) -> None:
+        if missing[0] < self._last_key:
+            raise Unlocked(keys=[*self._keys, *missing])
+        self._last_key = missing[-1]
+        insert((KEYS.lock, [(self.project_id, *KEYS.values(EffectKey(one))) for one in missing]))
 
     def steps(self, run: str, names: Collection[str]) -> list[Step]:
         if run not in self.ids:  # Another run's, which is read under its key's lock.
             others = look_up("t.id", RUNS.name, _RUN_NAME, self.project_id, [run])
             return STEPS.named(others[0][0], names) if others else []
-        if self._prefetched and self._prefetched.wanted.steps.issuperset(names):
-            found = [step for step in self._prefetched.steps if step.name in names]
-        else:
-            found = STEPS.named(self.ids[run], names)
-        self._absent.update((run, name) for name in set(names).difference(step.name for step in found))
-        return found
+        return STEPS.named(self.ids[run], names)
 
     def steps_where(self, run: str, field: str, value: object) -> list[Step]:
         # Each condition repeats that of a partial index, which the database does not otherwise see that it may use.
@@ -120,8 +117,6 @@ class DatabaseStore:
         return STEPS.select(where, [self.ids[run]] * 2, _STEP_FACTS)
 
     def attempt(self, run: str, number: int) -> Attempt | None:
-        if self._prefetched and (latest := self._prefetched.attempt) and (latest.run, latest.number) == (run, number):
-            return latest
         return ATTEMPTS.one(self.ids[run], number)
 
     def group(self, run: str, name: str) -> Group | None:
@@ -136,8 +131,6 @@ class DatabaseStore:
         return ACTIONS.select(where, [self.ids[run], kind, most or _ALL])
 
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
-        if self._prefetched and self._prefetched.wanted.requests.issuperset(request_ids):
-            return [record for record in self._prefetched.records if record["id"] in request_ids]
         rows = look_up("t.record", "ledger_event", ("run_id", "request"), self.ids[run], request_ids)
         return [json.loads(text) for (text,) in rows]
 
@@ -157,7 +150,7 @@ class DatabaseStore:
                 payloads.append((run_id, seq, written.payload))
         new, rest = [], []
         for thing in work.touched.values():
-            if isinstance(thing, Step) and (thing.run in self._new_runs or (thing.run, thing.name) in self._absent):
+            if isinstance(thing, Step) and id(thing) in work.new_steps:
                 new.append((self.ids[thing.run], *STEPS.values(thing)))
             else:
                 rest.append(thing)
@@ -165,9 +158,19 @@ class DatabaseStore:
         for written in work.written:
             if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
                 _erase_values(self.project_id, self.ids[written.record["run"]], written.record)
-        for name in self._new_runs:
-            if not self._runs[name].seq:  # It was made only to be locked, for events that were all rejected.
+        for name, run in self._runs.items():
+            if not run.seq:  # It was made only to be locked, for events that were all rejected.
                 execute("DELETE FROM ledger_run WHERE id = %s", [self.ids[name]])
+
+
+class ReadOnlyStore(DatabaseStore):
+    """Takes no lock and is never saved. Use it inside a `snapshot`."""
+
+    def _lock_runs(self, names: list[str], wanted: prefetch.Wanted | None) -> None:
+        self._read_runs(names)
+
+    def _lock_keys(self, missing: list[str]) -> None:
+        self._keys.update((one, EffectKey(one)) for one in missing)
 
 
 def save_state(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> None:

@@ -5,6 +5,8 @@ They are installed after every `migrate`, since a SQLite migration that rebuilds
 
 from django.db import DEFAULT_DB_ALIAS, connections
 
+from ledger.db import sql
+
 # A payload can be deleted, because erasure must; its event's digest then shows that it is gone.
 _REFUSED = {"ledger_event": ("UPDATE", "DELETE"), "ledger_seal": ("UPDATE", "DELETE"), "ledger_payload": ("UPDATE",)}
 _MESSAGE = "the ledger is append-only"
@@ -30,9 +32,7 @@ def missing() -> list[str]:
         wanted = [f"{table}_no_{verb.lower()}" for table, verbs in _REFUSED.items() for verb in verbs]
         wanted.append("ledger_run_no_delete")
         query = "SELECT name FROM sqlite_master WHERE type = 'trigger'"
-    with connection.cursor() as cursor:
-        cursor.execute(query)
-        present = {name for (name,) in cursor.fetchall()}
+    present = {name for (name,) in sql.query(query)}
     return [name for name in wanted if name not in present]
 
 

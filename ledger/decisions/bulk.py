@@ -21,7 +21,7 @@ class Choice:
     digest: str = ""  # Of the preview that an approval is for.
 
 
-class Approval(StrEnum):
+class ApprovalStatus(StrEnum):
     APPROVED = "approved"
     PROPOSED = "proposed"  # Recorded, but nothing happens until a second person approves.
     REJECTED = "rejected"
@@ -30,7 +30,7 @@ class Approval(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Outcome:
     run: str
-    verdict: Approval
+    verdict: ApprovalStatus
     seq: int | None = None
     problem: Problem | None = None
 
@@ -57,10 +57,10 @@ def approve(project: Project, actor: str, reason: str, kind: str, choices: Seque
             run = _pick(runs, choice)
             seq = single.approve(run, actor, reason, kind, choice.scope, choice.digest)
         except Problem as problem:
-            outcomes.append(Outcome(choice.run, Approval.REJECTED, problem=problem))
+            outcomes.append(Outcome(choice.run, ApprovalStatus.REJECTED, problem=problem))
         else:
             proposed = Event.objects.filter(run=run, seq=seq, type="proposal").exists()
-            outcomes.append(Outcome(choice.run, Approval.PROPOSED if proposed else Approval.APPROVED, seq))
+            outcomes.append(Outcome(choice.run, ApprovalStatus.PROPOSED if proposed else ApprovalStatus.APPROVED, seq))
     return outcomes
 
 

@@ -1,65 +1,64 @@
-"""What a person can decide about a run. The API and the dashboard both call these; each returns its event's `seq`."""
+"""Deciding about one run. The rules are in `ledger.core.rules.decisions`, and each returns its event's `seq`."""
 
+import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec
 
-from ledger.append import transact
+from ledger.append import settings_of, transact
 from ledger.core import state
+from ledger.core.enums import ActionStatus, ActionType, Reason
 from ledger.core.json_text import Json
 from ledger.core.rules import deadlines, decisions, previews
 from ledger.core.rules.previews import Preview
 from ledger.core.unit_of_work import UnitOfWork
+from ledger.db.snapshot import snapshot
+from ledger.db.store import ReadOnlyStore
 from ledger.delivery import default_undos, executors
-from ledger.models import Payload, Run
+from ledger.models import Action, Run
+from ledger.reads import queries
 
-T = TypeVar("T")
-
-
-def pause(run: Run, actor: str, reason: str) -> int:
-    return _decide(run, decisions.pause, actor, reason)
+P = ParamSpec("P")
 
 
-def close(run: Run, actor: str, reason: str) -> int:
-    return _decide(run, decisions.close, actor, reason)
-
-
-def note(run: Run, actor: str, reason: str) -> int:
-    return _decide(run, decisions.note, actor, reason)
-
-
-def probe(run: Run, actor: str, reason: str, step: str) -> int:
-    return _decide(run, decisions.probe, actor, reason, step)
-
-
-def repair(
-    run: Run, actor: str, reason: str, step: str, verdict: str, result: Any = None, seen: int | None = None
+def decide(
+    run: Run, rule: Callable[Concatenate[UnitOfWork, state.Run, P], int], *args: P.args, **options: P.kwargs
 ) -> int:
-    """With `seen`, the step's `changed_seq` as the person saw it, a step that has changed since is left alone."""
-    return _decide(run, decisions.repair, actor, reason, step, verdict, result, seen)
+    """As in `decide(run, decisions.pause, actor, reason)`."""
+    return transact(run.project, [run.name], lambda work: rule(work, work.run(run.name), *args, **options))
 
 
 def preview(run: Run, kind: str, scope: Any = "all") -> Preview:
-    listening = executors.listening(run.project, run.agent)
-    defaults = default_undos.of(run.project)
-
-    def rule(work: UnitOfWork, locked: state.Run) -> Preview:
-        deadlines.catch_up(work, locked)
-        return previews.preview(work, locked, kind, scope, listening=listening, defaults=defaults)
-
-    return _decide(run, rule)
+    """Only reads. A deadline that has passed counts, and is left for the sweep or the approval to record."""
+    with snapshot():
+        work = UnitOfWork(ReadOnlyStore(run.project_id, [run.name], ()), settings_of(run.project), time.time())
+        deadlines.catch_up(work, work.run(run.name))
+        return previews.preview(work, work.run(run.name), kind, _resolved(run, scope), **_surroundings(run))
 
 
 def approve(run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str) -> int:
-    listening = executors.listening(run.project, run.agent)
-    defaults = default_undos.of(run.project)
-    return _decide(run, decisions.approve, actor, reason, kind, scope, digest, listening=listening, defaults=defaults)
+    return decide(run, decisions.approve, actor, reason, kind, _resolved(run, scope), digest, **_surroundings(run))
 
 
 def proposal(run: Run) -> Json:
     """The `reason` and `preview` of the approval that waits for a second person, if there is one."""
-    payload = Payload.objects.filter(run=run, seq=run.proposed_seq).first() if run.awaits_second else None
-    return payload.content if payload else {}
+    return (queries.content(run, run.proposed_seq) or {}) if run.awaits_second else {}
 
 
-def _decide(run: Run, rule: Callable[..., T], *args: Any, **options: Any) -> T:
-    return transact(run.project, [run.name], lambda work: rule(work, work.run(run.name), *args, **options))
+def suggested_scope(run: Run) -> str:
+    """Trying again must not widen what was chosen the first time, and an unfinished group is undone before the rest."""
+    if run.reason == Reason.RECOVERY_FAILED:
+        return previews.REST
+    return "unsafe" if run.broken_groups or run.partial_groups else "all"
+
+
+def _resolved(run: Run, scope: Any) -> Any:
+    """The record names the steps that "rest" stood for: those whose undos a failed recovery did not get through."""
+    if scope != previews.REST:
+        return scope
+    undos = Action.objects.filter(run=run, type=ActionType.COMPENSATE)
+    last = undos.filter(seq__in=undos.order_by("-seq").values("seq")[:1]).exclude(status=ActionStatus.SUCCEEDED)
+    return list(last.values_list("step", flat=True)) if run.reason == Reason.RECOVERY_FAILED else []
+
+
+def _surroundings(run: Run) -> dict[str, Any]:
+    return {"listening": executors.listening(run.project, run.agent), "defaults": default_undos.of(run.project)}

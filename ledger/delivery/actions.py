@@ -3,17 +3,21 @@
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
 from django.db import DatabaseError
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from pydantic import Field, SkipValidation
 
 from ledger.append import transact
 from ledger.core import state
+from ledger.core.answers import Document
 from ledger.core.enums import ActionStatus, ActionType
 from ledger.core.errors import Invalid, Missing, Refused
+from ledger.core.events import Call
 from ledger.core.json_text import Json, line
 from ledger.core.rules import deadlines, deliveries
 from ledger.core.rules.deliveries import Heard, Reply
@@ -30,6 +34,31 @@ logger = logging.getLogger(__name__)
 SWEEP_BATCH = 500  # Of each kind of work in one sweep, so that a backlog of one does not starve the others.
 REQUEUE_SECONDS = 5.0  # A message that has led to no claim by then is taken for lost.
 _CLAIM_CANDIDATES = 10  # Executors that poll together see the same oldest action, and one of them wins it.
+
+
+class Order(Document):
+    action: str = Field(validation_alias="id")
+    run: str
+    agent: str
+    tries: int = Field(serialization_alias="try", description="Which delivery of the action this is.")
+
+
+class ResumeOrder(Order):
+    brief: SkipValidation[brief.Brief]
+
+
+class StepOrder(Order):
+    """An undo or a probe."""
+
+    step: SkipValidation[serializers.Step]
+    call: SkipValidation[Call | None]
+    idempotency_key: str
+
+
+class Delivery(Document):
+    type: ActionType
+    timestamp: serializers.Time
+    data: SkipValidation[ResumeOrder | StepOrder]
 
 
 def claim(project: Project, agent: str) -> Json | None:
@@ -102,10 +131,6 @@ def sweep() -> None:
         wake(ids)
 
 
-def worker_seen() -> float | None:
-    return liveness.seen_at()
-
-
 def _due(now: float) -> QuerySet[Action]:
     return Action.objects.filter(due_at__lte=now).select_related("run__project").order_by("due_at")
 
@@ -146,15 +171,14 @@ def _alone(job: Callable[[], object]) -> None:
 
 def _message(run: Run, action: state.Action) -> Json | None:
     """None for a probe that an erasure has cancelled since it was leased."""
-    data: Json = {"action": action.id, "run": run.name, "agent": action.agent, "try": action.tries}
     if action.type == ActionType.RESUME:
         run.refresh_from_db()
-        data["brief"] = brief.brief(run)
+        data = ResumeOrder.of(asdict(action), brief=brief.brief(run))
     else:
         row = Step.objects.get(run=run, name=action.step)
         if action.type == ActionType.PROBE and not row.has_probe:
             return None
         (step,) = serializers.steps([row])
         call = row.undo_call(row.default_undo) if action.type == ActionType.COMPENSATE else step.get("probe")
-        data.update(step=step, call=call, idempotency_key=action.idempotency_key)
-    return {"type": action.type, "timestamp": serializers.timestamp(action.created_at), "data": data}
+        data = StepOrder.of(asdict(action), step=step, call=call)
+    return Delivery.of({}, type=action.type, timestamp=action.created_at, data=data)

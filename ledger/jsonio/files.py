@@ -1,7 +1,6 @@
 """A file as a stream of JSON values. Readers may go through it more than once, though not twice at a time."""
 
 import gzip
-import io
 import json
 import math
 import re
@@ -97,10 +96,7 @@ class Source:
         packed = self._file.read(len(_GZIP)) == _GZIP
         self._file.seek(0)
         data: Any = gzip.GzipFile(fileobj=self._file, mode="rb") if packed else self._file
-        encoding = json.detect_encoding(data.read(4))
-        data.seek(0)
-        # Bytes that are not UTF-8 are carried as far as their own line's parser, which names them.
-        text = io.TextIOWrapper(data, encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
+        text = parsing.as_text(data)
         try:
             yield text
         finally:
@@ -113,7 +109,7 @@ def _items(value: object) -> list[Any]:
 
 def _parsed(text: str, what: str) -> list[Any]:
     try:
-        return parsing.several(text.encode(errors="surrogateescape"), what)
+        return parsing.several(text, what)
     except Invalid as error:
         return [Invalid(error.code, error.detail)]  # Without the traceback, which would keep the text alive.
 

@@ -1,12 +1,14 @@
 """JSON text to values. What `json` would raise on is left in the value as a flaw, so that it costs one event only."""
 
+import codecs
+import io
 import json
 import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any, cast
 
 from django.conf import settings
 
@@ -14,15 +16,17 @@ from ledger.core.errors import Excessive, Invalid
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 # Some lines of a broken array or indented object may parse by themselves. They must not be taken without the others.
-_OPENS_A_DOCUMENT = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*\{|\{\s*"events"\s*:|\{[ \t\r]*\n\s*")')
+_OPENS_A_DOCUMENT = re.compile(r'\s*(\[\s*\{|\{\s*"events"\s*:|\{[ \t\r]*\n\s*")')
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _UP_TO_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+(?:(?P<open>[\[{{])|(?P<close>[\]}}])|\Z)')
 _UP_TO_OPENING = rf'(?:[^"\[{{]++|{_STRING})*+[\[{{]'
-_NOT_BLANK = re.compile(rb"\S")
 _LEAVES = frozenset({str, int, float, bool, type(None)})
 # `{"events": [` and an event's own brace come before a field's value, and one more level shows that it is too deep.
 _SPARE_LEVELS = 4
 _OVERLONG_INTEGER = object()
+# Stands for bytes that are not text. JSON allows it nowhere, so it spoils its own line and no other.
+_UNDECODABLE = "\x1a"
+codecs.register_error("afterlog_undecodable", lambda error: (_UNDECODABLE, cast("UnicodeDecodeError", error).end))
 
 
 class _Repeating(dict[str, Any]):
@@ -51,33 +55,39 @@ _QUICK = json.JSONDecoder(object_pairs_hook=_object)
 _PATIENT = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer)  # Several times slower on integers.
 
 
-def count_containers(data: bytes) -> None:
+def as_text(file: IO[bytes]) -> io.TextIOWrapper:
+    """The one place where bytes become text: UTF-8, 16 or 32, with a byte-order mark or without."""
+    encoding = json.detect_encoding(file.read(4))
+    file.seek(0)
+    return io.TextIOWrapper(file, encoding, "afterlog_undecodable")
+
+
+def body_text(data: bytes) -> str:
     """Refuses, before they are parsed, more arrays and objects than fit in memory: `[],` swells twentyfold."""
-    limit = settings.AFTERLOG_MAX_CONTAINERS
-    if len(data) <= limit or data.count(b"[") + data.count(b"{") <= limit:
-        return
-    if re.match(f"(?:{_UP_TO_OPENING}){{{limit + 1}}}+", data.decode(json.detect_encoding(data), "replace")):
+    text, limit = as_text(io.BytesIO(data)).read(), settings.AFTERLOG_MAX_CONTAINERS
+    if text.count("[") + text.count("{") > limit and re.match(f"(?:{_UP_TO_OPENING}){{{limit + 1}}}+", text):
         detail = f"A request may hold {limit:,} arrays and objects (AFTERLOG_MAX_CONTAINERS). Send it in parts."
         raise Excessive("too_many_containers", detail)
+    return text
 
 
-def one(data: bytes, what: str) -> Any:
-    """The only JSON value in `data`, which an error calls `what`."""
+def one(text: str, what: str) -> Any:
+    """The only JSON value in `text`, which an error calls `what`."""
     try:
-        found = list(islice(_each(data), 2))
-    except ValueError as error:
+        found = list(islice(_each(text), 2))
+    except json.JSONDecodeError as error:
         raise _not_json(what, error) from error
     if len(found) != 1:
         raise Invalid("bad_json", f"{what} must hold exactly one JSON value.")
     return found[0]
 
 
-def several(data: bytes, what: str, most: int | None = None) -> list[Any]:
-    """The values that follow one another in `data`. In JSON Lines, a broken line is an `Invalid` in its place."""
+def several(text: str, what: str, most: int | None = None) -> list[Any]:
+    """The values that follow one another in `text`. In JSON Lines, a broken line is an `Invalid` in its place."""
     try:
-        return list(islice(_each(data), most))
-    except ValueError as error:
-        found = [] if _OPENS_A_DOCUMENT.match(data) else list(islice(_lines(data), most))
+        return list(islice(_each(text), most))
+    except json.JSONDecodeError as error:
+        found = [] if _OPENS_A_DOCUMENT.match(text) else list(islice(_lines(text), most))
         if not any(isinstance(item, dict) for item in found):
             raise _not_json(what, error) from error
         return found
@@ -115,8 +125,7 @@ def value_flaw(name: str, value: object) -> Invalid | None:
     return Invalid("too_deep", f"`{name}` nests deeper than {limit} levels (AFTERLOG_MAX_DEPTH). Flatten it.")
 
 
-def _each(data: bytes) -> Iterator[Any]:
-    text = data.decode(json.detect_encoding(data), "surrogatepass")  # As `json.loads` does.
+def _each(text: str) -> Iterator[Any]:
     position = 0
     while start := _NOT_SPACE.search(text, position):
         position = start.start()
@@ -137,26 +146,23 @@ def _decode(text: str, position: int) -> tuple[Any, int]:
         return _PATIENT.raw_decode(text, position)
 
 
-def _lines(data: bytes) -> Iterator[Any]:
-    # Split as bytes, so that a line that is not UTF-8 spoils no other, and U+2028 in a string ends none.
+def _lines(text: str) -> Iterator[Any]:
     number, end = 1, 0
-    while found := _NOT_BLANK.search(data, end):
-        number += data.count(b"\n", end, found.start())
-        start = data.rfind(b"\n", end, found.start()) + 1
-        end = len(data) if (newline := data.find(b"\n", start)) < 0 else newline
+    while found := _NOT_SPACE.search(text, end):
+        number += text.count("\n", end, found.start())
+        start = text.rfind("\n", end, found.start()) + 1
+        end = len(text) if (newline := text.find("\n", start)) < 0 else newline
         try:
-            yield one(data[start:end].rstrip(), f"Line {number}")
+            yield one(text[start:end], f"Line {number}")
         except Invalid as error:
             yield Invalid(error.code, error.detail)  # Without the traceback, which would keep the body alive.
 
 
-def _not_json(what: str, error: ValueError) -> Invalid:
-    if isinstance(error, json.JSONDecodeError):
-        line = f"line {error.lineno}, " if "\n" in error.doc.rstrip() else ""
-        cause = f"{error.msg.removesuffix(' at')} at {line}column {error.colno}"
-    else:
-        cause = f"{error}. Encode it as UTF-8"
-    return Invalid("bad_json", f"{what} is not JSON: {cause}.")
+def _not_json(what: str, error: json.JSONDecodeError) -> Invalid:
+    where = (f"line {error.lineno}, " if "\n" in error.doc.rstrip() else "") + f"column {error.colno}"
+    if error.doc.startswith(_UNDECODABLE, error.pos):
+        return Invalid("bad_json", f"{what} is not JSON: the bytes at {where} are not text. Encode it as UTF-8.")
+    return Invalid("bad_json", f"{what} is not JSON: {error.msg.removesuffix(' at')} at {where}.")
 
 
 def _pruned(text: str, levels: int) -> str:

@@ -5,31 +5,3 @@ from ledger.models.projections import Attempt, EffectKey, Group, Run, Step
 from ledger.models.projects import DefaultUndo, Executor, Identity, Invitation, Key, Member, Project, Role, SignInLink
 from ledger.models.record import Event, Payload, Seal
 from ledger.models.spans import SpanLink
-
-__all__ = [
-    "Action",
-    "Alert",
-    "Attempt",
-    "Channel",
-    "Check",
-    "DefaultUndo",
-    "EffectKey",
-    "Event",
-    "Executor",
-    "Group",
-    "Identity",
-    "Invitation",
-    "Key",
-    "Member",
-    "Payload",
-    "Project",
-    "Pulse",
-    "Residue",
-    "Role",
-    "Run",
-    "Seal",
-    "SealCopy",
-    "SignInLink",
-    "SpanLink",
-    "Step",
-]

@@ -3,29 +3,13 @@
 from django.db import models
 from django.db.models import Q
 
+from ledger.models import columns
 from ledger.models.projections import Run
 
 
-class Action(models.Model):
-    """See `ledger.core.state.Action`."""
-
-    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+class Action(columns.Action, models.Model):
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)  # type: ignore[assignment]
     id = models.TextField(primary_key=True)
-    type = models.TextField()
-    agent = models.TextField()
-    seq = models.BigIntegerField()
-    position = models.BigIntegerField()
-    created_at = models.FloatField()
-    step = models.TextField()
-    idempotency_key = models.TextField()
-    status = models.TextField()
-    open = models.BooleanField()
-    due_at = models.FloatField(null=True)
-    tries = models.BigIntegerField()
-    sent_at = models.FloatField(null=True)
-    uncertain = models.BooleanField()
-    outcome = models.TextField()
-    last_error = models.TextField()
     queued_at = models.FloatField(null=True)  # When the sweep last sent Celery a message for it.
 
     class Meta:
@@ -35,9 +19,6 @@ class Action(models.Model):
             models.Index(fields=["due_at"], name="action_due", condition=Q(due_at__isnull=False)),
         )
 
-    def __str__(self) -> str:
-        return self.id
-
 
 class Pulse(models.Model):
     """A row for the sweep and one for the web servers: when it last lived, and since when without a gap."""
@@ -45,15 +26,9 @@ class Pulse(models.Model):
     seen_at = models.FloatField()
     up_since = models.FloatField()
 
-    def __str__(self) -> str:
-        return f"seen at {self.seen_at}"
-
 
 class Residue(models.Model):
     """An erasure whose values may still lie in SQLite's files. It commits with the erasure, so no crash loses it."""
 
     due_at = models.FloatField()  # When the background task is to rewrite the files.
     rewritten = models.BooleanField(default=False)  # Only the write-ahead log is still to be emptied.
-
-    def __str__(self) -> str:
-        return f"due at {self.due_at}"

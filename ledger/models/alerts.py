@@ -38,6 +38,3 @@ class Alert(models.Model):
     class Meta:
         constraints = (models.UniqueConstraint(fields=["channel", "incident"], name="alert_once"),)
         indexes = (models.Index(fields=["due_at"], name="alert_due", condition=Q(due_at__isnull=False)),)
-
-    def __str__(self) -> str:
-        return str(self.id)

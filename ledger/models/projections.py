@@ -1,16 +1,19 @@
 """What the events add up to. `ledger.core.state` explains each column, and only `ledger.db.store` writes them."""
 
-import json
 from typing import Any
 
 from django.db import models
 from django.db.models import Q
 
+from ledger.core import payload_fields
 from ledger.core.enums import FLAGS, PROJECT_RUN, Effect, State
+from ledger.models import columns
 from ledger.models.projects import Project
 
 # A query reaches a partial index only by repeating its condition. SQLite would not match an IN list of parameters.
 PROBLEM = Q(state=State.FAILED.value) | Q(state=State.ORPHANED.value) | Q(disputed=True)
+IN_DOUBT = Q(state=State.ORPHANED.value) | Q(disputed=True)
+UNDER_WAY = Q(state__in=[State.RUNNING, State.COMPENSATING])
 WRITE = ~Q(effect=Effect.READ.value)
 
 
@@ -20,79 +23,8 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(project=project).exclude(name=PROJECT_RUN)
 
 
-class Run(models.Model):
+class Run(columns.Run, models.Model):
     project = models.ForeignKey(Project, models.PROTECT, db_index=False)
-    name = models.TextField()
-    agent = models.TextField()
-    parent = models.TextField()
-    managed = models.BooleanField()
-    auto_resume = models.BooleanField()
-    lease = models.FloatField()
-    status = models.TextField()
-    reason = models.TextField()
-    status_at = models.FloatField()
-    status_seq = models.BigIntegerField()
-    attempt = models.BigIntegerField()
-    live = models.BooleanField()
-    lapse_seq = models.BigIntegerField()
-    has_plan = models.BooleanField()
-    finishing = models.TextField()
-    pinned = models.BooleanField()
-    acted = models.BooleanField()
-    accepted = models.BooleanField()
-    barren_attempts = models.BigIntegerField()
-    barren_holds = models.BigIntegerField()
-    held_until = models.FloatField(null=True)
-    resumed_at = models.FloatField()
-    earlier_status = models.TextField()
-    earlier_reason = models.TextField()
-    undoing_groups = models.TextField()
-    pausing = models.BooleanField()
-    decided_by = models.TextField()
-    decided = models.TextField()
-    decided_at = models.FloatField(null=True)
-    proposed_by = models.TextField()
-    proposed_digest = models.TextField()
-    proposed_seq = models.BigIntegerField()
-    tokens = models.BigIntegerField()
-    cost = models.FloatField()
-    seconds = models.FloatField()
-    described_seq = models.BigIntegerField()
-    checkpoint_seq = models.BigIntegerField()
-    result_seq = models.BigIntegerField()
-    erased_seq = models.BigIntegerField(db_default=0)
-    erased_at = models.FloatField(null=True)
-    erased_by = models.TextField(db_default="")
-    from_log = models.BooleanField(db_default=False)
-    seq = models.BigIntegerField()
-    head = models.TextField()
-    created_at = models.FloatField()
-    updated_at = models.FloatField()
-    needs_attention = models.BooleanField()
-    retained_since = models.FloatField(null=True)
-    steps = models.BigIntegerField()
-    planned = models.BigIntegerField()
-    running = models.BigIntegerField()
-    committed = models.BigIntegerField()
-    failed = models.BigIntegerField()
-    orphaned = models.BigIntegerField()
-    compensating = models.BigIntegerField()
-    compensated = models.BigIntegerField()
-    skipped = models.BigIntegerField()
-    writes = models.BigIntegerField()
-    standing = models.BigIntegerField()
-    blocking = models.BigIntegerField()
-    unknown_writes = models.BigIntegerField()
-    owed = models.BigIntegerField()
-    broken_groups = models.BigIntegerField()
-    partial_groups = models.BigIntegerField()
-    title = models.TextField()
-    labels = models.TextField()
-    lease_until = models.FloatField()
-    next_timeout = models.FloatField(null=True)
-    quiet_until = models.FloatField()
-    due_at = models.FloatField(null=True)
-    unsealed = models.BooleanField()
 
     objects = RunQuerySet.as_manager()
 
@@ -128,75 +60,9 @@ class Run(models.Model):
         return {state.value: getattr(self, state) for state in State}
 
 
-class Step(models.Model):
+class Step(columns.Step, models.Model):
     pk = models.CompositePrimaryKey("run_id", "name")
-    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
-    name = models.TextField()
-    tool = models.TextField()
-    effect = models.TextField()
-    idempotent = models.BooleanField()
-    key = models.TextField()
-    resource = models.TextField()
-    match = models.TextField()
-    args_print = models.TextField(db_default="")
-    group = models.TextField()
-    batch = models.TextField()
-    after = models.TextField()
-    undoes = models.TextField()
-    has_undo = models.BooleanField()
-    default_undo = models.TextField(db_default="")
-    has_probe = models.BooleanField()
-    has_expect = models.BooleanField(db_default=False)
-    timeout = models.FloatField(null=True)
-    estimate_tokens = models.BigIntegerField()
-    estimate_cost = models.FloatField()
-    estimate_seconds = models.FloatField()
-    state = models.TextField()
-    reason = models.TextField()
-    repaired = models.BooleanField()
-    disputed = models.BooleanField()
-    late = models.BooleanField()
-    no_intent = models.BooleanField()
-    unplanned = models.BooleanField()
-    changed = models.BooleanField()
-    reused = models.BooleanField()
-    source_run = models.TextField()
-    source_step = models.TextField()
-    verdict = models.TextField()
-    owed = models.BooleanField()
-    undone_at = models.FloatField()
-    generation = models.BigIntegerField()
-    undo_generation = models.BigIntegerField()
-    result_print = models.TextField()
-    result_try = models.BigIntegerField()
-    tries = models.BigIntegerField()
-    attempt = models.BigIntegerField()
-    idempotency_key = models.TextField()
-    repeats = models.TextField()
-    earlier_ok = models.BooleanField()
-    granted_at = models.FloatField(null=True)
-    deadline = models.FloatField(null=True)
-    started_at = models.FloatField(null=True)
-    ended_at = models.FloatField(null=True)
-    tokens = models.BigIntegerField()
-    cost = models.FloatField()
-    started_seq = models.BigIntegerField()
-    declared_seq = models.BigIntegerField()
-    evidence_seq = models.BigIntegerField()
-    undo_seq = models.BigIntegerField()
-    position = models.BigIntegerField()
-    rank = models.BigIntegerField()
-    changed_seq = models.BigIntegerField()
-    changed_at = models.FloatField()
-    blocking = models.BooleanField()
-    stands = models.BooleanField()
-    watched = models.BooleanField()
-    trail = models.TextField()
-    title = models.TextField()
-    key_text = models.TextField()
-    resource_text = models.TextField()
-    declaration = models.TextField()
-    evidence = models.TextField()
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)  # type: ignore[assignment]
 
     class Meta:
         indexes = (
@@ -212,9 +78,6 @@ class Step(models.Model):
             models.Index(fields=["resource", "granted_at"], name="step_resource", condition=Q(resource__gt="")),
         )
 
-    def __str__(self) -> str:
-        return self.name
-
     @property
     def flags(self) -> list[str]:
         return [flag for flag in FLAGS if getattr(self, flag)]
@@ -222,8 +85,7 @@ class Step(models.Model):
     @property
     def declared(self) -> dict[str, Any]:
         """The declaration as the agent gave it, with `planned_args` if the arguments changed since the plan."""
-        fields: dict[str, Any] = json.loads(self.declaration)
-        return fields
+        return payload_fields.declared(self)
 
     def undo_call(self, default: str = "") -> dict[str, Any] | None:
         """Its own undo, or else the tool `default` with the step's arguments."""
@@ -233,70 +95,16 @@ class Step(models.Model):
         return {"tool": default, "args": declared["args"]}
 
 
-class Attempt(models.Model):
+class Attempt(columns.Attempt, models.Model):
     pk = models.CompositePrimaryKey("run_id", "number")
-    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
-    number = models.BigIntegerField()
-    started_at = models.FloatField()
-    started_seq = models.BigIntegerField()
-    ended_at = models.FloatField(null=True)
-    outcome = models.TextField()
-    max_tokens = models.BigIntegerField(null=True)
-    max_cost = models.FloatField(null=True)
-    max_seconds = models.FloatField(null=True)
-    max_steps = models.BigIntegerField(null=True)
-    reserve = models.FloatField()
-    tokens = models.BigIntegerField()
-    cost = models.FloatField()
-    seconds = models.FloatField()
-    steps = models.BigIntegerField()
-    commits = models.BigIntegerField()
-    writes = models.BigIntegerField()
-    repairs = models.BigIntegerField()
-    conflicts = models.BigIntegerField()
-    loose_tokens = models.BigIntegerField()
-    loose_cost = models.FloatField()
-    discarded_tokens = models.BigIntegerField()
-    discarded_cost = models.FloatField()
-    cause_seq = models.BigIntegerField()
-    said_seq = models.BigIntegerField()
-    short_of = models.TextField(db_default="")
-    short_needed = models.FloatField(db_default=0)
-    short_left = models.FloatField(db_default=0)
-    policy = models.TextField()
-    turn = models.TextField()
-    cause = models.TextField()
-    said = models.TextField()
-
-    def __str__(self) -> str:
-        return f"attempt {self.number}"
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)  # type: ignore[assignment]
 
 
-class Group(models.Model):
+class Group(columns.Group, models.Model):
     pk = models.CompositePrimaryKey("run_id", "name")
-    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
-    name = models.TextField()
-    state = models.TextField()
-    members = models.BigIntegerField()
-    committed = models.BigIntegerField()
-    troubled = models.BigIntegerField()
-    engaged = models.BigIntegerField()
-    left = models.BigIntegerField()
-    left_tokens = models.BigIntegerField()
-    left_cost = models.FloatField()
-    left_seconds = models.FloatField()
-
-    def __str__(self) -> str:
-        return self.name
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)  # type: ignore[assignment]
 
 
-class EffectKey(models.Model):
+class EffectKey(columns.EffectKey, models.Model):
     pk = models.CompositePrimaryKey("project_id", "fingerprint")
     project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
-    fingerprint = models.TextField()
-    version = models.BigIntegerField()
-    generation = models.BigIntegerField()
-    undone_at = models.FloatField()
-
-    def __str__(self) -> str:
-        return self.fingerprint

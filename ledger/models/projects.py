@@ -42,9 +42,6 @@ class Member(models.Model):
             models.CheckConstraint(condition=~models.Q(role=Role.AGENT), name="member_is_a_person"),
         )
 
-    def __str__(self) -> str:
-        return f"{self.user} in {self.project}"
-
 
 class Key(models.Model):
     """An API key. Only its first characters and its SHA-256 are kept."""
@@ -66,9 +63,6 @@ class Key(models.Model):
             ),
         )
 
-    def __str__(self) -> str:
-        return self.prefix
-
     @property
     def actor(self) -> str:
         """How events name whoever holds this key. A user's name cannot hold a colon."""
@@ -79,9 +73,6 @@ class SignInLink(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     digest = models.CharField(max_length=64, unique=True)
     expires_at = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return f"link for {self.user}"
 
 
 class Invitation(models.Model):
@@ -94,9 +85,6 @@ class Invitation(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     expires_at = models.DateTimeField()
 
-    def __str__(self) -> str:
-        return f"invitation for {self.label}"
-
 
 class Identity(models.Model):
     """A person as an OpenID provider knows them. Only this pair is unique and never reassigned (OIDC Core 5.7)."""
@@ -107,9 +95,6 @@ class Identity(models.Model):
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["issuer", "subject"], name="identity_once"),)
-
-    def __str__(self) -> str:
-        return f"{self.subject} at {self.issuer}"
 
 
 class Executor(models.Model):
@@ -123,9 +108,6 @@ class Executor(models.Model):
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["project", "agent"], name="executor_agent"),)
-
-    def __str__(self) -> str:
-        return self.agent
 
     @property
     def host(self) -> str:
@@ -142,6 +124,3 @@ class DefaultUndo(models.Model):
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["project", "tool"], name="default_undo_once"),)
-
-    def __str__(self) -> str:
-        return f"{self.undo} for {self.tool}"

@@ -1,13 +1,10 @@
 """The record itself. Triggers refuse to change it; docs/reference/format.md specifies it."""
 
-import json
-from typing import Any
-
 from django.db import models
 from django.db.models import Q
 
-from ledger.audit.proof.seals import Signed
 from ledger.core.json_text import dumps
+from ledger.core.seals import Signed
 from ledger.models.projections import Run
 from ledger.models.projects import Project
 
@@ -27,6 +24,9 @@ class Event(models.Model):
     milestone = models.BooleanField()
     decision = models.BooleanField()
     stopped = models.BooleanField(db_default=False)  # The ledger answered `stop`.
+    moved = models.BooleanField(null=True)  # It changed the run's status.
+    cause = models.TextField(null=True)  # noqa: DJ001  Of the incident that it put the run in.
+    setback = models.BooleanField(null=True)  # A step or an action did not simply go well.
     hash = models.TextField()
     record = models.TextField()
 
@@ -43,9 +43,6 @@ class Event(models.Model):
             models.Index(fields=["project", "recorded_at"], name="event_decision", condition=Q(decision=True)),
         )
 
-    def __str__(self) -> str:
-        return f"{self.type} {self.seq}"
-
 
 class Payload(models.Model):
     """An event's erasable content, as ASCII-escaped JSON: PostgreSQL's own JSON types would alter or refuse it."""
@@ -54,14 +51,6 @@ class Payload(models.Model):
     run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
     seq = models.BigIntegerField()
     text = models.TextField()
-
-    def __str__(self) -> str:
-        return f"payload {self.seq}"
-
-    @property
-    def content(self) -> dict[str, Any]:
-        content: dict[str, Any] = json.loads(self.text)["content"]
-        return content
 
 
 class Seal(models.Model):
@@ -76,9 +65,6 @@ class Seal(models.Model):
     signature = models.TextField()
     handover = models.TextField(blank=True)
     text = models.TextField()
-
-    def __str__(self) -> str:
-        return f"seal {self.number}"
 
     @property
     def signed(self) -> Signed:

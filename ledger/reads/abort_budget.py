@@ -36,7 +36,7 @@ class By(StrEnum):
 _COLUMNS = {By.POLICY: "policy", By.AGENT: "run__agent", By.CAUSE: "why"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Selection:
     """None selects all, and "" the attempts that have no agent or no policy. The times bound an attempt's start."""
 
@@ -50,7 +50,7 @@ class Selection:
     run_ids: tuple[int, ...] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Figures:
     reasoning_seconds: float = 0.0
     discarded_cost: float = 0.0
@@ -62,7 +62,7 @@ class Figures:
         return Figures(*(getattr(self, one.name) + getattr(other, one.name) for one in fields(self)))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Total:
     """Of one policy, agent or cause."""
 
@@ -74,15 +74,15 @@ class Total:
     figures: Figures
 
 
-@dataclass(frozen=True, slots=True)
-class Conflict:
+@dataclass(frozen=True)
+class ReportedConflict:
     seq: int
     action: str
     cause: str | None  # These two are missing if the payload was erased, or is very long.
     sources: Json
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Abort:
     """One attempt that had a conflict or ended early."""
 
@@ -94,7 +94,7 @@ class Abort:
     outcome: str
     figures: Figures
     actions: dict[str, int] = field(default_factory=dict)
-    conflicts: list[Conflict] = field(default_factory=list)
+    conflicts: list[ReportedConflict] = field(default_factory=list)
 
     @property
     def unlisted(self) -> int:
@@ -187,7 +187,7 @@ def aborts(attempts: Sequence[Any]) -> list[Abort]:
             content = entry.content or {}
             sources = content.get("sources") or {}
             action = entry.facts["action"] or UNSTATED
-            abort.conflicts.append(Conflict(entry.seq, action, content.get("cause"), sources))
+            abort.conflicts.append(ReportedConflict(entry.seq, action, content.get("cause"), sources))
     return list(found.values())
 
 

@@ -52,9 +52,13 @@ def older(selection: Selection, than: tuple[str, int] | None, limit: int) -> lis
         if place := mark.values_list("recorded_at", "run_id", "seq").first():
             # The first condition adds nothing but a range for the index.
             found = found.filter(recorded_at__lte=place[0]).filter(after(NEWEST_FIRST, place))
-    entries = queries.entries(found[:limit], HEAD)
-    # A cut payload that holds a lone surrogate cannot be read at all, and its reason must not go missing.
-    return [_whole(selection.project, one) if one.content == {} and one.type != "config" else one for one in entries]
+    return with_reasons(selection.project, found[:limit], HEAD)
+
+
+def with_reasons(project: Project, decisions: QuerySet[Event], max_content: int) -> list[Entry]:
+    """A cut payload that holds a lone surrogate cannot be read at all, and its reason must not go missing."""
+    entries = queries.entries(decisions, max_content)
+    return [_whole(project, one) if one.content == {} and one.type != "config" else one for one in entries]
 
 
 def _whole(project: Project, entry: Entry) -> Entry:

@@ -1,12 +1,16 @@
 """What a fresh context needs to know about a run: what is done, what is unknown, what is left, and why it stopped."""
 
 from functools import partial
+from typing import Any
 
-from django.db.models import Case, Q, QuerySet, When
+from django.db.models import Case, QuerySet, When
+from pydantic import Field, SkipValidation
 
+from ledger.core.answers import Document, Go
 from ledger.core.enums import Effect, Reason, State, Status
 from ledger.core.json_text import Json, dumps, line
 from ledger.models import Attempt, Event, Run, Step
+from ledger.models.projections import IN_DOUBT, UNDER_WAY
 from ledger.reads import queries, serializers
 from ledger.reads.serializers import MOST_LISTED
 
@@ -24,14 +28,41 @@ _ENDINGS = {
 }
 
 
+class Note(Document):
+    type: str
+    actor: str
+    step: str | None
+    text: str
+    at: serializers.Time
+
+
+class Brief(Document):
+    run: str
+    status: Status
+    attempt: int | None
+    turn: str | None
+    done: SkipValidation[list[serializers.Step]]
+    unknown: SkipValidation[list[serializers.Step]]
+    undone: SkipValidation[list[serializers.Step]]
+    remaining: SkipValidation[list[serializers.Step]]
+    totals: dict[str, int] = Field(description=f"Of the four lists, each of which holds at most {MOST_LISTED} steps.")
+    checkpoint: Any
+    notes: list[Note]
+    why: str | None = Field(description="Why the run stopped or waited.")
+    text: str = Field(description="The same, as a paragraph for a prompt.")
+
+
+class Started(Go):
+    brief: SkipValidation[Brief]
+
+
 def brief(run: Run) -> Json:
     steps = Step.objects.filter(run=run)
-    unknown = Q(disputed=True) | Q(state__in=[State.RUNNING, State.ORPHANED, State.COMPENSATING])
     settled = steps.filter(disputed=False)
     reads_last = Case(When(effect=Effect.READ, then=1), default=0)
     chosen = {
         "done": settled.filter(state=State.COMMITTED).order_by(reads_last, "-rank"),
-        "unknown": steps.filter(unknown, watched=True).order_by("-blocking", "position"),
+        "unknown": steps.filter(IN_DOUBT | UNDER_WAY, watched=True).order_by("-blocking", "position"),
         "undone": settled.filter(state=State.COMPENSATED).order_by("-rank"),
         "remaining": settled.filter(state__in=[State.PLANNED, State.FAILED]).order_by("state", "position"),
     }
@@ -50,27 +81,18 @@ def brief(run: Run) -> Json:
     why = _why(run, attempts)
     checkpoint = (queries.content(run, run.checkpoint_seq) or {}).get("state")
     notes = _notes(run)
-    return {
-        "run": run.name,
-        "status": run.status,
-        "attempt": run.attempt or None,
-        "turn": (attempts[0].turn or None) if attempts else None,
-        **{name: _documents(listed) for name, listed in lists.items()},
-        "totals": totals,
-        "checkpoint": checkpoint,
-        "notes": notes,
-        "why": why,
-        "text": _text(lists, totals, why, checkpoint, notes),
-    }
-
-
-def of_new_run(name: str, turn: str | None) -> Json:
-    """What `brief` gives for a run whose only event is its `start`, without the queries."""
-    lists: dict[str, list[Step]] = {part: [] for part in ("done", "unknown", "undone", "remaining")}
-    totals = dict.fromkeys(lists, 0)
-    about = {"run": name, "status": Status.ACTIVE, "attempt": 1, "turn": turn}
-    rest: Json = {"totals": totals, "checkpoint": None, "notes": [], "why": None}
-    return about | lists | rest | {"text": _text(lists, totals, None, None, [])}
+    return Brief.of(
+        {name: _documents(listed) for name, listed in lists.items()},
+        run=run.name,
+        status=run.status,
+        attempt=run.attempt or None,
+        turn=(attempts[0].turn or None) if attempts else None,
+        totals=totals,
+        checkpoint=checkpoint,
+        notes=notes,
+        why=why,
+        text=_text(lists, totals, why, checkpoint, notes),
+    )
 
 
 def _listed(steps: QuerySet[Step]) -> list[Step]:
@@ -108,24 +130,24 @@ def _why(run: Run, attempts: list[Attempt]) -> str | None:
     return why
 
 
-def _notes(run: Run) -> list[Json]:
+def _notes(run: Run) -> list[Note]:
     """What operators said, in notes and as the reasons for their decisions."""
     events = Event.objects.filter(run=run, milestone=True, decision=True).order_by("-seq")[:_NOTES]
     return [
-        {
-            "type": entry.facts.get("kind", entry.type),
-            "actor": entry.actor,
-            "step": entry.step,
-            "text": entry.content["reason"],
-            "at": serializers.timestamp(entry.recorded_at),
-        }
-        for entry in reversed(queries.entries(events))
-        if entry.content
+        Note(
+            type=one.facts.get("kind", one.type),
+            actor=one.actor,
+            step=one.step,
+            text=one.content["reason"],
+            at=one.recorded_at,
+        )
+        for one in reversed(queries.entries(events) if run.seq > 1 else [])
+        if one.content
     ]
 
 
 def _text(
-    lists: dict[str, list[Step]], totals: dict[str, int], why: str | None, checkpoint: object, notes: list[Json]
+    lists: dict[str, list[Step]], totals: dict[str, int], why: str | None, checkpoint: object, notes: list[Note]
 ) -> str:
     leads = {
         "done": "Already done, do not repeat",
@@ -144,7 +166,7 @@ def _text(
             sentences.append(f"{lead}: {'; '.join(named)}{more}.")
     if checkpoint is not None:
         sentences.append(f"Last checkpoint: {line(checkpoint, 400)}")
-    sentences += (f"{note['actor']} said ({note['type']}): {line(note['text'], 200)}" for note in notes[-3:])
+    sentences += (f"{note.actor} said ({note.type}): {line(note.text, 200)}" for note in notes[-3:])
     return " ".join(sentences) or "Nothing has been done in this run yet."
 
 

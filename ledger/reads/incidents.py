@@ -8,10 +8,10 @@ from urllib.parse import urlencode
 from django.conf import settings
 from django.db.models import Case, Count, Max, Min, Q, QuerySet, Value, When
 
-from ledger.core.enums import Reason
+from ledger.core.enums import IN_DOUBT, Reason
+from ledger.core.plurals import count
 from ledger.models import Project, Run
 
-IN_DOUBT = "in_doubt"  # The cause of a run that has no `reason`: only a blocking step makes it need a person.
 # What each cause says of one run, and of several.
 CAUSES: dict[str, tuple[str, str]] = {
     Reason.LEASE_EXPIRED: ("went silent", "went silent"),
@@ -88,7 +88,7 @@ class Incident:
 
     @property
     def subject(self) -> str:
-        return f"{self.runs:,} {'run' if self.runs == 1 else 'runs'} of {self.agent or 'an unnamed agent'}"
+        return f"{count(self.runs, 'run')} of {self.agent or 'an unnamed agent'}"
 
     @property
     def happened(self) -> str:

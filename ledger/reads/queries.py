@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
@@ -10,11 +11,12 @@ from django.db.models.functions import Left, Length, StrIndex
 from django.db.models.lookups import GreaterThan, LessThanOrEqual
 from pydantic_core import from_json
 
+from ledger.core.errors import Missing
 from ledger.core.json_text import Json, dumps, fingerprint, line
 from ledger.models import Event, Payload, Project, Run, Step
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Entry:
     """An event, with its record and payload opened."""
 
@@ -114,13 +116,9 @@ def head(text: str) -> Json:
     return fields if isinstance(fields, dict) else {}
 
 
-def trail(step: Step) -> list[Entry]:
-    return entries(Event.objects.filter(run=step.run_id, seq__in=step.trail.split()).order_by("seq"))
-
-
 def content(run: Run, seq: int) -> Json | None:
-    payload = Payload.objects.filter(run=run, seq=seq).first() if seq else None
-    return payload.content if payload else None
+    text = Payload.objects.filter(run=run, seq=seq).values_list("text", flat=True).first() if seq else None
+    return json.loads(text)["content"] if text else None
 
 
 def outcome(step: Step) -> Json:
@@ -155,3 +153,17 @@ def after(order: Sequence[str], place: Sequence[Any]) -> Q:
         condition |= Q(**tied, **{f"{name}__{'lt' if column.startswith('-') else 'gt'}": value})
         tied[name] = value
     return condition
+
+
+def run_named(project: Project, name: str) -> Run:
+    """Another project's run gets the same answer as one that does not exist."""
+    run = Run.objects.of(project).filter(name=name).first() if name.isprintable() else None
+    if run is None:
+        raise Missing("not_found", f"The project {project.slug} has no run {name!r}.")
+    run.project = project
+    return run
+
+
+def epoch(moment: datetime | None) -> float | None:
+    """A time without a zone is in UTC."""
+    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

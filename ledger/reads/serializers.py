@@ -1,37 +1,69 @@
-"""The protocol's JSON for runs, steps, events, decisions and actions."""
+"""The API's JSON for runs, steps, events, decisions and actions. Each type builds its JSON, and describes it."""
 
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from django.conf import settings
 from django.db.models import Case, Count, F, When, Window
 from django.db.models.functions import RowNumber
+from pydantic import BeforeValidator, Field, PlainSerializer, SkipValidation, WithJsonSchema
 
-from ledger.core.enums import ActionStatus, GroupState
+from ledger import models
+from ledger.core.answers import Document, StepRef
+from ledger.core.enums import ActionStatus, ActionType, GroupState, Orphaned, Reason, State, Status, Verdict
+from ledger.core.events import Declaration
 from ledger.core.json_text import Json
-from ledger.core.rules.previews import Preview
-from ledger.models import Action, Group, Project, Run, Step
+from ledger.core.rules.previews import Kind, Preview
 from ledger.reads import queries
 from ledger.reads.queries import Entry
 
 MOST_LISTED = 200  # Of a run's groups, and in each list of its brief.
 
 
-def url(project: Project, run: str) -> str:
+def url(project: models.Project, run: str) -> str:
     return f"{settings.AFTERLOG_URL}/p/{project.slug}/runs/{quote(run, safe='')}"
 
 
-def timestamp(seconds: float | None) -> str | None:
-    if seconds is None:
-        return None
+def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
-def runs(listed: Sequence[Run]) -> list[Json]:
+Time = Annotated[float, PlainSerializer(timestamp), WithJsonSchema({"type": "string", "format": "date-time"})]
+EMPTY_IS_NULL = BeforeValidator(lambda value: value or None)  # A column holds "" or 0 where the API has null.
+Name = Annotated[str | None, EMPTY_IS_NULL]
+
+
+class Run(Document):
+    run: str = Field(validation_alias="name")
+    url: str = Field(description="Of its page.")
+    agent: Name
+    title: Name
+    labels: dict[str, str]
+    parent: Name
+    managed: bool
+    status: Status
+    reason: Annotated[Reason | None, EMPTY_IS_NULL]
+    attempt: Annotated[int | None, EMPTY_IS_NULL]
+    needs_attention: bool
+    counts: dict[State, int]
+    groups: dict[str, GroupState] = Field(description=f"At most {MOST_LISTED}, troubled ones first.")
+    totals: dict[Literal["steps", "groups", "standing", "blocking"], int]
+    usage: dict[Literal["tokens", "cost", "seconds"], int | float]
+    seq: int
+    created_at: Time
+    updated_at: Time
+    status_at: Time
+    held_until: Time | None
+    erased_at: Time | None = Field(description="Of its latest erasure. No value from before it is left.")
+    erased_by: Name
+
+
+def runs(listed: Sequence[models.Run]) -> list[Json]:
     troubled_first = Case(When(state=GroupState.BROKEN, then=0), When(state=GroupState.PARTIAL, then=1), default=2)
-    ranked = Group.objects.filter(run__in=[run.pk for run in listed], members__gt=0).annotate(
+    ranked = models.Group.objects.filter(run__in=[run.pk for run in listed], members__gt=0).annotate(
         place=Window(RowNumber(), partition_by=F("run_id"), order_by=[troubled_first, F("name")]),
         total=Window(Count("name"), partition_by=F("run_id")),
     )
@@ -43,116 +75,114 @@ def runs(listed: Sequence[Run]) -> list[Json]:
     return [_run(run, groups.get(run.pk, {}), totals.get(run.pk, 0)) for run in listed]
 
 
-def _run(run: Run, groups: dict[str, str], total_groups: int) -> Json:
-    return {
-        "run": run.name,
-        "url": url(run.project, run.name),
-        "agent": run.agent or None,
-        "title": run.title or None,
-        "labels": json.loads(run.labels),
-        "parent": run.parent or None,
-        "managed": run.managed,
-        "status": run.status,
-        "reason": run.reason or None,
-        "attempt": run.attempt or None,
-        "needs_attention": run.needs_attention,
-        "counts": run.counts,
-        "groups": groups,
-        "totals": {"steps": run.steps, "groups": total_groups, "standing": run.standing, "blocking": run.blocking},
-        "usage": {"tokens": run.tokens, "cost": run.cost, "seconds": run.seconds},
-        "seq": run.seq,
-        "created_at": timestamp(run.created_at),
-        "updated_at": timestamp(run.updated_at),
-        "status_at": timestamp(run.status_at),
-        "held_until": timestamp(run.held_until),
-        "erased_at": timestamp(run.erased_at),
-        "erased_by": run.erased_by or None,
-    }
+def _run(run: models.Run, groups: dict[str, str], total_groups: int) -> Json:
+    return Run.of(
+        vars(run),
+        url=url(run.project, run.name),
+        labels=json.loads(run.labels),
+        counts=run.counts,
+        groups=groups,
+        totals={"steps": run.steps, "groups": total_groups, "standing": run.standing, "blocking": run.blocking},
+        usage={"tokens": run.tokens, "cost": run.cost, "seconds": run.seconds},
+    )
 
 
-def steps(listed: Sequence[Step]) -> list[Json]:
-    names = dict(Run.objects.filter(pk__in={step.run_id for step in listed}).values_list("pk", "name"))
+class StepState(Document):
+    """What the ledger itself knows of a step. It outlasts an erasure."""
+
+    step: str = Field(validation_alias="name")
+    run: str
+    tool: str
+    effect: Literal["read", "write", "irreversible"]
+    idempotent: bool
+    state: State
+    reason: Annotated[Orphaned | None, EMPTY_IS_NULL] = Field(description="Why it is orphaned.")
+    flags: list[str]
+    tries: int = Field(serialization_alias="try", description="How many tries it has had.")
+    version: int = Field(validation_alias="changed_seq", description="The `seq` at which its state last changed.")
+    attempt: Annotated[int | None, EMPTY_IS_NULL]
+    idempotency_key: Name
+    source: StepRef | None = Field(description="Whose result a reused step got.")
+    started_at: Time | None
+    ended_at: Time | None
+
+
+class Step(StepState, Declaration, json_schema_serialization_defaults_required=False):  # type: ignore[misc]
+    """With its declaration and its outcome, as they were reported."""
+
+    planned_args: Any = Field(None, description="If the arguments changed since the plan.")
+    result: Any
+    error: Any = None
+    observed: Any = None
+    mismatch: str = Field("", description="How the result differs from `expect`.")
+    result_missing: bool = Field(False, description="The result was too large to keep, or was erased.")
+    omitted: bool = Field(False, description="In a brief: large values were left out. Fetch the step for them.")
+
+
+def steps(listed: Sequence[models.Step]) -> list[Json]:
+    names = dict(models.Run.objects.filter(pk__in={step.run_id for step in listed}).values_list("pk", "name"))
     pairs = zip(listed, queries.outcomes(listed), strict=True)
     return [_step(names[step.run_id], step, outcome) for step, outcome in pairs]
 
 
-def _step(run: str, step: Step, outcome: Json) -> Json:
-    # Ids and the tool come from the record: they may have been sent as numbers, and they outlast an erasure.
+def _step(run: str, step: models.Step, outcome: Json) -> Json:
+    # Ids come from the record: they may have been sent as numbers, and they outlast an erasure.
     ids = {"group": step.group, "batch": step.batch, "undoes": step.undoes, "after": step.after.splitlines()}
-    return {
-        "step": step.name,
-        "run": run,
-        "args": None,
-        **step.declared,
-        **{name: value for name, value in ids.items() if value},
-        "tool": step.tool,
-        "effect": step.effect,
-        "idempotent": step.idempotent,
-        "state": step.state,
-        "reason": step.reason or None,
-        "flags": step.flags,
-        "try": step.tries,
-        "version": step.changed_seq,
-        "attempt": step.attempt or None,
-        "idempotency_key": step.idempotency_key or None,
-        "source": {"run": step.source_run, "step": step.source_step} if step.reused else None,
-        "started_at": timestamp(step.started_at),
-        "ended_at": timestamp(step.ended_at),
-        "result": None,
-        **outcome,
-    }
+    source = StepRef(run=step.source_run, step=step.source_step) if step.reused else None
+    declared = {"step": step.name, "args": None, **step.declared, **{name: one for name, one in ids.items() if one}}
+    return declared | StepState.of(vars(step), run=run, flags=step.flags, source=source) | {"result": None} | outcome
 
 
-def _heading(entry: Entry) -> Json:
-    return {
-        "run": entry.run,
-        "seq": entry.seq,
-        "type": entry.type,
-        "actor": entry.actor,
-        "recorded_at": timestamp(entry.recorded_at),
-        "hash": entry.hash,
-    }
+class Recorded(Document):
+    run: str
+    seq: int
+    type: str
+    actor: str
+    recorded_at: Time
+    hash: str
+
+
+class Event(Recorded):
+    """The fields that were sent stand beside these, and again in `content`, where none is shadowed."""
+
+    facts: Json = Field(description="What the ledger decided.")
+    content: SkipValidation[Json | None] = Field(description="As it was sent. Null if it was erased.")
 
 
 def event(entry: Entry) -> Json:
-    """The fields that were sent stand beside the ledger's own, and again in `content`, where none is shadowed."""
-    return {
-        **(entry.content or {}),
-        **({"step": entry.step} if entry.step else {}),
-        **_heading(entry),
-        "facts": entry.facts,
-        "content": entry.content,
-    }
+    return (entry.content or {}) | ({"step": entry.step} if entry.step else {}) | Event.of(vars(entry))
+
+
+class Decision(Recorded):
+    step: str | None
+    reason: str | None = None
+    preview: SkipValidation[Preview | None] = Field(None, description="What was approved.")
+    erased: bool = Field(description="Whether the reason and the preview were erased.")
+    kind: Kind | None = None
+    verdict: Verdict | None = None
+    change: str | None = Field(None, description="What a `config` event changed. Its `run` is `/project`.")
+    details: Json | None = Field(None, description="Only of a `config` event.", exclude_if=lambda given: given is None)
 
 
 def decision(entry: Entry) -> Json:
     content = entry.content or {}
-    return {
-        **_heading(entry),
-        "step": entry.step,
-        "reason": content.get("reason"),
-        "preview": content.get("preview"),
-        "erased": entry.content is None,
-        **{name: entry.facts.get(name) for name in ("kind", "verdict", "change")},
-        **({"details": content} if entry.type == "config" else {}),
-    }
+    said = {"reason": content.get("reason"), "preview": content.get("preview"), "erased": entry.content is None}
+    return Decision.of(entry.facts | vars(entry) | said, details=content if entry.type == "config" else None)
 
 
-def action(one: Action) -> Json:
-    return {
-        "action": one.id,
-        "id": one.id,
-        "type": one.type,
-        "step": one.step or None,
-        "status": one.status,
-        "outcome": one.outcome or None,
-        "tries": one.tries,
-        "last_error": one.last_error or None,
-        "idempotency_key": one.idempotency_key or None,
-        "created_at": timestamp(one.created_at),
-        "next_try_at": timestamp(one.due_at) if one.status == ActionStatus.PENDING else None,
-    }
+class Action(Document):
+    action: str = Field(validation_alias="id")
+    id: str = Field(description="The same as `action`.")
+    type: ActionType
+    step: Name
+    status: ActionStatus
+    outcome: Name
+    tries: int
+    last_error: Name
+    idempotency_key: Name
+    created_at: Time
+    next_try_at: Time | None
 
 
-def preview(one: Preview) -> Json:
-    return one.document()
+def action(one: models.Action) -> Json:
+    return Action.of(vars(one), next_try_at=one.due_at if one.status == ActionStatus.PENDING else None)

@@ -1,6 +1,8 @@
 """Checks a result against the JSON Schema that its step declared in `expect`."""
 
 import re
+import time
+from collections.abc import Callable
 from typing import Any
 
 from ledger.core.errors import Invalid
@@ -12,7 +14,7 @@ _UNBOUNDED = re.compile(r'"(?:\$ref|\$dynamicRef|\$recursiveRef|unevaluated|patt
 _SMALL_SCHEMA = 8192
 _SMALL_PRODUCT = 10_000_000  # Some milliseconds at worst.
 
-_examiner = sandbox.Examiner()
+_sandbox = sandbox.Sandbox()
 
 
 def check_schema(schema: Any, field: str, seconds: float) -> None:
@@ -32,15 +34,23 @@ def mismatch(schema: Any, value: Any, seconds: float) -> str:
         return f"It could not be checked: {_overran(seconds)}"
 
 
-def seconds_elsewhere() -> float:
-    """The CPU time that this thread's checks have taken in another process."""
-    return _examiner.spent.seconds
+def countdown(seconds: float) -> Callable[[], bool]:
+    """Says whether this thread, with its checks in the child, has any of so many seconds left.
+
+    It counts CPU time and not the clock's, so that neither a busy machine nor a wait for a lock uses them up.
+    """
+    deadline, soonest = _cpu_seconds() + seconds, time.monotonic() + seconds  # That clock needs no system call.
+    return lambda: time.monotonic() <= soonest or _cpu_seconds() <= deadline
+
+
+def _cpu_seconds() -> float:
+    return time.thread_time() + _sandbox.spent.seconds
 
 
 def _fault(schema: str, value: str, seconds: float) -> str:
     if len(schema) <= _SMALL_SCHEMA and len(schema) * len(value) <= _SMALL_PRODUCT and not _UNBOUNDED.search(schema):
         return sandbox.fault(schema, value)
-    return _examiner.fault(schema, value, seconds)
+    return _sandbox.fault(schema, value, seconds)
 
 
 def _text(value: Any) -> str:

@@ -51,7 +51,7 @@ class _Spent(threading.local):
     seconds = 0.0
 
 
-class Examiner:
+class Sandbox:
     """The child starts when it is first needed, and ends when this process closes its input by exiting."""
 
     def __init__(self) -> None:

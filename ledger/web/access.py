@@ -7,10 +7,10 @@ from django.http import HttpRequest
 from ninja.security import HttpBearer
 
 from ledger.accounts import api_keys
-from ledger.core.errors import Missing
 from ledger.models import Key, Role, Run
-from ledger.web.answers import HttpProblem
+from ledger.reads import queries
 from ledger.web.rate import Buckets
+from ledger.web.responses import HttpProblem
 
 _buckets = Buckets()
 
@@ -56,13 +56,7 @@ DECIDERS = Bearer(Role.OPERATOR, Role.ADMIN)
 
 
 def find_run(request: KeyedRequest, name: str) -> Run:
-    """Another project's run gets the same answer as one that does not exist."""
-    project = request.auth.project
-    run = Run.objects.of(project).filter(name=name).first()
-    if run is None:
-        raise Missing("not_found", f"The project {project.slug} has no run {name!r}.")
-    run.project = project
-    return run
+    return queries.run_named(request.auth.project, name)
 
 
 def _unauthorized(detail: str) -> HttpProblem:

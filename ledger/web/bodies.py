@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from ledger.core.errors import Excessive, Invalid
 from ledger.core.validation import explain
 from ledger.jsonio import parsing
-from ledger.web.answers import HttpProblem
+from ledger.web.responses import HttpProblem
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 
@@ -66,8 +66,7 @@ def unpacked(data: bytes) -> Iterator[bytes]:
 def parse(request: HttpRequest, model: type[Model]) -> Model:
     """The body as one JSON object of a given shape. No body at all counts as `{}`."""
     data = read(request)
-    parsing.count_containers(data)
-    fields = parsing.one(data, "The body") if data.strip() else {}
+    fields = parsing.one(parsing.body_text(data), "The body") if data.strip() else {}
     if not isinstance(fields, dict):
         raise Invalid("invalid_request", "The body must be a JSON object.")
     if flaw := parsing.flaw(fields):

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic.json_schema import JsonSchemaMode
 
-from ledger.web.answers import PROBLEM
-from ledger.web.schemas import Problem
+from ledger.web.responses import PROBLEM, Problem
 
 _ANY_ROUTE = {
     401: "The key is missing, unknown or revoked.",
@@ -24,16 +24,16 @@ _ANY_POST = {
 }
 
 
-def schema(shape: Any) -> dict[str, Any]:
+def schema(shape: Any, mode: JsonSchemaMode = "serialization") -> dict[str, Any]:
     # As the item of a list, a model becomes a reference like any other, and keeps its name.
-    listed = TypeAdapter(list[shape]).json_schema(ref_template="#/components/schemas/{model}")
+    listed = TypeAdapter(list[shape]).json_schema(ref_template="#/components/schemas/{model}", mode=mode)
     return {**listed["items"], "$defs": listed.get("$defs", {})}
 
 
 def takes(shape: Any, conflict: str = "") -> dict[str, Any]:
     """For a route's `openapi_extra`: its JSON body, and when it answers 409."""
     return {
-        "requestBody": {"required": True, "content": {"application/json": {"schema": schema(shape)}}},
+        "requestBody": {"required": True, "content": {"application/json": {"schema": schema(shape, "validation")}}},
         "responses": problems({409: conflict} if conflict else {}),
     }
 

@@ -2,19 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from django.core import signing
 from django.db.models import Expression, Model, QuerySet, Value
 from django.http import HttpResponse
 from ninja import Field, Schema
+from pydantic import SkipValidation
 
+from ledger.core.answers import Document
 from ledger.core.errors import Invalid
 from ledger.reads.queries import after
-from ledger.web.answers import answer
+from ledger.web.responses import answer
 
 Row = TypeVar("Row", bound=Model)
+Item = TypeVar("Item")
 MOST_WEIGHT = 8 << 20  # Characters of payload in a page that is weighed.
+
+
+class Page(Document, Generic[Item]):
+    items: SkipValidation[list[Item]]
+    next: str | None = Field(default=None, description="The `cursor` of the next page, if there is one.")
 
 
 class Window(Schema):
@@ -42,11 +50,11 @@ def page(
             raise Invalid("bad_cursor", "`cursor` is not from this list. Pass its `next` unchanged.") from error
     found = list(rows.values_list(*(column.lstrip("-") for column in order), weight or Value(0))[: window.limit + 1])
     if not found:
-        return answer({"items": [], "next": None})
+        return answer(Page(items=[]))
     fitting = sum(total <= MOST_WEIGHT for total in accumulate(row[-1] or 0 for row in found[: window.limit]))
     count = max(fitting, 1)
     first, last = found[0][:-1], found[count - 1][:-1]
     # Bounded by place and not by count: a row that arrives between the two queries must not push one off the page.
     backwards = [column[1:] if column.startswith("-") else f"-{column}" for column in order]
     items = render(rows.exclude(after(backwards, first)).exclude(after(order, last)))
-    return answer({"items": items, "next": signer.sign_object(last) if len(found) > count else None})
+    return answer(Page(items=list(items), next=signer.sign_object(last) if len(found) > count else None))

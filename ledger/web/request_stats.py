@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from ledger.core.json_text import Json
+from ledger.core.answers import Answer, Done, Go, Stop, Wait
 
 
 @dataclass(slots=True)
@@ -17,11 +17,11 @@ class Tally:
 current: ContextVar[Tally | None] = ContextVar("tally", default=None)
 
 
-def count(results: Iterable[Json]) -> None:
+def count(answers: Iterable[Answer]) -> None:
     if (tally := current.get()) is None:
         return
-    for result in results:
-        tally.statuses[result["status"]] = tally.statuses.get(result["status"], 0) + 1
-        if decision := result.get("decision"):
-            tally.decisions[decision] = tally.decisions.get(decision, 0) + 1
-        tally.runs.add(result["run"])
+    for answer in answers:
+        tally.statuses[answer.status] = tally.statuses.get(answer.status, 0) + 1
+        if isinstance(answer, Go | Done | Wait | Stop):
+            tally.decisions[answer.decision] = tally.decisions.get(answer.decision, 0) + 1
+        tally.runs.add(answer.run)

@@ -23,7 +23,7 @@ from dashboard.text.events import audit_rows
 from ledger.accounts import api_keys, invitations, members, users
 from ledger.alerts import channels
 from ledger.audit import seals
-from ledger.core.enums import DECISIONS
+from ledger.core.event_types import DECISIONS
 from ledger.db.store import DatabaseStore
 from ledger.decisions import single
 from ledger.delivery import default_undos, executors

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ingest.body import events
 from ledger.core.errors import Invalid
-from ledger.web.answers import HttpProblem
+from ledger.web.responses import HttpProblem
 
 GOOD = b'{"run": "r"}'
 JSON = st.recursive(

@@ -33,7 +33,9 @@ def test_the_sample_logs_import_with_the_expected_counts(run_import, shared_logs
         outcome = run_import(shared_logs / name, project=project)
         found = serializers.steps(list(Step.objects.filter(run__project__slug=project)))
         strays = sum("no_intent" in step["flags"] for step in found)
-        contents = [payload.content for payload in Payload.objects.filter(run__project__slug=project)]
+        contents = [
+            json.loads(payload.text)["content"] for payload in Payload.objects.filter(run__project__slug=project)
+        ]
         counted = {
             "calls": len(found) - strays,
             "without_result": sum(step["state"] == "orphaned" for step in found),

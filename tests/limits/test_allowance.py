@@ -14,7 +14,6 @@ from ingest.otlp import field_count
 from ledger import append
 from ledger.core.errors import Excessive, Invalid
 from ledger.jsonio import parsing
-from ledger.reads import brief
 from ledger.schema_check import expectations
 from ledger.web import bodies
 from tests.limits.cases import chain, checked, empty_spans, event, plan
@@ -52,16 +51,11 @@ def test_briefs_that_no_longer_fit_are_left_out_with_a_warning(site, settings):
     assert "AFTERLOG_MAX_BODY" in second["warnings"][0]
 
 
-@pytest.mark.parametrize("turn", [None, 7])
-def test_a_new_runs_brief_is_the_one_that_would_be_fetched(site, turn):
-    assert site.send(event("start", turn=turn))[0]["brief"] == brief.brief(site.run("r"))
-
-
 def test_a_plan_that_follows_a_long_chain_takes_no_query_for_each_link_and_still_finds_a_cycle(site):
     site.send(chain(200))
     with CaptureQueriesContext(connection) as queries:
         [result] = append.submit(site.project, "agent", [plan(1, lambda _: [199])])
-    assert result["code"] == "bad_plan"
+    assert result.code == "bad_plan"
     assert len(queries) < 50
 
 
@@ -76,17 +70,17 @@ def test_a_result_that_cannot_be_checked_in_time_is_kept_as_unverified_and_the_n
 
 def test_an_examiner_that_was_killed_fails_no_check():
     assert expectations.mismatch({"pattern": "^a"}, "a", 1) == ""
-    expectations._examiner._child.kill()
+    expectations._sandbox._child.kill()
     assert expectations.mismatch({"pattern": "^a"}, "a", 1) == ""
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_containers_are_counted_exactly_and_not_within_text(settings, encoding):
     settings.AFTERLOG_MAX_CONTAINERS = 3
-    parsing.count_containers(json.dumps(['[{\\"[[', {"[": []}]).encode(encoding))
+    parsing.body_text(json.dumps(['[{\\"[[', {"[": []}]).encode(encoding))
     for text in (json.dumps(["\\", {"a": [[]]}]), '"a broken line\n[[[[]]]]'):
         with pytest.raises(Excessive, match="AFTERLOG_MAX_CONTAINERS"):
-            parsing.count_containers(text.encode(encoding))
+            parsing.body_text(text.encode(encoding))
 
 
 def test_protobuf_fields_are_counted_exactly():

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import django
 
+from ledger.core.rules import decisions
 from tests.support import backend
 
 SEAL_KEYS = ("0a" * 32, "0b" * 32)  # The old one, and the one that it handed over to. They sign nothing else.
@@ -56,7 +57,7 @@ def write_history():
     stuck.do("ship", "unknown", key="ship:1")
     stuck.plan(mail={"probe": PROBE})
     stuck.finish("failed", reason="The carrier timed out")
-    single.note(stuck.row, "oncall", "Asked the carrier")
+    single.decide(stuck.row, decisions.note, "oncall", "Asked the carrier")
 
     erased = desk.managed("erased", labels={"customer": "cus_82"})
     erased.do("mail", key="welcome:cus_82", args={"to": "cus_82"})

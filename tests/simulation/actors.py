@@ -100,6 +100,7 @@ def delivery(sim, action):
     """A worker and an executor, for one try of one action."""
     if not sim.rule(deliveries.claim, action):
         return
+    action = sim.store.action(action.id)
     number, key = action.tries, action.idempotency_key
     if sim.fault(0.25, "failing executor"):
         failure = sim.rng.choice([Heard.REFUSED, Heard.UNREACHED, Heard.LOST, Heard.MUTE, Heard.OUTCOME, None])
@@ -156,7 +157,8 @@ def approve(sim, run, kind, scope="all"):
 
 
 def settle(sim, run):
-    for step in sim.store.outline(run.name):
+    for name in [step.name for step in sim.store.outline(run.name)]:
+        step = sim.store.all_steps[run.name, name]  # The repair before may have changed it.
         if step.state not in ("running", "compensating") and (step.blocking or step.state == "orphaned"):
             sim.rule(decisions.repair, run, "oncall", "I looked", step.name, truth(sim, step))
 

@@ -14,21 +14,23 @@ from ledger.core.errors import Refused
 from ledger.core.limits import Allowance
 from ledger.core.memory_store import MemoryStore
 from ledger.core.rules import deadlines, deliveries, dispatch
-from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
+from ledger.core.state import Action
+from ledger.core.unit_of_work import UnitOfWork
 from tests.simulation import actors
+from tests.simulation.ledgers import SETTINGS, InMemory
 from tests.simulation.world import Call, Violation, World
 
-TERMS = ProjectSettings("simulation", b"secret", pickup_seconds=60, action_lease=20)
 BEGINNING = 1000.0
 STORM = 120
 ENDED = ("completed", "compensated", "closed")
 
 
 class Simulation:
-    def __init__(self, seed):
+    def __init__(self, seed, ledger=None):
         self.rng = random.Random(seed)
         self.now, self.stormy = BEGINNING, True
-        self.store, self.world = MemoryStore(), World()
+        self.ledger = ledger or InMemory()
+        self.store, self.world = self.ledger.seen, World()
         self.calls, self.undos_made, self.flagged = {}, set(), set()
         self._queue, self._counter = [], itertools.count()
         idempotent_keys = {key: self.rng.random() < 0.4 for key in ("k1", "k2")}
@@ -69,7 +71,11 @@ class Simulation:
         self.submit(event)
 
     def submit(self, event):
-        (result,) = self.rule(dispatch.submit, "agent", [validation.read(event, Allowance(TERMS.limits))])
+        arrival = validation.read(event, Allowance(SETTINGS.limits, SETTINGS.checker))
+        (answer,) = self._transact(
+            event["run"], lambda work: dispatch.submit(work, "agent", [arrival]), [arrival.event]
+        )
+        result = answer.fields()
         if result["status"] == "rejected":
             raise Violation(f"a good event was rejected: {event} {result}")
         self.world.tally[" ".join(filter(None, (result.get("decision"), result.get("reason")))) or "recorded"] += 1
@@ -82,23 +88,36 @@ class Simulation:
         elif declaration["effect"] != "read":
             self.world.do(self.calls[run, declaration["step"]], idempotency_key)
 
-    def rule(self, rule, *args, **options):
+    def rule(self, rule, subject, *args, **options):
+        """Runs a rule on a run or an action, as the ledger has that now."""
+        if isinstance(subject, Action):
+            return self._transact(subject.run, lambda work: rule(work, work.action(subject.id), *args, **options))
+        return self._transact(subject.name, lambda work: rule(work, work.run(subject.name), *args, **options))
+
+    def _transact(self, run, rule, events=()):
         self.now += 0.001
-        work = UnitOfWork(self.store, TERMS, self.now, salt=lambda _: "")
-        try:
-            return rule(work, *args, **options)
-        finally:  # A refusal comes before any change of its own, but after the clock's.
-            self.store.save(work)
-            for written in work.written:
-                for name, facts in written.record["changes"].get("steps", {}).items():
-                    if facts.get("disputed") and (call := self.calls.get((written.record["run"], name))):
-                        self.flagged.add(call.effect)
+        result = refusal = None
+
+        def attempt(work):
+            nonlocal result, refusal
+            try:
+                result, refusal = rule(work), None
+            except Refused as refused:  # It comes before any change of its own, but after the deadlines'.
+                refusal = refused
+
+        for written in self.ledger.transact(self.now, run, attempt, events).written:
+            for name, facts in written.record["changes"].get("steps", {}).items():
+                if facts.get("disputed") and (call := self.calls.get((written.record["run"], name))):
+                    self.flagged.add(call.effect)
+        if refusal:
+            raise refusal
+        return result
 
     # The history
 
     def run(self):
         for run in self.scripts:
-            for _ in range(self.rng.choice([1, 1, 2])):  # Sometimes a rival process too.
+            for _ in range(self.rng.choice([1, 1, 2])):  # Sometimes a second process too.
                 self.spawn(actors.Agent(self, run).live(), self.rng.uniform(0, 30))
         self.spawn(actors.operator(self))
         self._advance(BEGINNING + STORM)
@@ -163,7 +182,7 @@ class Simulation:
 
     def _check_replay(self):
         copy = MemoryStore()
-        work = UnitOfWork(copy, TERMS, self.now)
+        work = UnitOfWork(copy, SETTINGS, self.now)
         for run in self.rng.sample(sorted(self.store.events), len(self.store.events)):
             for written in self.store.events[run]:
                 apply.replay(work, json.loads(written.text), written.hash, json.loads(written.payload or "{}"))
@@ -177,7 +196,7 @@ class Simulation:
     def story(self):
         """Every event in order, for reading a seed that failed."""
         records = sorted(
-            (written.record for events in self.store.events.values() for written in events),
+            (json.loads(written.text) for events in self.store.events.values() for written in events),
             key=lambda record: record["recorded_at"],
         )
         for record in records:

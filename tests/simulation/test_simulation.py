@@ -2,8 +2,12 @@ from collections import Counter
 
 import pytest
 
+from ledger.audit.rebuild import rebuild
 from ledger.core.rules import intents, runs, steps
 from ledger.core.state import Step
+from ledger.db.tables import ACTIONS, ATTEMPTS, GROUPS, STEPS
+from ledger.models import Project
+from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.simulation import Simulation
 from tests.simulation.world import Violation
 
@@ -11,9 +15,9 @@ SEEDS = range(600)
 RARE = {
     1260: "two idempotent steps stand under one key, and one is undone",
     3298: "a verdict rests on try 1, and then try 2 reports success",
-    5515: "a key's effect is undone while an idempotent twin is in flight",
+    5515: "a key's effect is undone while an idempotent holder is in flight",
     12999: "an undo of unknown outcome takes one of two effects",
-    87037: "an undo of unknown outcome takes the effect of an idempotent twin",
+    87037: "an undo of unknown outcome takes the effect of an idempotent holder",
 }
 
 
@@ -30,6 +34,25 @@ def test_a_rare_history_leaves_the_ledger_and_the_world_agreeing(seed):
     assert Simulation(seed).run()["undos"]
 
 
+@pytest.mark.parametrize(
+    "seed", [*RARE, *range(10), *(pytest.param(n, marks=pytest.mark.extended) for n in range(10, 100))]
+)
+def test_the_real_store_gives_the_history_and_the_state_that_memory_gives(db, settings, seed):
+    settings.AFTERLOG_ACTION_LEASE, settings.AFTERLOG_ACTION_BACKOFF = SETTINGS.action_lease, SETTINGS.action_backoff
+    project = Project.objects.create(
+        slug=SETTINGS.project, secret=SETTINGS.secret.hex(), pickup_seconds=SETTINGS.pickup_seconds
+    )
+    real, model = Simulation(seed, InDatabase(project)), Simulation(seed)
+
+    assert real.run() == model.run()
+    assert list(real.story()) == list(model.story())
+    for table, kept in ((STEPS, "all_steps"), (ATTEMPTS, "attempts"), (GROUPS, "groups"), (ACTIONS, "actions")):
+        stored, expected = table.select("1 = 1", []), getattr(model.store, kept).values()
+        assert [row for row in stored if row not in expected] == []
+        assert len(stored) == len(expected)
+    assert rebuild(check=True) == []
+
+
 def test_a_seed_gives_the_same_history_every_time():
     first, second = Simulation(7), Simulation(7)
     assert first.run() == second.run()
@@ -38,7 +61,7 @@ def test_a_seed_gives_the_same_history_every_time():
 
 BROKEN_RULES = {
     "an orphan may be repeated": (intents, "_orphans_in_the_way", lambda *args: ()),
-    "keys do not reach across runs": (Step, "claims_key", property(lambda step: False)),
+    "keys do not reach across runs": (Step, "holds_key", property(lambda step: False)),
     "late evidence disputes nothing": (steps, "dispute", lambda *args: None),
     "an orphan counts as committed": (steps, "orphan", lambda draft, step, reason, **_: steps.commit(draft, step)),
     "an ended attempt leaves its steps running": (runs, "running_steps", lambda work, run: []),

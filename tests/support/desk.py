@@ -3,6 +3,7 @@
 import json
 
 from ledger import append
+from ledger.core.rules import decisions
 from ledger.db import liveness
 from ledger.decisions import single
 from ledger.delivery import actions, executors
@@ -38,7 +39,7 @@ class Desk:
         self.clock = clock
 
     def send(self, *events):
-        return append.submit(self.project, "key:test", json.loads(json.dumps(events)))
+        return [answer.fields() for answer in append.submit(self.project, "key:test", json.loads(json.dumps(events)))]
 
     def observed(self, name="order"):
         return Task(self, name)
@@ -123,21 +124,21 @@ class Task:
         return self.send("finish", outcome=outcome, **fields)
 
     def heartbeat(self):
-        return append.heartbeat(self.desk.project, self.name, self.attempt)
+        return append.heartbeat(self.desk.project, self.name, self.attempt).fields()
 
     # The operator
 
     def pause(self):
-        return single.pause(self.row, OPERATOR, "It looks wrong")
+        return single.decide(self.row, decisions.pause, OPERATOR, "It looks wrong")
 
     def close(self):
-        return single.close(self.row, OPERATOR, "Good enough")
+        return single.decide(self.row, decisions.close, OPERATOR, "Good enough")
 
     def probe(self, step):
-        return single.probe(self.row, OPERATOR, "Look again", step)
+        return single.decide(self.row, decisions.probe, OPERATOR, "Look again", step)
 
     def repair(self, step, verdict, **fields):
-        return single.repair(self.row, OPERATOR, "Asked the bank", step, verdict, **fields)
+        return single.decide(self.row, decisions.repair, OPERATOR, "Asked the bank", step, verdict, **fields)
 
     def preview(self, kind="compensate", scope="all"):
         return single.preview(self.row, kind, scope)

@@ -7,9 +7,9 @@ from contextlib import closing
 
 from ledger.audit.proof import exports
 from ledger.audit.proof.seal_index import SealIndex
-from ledger.audit.proof.seals import Signed
 from ledger.audit.proof.verifier import hold
 from ledger.audit.verify import verify
+from ledger.core.seals import Signed
 
 
 def sha256(text):

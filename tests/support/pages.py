@@ -28,7 +28,7 @@ class Site:
         return client
 
     def send(self, *events):
-        results = append.submit(self.project, "agent", events)
+        results = [answer.fields() for answer in append.submit(self.project, "agent", events)]
         assert all(result["status"] != "rejected" for result in results), results
         return results
 

@@ -1,13 +1,13 @@
 import sys
 from typing import Any
 
-from django.core.management.base import CommandError, CommandParser
+from django.core.management.base import CommandParser
 from django.db import transaction
 
 from afterlog.management.base import AfterlogCommand
 from ledger.accounts import projects, users
 from ledger.alerts import channels
-from ledger.models import Channel, Project
+from ledger.models import Channel
 from ledger.reads import serializers
 
 
@@ -39,9 +39,7 @@ class Command(AfterlogCommand):
                 made = projects.ensure_project(options["project"], users.COMMAND_LINE)
                 channel = channels.add(made, url, users.COMMAND_LINE, options["remind"])
             return f"Added channel {channel.pk}: {channel}."
-        project = Project.objects.filter(slug=options["project"]).first()
-        if project is None:
-            raise CommandError(f"There is no project {options['project']!r}.")
+        project = projects.project_named(options["project"])
         if options["action"] == "list":
             return "\n".join(map(_row, project.channels.order_by("pk"))) or f"Project {project} has no channels."
         channel = channels.find(project, options["number"])
@@ -51,6 +49,6 @@ class Command(AfterlogCommand):
 
 def _row(channel: Channel) -> str:
     reminders = f"reminds after {channel.remind_minutes} min" if channel.remind_minutes else "no reminders"
-    tried = serializers.timestamp(channel.tried_at)
+    tried = channel.tried_at and serializers.timestamp(channel.tried_at)
     result = f"{tried}: {channel.last_error or 'Delivered.'}" if tried else "nothing sent yet"
     return f"{channel.pk}\t{channel}\t{reminders}\t{result}"

@@ -5,7 +5,7 @@ from typing import Any
 from afterlog.doctor.findings import Grade
 from afterlog.doctor.run_checks import examine
 from afterlog.management.base import AfterlogCommand
-from dashboard.text.labels import count
+from ledger.core.plurals import count
 
 
 class Command(AfterlogCommand):

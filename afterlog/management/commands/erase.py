@@ -3,13 +3,12 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from afterlog.management.base import AfterlogCommand
-from dashboard.text.labels import count
 from ledger.accounts.projects import project_named
 from ledger.accounts.users import COMMAND_LINE
 from ledger.audit import erase, sqlite_scrub
-from ledger.audit.erase import Erased
-from ledger.core.errors import Missing
-from ledger.models import Project, Run
+from ledger.audit.erase import ErasedRun
+from ledger.core.plurals import count
+from ledger.reads import queries
 
 
 class Command(AfterlogCommand):
@@ -25,13 +24,17 @@ class Command(AfterlogCommand):
 
     def handle(self, *args: Any, **options: Any) -> str:
         project = project_named(options["project"])
-        erased = _erase(project, options["run"], options["label"], options["reason"], dry_run=options["dry_run"])
+        why, dry_run = (COMMAND_LINE, options["reason"]), options["dry_run"]
+        if options["run"] is None:
+            erased = erase.erase_label(project, options["label"], *why, dry_run=dry_run)
+        else:
+            erased = [erase.erase_run(queries.run_named(project, options["run"]), *why, dry_run=dry_run)]
         value = (options["label"] or "").partition("=")[2]
         for one in erased:
             self.stdout.write(_row(one, value))
         fresh = [one for one in erased if not one.repeated]
         total = f"{count(sum(one.payloads for one in fresh), 'payload')} of {count(len(fresh), 'run')}"
-        if options["dry_run"]:
+        if dry_run:
             return f"Would erase {total}. Nothing was changed."
         self.stdout.write(f"Erased {total}.")
         if left := sqlite_scrub.clear():
@@ -39,16 +42,7 @@ class Command(AfterlogCommand):
         return sqlite_scrub.beyond_reach()
 
 
-def _erase(project: Project, name: str | None, label: str, reason: str, *, dry_run: bool) -> list[Erased]:
-    if name is None:
-        return erase.erase_label(project, label, COMMAND_LINE, reason, dry_run=dry_run)
-    run = Run.objects.filter(project=project, name=name).first() if name.isprintable() else None
-    if run is None:
-        raise Missing("not_found", f"The project {project} has no run {name!r}.")
-    return [erase.erase_run(run, COMMAND_LINE, reason, dry_run=dry_run)]
-
-
-def _row(one: Erased, value: str) -> str:
+def _row(one: ErasedRun, value: str) -> str:
     row = f"{one.run} ({one.status}): {'erased already' if one.repeated else count(one.payloads, 'payload')}."
     if one.status in erase.LIVE:
         row += " Its agent may send more, which is kept until you erase again."

@@ -15,6 +15,7 @@ from afterlog.management.base import AfterlogCommand
 from ingest import importing
 from ledger.accounts import projects, users
 from ledger.core.errors import Invalid
+from ledger.core.plurals import count
 from ledger.models import Project, Run
 from ledger.reads import serializers
 
@@ -80,5 +81,5 @@ def _import(project: Project, path: Path) -> list[importing.Imported | Invalid]:
 
 def _summary(run: dict[str, Any], added: int) -> str:
     counts = ", ".join(f"{count} {state}" for state, count in run["counts"].items() if count)
-    news = f"{added} new event{'s' * (added > 1)}" if added else "nothing new"
+    news = count(added, "new event") if added else "nothing new"
     return f"{counts} ({news})\n  {run['url']}"

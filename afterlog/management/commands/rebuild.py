@@ -1,10 +1,10 @@
 from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
-from django.template.defaultfilters import pluralize
 
 from afterlog.management.base import AfterlogCommand
 from ledger.audit.rebuild import rebuild
+from ledger.core.plurals import count
 
 
 class Command(AfterlogCommand):
@@ -18,7 +18,7 @@ class Command(AfterlogCommand):
         if not differences:
             return "No differences: the stored state is what the events say."
         self.stdout.write("\n".join(differences))
-        count = f"{len(differences)} difference{pluralize(len(differences))}"
+        found = count(len(differences), "difference")
         if options["check"]:
-            raise CommandError(f"Found {count}. `afterlog rebuild` recomputes the state from the events.")
-        return f"Rebuilt, after finding {count}."
+            raise CommandError(f"Found {found}. `afterlog rebuild` recomputes the state from the events.")
+        return f"Rebuilt, after finding {found}."

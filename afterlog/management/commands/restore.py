@@ -7,8 +7,8 @@ from django.core.management.base import CommandParser
 from afterlog.backup.restoring import restore
 from afterlog.config import environment
 from afterlog.management.base import AfterlogCommand
-from dashboard.text.labels import count
 from ledger.accounts import users
+from ledger.core.plurals import count
 from ledger.decisions import after_restore
 
 LOST = """\

@@ -19,11 +19,6 @@ class Command(AfterlogCommand):
     def handle(self, *args: Any, **options: Any) -> str:
         if options["key_lost"] and not options["rotate"]:
             raise CommandError("--key-lost goes with --rotate.")
-        try:
-            if options["rotate"]:
-                return seals.rotate(users.COMMAND_LINE, key_lost=options["key_lost"])
-            project = projects.project_named(options["project"])
-            made = seals.seal(project, whole=True)
-        except seals.CannotSeal as error:
-            raise CommandError(error) from error
-        return made.line
+        if options["rotate"]:
+            return seals.rotate(users.COMMAND_LINE, key_lost=options["key_lost"])
+        return seals.seal(projects.project_named(options["project"]), whole=True).line

@@ -7,7 +7,6 @@ from django.core.management.base import CommandError, CommandParser
 from afterlog.management.base import AfterlogCommand
 from ledger.accounts import projects
 from ledger.audit import saved_files
-from ledger.audit.keyring import CannotSeal
 from ledger.audit.proof.seal_index import SealIndex
 from ledger.audit.proof.verifier import Verification
 from ledger.audit.verify import verify
@@ -40,12 +39,8 @@ class Command(AfterlogCommand):
             if options["file"]:
                 intact = [self._tell(_export(options["file"], options["project"], seal_index))]
             else:
-                try:
-                    intact = [
-                        self._tell(verify(name, seal_index)) for name in _projects(options["project"], seal_index)
-                    ]
-                except CannotSeal as error:
-                    raise CommandError(error) from error
+                names = _projects(options["project"], seal_index)
+                intact = [self._tell(verify(name, seal_index)) for name in names]
         if not intact:
             self.stdout.write("There is no project to verify. Is AFTERLOG_HOME or DATABASE_URL the one you mean?")
         if not all(intact):

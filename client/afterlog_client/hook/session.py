@@ -152,7 +152,7 @@ class Session:
 
     def _heading(self, payload: Json) -> Json:
         title = self._notes.get("title") or f"Claude Code in {Path(payload['cwd']).name}"
-        return {"run_title": title, "labels": {"source": SOURCE, "cwd": payload["cwd"]}}
+        return {"run_title": title, "from_log": True, "labels": {"source": SOURCE, "cwd": payload["cwd"]}}
 
     def _undo(self, kept: Json | None) -> Json | None:
         if kept is None:

@@ -9,11 +9,12 @@ from django.urls import reverse
 from django.utils.html import format_html, strip_tags
 from django.utils.safestring import SafeString
 
-from dashboard.text import labels, values
-from dashboard.text.events import timeline
+from dashboard.text import values
+from dashboard.text.events import sentences
 from dashboard.text.markup import code, joined, quote, text
 from ledger.core.enums import LEDGER, PROJECT_RUN
 from ledger.core.json_text import Json
+from ledger.core.plurals import count, noun
 from ledger.core.rules.decisions import LONGEST_REASON
 from ledger.models import Project
 from ledger.reads.audit_log import APPROVALS
@@ -21,15 +22,6 @@ from ledger.reads.queries import Entry
 
 MOST_NAMED = 5  # Of the keys that went with a member.
 
-_DECISIONS = {
-    "pause": "paused run {run}",
-    "close": "closed run {run} as it is",
-    "note": "added a note to run {run}",
-    "probe": "asked the executor about step {step} of run {run}",
-    "repair": "marked step {step} of run {run} {verdict}",
-    "proposal": "approved an undo of run {run}, for a second person to confirm",
-    "erasure": "erased the payloads of run {run}",
-}
 # Each name in braces is a detail of the change.
 CHANGES = {
     "project_created": "created the project",
@@ -104,20 +96,8 @@ def _link(project: Project, run: str, step: str | None = None) -> SafeString:
 
 
 def _decision(project: Project, entry: Entry) -> SafeString:
-    facts = entry.facts
-    if entry.type == "erasure" and "days" in facts:
-        sentence = _DECISIONS["erasure"] + ", under the retention rule"
-    elif entry.type != "recovery":
-        sentence = _DECISIONS[entry.type]
-    elif facts["kind"] == "resume":
-        sentence = "approved a resume of run {run}"
-    elif "confirms" in facts:
-        sentence = "confirmed an undo of run {run}, as the second person"
-    else:
-        sentence = "approved an undo of run {run}"
-    step = _link(project, entry.run, entry.step) if entry.step else ""
-    verdict = timeline.VERDICTS.get(facts.get("verdict", ""), "")
-    return format_html(sentence, run=_link(project, entry.run), step=step, verdict=verdict)
+    step = format_html("step {}", _link(project, entry.run, entry.step)) if entry.step else ""
+    return sentences.did(entry, format_html("run {}", _link(project, entry.run)), step, alone=True)
 
 
 def _change(project: Project, entry: Entry) -> SafeString:
@@ -142,7 +122,7 @@ def _change(project: Project, entry: Entry) -> SafeString:
         case "exported":
             parts["exported"] = format_html("run {}", parts["run"]) if details.get("run") else text("the project")
         case "erased":
-            parts["erased"], parts["label"] = text(labels.count(details["runs"], "run")), code(details["label"])
+            parts["erased"], parts["label"] = text(count(details["runs"], "run")), code(details["label"])
         case "email_set" if details["removed"]:
             return format_html("removed the mail address of {}", details["user"])
     # Every part is escaped by now, and the sentence is ours.
@@ -155,7 +135,7 @@ def _rule(name: str, value: float | None) -> str:
     if name == "pickup_seconds":
         return f"an agent has {value:,g} s to pick up a resumed run"
     if name == "retention_days":
-        return f"payloads are erased after {labels.count(int(value), 'day')}" if value else "payloads are kept"
+        return f"payloads are erased after {count(int(value), 'day')}" if value else "payloads are kept"
     return f"{name} is {value}"
 
 
@@ -170,5 +150,5 @@ def _consequence(change: str, details: Json) -> str:
         if keys := details.get(name):
             more = [text(f"{len(keys) - MOST_NAMED:,} more")] if len(keys) > MOST_NAMED else []
             named = joined([*map(code, keys[:MOST_NAMED]), *more])
-            return format_html(", which {} the key{} {}", verb, "s" * (len(keys) > 1), named)
+            return format_html(", which {} the {} {}", verb, noun(len(keys), "key"), named)
     return ""

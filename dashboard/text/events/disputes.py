@@ -5,7 +5,7 @@ from typing import Any
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from dashboard.links import run_url
+from dashboard.links import source_url
 from dashboard.text.markup import code, text
 from ledger.core.enums import ActionType, Orphaned, State, Verdict
 from ledger.models import Run, Step
@@ -30,7 +30,7 @@ def explain(run: Run, step: Step, entries: list[Entry]) -> SafeString:
 
 def _of_another_run(run: Run, step: Step, entry: Entry) -> SafeString:
     name, state = entry.facts["source_run"], entry.facts["source_state"]
-    url = run_url(Run(project=run.project, name=name), step=entry.facts["source_step"])
+    url = source_url(run, name, entry.facts["source_step"])
     other = format_html('<a href="{}">a step of {}</a>', url, code(name))
     if step.reused:
         return format_html("The agent was told that {} had done this, but that step then became {}.", other, state)

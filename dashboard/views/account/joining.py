@@ -10,10 +10,11 @@ from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.views.decorators.http import require_http_methods
 
 from dashboard.auth import signin
+from dashboard.auth.access import FORM
 from dashboard.views.account.passwords import ADVICE
-from dashboard.views.decisions import form_page
 from dashboard.views.settings.changes import submit
 from ledger.accounts import invitations
 
@@ -36,7 +37,7 @@ class NewcomerWithPassword(Newcomer):
         return self.cleaned_data["password"]
 
 
-@form_page
+@require_http_methods(FORM)
 def join(request: HttpRequest, token: str) -> HttpResponse:
     invitation = invitations.find(token)
     if invitation is None:

@@ -10,9 +10,10 @@ from django.contrib.auth.views import PasswordResetConfirmView
 from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.views.decorators.http import require_http_methods
 
 from dashboard.auth import signin
-from dashboard.views.decisions import form_page
+from dashboard.auth.access import FORM
 from ledger.accounts import users
 
 ADVICE = "At least 12 characters, and neither common nor like your name."
@@ -26,7 +27,7 @@ class NewPassword(SetPasswordForm):  # type: ignore[type-arg]
         self.fields["new_password2"].label, self.fields["new_password2"].help_text = "New password again", ""
 
 
-@form_page
+@require_http_methods(FORM)
 def forgot(request: HttpRequest) -> HttpResponse:
     form = PasswordResetForm(request.POST or None) if settings.AFTERLOG_SENDS_MAIL else None
     sent = form is not None and form.is_valid()

@@ -8,10 +8,11 @@ from django.contrib import auth
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_http_methods
 
 from dashboard.auth import signin
+from dashboard.auth.access import FORM
 from dashboard.views.account.passwords import NewPassword
-from dashboard.views.decisions import form_page
 from dashboard.views.settings.changes import Change, Context, respond, submit
 from ledger.accounts import users
 
@@ -38,7 +39,7 @@ def _proved(form: F, request: HttpRequest, user: User) -> F:
     return form
 
 
-@form_page
+@require_http_methods(FORM)
 @login_required
 def page(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)

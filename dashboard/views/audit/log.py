@@ -9,7 +9,6 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.urls import NoReverseMatch
-from django.views.decorators.http import require_safe
 
 from dashboard import downloads
 from dashboard.auth.access import MemberRequest, project_page
@@ -40,7 +39,6 @@ TYPES = {
 }
 
 
-@require_safe
 @project_page()
 def page(request: MemberRequest) -> HttpResponse:
     project, query = request.member.project, AuditQuery(request.GET).values()
@@ -58,7 +56,6 @@ def page(request: MemberRequest) -> HttpResponse:
     return render(request, "dashboard/audit/page.html", context)
 
 
-@require_safe
 @project_page()
 def csv_file(request: MemberRequest) -> StreamingHttpResponse:
     project = request.member.project
@@ -73,7 +70,6 @@ def csv_file(request: MemberRequest) -> StreamingHttpResponse:
     return downloads.of_rows(f"{project.slug}-audit.csv", COLUMNS, rows())
 
 
-@require_safe
 @project_page()
 def approved(request: MemberRequest, run: Run) -> HttpResponse:
     """The preview as the approval's own payload holds it, whatever has become of the run since."""

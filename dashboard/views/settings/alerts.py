@@ -4,9 +4,8 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods
 
-from dashboard.auth.access import ADMINS, MemberRequest, project_page
+from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
 from ledger.alerts import channels
 from ledger.core.errors import BadConfiguration
 
@@ -37,8 +36,7 @@ class Change(forms.Form):
     remind = forms.IntegerField(required=False)
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
-@project_page(ADMINS)
+@project_page(ADMINS, FORM)
 def alerts(request: MemberRequest) -> HttpResponse:
     project = request.member.project
     form = NewChannel(request.POST if request.POST.get("do") == "add" else None)

@@ -5,8 +5,7 @@ import time
 from django import forms
 from django.http import HttpResponse
 
-from dashboard.auth.access import ADMINS, MemberRequest, project_page
-from dashboard.views.decisions import form_page
+from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
 from dashboard.views.settings.changes import posted, respond, submit
 from ledger.delivery import executors
 
@@ -21,8 +20,7 @@ class NewExecutor(forms.Form):
     )
 
 
-@form_page
-@project_page(ADMINS)
+@project_page(ADMINS, FORM)
 def page(request: MemberRequest) -> HttpResponse:
     project, actor = request.member.project, request.user.get_username()
 

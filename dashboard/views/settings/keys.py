@@ -3,8 +3,7 @@
 from django import forms
 from django.http import HttpResponse
 
-from dashboard.auth.access import ADMINS, MemberRequest, project_page
-from dashboard.views.decisions import form_page
+from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
 from dashboard.views.settings.changes import posted, respond, submit
 from ledger.accounts import api_keys
 from ledger.models import Role
@@ -17,8 +16,7 @@ class NewKey(forms.Form):
     role = forms.ChoiceField(choices=Role.choices, help_text="Any key but an agent's acts in your name.")
 
 
-@form_page
-@project_page(ADMINS)
+@project_page(ADMINS, FORM)
 def page(request: MemberRequest) -> HttpResponse:
     project = request.member.project
     keys = project.keys.select_related("user")

@@ -4,8 +4,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from dashboard.auth.access import ADMINS, READERS, MemberRequest, project_page
-from dashboard.views.decisions import form_page
+from dashboard.auth.access import ADMINS, FORM, READERS, MemberRequest, project_page
 from dashboard.views.settings.changes import posted, respond, submit
 from ledger.accounts import invitations, members
 from ledger.models import Role
@@ -16,8 +15,7 @@ class Invite(forms.Form):
     role = forms.ChoiceField(choices=[(role.value, role.label) for role in READERS], initial=Role.OPERATOR)
 
 
-@form_page
-@project_page(ADMINS)
+@project_page(ADMINS, FORM)
 def page(request: MemberRequest) -> HttpResponse:
     project, actor = request.member.project, request.user.get_username()
 

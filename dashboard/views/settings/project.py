@@ -4,8 +4,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from dashboard.auth.access import ADMINS, DECIDERS, MemberRequest, project_page
-from dashboard.views.decisions import form_page
+from dashboard.auth.access import ADMINS, DECIDERS, FORM, MemberRequest, project_page
 from dashboard.views.settings.changes import respond, submit
 from ledger.accounts import projects
 
@@ -46,8 +45,7 @@ class NewProject(forms.Form):
     )
 
 
-@form_page
-@project_page(ADMINS)
+@project_page(ADMINS, FORM)
 def rules(request: MemberRequest) -> HttpResponse:
     project = request.member.project
     current = {name: getattr(project, name) for name in Rules.base_fields}
@@ -65,8 +63,7 @@ def rules(request: MemberRequest) -> HttpResponse:
     )
 
 
-@form_page
-@project_page(ADMINS)
+@project_page(ADMINS, FORM)
 def create(request: MemberRequest) -> HttpResponse:
     form = NewProject(request.POST or None)
     made = submit(form, lambda name: projects.create_project(name, request.member.user).slug)

@@ -3,8 +3,7 @@
 from django import forms
 from django.http import HttpResponse
 
-from dashboard.auth.access import ADMINS, MemberRequest, project_page
-from dashboard.views.decisions import form_page
+from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
 from dashboard.views.settings.changes import posted, respond, submit
 from ledger.delivery import default_undos
 
@@ -16,8 +15,7 @@ class NewUndo(forms.Form):
     )
 
 
-@form_page
-@project_page(ADMINS)
+@project_page(ADMINS, FORM)
 def page(request: MemberRequest) -> HttpResponse:
     project, actor = request.member.project, request.user.get_username()
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from ledger.audit.proof.chains import RawEvent
 from ledger.audit.proof.seal_index import SealIndex
-from ledger.audit.proof.seals import Damaged, Signed
 from ledger.audit.proof.verifier import Scope, Stored, Verification, Verifier
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json, dumps, line
 from ledger.core.records import VERSION
+from ledger.core.seals import Damaged, Signed
 
 _Numbered = tuple[int, Any]  # A line's number and its value.
 

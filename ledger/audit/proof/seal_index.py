@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ledger.audit.proof.chains import KnownHead
-from ledger.audit.proof.seals import Signed, Statement
+from ledger.core.seals import Signed, Statement
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from ledger.audit.proof import chains
 from ledger.audit.proof.chains import KnownHead, RawEvent
 from ledger.audit.proof.seal_index import Link, SealIndex
-from ledger.audit.proof.seals import Damaged, Signed
 from ledger.core.errors import Invalid
 from ledger.core.json_text import line
+from ledger.core.plurals import count
+from ledger.core.seals import Damaged, Signed
 
 MOST_PROBLEMS = 100  # Of each kind. The rest are counted.
 LATE_SECONDS = 300  # No commit takes this long, so an event that is this much older than a seal should be in it.
@@ -74,10 +75,10 @@ class Verification:
 
     @property
     def summary(self) -> str:
-        counts = [_many(self.events, "event"), _many(self.runs, "chain"), _many(self.seals, "seal")]
+        counts = [count(self.events, "event"), count(self.runs, "chain"), count(self.seals, "seal")]
         said = "{} in {}, with {}.".format(*counts)
         if self.erased:
-            said += f" Recorded erasures account for {_many(self.erased, 'missing payload')}."
+            said += f" Recorded erasures account for {count(self.erased, 'missing payload')}."
         if seal := self.vouching:
             how = "kept elsewhere" if seal.held else "which a seal kept elsewhere chains back to"
             said += f" They agree with seal {seal.number} of {_when(seal.sealed_at)}, {how}."
@@ -167,7 +168,7 @@ class Verifier:
         elif found.unanchored_since is not None:
             odd = found.unanchored_since < seal.sealed_at - LATE_SECONDS
             found.caveats.append(
-                f"The seals kept elsewhere do not cover {_many(found.unanchored, 'event')}, the first dated "
+                f"The seals kept elsewhere do not cover {count(found.unanchored, 'event')}, the first dated "
                 f"{_when(found.unanchored_since)}, so this cannot rule out that those were rewritten or cut short."
                 + (f" That is well before seal {seal.number}: ask why it does not cover them." if odd else "")
             )
@@ -215,10 +216,6 @@ class Verifier:
         if link.handed_over_by and link.handed_over_by != (last and last.key):
             return f"Seal {link.number} was handed over by a key that did not sign the seal before it."
         return ""
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _when(seconds: float) -> str:

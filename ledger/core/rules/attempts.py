@@ -1,11 +1,11 @@
 """How an agent's turn at a run begins and ends."""
 
+from ledger.core.answers import Done, Go, Noted, Stop, Wait
 from ledger.core.draft import Draft
 from ledger.core.enums import Reason, Status
 from ledger.core.events import Finish, Hold, Release, Start
-from ledger.core.json_text import Json
 from ledger.core.rules import budgets, runs
-from ledger.core.state import MANAGED_LEASE, Run
+from ledger.core.state import MANAGED_LEASE
 
 HOLD_SECONDS = 1800.0
 RETRY_AFTER = 1  # What a `start` waits for is a person or a lease, and neither is quick.
@@ -16,29 +16,24 @@ _WAITS = {
 }
 
 
-def refusal(draft: Draft) -> Json | None:
+def refusal(draft: Draft) -> Done | Wait | Stop | None:
     """The answer to a `start` that cannot have the next attempt."""
     run = draft.run
     if run.status in (Status.RESUMING, Status.IDLE) or (run.status == Status.ACTIVE and not run.managed):
         return None
     if run.status == Status.COMPLETED:
         finish = draft.work.content(run.name, run.result_seq) or {}
-        missing = {"result_missing": True} if not finish or finish.get("result_missing") else {}
-        return {"decision": "done", "result": finish.get("result"), **missing}
+        return Done(result=finish.get("result"), result_missing=bool(not finish or finish.get("result_missing")))
     if run.status in (Status.COMPENSATED, Status.CLOSED):
-        return stopped(run)
+        return runs.stopped(run)
     if run.status == Status.INTERRUPTED:
         reason, detail = "needs_approval", f"The run was interrupted ({run.reason}). A person must approve its resume."
     else:
         reason, detail = run.status, _WAITS[Status(run.status)]
-    return {"decision": "wait", "reason": reason, "detail": detail, "retry_after": RETRY_AFTER}
+    return Wait(reason=reason, detail=detail, retry_after=RETRY_AFTER)
 
 
-def stopped(run: Run) -> Json:
-    return {"decision": "stop", "reason": run.status, "detail": f"The run is {run.status}, and takes no more work."}
-
-
-def start(draft: Draft, event: Start) -> Json:
+def start(draft: Draft, event: Start) -> Go:
     work, run = draft.work, draft.run
     if run.owed:
         for step in work.steps_where(run.name, "watched", True):
@@ -58,11 +53,13 @@ def start(draft: Draft, event: Start) -> Json:
     draft.set_attempt(attempt, started_at=draft.now, started_seq=draft.seq, **budgets.limits(event.budget))
     budgets.spend(draft, attempt, event.usage)
     draft.heading["attempt"] = run.attempt
-    return {"decision": "go", "attempt": run.attempt, "lease": run.lease}
+    return Go(attempt=run.attempt, lease=run.lease)
 
 
-def finish(draft: Draft, event: Finish) -> Json:
+def finish(draft: Draft, event: Finish) -> Noted | Stop:
     run, outcome = draft.run, event.outcome
+    if run.status != Status.ACTIVE:
+        return runs.stopped(run)
     _end(draft, event, outcome)
     draft.facts["outcome"] = outcome
     if outcome in ("ok", "idle"):
@@ -76,29 +73,31 @@ def finish(draft: Draft, event: Finish) -> Json:
         runs.move(draft, Status.RESUMING)
     else:
         runs.move(draft, Status.INTERRUPTED, Reason.FAILED if outcome == "failed" else Reason.HALTED)
-    return {}
+    return Noted()
 
 
-def hold(draft: Draft, event: Hold) -> Json:
+def hold(draft: Draft, event: Hold) -> Noted | Stop:
     run = draft.run
+    if run.status != Status.ACTIVE:
+        return runs.stopped(run)
     _end(draft, event, "held")
     barren = 0 if draft.work.attempt(run.name, run.attempt).commits else run.barren_holds + 1
     until = round(draft.now + (event.seconds or HOLD_SECONDS), 6)
     runs.move(draft, Status.HELD, held_until=until, barren_holds=barren)
-    return {}
+    return Noted()
 
 
-def release(draft: Draft, event: Release) -> Json:
+def release(draft: Draft, event: Release) -> Noted:
     run = draft.run
     budgets.spend(draft, draft.work.attempt(run.name, run.attempt), event.usage)
     draft.facts["ready"] = event.ready is not False
     if run.status != Status.HELD:  # It joins the release that came first.
-        return {}
+        return Noted()
     if event.ready is False or run.blocking or run.barren_holds >= runs.PATIENCE:
         runs.move(draft, Status.INTERRUPTED, Reason.HOLD_FAILED)
     else:
         runs.move(draft, Status.RESUMING)
-    return {}
+    return Noted()
 
 
 def _end(draft: Draft, event: Finish | Hold, outcome: str) -> None:

@@ -116,15 +116,15 @@ def approve(
     if preview.blockers:
         names = line(", ".join(blocker.step for blocker in preview.blockers), 400)
         raise not_allowed(run, f"These steps must be settled first: {names}.", "blocked")
-    draft.content["preview"] = preview.document()
+    draft.content["preview"] = preview.fields()
     draft.facts.update(kind=kind, digest=digest)
     if kind == "resume":
         runs.move(draft, Status.RESUMING, resumed_at=draft.now, accepted=False)
         return _decided(draft, kind)
-    if work.settings.second_person:
-        if run.proposed_digest != digest:
+    if preview.second_person:
+        if not preview.proposed_by:
             return _propose(draft, digest)
-        if run.proposed_by == actor:
+        if preview.proposed_by == actor:
             raise Refused(
                 "same_person", f"You ({actor}) have approved this undo already. Someone else must confirm it."
             )

@@ -1,6 +1,5 @@
 """Erasing a run: one more event in its chain, after which no earlier payload of the run is left."""
 
-import json
 from enum import StrEnum
 
 from ledger.core.draft import Draft
@@ -46,7 +45,6 @@ def erase(work: UnitOfWork, run: Run, actor: str, content: Json, facts: Json) ->
     for action in work.open_actions(run.name, ActionType.PROBE):
         draft.end_action(action, ActionStatus.CANCELLED)
     draft.set_run(proposed_by="", proposed_digest="", proposed_seq=0)  # Its preview goes, so nobody can confirm it.
-    draft.set_run(from_log=run.from_log or "source" in json.loads(run.labels))
     draft.set_run(erased_seq=draft.seq, erased_at=draft.now, erased_by=actor)
     runs.conclude(draft)
     return True

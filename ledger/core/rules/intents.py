@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ledger.core import payload_fields
+from ledger.core.answers import Go, Noted, StepDone, StepRef, Stop, Wait
 from ledger.core.draft import Draft
 from ledger.core.enums import GroupState, State, Status
 from ledger.core.errors import Invalid
@@ -20,44 +21,27 @@ _BOUND = (State.COMMITTED, State.RUNNING, State.ORPHANED)
 _FREE = (State.PLANNED, State.FAILED, State.SKIPPED)
 
 
-@dataclass(frozen=True, slots=True)
-class Ruling:
-    decision: str
-    reason: str = ""
-    detail: str = ""
+class Ruling(NamedTuple):
+    answer: Go | StepDone | Wait | Stop
     by: Step | None = None  # The step whose state gave this answer.
     short: Shortfall | None = None
 
-    def answer(self) -> Json:
-        answer: Json = {"decision": self.decision}
-        if self.reason:
-            answer.update(reason=self.reason, detail=self.detail)
-        if self.decision == "wait":
-            answer["retry_after"] = RETRY_AFTER
-        elif self.decision == "done" and self.by:
-            evidence = json.loads(self.by.evidence)
-            answer.update(args=payload_fields.declared(self.by).get("args"), result=evidence.get("result"))
-            answer["source"] = {"run": self.by.run, "step": self.by.name}
-            if evidence.get("result_missing"):
-                answer["result_missing"] = True
-        return answer
 
-
-def ask(draft: Draft, event: Intent, *, resent: bool = False) -> Json:
+def ask(draft: Draft, event: Intent, *, resent: bool = False) -> Go | StepDone | Wait | Stop:
     """Leaves the draft empty if the answer is `wait`."""
     work, run = draft.work, draft.run
     step = _step(draft, event)
     declared = declarations.inherited(draft, step, event)
     unreported = budgets.NOTHING if resent else Amounts.of(event.usage)
-    ruling = next(_rulings(work, run, step, step.copy(declared), unreported))
-    if resent and ruling.decision == "go":
-        ruling = Ruling("stop", "try_ended", "This request was answered before. To try again, send it with a new `id`.")
-    answer = ruling.answer()
-    if ruling.decision == "wait":
+    answer, holder, short = next(_rulings(work, run, step, step.copy(declared), unreported))
+    if resent and isinstance(answer, Go):
+        detail = "This request was answered before. To try again, send it with a new `id`."
+        return Stop(reason="try_ended", detail=detail)
+    if isinstance(answer, Wait):
         return answer
 
     attempt = work.attempt(run.name, run.attempt)
-    if ruling.decision == "go":
+    if isinstance(answer, Go):
         _run(draft, step, event, declared)
         draft.set_step(step, idempotency_key=steps.idempotency_key(work, step))
         draft.set_attempt(attempt, steps=attempt.steps + 1)
@@ -65,37 +49,36 @@ def ask(draft: Draft, event: Intent, *, resent: bool = False) -> Json:
             draft.set_attempt(attempt, short_of="", short_needed=0.0, short_left=0.0)
         if step.key:
             draft.set_key(work.key(step.key), undone_at=0.0)
-        return answer | granted(step)
+        return granted(step)
 
     if not resent:
         budgets.spend(draft, attempt, event.usage)
-        if short := ruling.short:
+        if short:
             draft.set_attempt(attempt, short_of=short.of, short_needed=short.needed, short_left=short.left)
-    holder = ruling.by
     if holder and holder is not step:
-        if ruling.decision == "done":
+        if isinstance(answer, StepDone):
             _reuse(draft, step, holder, event, declared)
         elif holder.blocking and holder.run != run.name:
             draft.afterwards.append(lambda: _raise(work, holder, step))
     return answer
 
 
-def granted(step: Step) -> Json:
-    return {"decision": "go", "try": step.tries, "idempotency_key": step.idempotency_key}
+def granted(step: Step) -> Go:
+    return Go(try_=step.tries, idempotency_key=step.idempotency_key)
 
 
-def tell(draft: Draft, event: Intent) -> Json:
+def tell(draft: Draft, event: Intent) -> Noted:
     """An intent with `record`: the call is made whatever the ledger thinks."""
     step = _step(draft, event)
     if step.state in _FREE:
         _run(draft, step, event, declarations.inherited(draft, step, event))
-        return {"try": step.tries}
+        return Noted(try_=step.tries)
     if step.no_intent and step.tries == 1:  # Its receipt overtook it.
         # The key stays: claiming one now would skip the check that a receipt gets.
         declared = declarations.inherited(draft, step, event) | {"key": step.key}
         draft.set_step(step, no_intent=False, started_at=event.at or step.started_at, **declared)
     budgets.spend(draft, draft.work.attempt(step.run, draft.run.attempt), event.usage)
-    return {}
+    return Noted()
 
 
 def _step(draft: Draft, event: Intent) -> Step:
@@ -103,6 +86,20 @@ def _step(draft: Draft, event: Intent) -> Step:
     if step is None and event.tool is None:
         raise Invalid("invalid_event", f"`tool` is required, as step {event.step} has not been declared before.")
     return step or Step(draft.run.name, event.step)
+
+
+def _stop(reason: str, detail: str, by: Step | None = None, short: Shortfall | None = None) -> Ruling:
+    return Ruling(Stop(reason=reason, detail=detail), by, short)
+
+
+def _wait(reason: str, detail: str) -> Ruling:
+    return Ruling(Wait(reason=reason, detail=detail, retry_after=RETRY_AFTER))
+
+
+def _done(by: Step) -> Ruling:
+    evidence, args = json.loads(by.evidence), payload_fields.declared(by).get("args")
+    source, missing = StepRef(run=by.run, step=by.name), bool(evidence.get("result_missing"))
+    return Ruling(StepDone(args=args, result=evidence.get("result"), result_missing=missing, source=source), by)
 
 
 def _rulings(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Amounts) -> Iterator[Ruling]:
@@ -116,34 +113,32 @@ def _rulings(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Am
 
     for one in subjects:
         if one.disputed:
-            yield Ruling(
-                "stop", "disputed", f"Evidence about {_named(one, run)} conflicts. A person must settle it.", one
-            )
+            yield _stop("disputed", f"Evidence about {_named(one, run)} conflicts. A person must settle it.", one)
     for one in subjects:
         if one.state in _BOUND and not declarations.same_call(one, asked):
             detail = f"{_named(one, run)} is already {one.state}, with other arguments. Repeat those, or undo it first."
-            yield Ruling("stop", "args_changed", detail, one)
+            yield _stop("args_changed", detail, one)
     for one in subjects:
         if one.state == State.COMMITTED:
-            yield Ruling("done", by=one)
+            yield _done(one)
     if run.status not in (Status.ACTIVE, Status.IDLE):
-        yield Ruling("stop", run.status, f"The run is {run.status}, so no step may be executed in it. Stop here.")
+        yield _stop(run.status, f"The run is {run.status}, so no step may be executed in it. Stop here.")
     for one in subjects:
         if one.state in (State.RUNNING, State.COMPENSATING):
-            yield Ruling("wait", one.state, f"{_named(one, run)} is {one.state}. Ask again shortly.")
+            yield _wait(one.state, f"{_named(one, run)} is {one.state}. Ask again shortly.")
     for one in _orphans_in_the_way(work, run, subjects, asked):
         detail = f"{_named(one, run)} may or may not have happened. Do not repeat it: it must be settled first."
-        yield Ruling("stop", "orphaned", detail, one)
+        yield _stop("orphaned", detail, one)
     if max(step.undone_at, work.key(asked.key).undone_at if asked.key else 0) > run.resumed_at:
-        yield Ruling("stop", "undone", f"An operator undid this {asked.tool}. Doing it again needs an approved resume.")
+        yield _stop("undone", f"An operator undid this {asked.tool}. Doing it again needs an approved resume.")
     if run.broken_groups and step.state == State.PLANNED and asked.is_write and not _mends(work, asked):
         detail = "A step of an all-or-nothing group failed. Retry it, or undo the group's writes and skip it, first."
-        yield Ruling("stop", "group_failed", detail)
-    yield from sorted(_out_of_order(work, run, asked), key=lambda ruling: ruling.decision == "wait")
+        yield _stop("group_failed", detail)
+    yield from sorted(_out_of_order(work, run, asked), key=lambda ruling: isinstance(ruling.answer, Wait))
     if short := _shortfall(work, run, step, asked, unreported):
         detail = f"The attempt cannot go on: {short}. Save a checkpoint and finish as `halted`."
-        yield Ruling("stop", "budget", detail, short=short)
-    yield Ruling("go")
+        yield _stop("budget", detail, short=short)
+    yield Ruling(Go())
 
 
 def _orphans_in_the_way(work: UnitOfWork, run: Run, subjects: list[Step], asked: Step) -> Iterator[Step]:
@@ -167,7 +162,7 @@ def _mends(work: UnitOfWork, asked: Step) -> bool:
 
 def _out_of_order(work: UnitOfWork, run: Run, asked: Step) -> Iterator[Ruling]:
     def blocked_by(one: Step | None, detail: str) -> Ruling:
-        return Ruling("wait" if one and one.state == State.RUNNING else "stop", "order", detail)
+        return _wait("order", detail) if one and one.state == State.RUNNING else _stop("order", detail)
 
     names = asked.after.splitlines()
     work.load_steps(run.name, names)

@@ -4,20 +4,23 @@ from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
 
+from ledger.core.answers import Noted, Stop
 from ledger.core.draft import Draft
-from ledger.core.enums import Effect, GroupState, State
+from ledger.core.enums import Effect, GroupState, State, Status
 from ledger.core.errors import Invalid
 from ledger.core.events import Declaration, Plan
-from ledger.core.json_text import Json, line
-from ledger.core.rules import budgets, declarations
+from ledger.core.json_text import line
+from ledger.core.rules import budgets, declarations, runs
 from ledger.core.state import Step
 
 _MOST_WARNINGS = 20
 _LONG_CHAIN = 20  # Links that are followed with a query each.
 
 
-def record(draft: Draft, event: Plan) -> Json:
+def record(draft: Draft, event: Plan) -> Noted | Stop:
     work, run = draft.work, draft.run
+    if run.status in (Status.COMPENSATING, Status.COMPLETED, Status.COMPENSATED, Status.CLOSED):
+        return runs.stopped(run)
     known = {step.name: step for step in work.load_steps(run.name, _mentioned(event.steps))}
     # A resumed agent sends its whole plan again. What has started stays as it is.
     fresh = [one for one in event.steps if one.step not in known or known[one.step].state == State.PLANNED]
@@ -35,7 +38,7 @@ def record(draft: Draft, event: Plan) -> Json:
     draft.set_run(has_plan=True)
     draft.facts["steps"] = len(event.steps)
     budgets.spend(draft, work.attempt(run.name, run.attempt), event.usage)
-    return {"warnings": _warnings(draft, planned, after, order)[:_MOST_WARNINGS]}
+    return Noted(warnings=_warnings(draft, planned, after, order)[:_MOST_WARNINGS])
 
 
 def _mentioned(plan: list[Declaration]) -> list[str]:

@@ -1,15 +1,18 @@
 """What a resume or a compensation would do. An approval is bound to exactly that, by its digest."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import Field
 
 from ledger.core import payload_fields
+from ledger.core.answers import Document, optional
 from ledger.core.enums import Effect, GroupState, State, Status
 from ledger.core.errors import Invalid, Refused
 from ledger.core.events import read_id
-from ledger.core.json_text import Json, canonical, line, sha256
+from ledger.core.json_text import canonical, line, sha256
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
@@ -18,14 +21,16 @@ SERVES = {
     "compensate": (Status.INTERRUPTED, Status.COMPLETED, Status.CLOSED, Status.IDLE),
 }
 NO_DEFAULTS: Mapping[str, str] = MappingProxyType({})
+REST = "rest"  # A scope that `ledger.decisions` turns into a list of steps.
 _UNSAFE = (GroupState.BROKEN, GroupState.PARTIAL)
-_SCOPES = '`scope` must be "all", "unsafe", {"since": STEP} or a list of step ids.'
+_SCOPES = '`scope` must be "all", "unsafe", "rest", {"since": STEP} or a list of step ids.'
+Kind = Literal["resume", "compensate"]
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class PreviewStep:
     step: str
-    action: str  # "keep" or "run" in a resume; "undo", "manual" or "stays" in a compensation.
+    action: Literal["keep", "run", "undo", "manual", "stays"]  # The first two in a resume, the others in an undo.
     tool: str
 
 
@@ -36,19 +41,17 @@ class Remark:
     step: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Preview:
-    kind: str
-    scope: Any
+class Preview(Document):
+    kind: Kind
+    scope: Any = Field(description='"all", "unsafe", {"since": STEP} or a list of step ids.')
     digest: str
-    steps: tuple[Item, ...]
-    blockers: tuple[Remark, ...]
-    warnings: tuple[Remark, ...]
-    groups: tuple[str, ...] = ()  # Those that a compensation undoes.
-    default_undos: dict[str, str] = field(default_factory=dict)  # The undo's tool, for each step that relies on one.
-
-    def document(self) -> Json:
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+    steps: list[PreviewStep] = Field(description="In the order of execution.")
+    blockers: list[Remark]
+    warnings: list[Remark]
+    groups: list[str] = Field(description="Those that a compensation undoes.")
+    default_undos: dict[str, str] = Field(description="By step id, the tool that undoes a step that declared no undo.")
+    second_person: bool | None = optional("It takes two people's approval.")
+    proposed_by: str | None = optional("Who has given the first of those.")
 
 
 def not_allowed(run: Run, what: str, code: str = "not_allowed") -> Refused:
@@ -72,7 +75,7 @@ def preview(
     if kind == "resume":
         scope, chosen = "all", steps
         items = [
-            Item(step.name, "keep" if step.state == State.COMMITTED else "run", step.tool)
+            PreviewStep(step.name, "keep" if step.state == State.COMMITTED else "run", step.tool)
             for step in steps
             if step.state != State.SKIPPED and not step.blocking
         ]
@@ -82,7 +85,7 @@ def preview(
         chosen = _chosen(work, run, steps, scope)
         standing = sorted((step for step in chosen if step.stands), key=lambda step: -step.rank)
         lent = _default_undos(work, run, standing, defaults)
-        items = [Item(step.name, _undoing(step, lent), step.tool) for step in standing]
+        items = [PreviewStep(step.name, _undoing(step, lent), step.tool) for step in standing]
         blocking = _unsettled(steps, chosen)
         groups = sorted({step.group for step in chosen if step.group and (step.stands or _unsafe(work, step))})
         warnings = [*_overwritten(work, run, standing, lent), *_split(steps, standing)]
@@ -97,12 +100,24 @@ def preview(
         who = f"for {run.agent}" if run.agent else "for this run, which names no agent"
         then = "Start the agent yourself after approving." if kind == "resume" else "The undos will wait for one."
         warnings.append(Remark("no_executor", f"No executor is listening {who}. {then}"))
-    return Preview(kind, scope, digest, tuple(items), tuple(blockers), tuple(warnings), tuple(groups), lent)
+    two = kind == "compensate" and work.settings.second_person
+    return Preview(
+        kind="resume" if kind == "resume" else "compensate",
+        scope=scope,
+        digest=digest,
+        steps=items,
+        blockers=blockers,
+        warnings=warnings,
+        groups=groups,
+        default_undos=lent,
+        second_person=two,
+        proposed_by=run.proposed_by if two and run.proposed_digest == digest else None,
+    )
 
 
 def read_scope(scope: Any) -> Any:
     try:
-        if scope is None or scope in ("all", "unsafe"):
+        if scope is None or scope in ("all", "unsafe", REST):
             return scope or "all"
         if isinstance(scope, list):
             return sorted({read_id(name) for name in scope})
@@ -132,17 +147,17 @@ def _unsafe(work: UnitOfWork, step: Step) -> bool:
 
 
 def _default_undos(work: UnitOfWork, run: Run, standing: list[Step], defaults: Mapping[str, str]) -> dict[str, str]:
+    loaded = work.load_steps(run.name, [step.name for step in standing if step.tool in defaults and not step.has_undo])
+    return {step.name: undo for step in loaded if (undo := default_undo(step, defaults))}
+
+
+def default_undo(step: Step, defaults: Mapping[str, str]) -> str:
     """A default undo gets the step's arguments, so it is no use where those were not kept whole."""
-    bare = [step.name for step in standing if step.tool in defaults and _undoing(step, {}) == "manual"]
-    loaded = work.load_steps(run.name, bare)
-    return {
-        step.name: defaults[step.tool]
-        for step in loaded
-        if payload_fields.is_whole(payload_fields.declared(step).get("args"))
-    }
+    bare = step.effect == Effect.WRITE and not step.has_undo and step.tool in defaults
+    return defaults[step.tool] if bare and payload_fields.is_whole(payload_fields.declared(step).get("args")) else ""
 
 
-def _undoing(step: Step, lent: Mapping[str, str]) -> str:
+def _undoing(step: Step, lent: Mapping[str, str]) -> Literal["undo", "manual", "stays"]:
     if step.effect == Effect.IRREVERSIBLE:
         return "stays"
     return "undo" if step.has_undo or step.name in lent else "manual"

@@ -1,6 +1,7 @@
 """What a receipt proves. It is evidence, so it is stored whatever it finds."""
 
 from ledger.core import payload_fields
+from ledger.core.answers import Noted
 from ledger.core.draft import Draft
 from ledger.core.enums import Orphaned, State, Verdict
 from ledger.core.errors import Invalid
@@ -8,13 +9,12 @@ from ledger.core.events import Receipt
 from ledger.core.json_text import Json
 from ledger.core.rules import budgets, declarations, steps
 from ledger.core.state import Step
-from ledger.schema_check import expectations
 
 UNKNOWN_TOOL = "unknown"
 _UNDONE = (State.COMPENSATING, State.COMPENSATED)
 
 
-def receive(draft: Draft, event: Receipt) -> Json:
+def receive(draft: Draft, event: Receipt) -> Noted:
     """Leaves the draft empty, and answers `duplicate`, if the ledger has this receipt already."""
     work, run = draft.work, draft.run
     step = work.step(run.name, event.step) or Step(run.name, event.step)
@@ -25,13 +25,13 @@ def receive(draft: Draft, event: Receipt) -> Json:
     number = min(event.try_ or latest, latest)
     result_print = work.fingerprint("result", event.result) if event.outcome == "ok" else ""
     if result_print and _known(step, number, result_print, latest):
-        return {"status": "duplicate", "state": step.state}
+        return Noted(status="duplicate", state=State(step.state))
 
-    answer: Json = {}
+    warnings = None
     draft.facts.update({"outcome": event.outcome, "try": number})
     if not step.tries and not step.reused:
         if not step.position and event.tool is None:
-            answer["warnings"] = [f"Step {step.name} is new and has no `tool`, so it is shown as {UNKNOWN_TOOL}."]
+            warnings = [f"Step {step.name} is new and has no `tool`, so it is shown as {UNKNOWN_TOOL}."]
         _declare(draft, step, event)
 
     if number < latest:
@@ -46,7 +46,7 @@ def receive(draft: Draft, event: Receipt) -> Json:
         _weigh(draft, step, event, result_print)
     if "steps" in draft.changes:
         draft.set_run(accepted=False)
-    return answer | {"state": step.state} | draft.findings
+    return Noted(state=State(step.state), mismatch=draft.findings.get("mismatch"), warnings=warnings)
 
 
 def _known(step: Step, number: int, result_print: str, latest: int) -> bool:
@@ -94,14 +94,15 @@ def _succeed(draft: Draft, step: Step, event: Receipt, result_print: str) -> Non
     if not step.tries:  # It was answered `done`, and was executed all the same.
         steps.begin(draft, step, event.at, no_intent=True)
     if (expect := payload_fields.expectation(step)) is not None:
+        settings = draft.work.settings
         seen = event.result if event.observed is None else event.observed
-        if mismatch := expectations.mismatch(expect, seen, draft.work.settings.limits.expect_seconds):
+        if mismatch := settings.checker.mismatch(expect, seen, settings.limits.expect_seconds):
             draft.findings["mismatch"] = mismatch
     elif step.has_expect and step.is_write:
         draft.findings["mismatch"] = "What was expected has been erased, so the result could not be checked."
     reported = _reported(draft, step, event, result_print)
     contradicts = step.verdict == Verdict.NOT_APPLIED
-    if not draft.findings:
+    if "mismatch" not in draft.findings:
         steps.commit(draft, step, verdict="", **reported)
         budgets.keep_loose(draft, draft.work.attempt(step.run, step.attempt))
     elif step.is_write:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ledger.core.answers import Stop
 from ledger.core.draft import Draft
 from ledger.core.enums import ActionStatus, ActionType, Orphaned, Reason, State, Status
 from ledger.core.rules import steps
@@ -119,3 +120,7 @@ def schedule(work: UnitOfWork, run: Run) -> None:
     if due_at != run.due_at and not early:
         run.due_at = due_at
         work.touch(run)
+
+
+def stopped(run: Run) -> Stop:
+    return Stop(reason=run.status, detail=f"The run is {run.status}, and takes no more work.")

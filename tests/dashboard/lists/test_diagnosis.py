@@ -1,5 +1,6 @@
 import pytest
 
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from tests.support.pages import words
 from tests.support.scenes import call
@@ -54,7 +55,7 @@ def test_a_hold_gives_its_cause_and_deadline(site, diagnosis):
 
 def test_a_receipt_against_a_repair_is_a_conflict(site, diagnosis):
     site.kill()
-    single.repair(site.run(), "oncall", "Not at the bank", "charge", "not_applied")
+    single.decide(site.run(), decisions.repair, "oncall", "Not at the bank", "charge", "not_applied")
     site.send({"type": "receipt", "run": "order", "step": "charge", "outcome": "ok"})
     assert diagnosis().startswith("The evidence about charge conflicts.")
 
@@ -83,5 +84,5 @@ def test_a_live_run_with_an_effect_in_doubt_says_so_first(site, diagnosis):
 
 def test_an_error_in_a_log_is_only_what_the_log_reports(site, diagnosis):
     finish = {"type": "finish", "run": "order", "outcome": "ok"}
-    site.send(*call("order", "charge", outcome="error", labels={"source": "chat"}), finish)
+    site.send(*call("order", "charge", outcome="error", from_log=True), finish)
     assert diagnosis() == "The log holds 1 tool call. No write stands and the log reports 1 error."

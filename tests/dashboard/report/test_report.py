@@ -20,6 +20,7 @@ from dashboard.report.document import Fragment, Style
 from dashboard.text import values
 from ledger.accounts import api_keys
 from ledger.audit import erase, seals
+from ledger.core.rules import decisions
 from ledger.decisions import bulk, single
 from tests.support import scenes
 from tests.support.desk import Clock
@@ -114,7 +115,7 @@ def test_a_recovered_run_has_its_decisions_preview_times_and_abort_budget(site, 
     site.send({"type": "intent", "run": "order", "attempt": 1, "step": "charge", "tool": "charge"})
     site.lapse()
     clock.now += 120
-    single.repair(site.run(), "support", "The bank has no such charge", "charge", "not_applied")
+    single.decide(site.run(), decisions.repair, "support", "The bank has no such charge", "charge", "not_applied")
     digest = single.preview(site.run(), "compensate").digest
     clock.now += 3600
     undo(site, "order")
@@ -185,7 +186,7 @@ def test_failed_undos_and_steps_in_doubt_are_incidents_too(site, operator):
     site.execute("error", "The warehouse refused")
     site.begin("doubtful")
     site.send(*scenes.call("doubtful", "charge", outcome="unknown", attempt=1))
-    single.repair(site.run("doubtful"), "oncall", "Asked the bank", "charge", "applied")
+    single.decide(site.run("doubtful"), decisions.repair, "oncall", "Asked the bank", "charge", "applied")
 
     assert "Its undo failed: “The warehouse refused”" in fetch(operator, agent="packer", cause="recovery_failed")
     assert "--run doubtful" in fetch(operator, agent="packer", cause="in_doubt")
@@ -265,7 +266,7 @@ def test_a_report_is_bounded_and_says_what_it_left_out(site, operator, monkeypat
     monkeypatch.setattr("dashboard.report.decisions.MOST_TOLD", 2)
     go_silent(site, "a", "b", "c", "d")
     for number in range(5):
-        single.note(site.run("a"), "oncall", f"Note {number}")
+        single.decide(site.run("a"), decisions.note, "oncall", f"Note {number}")
     approve(site, "resume", "a")
     with CaptureQueriesContext(connection) as for_four:
         fetch(operator, **SILENT)
@@ -292,7 +293,7 @@ def test_it_names_the_head_and_the_latest_seal(site, operator, settings, tmp_pat
         f"{seal.hash}.*{seal.key}.*{run.seq} {run.head} yes", read(operator, run="order")["How to verify this"]
     )
 
-    single.note(run, "oncall", "Later")
+    single.decide(run, decisions.note, "oncall", "Later")
     assert "events that no seal covers yet" in fetch(operator, run="order")
 
 

@@ -106,7 +106,7 @@ def test_a_page_that_cannot_update_says_so(page, project, visit):
 @pytest.mark.extended
 def test_on_a_phone_nothing_overflows_and_times_are_local(browser, project):
     scenes.interrupted(project.agent)
-    logged = {"title": "title" * 40, "at": 1.7e9, "labels": {"source": "chat"}}
+    logged = {"title": "title" * 40, "at": 1.7e9, "from_log": True}
     send(project.agent, *call("order" * 30, "step", "tool" * 40, outcome="unknown", **logged))
     options = {"viewport": {"width": 390, "height": 800}, "timezone_id": "Pacific/Auckland", "locale": "en-GB"}
     with browser.new_context(**options) as context:

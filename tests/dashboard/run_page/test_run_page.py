@@ -50,9 +50,7 @@ def test_each_try_has_its_own_bar_and_a_long_wait_is_folded(site, operator):
 
 def test_a_log_without_times_shows_answers_in_place_of_bars(site, operator):
     refusal = {"type": "receipt", "run": "order", "step": "book", "tool": "book", "outcome": "error", "error": "Full"}
-    site.send(
-        *call("order", "find", "find", result='[{"seat": "4A", "price": 90}]', labels={"source": "chat"}), refusal
-    )
+    site.send(*call("order", "find", "find", result='[{"seat": "4A", "price": 90}]', from_log=True), refusal)
     page = operator.get(RUN, {"step": "book"})
     assert 'class="track"' not in page.text
     assert "→ 4A, 90" in words(page)

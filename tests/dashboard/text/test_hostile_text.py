@@ -18,10 +18,12 @@ from ledger.core import validation
 from ledger.core.errors import Invalid
 from ledger.core.events import EVENTS, Event
 from ledger.core.limits import Allowance, Limits
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from ledger.delivery import actions, default_undos
 from ledger.models import Action, Alert, Run, Step
 from ledger.reads import incidents
+from ledger.schema_check import expectations
 from tests.support.receivers import Hook
 
 MIB = 1 << 20
@@ -85,7 +87,7 @@ def shapes(text):
 
 def refusal(event):
     try:
-        validation.read(event, Allowance(Limits()))
+        validation.read(event, Allowance(Limits(), expectations))
     except Invalid as problem:
         return problem.detail
     return ""
@@ -212,7 +214,7 @@ def test_what_is_taken_breaks_no_page_alert_or_csv(site, mix):
     scene = Scene(site, MIXES[mix])
     scene.play()
     default_undos.name(site.project, scene.name, "un" + scene.name, "admin")
-    single.note(site.run(scene.name + "failed"), "oncall", scene.text[:2000])
+    single.decide(site.run(scene.name + "failed"), decisions.note, "oncall", scene.text[:2000])
     admin = site.person("admin")
 
     shown = ""

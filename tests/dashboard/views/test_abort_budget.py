@@ -9,6 +9,7 @@ import pytest
 from django.test import Client
 
 from ledger.accounts import api_keys, users
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from tests.support.pages import Site, words
 from tests.support.scenes import call
@@ -60,7 +61,7 @@ def history(site):
         event("usage", "crashed", **used(6400)),  # lost with the process
     )
     site.lapse("crashed")
-    single.repair(site.run("crashed"), "oncall", "It is in the outbox", "c", "applied")
+    single.decide(site.run("crashed"), decisions.repair, "oncall", "It is in the outbox", "c", "applied")
     site.send(
         *(start("mended", policy="units"), conflict("mended", "reread", **used(100))),
         *(*call("mended", "a", attempt=1), event("finish", "mended", outcome="ok", **used(200))),
@@ -113,7 +114,7 @@ def test_an_attempt_tells_its_task_sources_cause_and_action(history, budget):
 
 
 def test_a_write_that_is_undone_moves_from_preserved_to_discarded(history, site, budget):
-    single.repair(site.run("crashed"), "oncall", "Reverted by hand", "a", "undone")
+    single.decide(site.run("crashed"), decisions.repair, "oncall", "Reverted by hand", "a", "undone")
     assert figures(budget(run="crashed")["whole"]) == (127, 7.8, 7800, 1, 2)
 
 

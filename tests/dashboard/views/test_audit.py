@@ -10,7 +10,8 @@ from django.test.utils import CaptureQueriesContext
 
 from dashboard.views.audit.log import PAGE
 from ledger.accounts import api_keys
-from ledger.core.enums import DECISIONS
+from ledger.core.event_types import DECISIONS
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from ledger.models import Event
 from ledger.reads import audit_log, serializers
@@ -35,7 +36,7 @@ def undo(site, reason="The customer left", run="order"):
 @pytest.fixture
 def decided(site):
     site.kill()
-    single.repair(site.run(), "oncall", "The bank has it", "charge", "applied")
+    single.decide(site.run(), decisions.repair, "oncall", "The bank has it", "charge", "applied")
     return undo(site)
 
 
@@ -82,7 +83,7 @@ def test_the_approved_preview_is_what_was_seen_though_the_run_has_moved_on(site,
 
     assert re.search("Undo everything 1 .*charge .* 2 .*label .* 3 .*reserve", shown)
     assert decided.digest in shown
-    assert api(site)(type="recovery")["items"][0]["preview"] == serializers.preview(decided)
+    assert api(site)(type="recovery")["items"][0]["preview"] == decided.fields()
     assert "no such approval" in words(viewer.get("/p/shop/runs/order/approved?seq=1"))
 
 
@@ -134,11 +135,11 @@ def test_paging_neither_repeats_nor_skips_while_acts_arrive_and_costs_the_same(s
         viewer.get(AUDIT)
     expected = len(few)
     for number in range(PAGE + 5):
-        single.note(site.run(), "oncall", f"note-{number}")
+        single.decide(site.run(), decisions.note, "oncall", f"note-{number}")
     with CaptureQueriesContext(connection) as many:
         first = viewer.get(AUDIT, {"type": "note"})
     assert len(many) == expected
-    single.note(site.run(), "oncall", "note-99")
+    single.decide(site.run(), decisions.note, "oncall", "note-99")
     second = viewer.get(AUDIT + link(first, "Older"))
 
     notes = [f"note-{number}" for number in reversed(range(PAGE + 5))]
@@ -151,7 +152,7 @@ def test_a_page_of_heavy_decisions_ends_early_and_loses_none(site, monkeypatch):
     monkeypatch.setattr(paging, "MOST_WEIGHT", 2_500)
     site.begin()
     for size in (1_000, 1_000, 1_000, 3_000):
-        single.note(site.run(), "oncall", "x" * size)
+        single.decide(site.run(), decisions.note, "oncall", "x" * size)
     get, pages = api(site), [{"next": ""}]
     while pages[-1]["next"] is not None:
         pages.append(get(type="note", cursor=pages[-1]["next"]))
@@ -160,7 +161,7 @@ def test_a_page_of_heavy_decisions_ends_early_and_loses_none(site, monkeypatch):
 
 
 def test_the_csv_tells_the_act_and_masks_and_defuses_the_reason(site, viewer, decided):
-    single.note(site.run(), "oncall", "=SUM(1) with password=hunter22")
+    single.decide(site.run(), decisions.note, "oncall", "=SUM(1) with password=hunter22")
 
     note, approval, *_ = sheet(viewer, run="order")
 

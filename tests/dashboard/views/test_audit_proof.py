@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from ledger.accounts import api_keys
 from ledger.audit import erase, keyring, scheduled_verify, seal_copies, seals
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from ledger.models import Event
 from tests.support import scenes
@@ -23,7 +24,7 @@ AUDIT = "/p/shop/audit"
 def viewer(site, settings, tmp_path):
     settings.AFTERLOG_HOME = tmp_path
     site.begin()
-    single.note(site.run(), "oncall", "Asked the bank")
+    single.decide(site.run(), decisions.note, "oncall", "Asked the bank")
     return site.person("viewer")
 
 

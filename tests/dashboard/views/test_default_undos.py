@@ -21,7 +21,7 @@ def logged(site, **steps):
             {"type": "intent", "record": True, "agent": "packer", "tool": "book", **step, **declared},
             {"type": "receipt", "outcome": "ok", **step},
         )
-    site.send({"type": "finish", "run": "order", "outcome": "idle", "labels": {"source": "otlp"}})
+    site.send({"type": "finish", "run": "order", "outcome": "idle", "from_log": True})
 
 
 def plan(site):

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from ledger import append
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from ledger.models import Run
 from tests.support import messes
@@ -138,7 +139,7 @@ def test_a_probe_shows_its_answer_and_can_be_asked_again(site, read):
 
 def test_a_late_receipt_against_a_repair_names_who_said_otherwise(site, read):
     site.kill()
-    single.repair(site.run(), "oncall", "Not at the bank", "charge", "not_applied")
+    single.decide(site.run(), decisions.repair, "oncall", "Not at the bank", "charge", "not_applied")
     site.send(receipt())
     assert "A late receipt says that it happened, after oncall had found that it did not." in read("order", "panel")
     assert "Late receipt for try 1: ok" in read("order", "panel")

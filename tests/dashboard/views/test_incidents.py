@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from ledger.core.rules import decisions
 from ledger.decisions import bulk, single
 from ledger.models import Event, Project, Run
 from ledger.reads import incidents
@@ -67,7 +68,7 @@ def test_safe_runs_go_with_one_reason_and_a_blocked_one_stays_and_says_why(site,
 
 def test_a_run_that_changed_was_left_out_or_came_later_is_not_approved(site, deploy, operator):
     page = operator.get(PAGE)
-    single.repair(site.run("a"), "colleague", "It never happened", "label", "not_applied")
+    single.decide(site.run("a"), decisions.repair, "colleague", "It never happened", "label", "not_applied")
     site.begin("later")
     site.lapse("later")
 

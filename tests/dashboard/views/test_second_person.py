@@ -2,6 +2,7 @@ import pytest
 from django.test import Client
 
 from ledger.accounts import api_keys, projects, users
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from ledger.models import Action, Event
 from tests.support.pages import hidden, words
@@ -66,7 +67,7 @@ def test_a_first_approval_does_not_survive_a_change_to_the_run(site, operator):
     admin = site.person("admin")
     approve(operator)
     seen = hidden(admin.get(UNDO), "digest")
-    single.repair(site.run(), "lead", "Released it at the depot", "reserve", "undone")
+    single.decide(site.run(), decisions.repair, "lead", "Released it at the depot", "reserve", "undone")
     assert "The last to act was lead" in words(admin.post(UNDO, {"digest": seen, "reason": "Agreed"}))
     assert not site.run().awaits_second
     approve(admin)

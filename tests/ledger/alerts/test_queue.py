@@ -3,6 +3,7 @@
 import pytest
 
 from ledger.alerts import channels, queue
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from ledger.models import Alert, Channel
 from tests.support.receivers import Hook
@@ -97,7 +98,7 @@ def test_a_reminder_comes_only_once_nobody_has_acted_for_the_interval(failed, ho
     assert wait(61) == [f"Still waiting: {OPENED}"]
     assert "It began 30 minutes ago." in hook.messages[-1]["message"]
     wait(20 * 60)
-    single.note(failed.row, "oncall", "Looking")
+    single.decide(failed.row, decisions.note, "oncall", "Looking")
     assert wait(29 * 60) == []
     assert len(wait(61)) == 1
     channels.remind_every(hook.channel, 0, "admin")

@@ -14,11 +14,12 @@ from ledger.core.errors import Invalid, Missing, Refused
 from ledger.core.json_text import fingerprint
 from ledger.core.limits import Allowance
 from ledger.core.memory_store import MemoryStore
-from ledger.core.rules import dispatch, erasure
+from ledger.core.rules import decisions, dispatch, erasure
 from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
 from ledger.decisions import single
 from ledger.delivery import actions, default_undos
 from ledger.models import Action, Event, Payload, Project, Run
+from ledger.schema_check import expectations
 from tests.support import spans as otlp
 from tests.support.desk import PROBE, UNDO, Desk, said
 
@@ -54,7 +55,7 @@ def test_no_table_keeps_a_value_while_states_and_other_runs_stay(desk):
     run.finish("failed", reason=SECRET)
     run.approve()
     desk.execute("error", error=SECRET)
-    single.note(run.row, "oncall", SECRET)
+    single.decide(run.row, decisions.note, "oncall", SECRET)
     desk.observed("other").do("mail", result="kept")
     before = run.status, run.row.counts
     assert holding() == {"Payload", "Run", "Step", "Attempt", "Action"}
@@ -66,13 +67,15 @@ def test_no_table_keeps_a_value_while_states_and_other_runs_stay(desk):
     assert (run.status, run.row.counts) == before
     mark = fingerprint(bytes.fromhex(desk.project.secret), "label", ["customer", SECRET])
     assert run.records[-1]["facts"] == {"by": "run", "payloads": count, "labels": [mark]}
-    assert Payload.objects.get(run=run.row).content == {"reason": "Request 4412"}
+    assert json.loads(Payload.objects.get(run=run.row).text)["content"] == {"reason": "Request 4412"}
 
 
 def test_the_ledger_in_memory_forgets_as_the_database_does():
-    store, rules = MemoryStore(), ProjectSettings("shop", b"secret")
+    store, rules = MemoryStore(), ProjectSettings("shop", b"secret", expectations)
     event = {"type": "receipt", "run": "order", "step": "a", "tool": "charge", "outcome": "ok", "result": SECRET}
-    dispatch.submit(work := UnitOfWork(store, rules, 1.0), "agent", [validation.read(event, Allowance(rules.limits))])
+    dispatch.submit(
+        work := UnitOfWork(store, rules, 1.0), "agent", [validation.read(event, Allowance(rules.limits, expectations))]
+    )
     store.save(work)
     assert SECRET in repr(store.all_steps)
     erasure.erase(work := UnitOfWork(store, rules, 2.0), work.run("order"), "admin", {"reason": "Asked"}, {})
@@ -297,7 +300,7 @@ def test_an_erasure_by_label_finds_a_replaced_value_and_records_only_the_name(de
     assert erased() == set()
     for _ in range(2):
         assert by_label(desk, f"customer={SECRET}") == ["order"]
-    change = Payload.objects.get(run__name="/project").content
+    change = json.loads(Payload.objects.get(run__name="/project").text)["content"]
     assert (change["label"], change["runs"], change["fingerprint"]) == (
         "customer",
         1,
@@ -348,7 +351,7 @@ def test_retention_erases_what_has_rested_long_enough_and_nothing_that_needs_a_p
     ruled.observed("idle").finish("idle")
     Desk(Project.objects.create(slug="keeps-all"), ruled.clock).managed("theirs").finish()
     ruled.wait(29 * DAY)
-    single.note(ruled.observed("noted").row, "oncall", "Still of interest")
+    single.decide(ruled.observed("noted").row, decisions.note, "oncall", "Still of interest")
     assert retention.apply() == 0
     ruled.wait(2 * DAY)
     assert retention.apply() == 4

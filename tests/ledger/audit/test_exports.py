@@ -11,6 +11,7 @@ from ledger.audit import seals
 from ledger.audit.erase import erase_run
 from ledger.audit.export import export
 from ledger.audit.proof.verifier import ONE_RUN, UNLISTED
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from ledger.models import Project
 from tests.support import outsider
@@ -63,7 +64,7 @@ def test_untouched_data_never_fails(new_desk, name, step, value, text, cost):
     desk = new_desk()
     run = desk.managed(name, title=text, labels={"customer": text})
     run.do(step, args=value, result=value, key=f"key {text}", usage={"cost": cost})
-    single.note(run.row, "oncall", f"note {text}")
+    single.decide(run.row, decisions.note, "oncall", f"note {text}")
     before = seals.seal(desk.project, whole=True).line
     for only in (None, name):
         exported = "".join(export(desk.project, "oncall", only))

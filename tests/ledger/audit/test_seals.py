@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from ledger import tasks
-from ledger.audit import scheduled_verify, seal_copies, seals
+from ledger.audit import keyring, scheduled_verify, seal_copies, seals
 from ledger.audit.export import export
 from ledger.models import Check, Payload, Seal
 from tests.support.forgery import verify_ledger
@@ -89,7 +89,7 @@ def test_a_lost_key_stops_seals_but_not_exports_until_someone_says_so(desk, run,
     (tmp_path / "seal-keys").unlink()
     assert "--key-lost" in seals.status(desk.project).problem
     assert '"kind":"end"' in list(export(desk.project, "oncall"))[-1]
-    with pytest.raises(seals.CannotSeal):
+    with pytest.raises(keyring.CannotSeal):
         seals.rotate("oncall")
     seals.rotate("oncall", key_lost=True)
     found = verify_ledger("shop", held)

@@ -10,9 +10,9 @@ from ledger.audit import keyring, scheduled_verify, seals
 from ledger.audit.erase import erase_run
 from ledger.audit.export import export
 from ledger.audit.proof.seal_index import SealIndex
-from ledger.audit.proof.seals import sign
 from ledger.audit.verify import verify
 from ledger.core.errors import Invalid
+from ledger.core.seals import sign
 from ledger.models import Check, Event, Payload, Project, Run, Seal
 from tests.support import outsider
 from tests.support.desk import Clock, Desk
@@ -192,7 +192,7 @@ def test_seals_made_again_with_a_strangers_key_fail_on_the_server_and_are_not_bu
     seals.seal(shop.project, whole=True)
     settings.AFTERLOG_SEAL_KEYS = []
     assert "not this server's key" in verify_ledger("shop").problems[0]
-    with pytest.raises(seals.CannotSeal, match="does not have"):
+    with pytest.raises(keyring.CannotSeal, match="does not have"):
         seals.seal(shop.project)
 
 
@@ -277,7 +277,7 @@ def test_a_strangers_seal_is_not_built_upon_whatever_key_its_row_names(shop, set
     settings.AFTERLOG_SEAL_KEYS = []
     drop_triggers()
     Seal.objects.update(key=own)
-    with pytest.raises(seals.CannotSeal, match="does not have"):
+    with pytest.raises(keyring.CannotSeal, match="does not have"):
         seals.seal(shop.project, whole=True)
 
 
@@ -285,7 +285,7 @@ def test_a_damaged_seal_is_built_upon_only_when_someone_says_so(shop):
     drop_triggers()
     Seal.objects.filter(number=2).update(hash="0" * 64)
     assert seals.status(shop.project).problem.startswith("Seal 2 does not match its hash")
-    with pytest.raises(seals.CannotSeal, match="not built upon"):
+    with pytest.raises(keyring.CannotSeal, match="not built upon"):
         seals.seal(shop.project, whole=True)
     seals.rotate("oncall", key_lost=True)
     said = seals.latest(shop.project).signed.open()

@@ -1,3 +1,4 @@
+from ledger.core.rules import decisions
 from ledger.decisions import single
 
 
@@ -11,7 +12,7 @@ def test_a_brief_sorts_the_steps_and_says_why_the_run_stopped(desk):
     run.ask("charge")
     run.send("checkpoint", state={"page": 3})
     run.finish("halted", reason="Out of tokens")
-    single.note(run.row, "oncall", "The bank is slow today")
+    single.decide(run.row, decisions.note, "oncall", "The bank is slow today")
 
     brief = run.brief
     lists = {name: [step["step"] for step in brief[name]] for name in ("done", "unknown", "undone", "remaining")}

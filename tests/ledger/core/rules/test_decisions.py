@@ -3,6 +3,7 @@
 import pytest
 
 from ledger.core.errors import Invalid, Missing, Refused
+from ledger.core.rules import decisions
 from ledger.decisions import single
 from ledger.models import Step
 from tests.support.desk import UNDO, said
@@ -61,7 +62,7 @@ def test_a_repair_settles_a_step_and_its_dispute(run, verdict, state):
 def test_a_repair_needs_a_reason_a_verdict_and_a_step_at_rest(run):
     run.ask("charge")
     with pytest.raises(Invalid, match="`reason`"):
-        single.repair(run.row, "oncall", " ", "charge", "applied")
+        single.decide(run.row, decisions.repair, "oncall", " ", "charge", "applied")
     with pytest.raises(Invalid, match="`verdict`"):
         run.repair("charge", "maybe")
     with pytest.raises(Missing):
@@ -83,7 +84,7 @@ def test_taking_a_write_from_a_completed_run_interrupts_it(run, verdict):
     run.do("charge")
     run.finish()
     run.repair("charge", verdict)
-    single.note(run.row, "oncall", "Looking into it")
+    single.decide(run.row, decisions.note, "oncall", "Looking into it")
     assert run.status == "interrupted incomplete"
 
 

@@ -30,7 +30,7 @@ def test_a_reused_step_shows_its_sources_result_and_is_no_write_of_its_own(run, 
     assert step["source"] == {"run": "order", "step": "mail"}
     assert said(other.ask("recall", undoes="mail")) == "stop order"
     other.finish()
-    assert (other.preview().steps, other.row.standing) == ((), 0)
+    assert (other.preview().steps, other.row.standing) == ([], 0)
 
 
 def test_a_key_with_other_arguments_is_stopped(run, other):

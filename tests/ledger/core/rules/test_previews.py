@@ -1,4 +1,6 @@
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from ledger.core.errors import Invalid, Refused
 from tests.support.desk import UNDO
@@ -100,3 +102,28 @@ def test_a_live_run_has_no_preview_and_the_refusal_says_who_acted(run, kind):
     run.resume()
     with pytest.raises(Refused, match=r"is active.*oncall \(resume\)"):
         run.preview(kind)
+
+
+def test_a_preview_writes_and_locks_nothing_although_a_deadline_has_passed(desk):
+    silent = desk.managed("silent")
+    silent.do("reserve", key="reserve:1", undo=UNDO)
+    silent.ask("look", key="look:1", effect="read")
+    desk.wait(61, sweep=False)
+    with CaptureQueriesContext(connection) as queries:
+        preview = silent.preview()
+    assert [
+        one["sql"] for one in queries if not one["sql"].lstrip().startswith("SELECT") or " FOR " in one["sql"]
+    ] == []
+    assert (listed(preview), silent.status) == ("undo reserve", "active")
+    silent.approve(digest=preview.digest)
+    assert silent.status == "compensating"
+
+
+def test_the_rest_is_what_a_failed_undo_did_not_get_through_and_no_more(desk, run):
+    assert run.preview(scope="rest").steps == []
+    run.approve(scope=["debit", "credit"])
+    desk.execute("ok")
+    desk.execute("error")
+    assert (listed(run.preview(scope="rest")), run.preview(scope="rest").scope) == ("undo debit", ["debit"])
+    run.approve(scope="rest")
+    assert (desk.undo_all(), run.state("reserve")) == (["debit"], "committed")

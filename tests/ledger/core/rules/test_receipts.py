@@ -2,7 +2,7 @@
 
 import pytest
 
-from ledger.models import Attempt
+from ledger.models import Attempt, Step
 from tests.support.desk import UNDO, said
 
 UNKNOWN = "orphaned unknown_outcome"
@@ -145,3 +145,17 @@ def test_ok_is_disputed_if_the_verdict_before_it_may_have_rested_on_an_earlier_t
     run.repair("charge", "applied")
     run.tell("charge", number=2)
     assert run.state("charge") == "committed disputed"
+
+
+def test_only_the_ledger_can_say_that_a_result_is_missing(run):
+    run.ask("charge")
+    told = run.tell("charge", result="ch_1", result_missing=True)
+    assert "sent_result_missing" in told["warnings"][0]
+    again = run.ask("charge")
+    assert (again["result"], "result_missing" in again) == ("ch_1", False)
+
+
+@pytest.mark.parametrize("name", ["otp", "cvc", "card", "apiKey", "password_hash"])
+def test_a_title_leaves_out_whatever_might_be_a_secret(run, name):
+    run.do("pay", args={name: "123456", "to": "cus_81"})
+    assert Step.objects.get(name="pay").title == "cus_81"

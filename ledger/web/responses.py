@@ -5,8 +5,18 @@ from collections.abc import Mapping
 from http import HTTPStatus
 
 from django.http import HttpResponse
+from pydantic import Field
+
+from ledger.core.answers import Document
 
 PROBLEM = "application/problem+json"
+
+
+class Problem(Document):
+    title: str
+    status: int
+    code: str = Field(description="Stable, for programs.")
+    detail: str = Field(description="What was wrong, and what to do.")
 
 
 class HttpProblem(Exception):
@@ -22,10 +32,10 @@ class HttpProblem(Exception):
 
 def answer(document: object, status: int = 200, content_type: str = "application/json") -> HttpResponse:
     # ASCII escapes carry NUL and lone surrogates exactly. Pydantic's serialiser, which ninja would use, refuses them.
-    text = json.dumps(document, ensure_ascii=True, separators=(",", ":"))
+    text = json.dumps(document, ensure_ascii=True, separators=(",", ":"), default=Document.fields)
     return HttpResponse(text + "\n", status=status, content_type=content_type)
 
 
 def problem(status: int, code: str, detail: str, **members: object) -> HttpResponse:
-    document = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail, **members}
-    return answer(document, status, PROBLEM)
+    document = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
+    return answer(document.fields() | members, status, PROBLEM)

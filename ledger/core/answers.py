@@ -1,0 +1,106 @@
+"""What the ledger answers to an agent's event. These types also describe the answers in the OpenAPI document."""
+
+import operator
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from ledger.core.enums import State, Status
+from ledger.core.json_text import Json
+
+
+class Document(BaseModel, serialize_by_alias=True, json_schema_serialization_defaults_required=True):
+    """Anything that the API answers with."""
+
+    @classmethod
+    def of(cls, row: Json, /, **more: Any) -> Json:
+        """The JSON that this type makes of a row's values. It passes over those that it has no field for."""
+        return cls.model_validate(row | more).fields()
+
+    def fields(self) -> Json:
+        # What agents sent is passed on as it is, although it is no instance of the type that describes it.
+        return self.model_dump(warnings=False)
+
+
+def optional(description: str | None = None, name: str | None = None) -> Any:
+    """A field that is left out while it is empty."""
+    return Field(None, description=description, serialization_alias=name, exclude_if=operator.not_)
+
+
+class StepRef(Document):
+    run: str
+    step: str
+
+
+class Answer(Document):
+    """A rule fills in what is particular to its answer, and `dispatch` the fields here."""
+
+    status: Literal["recorded", "duplicate", "deferred", "rejected"] = "recorded"
+    run: str | None = None
+    seq: int | None = Field(default=None, description="Null if nothing was stored.")
+    warnings: list[str] | None = optional()
+    url: str | None = optional("With a start: the address of the run's page.")
+    run_status: Status | None = optional()
+    remaining: dict[str, float] | None = optional("What is left of each limit in the attempt's budget.")
+
+
+class Go(Answer):
+    """Execute the step, or begin the attempt."""
+
+    decision: Literal["go"] = "go"
+    try_: int | None = optional("To an intent: send it back in the receipt.", "try")
+    idempotency_key: str | None = optional("To an intent: pass it to the outside service.")
+    attempt: int | None = optional("To a start: send it in every later event.")
+    lease: float | None = optional()
+
+
+class Done(Answer):
+    """Do not execute: it has happened, with this result."""
+
+    decision: Literal["done"] = "done"
+    result: Any
+    result_missing: bool | None = optional("The result was too large to keep, or was erased.")
+
+
+class StepDone(Done):
+    args: Any = Field(description="What the call was made with.")
+    source: StepRef = Field(description="The step that did it.")
+
+
+class Wait(Answer):
+    """Ask again. Nothing was stored."""
+
+    decision: Literal["wait"] = "wait"
+    reason: str
+    detail: str
+    retry_after: int | float = Field(description="Seconds until it is worth asking again.")
+
+
+class Stop(Answer):
+    """Do not execute."""
+
+    decision: Literal["stop"] = "stop"
+    reason: str
+    detail: str
+
+
+class Noted(Answer):
+    """The event asked for no permission."""
+
+    try_: int | None = optional("To an intent with `record`: send it back in the receipt.", "try")
+    state: State | None = optional("Of the step, after a receipt.")
+    mismatch: str | None = optional("How the result differs from `expect`.")
+
+
+class Rejected(Answer):
+    code: str
+    detail: str
+
+
+class Renewal(Document):
+    """The answer to a heartbeat."""
+
+    decision: Literal["go", "stop"]
+    reason: str | None = optional()
+    detail: str | None = optional()
+    run_status: Status

@@ -1,0 +1,13 @@
+"""Every type of event that a record can have. Agents' types come from their models in `events`."""
+
+from ledger.core.events import EVENTS
+
+# People make these, through a rule in `rules.decisions` or `rules.erasure`.
+DECISIONS = ("pause", "repair", "probe", "proposal", "recovery", "close", "note", "config", "erasure")
+# The ledger makes these itself.
+RUN_NOTICES = ("lapse", "revival", "expiry", "auto_resume", "raised")
+STEP_NOTICES = ("timeout", "action", "dispute")
+
+EVENT_TYPES = frozenset({*EVENTS, *DECISIONS, *RUN_NOTICES, *STEP_NOTICES})
+# These concern the whole run, and so stand between the steps of a timeline.
+MILESTONES = frozenset({*(name for name, model in EVENTS.items() if model.is_milestone), *DECISIONS, *RUN_NOTICES})
