@@ -52,7 +52,7 @@ packages: .venv/.dev
 	$(BIN)/pytest --quiet --confcutdir=tests/packages tests/packages
 
 bench: .venv/.bench
-	$(BIN)/python -m benchmarks.write_path $(BENCH)
+	$(BIN)/python -m benchmarks $(BENCH)
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(CHAOS)

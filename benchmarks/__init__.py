@@ -1,1 +1,1 @@
-"""Measurements behind the performance figures. Run each from the checkout: `python -m benchmarks.NAME --help`."""
+"""What `make bench` runs: the write path, beside DBOS and COPY."""

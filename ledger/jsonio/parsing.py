@@ -14,7 +14,7 @@ from django.conf import settings
 
 from ledger.core.errors import Excessive, Invalid
 
-_NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")  # Files that were joined have byte-order marks between their values.
 # Some lines of a broken array or indented object may parse by themselves. They must not be taken without the others.
 _OPENS_A_DOCUMENT = re.compile(r'\s*(\[\s*\{|\{\s*"events"\s*:|\{[ \t\r]*\n\s*")')
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'

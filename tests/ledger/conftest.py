@@ -9,7 +9,14 @@ from tests.support.desk import Clock, Desk
 def desk(db, monkeypatch):
     """Whatever a test does here, replaying the events must give the same state."""
     clock = Clock()
-    for module in ("append", "delivery.actions", "delivery.executors", "db.liveness", "audit.rebuild"):
+    for module in (
+        "append",
+        "decisions.single",
+        "delivery.actions",
+        "delivery.executors",
+        "db.liveness",
+        "audit.rebuild",
+    ):
         monkeypatch.setattr(f"ledger.{module}.time", clock)
     yield Desk(Project.objects.create(slug="shop"), clock)
     assert rebuild(check=True) == []

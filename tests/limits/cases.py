@@ -1,4 +1,4 @@
-"""Requests at and past each limit, and costly ones within them all. benchmarks/limits.py times the same list."""
+"""Requests at and past each limit, and costly ones within them all. scripts/bench_limits.py times the same list."""
 
 import gzip
 import json

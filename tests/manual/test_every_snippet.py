@@ -10,7 +10,6 @@ INDEX = "installs from a package index, which only `make packages` may use; that
 DOCKER = "needs Docker; tests/test_containers.py holds the two files to the real commands and settings"
 PROMETHEUS = "is configuration for Prometheus; test_metrics.py checks the names of the metrics"
 BENCHMARK = "is a benchmark, which takes minutes and needs an idle machine"
-MOVED = "no longer runs as written: this benchmark has moved to benchmarks/, and CHANGELOG.md gives its new command"
 
 # By how the snippet begins.
 NOT_RUN = {
@@ -26,10 +25,10 @@ NOT_RUN = {
     "groups:": PROMETHEUS,
     "Project shop FAILED verification.": "is printed output, for a ledger that has been tampered with",
     "stateDiagram-v2": "is a diagram; test_pages.py checks its states",
+    "flowchart TD": "is a diagram; import-linter holds the code to it",
     "make bench": BENCHMARK,
     "make chaos": "takes ten minutes; tests/chaos runs its short form",
-    "python -m benchmarks.": BENCHMARK,
-    "python scripts/bench_": MOVED,
+    "python scripts/bench_": BENCHMARK,
 }
 RELEASED_SHA256 = "a3822088a8d6e9a93668170dd70804b51d165896c804deb7efa241d6b3a3f700"
 
@@ -45,7 +44,6 @@ def snippets_that_tests_run():
 
 def untested():
     pages = [manual.ROOT / "README.md", manual.ROOT / "client/README.md", *manual.ROOT.glob("docs/**/*.md")]
-    pages = [page for page in pages if page.name != "architecture.md"]  # It shows Afterlog's own code.
     covered = set(snippets_that_tests_run())
     return [
         (file.relative_to(manual.ROOT), body)
@@ -70,8 +68,8 @@ def test_the_make_targets_in_snippets_that_are_not_run_exist():
 
 
 def test_the_benchmarks_in_snippets_that_are_not_run_exist():
-    named = {name for _, body in untested() for name in re.findall(r"-m benchmarks\.(\w+)", body)}
-    assert named <= {path.stem for path in (manual.ROOT / "benchmarks").iterdir()}
+    named = {name for _, body in untested() for name in re.findall(r"scripts/bench_\w+\.py", body)}
+    assert named == {f"scripts/{path.name}" for path in manual.ROOT.glob("scripts/bench_*.py")}
 
 
 def test_the_released_snippets_have_not_been_edited():

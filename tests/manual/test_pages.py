@@ -7,7 +7,6 @@ from tests.support import manual
 from tests.support.manual import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("client/*.md"), *ROOT.glob("docs/**/*.md")]
-UNCHECKED = ("CONTRIBUTING.md", "architecture.md")  # Linked to, but not yet in their places.
 SOURCE = ("afterlog", "benchmarks", "client", "dashboard", "ingest", "ledger", "scripts", "templates", "tests")
 
 
@@ -34,21 +33,25 @@ def test_every_link_leads_to_a_file_and_a_heading_that_exist():
         for page in PAGES
         for file, anchor in links(page)
         if not file.exists() or (anchor and anchor not in anchors(file))
-        if page.name not in UNCHECKED and file.name not in UNCHECKED
     ]
     assert broken == []
 
 
 def test_the_index_lists_every_page():
     index = ROOT / "docs/README.md"
-    pages = {page for page in ROOT.glob("docs/**/*.md") if page.name not in UNCHECKED}
-    assert pages - {file for file, _ in links(index)} == {index}
+    assert set(ROOT.glob("docs/**/*.md")) - {file for file, _ in links(index)} == {index}
 
 
 def test_every_page_that_the_source_names_exists():
     files = [path for folder in SOURCE for kind in ("py", "html", "md") for path in ROOT.glob(f"{folder}/**/*.{kind}")]
     files += [*ROOT.glob("*.toml"), *ROOT.glob("*.yaml"), ROOT / "Makefile", ROOT / "Dockerfile"]
     named = {name for file in files for name in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text())}
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_every_file_that_contributors_are_sent_to_exists():
+    named = re.findall(rf"`((?:{'|'.join(SOURCE)}|docs|static)/[\w/.-]*)`", manual.page("CONTRIBUTING.md"))
+    assert len(named) > 50
     assert [name for name in named if not (ROOT / name).exists()] == []
 
 

@@ -11,7 +11,7 @@ from afterlog.demo.agents import handbook, reminder, rename, restock, support
 from afterlog.demo.shop.caller import ask
 from afterlog.demo.wiki import Wiki
 from afterlog_client import drill
-from afterlog_client.drill.runner import conduct
+from afterlog_client.drill.runner import run_trials
 from afterlog_client.files import Files
 from tests.support.shop import running_shop
 from tests.support.trees import snapshot
@@ -25,19 +25,19 @@ def shop(tmp_path_factory):
         yield running
 
 
-def conduct_a_sample(setup, trials, workers):
+def run_a_sample(setup, trials, workers):
     """Under each policy, one seeded call is killed at each kind of boundary."""
     kinds = defaultdict(list)
     for policy, point in trials:
         kinds[policy, point and point.boundary].append((policy, point))
     dice = random.Random(0)
-    return conduct(setup, [dice.choice(sorted(alike, key=str)) for alike in kinds.values()], workers)
+    return run_trials(setup, [dice.choice(sorted(alike, key=str)) for alike in kinds.values()], workers)
 
 
 @pytest.fixture
 def passes(server, shop, monkeypatch):
     if os.environ.get("DRILLS") != "all":
-        monkeypatch.setattr(drill, "conduct", conduct_a_sample)
+        monkeypatch.setattr(drill, "run_trials", run_a_sample)
     project = server.new_project()
     monkeypatch.setenv("AFTERLOG_URL", server.url)
     monkeypatch.setenv("AFTERLOG_KEY", project.keys["agent"])

@@ -205,7 +205,7 @@ def test_an_erased_run_keeps_its_states_and_decisions_and_loses_its_words(site, 
     assert "cus_81" not in repr(report) + fetch(operator, "html", run="order")
     assert "2 writes were undone" in report[""]
     assert "payloads of this run were erased" in report[""]
-    decided = "oncall approved an undo.*Why: Erased.*preview was erased.*privacy erased the payloads.*“On request”"
+    decided = "oncall approved an undo.*Why: Erased.*preview was erased.*privacy erased the values.*“On request”"
     assert re.search(decided, report["Who decided what, and why"])
 
 

@@ -127,7 +127,7 @@ def test_an_erased_reason_and_preview_say_so(site, viewer, api):
 
     listed, table = words(viewer.get(AUDIT)), viewer.get(f"{AUDIT}.csv").getvalue().decode()
 
-    assert "lead erased the payloads of run order. On request" in listed
+    assert "lead erased the values of run order. On request" in listed
     assert "added a note to run order. The reason was erased." in listed
     assert "The reason and the preview were erased" in words(viewer.get("/p/shop/runs/order/approved"))
     assert table.count('"(erased)"') == 2

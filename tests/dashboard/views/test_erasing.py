@@ -1,3 +1,5 @@
+import json
+
 from ledger.audit.erase import erase_run
 from ledger.models import Payload, Run, Step
 from tests.support import messes
@@ -25,7 +27,7 @@ def test_an_erased_run_and_its_steps_say_who_erased_them(site, operator):
     site.person("admin").post(ERASE, CONFIRMED)
     page = words(operator.get("/p/shop/runs/order?step=reserve"))
     assert "This run's values were erased by admin-of-shop at" in page
-    assert "admin-of-shop erased the run's values: Request 4412" in page
+    assert "admin-of-shop erased the values of the run: Request 4412" in page
     assert "Its arguments and result were erased by admin-of-shop at" in page
     assert "The budget was changed" in page
     assert "Any that it declared was erased" in page
@@ -39,7 +41,7 @@ def test_retention_is_off_until_an_admin_sets_it_and_each_change_is_recorded(sit
     statuses = [admin.post("/p/shop/settings/rules", form | {"retention_days": n}).status_code for n in (0, 30, "")]
     assert statuses == [422, 302, 302]
     changes = Payload.objects.filter(run=Run.objects.get(name="/project")).order_by("-seq")[:2]
-    assert [one.content for one in changes] == [{"retention_days": None}, {"retention_days": 30}]
+    assert [json.loads(one.text)["content"] for one in changes] == [{"retention_days": None}, {"retention_days": 30}]
 
 
 def test_the_pages_of_troubled_runs_still_open_once_they_are_erased(site, operator):

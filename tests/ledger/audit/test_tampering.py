@@ -78,7 +78,7 @@ def edit_record_and_its_hash():
 
 def edit_last_record_and_every_trace():
     text = event(5).get().record.replace("committed", "failed")
-    event(5).update(record=text, hash=sha256(text))
+    event(5).update(record=text, hash=sha256(text), setback=True)
     order().update(head=sha256(text))
 
 

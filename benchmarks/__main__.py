@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from benchmarks.write_path import audit
-from benchmarks.write_path.contestants import BATCH, Agent, Copy, Crowd, Receipts, receipts
+from benchmarks import audit
+from benchmarks.contestants import BATCH, Agent, Copy, Crowd, Receipts, receipts
 from tests.support import backend
 from tests.support.executor import PushExecutor
 from tests.support.processes import family

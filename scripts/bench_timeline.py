@@ -15,9 +15,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import django
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from ledger.core.answers import Rejected, Stop
 from tests.support.chromium import find_chromium

@@ -16,7 +16,7 @@ _numbers = itertools.count()
 
 class Agent:
     def __init__(self, *arguments, **env):
-        command = [sys.executable, "-m", "benchmarks.write_path.agent", *arguments]
+        command = [sys.executable, "-m", "benchmarks.agent", *arguments]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process = subprocess.Popen(command, env=os.environ | env, text=True, **pipes)
         self.turn(50)  # Connections, caches and prepared statements.

@@ -5,6 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
 from tests.limits.capped import attempt, capped, web_process
 from tests.limits.cases import CASES
 from tests.support.server import Server

@@ -1,7 +1,7 @@
 """One agent. For each number on standard input it takes that many steps, and prints each one's seconds.
 
-python -m benchmarks.write_path.agent afterlog RUN [keyed | apart]
-python -m benchmarks.write_path.agent dbos DATABASE_URL
+python -m benchmarks.agent afterlog RUN [keyed | apart]
+python -m benchmarks.agent dbos DATABASE_URL
 """
 
 import itertools
