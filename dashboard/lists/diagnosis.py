@@ -95,7 +95,7 @@ def _why_interrupted(run: Run, data: DiagnosisData) -> SafeString:
         case Reason.HALTED if data.attempt and (spent := units.spent(data.attempt)):
             unsafe = during or run.partial_groups or run.broken_groups
             where = during if unsafe else " at a safe boundary"
-            if data.shortfall:
+            if data.shortfall and (not data.said or str(data.shortfall) in data.said):  # It only passed that on.
                 return format_html("The agent halted{}: {}.", where, data.shortfall)
             return _saying(format_html("The agent halted{}, with {} spent", where, spent), data.said)
         case Reason.HALTED:

@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections import ChainMap
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,13 +34,10 @@ def _project(project: Project, *, check: bool) -> Iterator[str]:
     keys: dict[str, state.EffectKey] = {}
     for run_id, name, _, _ in reading.runs(project.pk):
         work = UnitOfWork(MemoryStore(keys), settings_of(project), time.time())
-        (stored,), steps = RUNS.select("t.id = %s", [run_id]), STEPS.select("t.run_id = %s", [run_id])
-        # Events in format 1 record neither of these, so there the rows' word stands.
-        work.run(name).from_log, titles = stored.from_log, {step.name: step.title for step in steps}
+        (stored,) = RUNS.select("t.id = %s", [run_id])
+        work.run(name).from_log = stored.from_log  # Events in format 1 do not say, so there the row's word stands.
         for event in reading.events(project.pk, run_id):
-            payload = json.loads(event.payload or "{}")
-            payload.setdefault("findings", {}).setdefault("titles", ChainMap({}, titles))
-            apply.replay(work, json.loads(event.record), sha256(event.record), payload)
+            apply.replay(work, json.loads(event.record), sha256(event.record), json.loads(event.payload or "{}"))
         run, things = work.run(name), list(work.touched.values())
         for field in _OPERATIONAL:
             setattr(run, field, getattr(stored, field))
@@ -50,9 +46,7 @@ def _project(project: Project, *, check: bool) -> Iterator[str]:
         found = list(_differences(where, RUNS, [stored], [run]))
         for table in (STEPS, ATTEMPTS, GROUPS):
             replayed = [thing for thing in things if isinstance(thing, table.kind)]
-            found += _differences(
-                where, table, steps if table is STEPS else table.select("t.run_id = %s", [run_id]), replayed
-            )
+            found += _differences(where, table, table.select("t.run_id = %s", [run_id]), replayed)
         if found and not check:
             for table in (STEPS, ATTEMPTS, GROUPS):
                 execute(f"DELETE FROM {table.name} WHERE run_id = %s", [run_id])

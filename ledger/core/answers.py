@@ -41,7 +41,7 @@ class Answer(Document):
     warnings: list[str] | None = optional()
     url: str | None = optional("With a start: the address of the run's page.")
     run_status: Status | None = optional()
-    remaining: dict[str, float] | None = optional("What is left of each limit in the attempt's budget.")
+    remaining: dict[str, int | float] | None = optional("What is left of each limit in the attempt's budget.")
 
 
 class Go(Answer):

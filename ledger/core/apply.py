@@ -42,7 +42,7 @@ class EventContext:
 def replay(work: UnitOfWork, record: Json, record_hash: str, payload: Json) -> None:
     """Applies a stored record, through the same functions that a `Draft` used as it was written."""
     run = work.run(record["run"])
-    content, findings = payload.get("content", {}), payload.get("findings", {})
+    content, findings = payload.get("content", {}), payload.get("findings", {}) | {"replayed": True}
     context = EventContext(work, run, record["seq"], record["recorded_at"], record["type"], content, findings)
     changes = record["changes"]
     to_run(context, changes.get("run", {}))

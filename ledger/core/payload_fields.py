@@ -1,6 +1,7 @@
 """The parts of the state that come from payloads, and so go when those are erased."""
 
 import json
+import re
 from typing import Any
 
 from ledger.core.events import Declaration
@@ -12,6 +13,7 @@ _DECLARED = frozenset(Declaration.model_fields) - {"step"}
 _EVIDENCE = frozenset(
     field + part for field in ("result", "error", "observed") for part in ("", "_missing", "_head", "_sha256")
 )
+_HINT = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn")
 
 # What an erasure leaves. An undo or a probe whose call is gone is as good as none.
 NO_EVIDENCE = dumps({"result_missing": True})
@@ -72,7 +74,8 @@ def declare(step: Step, given: Json, findings: Json, *, afresh: bool, changed: b
     step.title = line(fields.get("title", ""))
     if not step.title and "args" in fields:
         # It is kept with the event, so that a replay gives the same title after `_summary` has been improved.
-        step.title = findings.setdefault("titles", {}).setdefault(step.name, _summary(fields["args"]))
+        summary = _format_1_summary if findings.get("replayed") else _summary
+        step.title = findings.setdefault("titles", {}).setdefault(step.name, summary(fields["args"]))
     step.key_text = line(fields["key"], 500) if "key" in fields else ""
     step.resource_text = line(fields["resource"], 500) if "resource" in fields else ""
 
@@ -95,12 +98,18 @@ def _given(content: Json, field: str, most: int = 200) -> str:
 
 
 def _summary(args: Any) -> str:
-    """The first few plain arguments, leaving out any whose name suggests a secret."""
+    if isinstance(args, dict):
+        args = {name: value for name, value in args.items() if not is_secret(name)}
+    return _format_1_summary(args)
+
+
+def _format_1_summary(args: Any) -> str:
+    """The first few plain arguments, but none whose name hints at a secret. Format 1 is replayed by it: never edit."""
     if not isinstance(args, dict):
         return line(args, 120) if isinstance(args, str) else ""
     shown = []
     for name, value in args.items():
-        if type(value) in (str, int, float) and value != "" and not is_secret(name, or_might_be=True):
+        if type(value) in (str, int, float) and value != "" and not _HINT.search(name.lower()):
             shown.append(line(value, 80) if isinstance(value, str) else line(f"{name} {value}", 80))
             if len(shown) == 3:
                 break

@@ -9,12 +9,8 @@ _SECRET = re.compile(
     r"|(?:api|access|private|secret|signing|encryption|license)_?keys?|(?:^|_)(?:auth|pass|cvv|cvc|ssn|otp))$"
 )
 _CURSOR = re.compile(r"(?:page|next|continuation|sync)_?token$")
-_HINT = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn", re.IGNORECASE)
 
 
-def is_secret(name: str, *, or_might_be: bool = False) -> bool:
-    """`or_might_be` is for a title, which can do without a value, and shows it with no name to mask it by."""
-    if or_might_be and _HINT.search(name):
-        return True
+def is_secret(name: str) -> bool:
     words = _WORD_BREAK.sub("_", name[-80:]).lower().strip("_")
     return bool(_SECRET.search(words)) and not _CURSOR.search(words)

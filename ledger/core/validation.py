@@ -23,6 +23,7 @@ class Arrival(NamedTuple):
     event: AgentEvent
     content: Json  # What is stored: the event as it was sent, but for what the warnings say.
     warnings: list[str]
+    request: Json  # What a resend must equal: the content, with every field under the name that it was sent with.
 
 
 def read(sent: object, allowance: Allowance) -> Arrival:
@@ -41,8 +42,6 @@ def read(sent: object, allowance: Allowance) -> Arrival:
         if isinstance(value := sent.get(field), list | dict) and len(value) > limits.value_bytes:
             raise _too_large(field, f"has {len(value):,} items", limits)
 
-    if not _OF_A_CUT.isdisjoint(sent):
-        sent = {f"sent_{name}" if name in _OF_A_CUT else name: value for name, value in sent.items()}
     warnings: list[str] = []
     content, size = _measured(sent, warnings)
     try:
@@ -57,13 +56,16 @@ def read(sent: object, allowance: Allowance) -> Arrival:
             allowance.checker.check_schema(declaration.expect, f"{where}expect", limits.expect_seconds)
         if size > limits.value_bytes:
             _refuse_large(declaration.args, f"{where}args", limits)
+    request = content
+    if not _OF_A_CUT.isdisjoint(content):
+        content = {f"sent_{name}" if name in _OF_A_CUT else name: value for name, value in content.items()}
     if size > limits.value_bytes:
         _refuse_large(content.get("state"), "state", limits)
-        content = _cut_reports(content, limits, warnings)
+        content, request = _cut_reports(content, limits, warnings), _cut_reports(request, limits, [])
     could_have = event.__pydantic_extra__ or shape is Plan or not _NESTED.isdisjoint(content)
     if could_have and (unknown := _unknown_fields(event)):
         warnings.append(f"Unknown fields were kept, and have no effect: {line(', '.join(unknown), 400)}.")
-    return Arrival(event, content, warnings)
+    return Arrival(event, content, warnings, request)
 
 
 def count_steps(events: Sequence[object], limits: Limits) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ledger.append import settings_of, transact
 from ledger.core import state
@@ -18,20 +18,21 @@ from ledger.models import Action, Run
 from ledger.reads import queries
 
 P = ParamSpec("P")
+T = TypeVar("T")
 
 
-def decide(
-    run: Run, rule: Callable[Concatenate[UnitOfWork, state.Run, P], int], *args: P.args, **options: P.kwargs
-) -> int:
+def decide(run: Run, rule: Callable[Concatenate[UnitOfWork, state.Run, P], T], *args: P.args, **options: P.kwargs) -> T:
     """As in `decide(run, decisions.pause, actor, reason)`."""
     return transact(run.project, [run.name], lambda work: rule(work, work.run(run.name), *args, **options))
 
 
 def preview(run: Run, kind: str, scope: Any = "all") -> Preview:
-    """Only reads. A deadline that has passed counts, and is left for the sweep or the approval to record."""
+    """Only reads, unless a deadline has passed that the sweep has yet to record."""
+    if run.due_at is not None and run.due_at <= time.time():
+        decide(run, deadlines.catch_up)
+        run.refresh_from_db()
     with snapshot():
         work = UnitOfWork(ReadOnlyStore(run.project_id, [run.name], ()), settings_of(run.project), time.time())
-        deadlines.catch_up(work, work.run(run.name))
         return previews.preview(work, work.run(run.name), kind, _resolved(run, scope), **_surroundings(run))
 
 

@@ -73,3 +73,9 @@ def test_broken_lines_count_towards_the_limit(settings):
 
     with pytest.raises(HttpProblem, match="AFTERLOG_MAX_EVENTS"):
         events(GOOD + b"\nx\nx")
+
+
+def test_only_a_line_feed_ends_a_line():
+    first, broken, last = events(b'{"run":\r"r"}\x0c\n{broken\n' + GOOD)
+    assert (first, last) == ({"run": "r"}, {"run": "r"})
+    assert broken.detail.startswith("Line 2 ")

@@ -90,10 +90,14 @@ def test_the_same_log_or_a_shorter_copy_adds_nothing(run_import):
 
 
 def test_an_import_that_was_cut_off_goes_on_where_it_stopped(run_import, monkeypatch):
-    submits = iter([importing.append.submit, lambda *_, **__: sys.exit()])
+    submits = [importing.append.submit]
+
+    def submit_once(*given, **more):
+        return submits.pop()(*given, **more) if submits else sys.exit()
+
     with monkeypatch.context() as patch:
         patch.setattr(importing, "CHUNK", 3)
-        patch.setattr(importing.append, "submit", lambda *given, **more: next(submits)(*given, **more))
+        patch.setattr(importing.append, "submit", submit_once)
         with pytest.raises(SystemExit):
             run_import(CHAT)
     assert Step.objects.count() == 2

@@ -84,7 +84,7 @@ def _load_ahead(work: UnitOfWork, arrivals: Sequence[Arrival]) -> None:
 
 def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:
     event = arrival.event
-    request = work.fingerprint("request", arrival.content) if event.id else ""
+    request = work.fingerprint("request", arrival.request) if event.id else ""
     first = work.record(run.name, event.id) if event.id else None
     if first and first["request"] != request:
         raise Invalid(

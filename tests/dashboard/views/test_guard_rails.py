@@ -56,9 +56,7 @@ def test_a_halt_says_what_was_refused_spent_and_saved(site, read):
     assert "Attempt 1 started · budget 2,000 tokens" in rows
     assert "Stopped step 1, edit_file: the budget could not cover its whole group" in rows
     assert "640 of 2,000 tokens spent · checkpoint saved" in rows
-    assert "safe boundary: it needs 3,500 of its budget of tokens, and 1,160 is left" in read(
-        "small-budget", "diagnosis"
-    )
+    assert "halted at a safe boundary, with 640 of 2,000 tokens spent" in read("small-budget", "diagnosis")
 
 
 def test_a_halt_that_repeats_the_ledgers_refusal_gives_only_the_shortfall(site, read):

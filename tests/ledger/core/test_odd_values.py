@@ -72,3 +72,9 @@ def test_an_agents_time_is_read_in_three_forms(run, at):
 def test_an_unknown_field_is_named_and_has_no_effect(run):
     assert "idempotant" in run.ask("call", idempotant=True)["warnings"][0]
     assert run.step("call")["idempotent"] is False
+
+
+def test_what_is_left_of_a_budget_stays_a_whole_number(desk):
+    assert (
+        repr(desk.observed().start(budget={"tokens": 1000, "steps": 5})["remaining"]) == "{'tokens': 900, 'steps': 5}"
+    )

@@ -104,17 +104,17 @@ def test_a_live_run_has_no_preview_and_the_refusal_says_who_acted(run, kind):
         run.preview(kind)
 
 
-def test_a_preview_writes_and_locks_nothing_although_a_deadline_has_passed(desk):
+def test_a_preview_records_a_deadline_that_has_passed_and_otherwise_writes_and_locks_nothing(desk):
     silent = desk.managed("silent")
     silent.do("reserve", key="reserve:1", undo=UNDO)
     silent.ask("look", key="look:1", effect="read")
     desk.wait(61, sweep=False)
+    assert (listed(silent.preview()), silent.state("look")) == ("undo reserve", "orphaned lease_expired")
     with CaptureQueriesContext(connection) as queries:
         preview = silent.preview()
     assert [
         one["sql"] for one in queries if not one["sql"].lstrip().startswith("SELECT") or " FOR " in one["sql"]
     ] == []
-    assert (listed(preview), silent.status) == ("undo reserve", "active")
     silent.approve(digest=preview.digest)
     assert silent.status == "compensating"
 
