@@ -105,6 +105,10 @@ class Decision(forms.Form):
         return [str(message) for messages in self.errors.values() for message in messages]
 
 
+class Note(Decision):
+    for_agent = forms.BooleanField(required=False)
+
+
 class Approval(Decision):
     digest = forms.CharField(error_messages={"required": "Approve from the preview, so that you see the plan first."})
 

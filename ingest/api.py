@@ -7,10 +7,11 @@ from ingest import body, schemas
 from ledger import append
 from ledger.core.answers import Answer, Done, Rejected, Renewal, Stop, Wait
 from ledger.core.errors import Invalid
+from ledger.core.json_text import fingerprint
 from ledger.delivery import actions
 from ledger.reads.serializers import Action
 from ledger.web import bodies, request_stats
-from ledger.web.access import AGENTS, KeyedRequest
+from ledger.web.access import AGENTS, READERS, KeyedRequest
 from ledger.web.fields import Term
 from ledger.web.openapi import takes
 from ledger.web.responses import answer, problem
@@ -49,7 +50,8 @@ def heartbeat(request: KeyedRequest, run: Term) -> HttpResponse:
 @router.post("/actions/claim", response={200: actions.Delivery, 204: None}, openapi_extra=takes(schemas.Claim))
 def claim_action(request: KeyedRequest) -> HttpResponse:
     """Leases the next undo, probe or resume for an agent. 204 if there is none."""
-    action = actions.claim(request.auth.project, bodies.parse(request, schemas.Claim).agent)
+    claim = bodies.parse(request, schemas.Claim)
+    action = actions.claim(request.auth.project, claim.agent, claim.can)
     return HttpResponse(status=204) if action is None else answer(action)
 
 
@@ -63,6 +65,14 @@ def report_result(request: KeyedRequest, action: Term) -> HttpResponse:
     report = bodies.parse(request, schemas.Report)
     key = request.auth
     return answer(actions.report(key.project, key.actor, action, report.outcome, report.result, report.error or ""))
+
+
+@router.get("/whoami", response=schemas.Caller, auth=READERS)
+def whoami(request: KeyedRequest) -> HttpResponse:
+    """Says whose key this is."""
+    project = request.auth.project
+    project_id = fingerprint(bytes.fromhex(project.secret), "project", None)
+    return answer(schemas.Caller(project=project.slug, project_id=project_id, role=request.auth.role))
 
 
 def _write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpResponse:

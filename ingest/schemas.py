@@ -4,14 +4,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, SkipValidation, create_model
 
-from ledger.core.answers import Document, Done, Go, Noted, Rejected, StepDone, Stop, Wait, optional
+from ledger.core.answers import Document, Done, Go, Noted, Rejected, Similar, StepDone, Stop, Wait, optional
 from ledger.core.events import EVENTS, AgentEvent, Count, Id, Text
+from ledger.delivery.actions import Abilities
 from ledger.reads.brief import Started
 from ledger.web import openapi
 from ledger.web.responses import Problem
 
 STRICT_STATUS = {"done": 409, "stop": 412, "wait": 423}
-Result = Go | Started | Done | StepDone | Wait | Stop | Noted | Rejected
+Result = Go | Started | Done | StepDone | Wait | Stop | Similar | Noted | Rejected
 
 
 class Heartbeat(BaseModel):
@@ -20,6 +21,13 @@ class Heartbeat(BaseModel):
 
 class Claim(BaseModel):
     agent: Id
+    can: Abilities | None = Field(None, description="Left out, the executor is given any action.")
+
+
+class Caller(Document):
+    project: str
+    project_id: str = Field(description="The same for every key of the project, and for no other project anywhere.")
+    role: str
 
 
 class Report(BaseModel):

@@ -111,7 +111,7 @@ def _decide(project: Project, actor: str, arrivals: list[Arrival]) -> list[Answe
 
 def heartbeat(project: Project, run_name: str, attempt: int | None) -> Renewal:
     missing = Missing("not_found", f"The project has no run {line(run_name)}.")
-    if _run_named(run_name) is None or run_name == PROJECT_RUN:
+    if _as_id(run_name) is None or run_name == PROJECT_RUN:
         raise missing
 
     def rule(work: UnitOfWork) -> Renewal:
@@ -141,10 +141,11 @@ def _read(event: object, allowance: Allowance) -> Arrival | Answer:
     except Excessive:
         raise
     except Invalid as problem:
-        return dispatch.rejected(problem, _run_named(event.get("run")) if isinstance(event, dict) else None)
+        sent = event if isinstance(event, dict) else {}
+        return dispatch.rejected(problem, _as_id(sent.get("run")), _as_id(sent.get("id")))
 
 
-def _run_named(value: object) -> str | None:
+def _as_id(value: object) -> str | None:
     try:
         return read_id(value)
     except ValueError:

@@ -4,12 +4,13 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
-from afterlog_client.calls.step_ids import StepIds
+from afterlog_client import forks
+from afterlog_client.calls.declarations import Call
 from afterlog_client.connection.outbox import Outbox, new_event
 from afterlog_client.connection.transport import TIMEOUT, Json
 from afterlog_client.errors import (
@@ -22,14 +23,18 @@ from afterlog_client.errors import (
     Stopped,
     Unavailable,
 )
+from afterlog_client.in_flight import InFlight
 from afterlog_client.steps import Brief, Step
+from afterlog_client.termination import sigterm
 
 logger = logging.getLogger("afterlog_client")
 
 # The stops that an agent can get past by calling something else.
-MENDABLE = frozenset({"args_changed", "order", "group_failed"})
+MENDABLE = frozenset({"args_changed", "order", "group_failed", "repeated", "similar"})
 # Two heartbeats in a row may be lost before the lease lapses.
 BEATS_PER_LEASE = 3.5
+POLL_SECONDS = 0.01
+MOST_RECALLED = 500  # Calls in one event.
 
 
 def pause_asked(answer: Json) -> float:
@@ -37,27 +42,48 @@ def pause_asked(answer: Json) -> float:
 
 
 class Attempt:
-    def __init__(self, outbox: Outbox, start: Json, answer: Json, patience: float) -> None:
+    def __init__(self, outbox: Outbox, start: Json, answer: Json, patience: float, grace: float) -> None:
         self.outbox = outbox
         self.patience = patience
+        self.grace = grace
         self.run: str = start["run"]
         self.number: int = answer["attempt"]
         self.url: str = answer.get("url") or ""
+        self.on_exit: str = answer.get("on_exit") or "ok"
         self.brief = Brief.parse(self.run, answer.get("brief") or {})
         self.remaining: Json | None = answer.get("remaining")
         self.halt: Halted | None = None
         self.has_secrets = False
-        planned = (step.id for step in (*self.brief.remaining, *self.brief.unknown))
-        self.ids = StepIds(self.number, start.get("turn") or self.brief.turn, planned)
+        self.has_seen_all = self.number == 1
+        self.is_forked = False
+        self.pauses: set[object] = set()
+        """Whatever a framework has paused for a person, and has not gone on with."""
+        self.names: dict[Call | str, str] = {}
+        """What the ledger has named each planned call, and the latest call with each `print`."""
+        self.planned_reads: dict[str, str] = {}
         self._path = f"/runs/{quote(self.run, safe='')}"
-        self._unanswered: deque[Json] = deque()
-        self._writes = 0
-        self._quiet = threading.Condition()
         self._ended = threading.Event()
-        threading.Thread(target=self._beat, args=(start["lease"],), name="afterlog-heartbeat", daemon=True).start()
+        self._begin()
+        self._keep_alive(start["lease"])
+
+    def _begin(self) -> None:
+        self.in_flight = InFlight(self.grace)
+        self._unanswered: deque[Json] = deque()
+        self._lost: list[Callable[[], str | None]] = []
+        self._recalling = threading.Lock()
+
+    def _keep_alive(self, lease: float) -> None:
+        forks.watch(self)
+        threading.Thread(target=self._beat, args=(lease,), name="afterlog-heartbeat", daemon=True).start()
+
+    def after_fork(self) -> None:
+        self.is_forked = True
+        self._begin()
 
     @classmethod
-    def ask_for(cls, outbox: Outbox, run: str, fields: Json, patience: float, deadline: float) -> Self | float:
+    def ask_for(
+        cls, outbox: Outbox, run: str, fields: Json, patience: float, grace: float, deadline: float
+    ) -> Self | float:
         """The next attempt at `run`, or how long to pause before asking again."""
         outbox.spool.prepare()
         outbox.recover(patience)
@@ -66,7 +92,7 @@ class Attempt:
         reason = answer.get("reason") or ""
         match answer.get("decision"):
             case "go":
-                return cls(outbox, start, answer, patience)
+                return cls(outbox, start, answer, patience, grace)
             case "done":
                 raise AlreadyDone(run, answer.get("result"))
             case "wait" if (left := deadline - time.monotonic()) > 0:
@@ -87,7 +113,7 @@ class Attempt:
         try:
             if optional and self.outbox.transport.seems_down:
                 raise Unavailable("The ledger did not answer a moment ago.")
-            self._catch_up(patience)
+            self._resend(patience)
         except Unavailable:
             if kind in ("usage", "conflict"):
                 self._unanswered.append(event)
@@ -98,11 +124,12 @@ class Attempt:
             if kind in ("usage", "conflict") or (kind == "intent" and not optional):
                 self._unanswered.append(event)
             raise
-        self.remaining = answer.get("remaining") or self.remaining
+        if "run_status" not in answer:
+            self.remaining = answer.get("remaining")
         if answer.get("decision") == "stop":
             reason, detail = answer.get("reason") or "", answer.get("detail") or ""
             if reason in MENDABLE:
-                raise Stopped(reason, detail)
+                raise Stopped(reason, detail, answer.get("step"))
             self.halt = Halted(reason, detail)
             raise self.halt
         return answer
@@ -110,50 +137,74 @@ class Attempt:
     def receipt(self, step: str, outcome: str, try_number: int | None, **fields: Any) -> None:
         about = {"step": step, "outcome": outcome, "try": try_number or None}
         self.outbox.add_receipt(self.run, {**fields, **about})
+        if self.is_forked:  # A pool's worker is ended with no warning, and its parent may finish the run at once.
+            with suppress(AfterlogError):
+                self.outbox.flush(self.patience, self.run)
 
-    def withdraw(self, step: str, answer: Json, why: str) -> None:
-        """Report that a call was not executed, if the ledger granted it."""
+    def withdraw(self, answer: Json, why: str) -> None:
+        """Report that nobody acted on the answer to an intent."""
         if answer.get("decision") == "go":
-            self.receipt(step, "error", answer["try"], error=f"Not executed: {why}.")
+            self.receipt(answer["step"], "error", answer["try"], error=f"Not executed: {why}.")
+        elif answer.get("decision") == "done":
+            self.lose(lambda: answer["step"])
+
+    def lose(self, step: Callable[[], str | None]) -> None:
+        """The caller will not have this step's result. The ledger is told before the next write."""
+        self.has_seen_all = False
+        self._lost.append(step)
+
+    def catch_up(self) -> None:
+        """Comes before a write or a plan, whose step depends on what the attempt has seen."""
+        self._resend(self.patience)
+        if self._lost:
+            self.recall()
+
+    def recall(self, seen: Sequence[Json | str] = ()) -> None:
+        """Tell the ledger what was lost, and then which results the agent has."""
+        with self._recalling:
+            lost = self._lost.copy()
+            for field, calls in (("lost", list(filter(None, (step() for step in lost)))), ("seen", seen)):
+                for start in range(0, len(calls), MOST_RECALLED):
+                    self.send("recall", {field: calls[start : start + MOST_RECALLED]})
+            del self._lost[: len(lost)]
+
+    def find(self, call: Json) -> str | None:
+        """The step that an earlier attempt planned or made for a call."""
+        step: str | None = self.send("recall", {"find": [call]})["steps"][0]
+        return step
+
+    def name_of(self, step: Call | str) -> str:
+        """The id of a call that was planned or made before. If it was neither, one that no step has."""
+        if isinstance(step, str):
+            return step
+        return self.names.get(step) or self.names.get(step.print) or self.find(step.identity()) or f"of {step.tool}"
 
     def read(self, path: str = "") -> Json:
         self.outbox.flush(self.patience, self.run)
         return self.outbox.transport.get(self._path + path, self.patience)
 
     def step(self, step: str) -> Step:
-        for found in self.read(f"/steps?{urlencode({'step': step})}")["items"]:
-            return Step.parse(self.run, found)
-        raise Rejected("unknown_step", f"Run {self.run} has no step {step}.", 404)
+        return Step.parse(self.run, self.step_fields(step))
 
-    @property
-    def is_writing(self) -> bool:
-        return self._writes > 0
+    def step_fields(self, step: str) -> Json:
+        for found in self.read(f"/steps?{urlencode({'step': step})}")["items"]:
+            return dict(found)
+        raise Rejected("unknown_step", f"Run {self.run} has no step {step}.", 404)
 
     @property
     def has_ended(self) -> bool:
         return self._ended.is_set()
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        with self._quiet:
-            self._writes += 1
-        try:
-            yield
-        finally:
-            with self._quiet:
-                self._writes -= 1
-                self._quiet.notify_all()
-
     def end(self, kind: str, fields: Json) -> Json:
-        """Send `finish` or `hold`, once every write in flight has its receipt."""
+        """Send `finish` or `hold`, once the writes in flight have their receipts or have been given up."""
         try:
-            with self._quiet:
-                self._quiet.wait_for(lambda: not self._writes)
+            while not self.in_flight.is_over(in_a_hurry=sigterm.signalled):
+                time.sleep(POLL_SECONDS)
             return self.send(kind, fields)
         finally:
             self._ended.set()
 
-    def _catch_up(self, patience: float) -> None:
+    def _resend(self, patience: float) -> None:
         """Resend what got no answer. An intent may have been granted without our hearing it."""
         while self._unanswered:
             try:
@@ -169,7 +220,7 @@ class Attempt:
                 logger.warning("Run %s: a late %s was rejected: %s", self.run, event["type"], error)
                 continue
             if event["type"] == "intent":
-                self.withdraw(event["step"], answer, "the ledger could not be reached")
+                self.withdraw(answer, "the ledger could not be reached")
 
     def _beat(self, lease: float) -> None:
         interval = lease / BEATS_PER_LEASE

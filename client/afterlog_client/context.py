@@ -1,4 +1,4 @@
-"""The group and the step that the calling code is in."""
+"""The group, the scope and the step that the calling code is in."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +11,7 @@ from afterlog_client.steps import Step
 T = TypeVar("T")
 
 GROUP: ContextVar[str | None] = ContextVar("afterlog_group", default=None)
+SCOPE: ContextVar[tuple[str, ...]] = ContextVar("afterlog_scope", default=())
 STEP: ContextVar[Step | None] = ContextVar("afterlog_step", default=None)
 
 

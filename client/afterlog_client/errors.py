@@ -29,8 +29,9 @@ class Rejected(AfterlogError):
 
 
 class _Stop(BaseException):
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(reason, detail)
+    def __init__(self, reason: str, detail: str, step: str | None = None) -> None:
+        super().__init__(reason, detail, step)
+        self.step = step
         self.reason = reason
         self.detail = detail
 
@@ -47,6 +48,14 @@ class Halted(_Stop):
 
     It is no `Exception`, because agent frameworks retry those or show them to the model.
     """
+
+
+class Paused(BaseException):
+    """An adapter raises this through a guarded call whose framework has stopped to ask a person."""
+
+
+class NotKept(BaseException):
+    """A model's call was answered from the ledger, and its tool has nothing to return. The adapter catches it."""
 
 
 class Busy(AfterlogError):

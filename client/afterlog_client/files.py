@@ -140,7 +140,12 @@ class Files(Images):
                 return Prepared({"path": args["path"]}, {"path": args["path"]})
 
         tool = self._log.tool(
-            resource="{path}", title=title, not_applied=NOT_APPLIED, prepare=prepare, recorded_as=self._recorded
+            resource="{path}",
+            title=title,
+            repeat="execute",
+            not_applied=NOT_APPLIED,
+            prepare=prepare,
+            recorded_as=self._recorded,
         )(function)
         tool.undo(self.restore_file)
         tool.probe(self.compare_file)

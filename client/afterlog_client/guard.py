@@ -2,24 +2,28 @@
 
 import inspect
 import logging
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from afterlog_client import frameworks
 from afterlog_client.attempt import Attempt, pause_asked
 from afterlog_client.boundaries import Boundary, cross
+from afterlog_client.calls import results
 from afterlog_client.calls.declarations import Call, Prepared
-from afterlog_client.calls.values import from_json
+from afterlog_client.connection.outbox import new_id
 from afterlog_client.connection.transport import Json
-from afterlog_client.context import STEP, setting
-from afterlog_client.errors import Refused, Rejected, Unavailable
+from afterlog_client.context import SCOPE, STEP, setting
+from afterlog_client.errors import NotKept, Paused, Refused, Rejected, Unavailable
 from afterlog_client.steps import Step
 from afterlog_client.termination import Terminated, sigterm
 
 logger = logging.getLogger("afterlog_client")
 
 LONGEST_ERROR = 4000
+ONLY_ASKED = ("origin", "mention", "by_model", "scope", "repeat", "hidden", "undoes_key")
 
 # The event loop holds tasks weakly, and a shielded write may outlive its caller.
 _shielded: set[object] = set()
@@ -27,33 +31,32 @@ _shielded: set[object] = set()
 
 class Guard:
     def __init__(self, attempt: Attempt, call: Call) -> None:
+        self.call = call
+        self.answer: Json = {}
+        """The ledger's, to the intent."""
+        self.is_abandoned = False
+        self.cancel: Callable[[], Any] = lambda: None
         self._attempt = attempt
-        self._call = call
         self._is_write = call.declaration.is_write
-        if call.declaration.redact:
-            attempt.has_secrets = True
+        self._framework = frameworks.in_use()
+        self._prepared: Prepared | None = None
+        self._asking = threading.Lock()
         self._fields = call.fields()
         if call.after:
-            self._fields["after"] = [attempt.ids.find(step) for step in call.after]
-        self._id = attempt.ids.assign(call)
-        # Only the ledger knows whether a read met `expect`. So its step is asked for first, and
-        # if that one stands, the read is made under the id that is kept here.
-        self._fresh_id: str | None = None
-        if earlier := attempt.ids.earlier_read(self._id):
-            self._id, self._fresh_id = earlier, self._id
-        self._answer: Json = {}
-        self._prepared: Prepared | None = None
-        self._abandoned = False
+            self._fields["after"] = [attempt.name_of(step) for step in call.after]
+        if call.declaration.redact or call.secrets:
+            attempt.has_secrets = True
 
     def execute(self, effect: Callable[[], Any]) -> Any:
-        cross(Boundary.BEFORE_INTENT, self._call)
+        cross(Boundary.BEFORE_INTENT, self.call)
         with ExitStack() as protection:
             if self._is_write:
-                protection.enter_context(self._attempt.writing())
+                self._attempt.in_flight.writes.add(self)
+                protection.callback(self._attempt.in_flight.writes.discard, self)
                 protection.enter_context(sigterm.deferred())
             while (pause := self._ask()) is not None:
                 time.sleep(pause)
-            result = self._stored_result() if self._answer["decision"] == "done" else self._perform(effect)
+            result = self._stored_result() if self._is_settled() else self._perform(effect)
         sigterm.check()
         return result
 
@@ -70,126 +73,177 @@ class Guard:
         async def perform() -> Any:
             while (pause := await ask()) is not None:
                 await asyncio.sleep(pause)
-                if self._abandoned:
-                    return None
-            if self._abandoned:
-                self._attempt.withdraw(self._id, self._answer, "the call was cancelled")
-                return None
-            if self._answer["decision"] == "done":
+            if self._is_settled():
                 return self._stored_result()
-            with self._executing():
-                result = await effect()
+            timeout = self.call.declaration.timeout
+            async with asyncio.timeout(timeout and timeout + self._attempt.grace):
+                with self._executing():
+                    result = self._checked(await effect())
             self._report(result)
             return result
 
-        cross(Boundary.BEFORE_INTENT, self._call)
+        cross(Boundary.BEFORE_INTENT, self.call)
         if not self._is_write:
             return await perform()
-        protection = ExitStack()
-        protection.enter_context(self._attempt.writing())
-        task = asyncio.ensure_future(perform())
+        writes, task = self._attempt.in_flight.writes, asyncio.ensure_future(perform())
+        self.cancel = lambda: task.get_loop().is_closed() or task.get_loop().call_soon_threadsafe(task.cancel)
+        writes.add(self)
         _shielded.add(task)
         task.add_done_callback(_shielded.discard)
-        task.add_done_callback(lambda _: protection.close())
+        task.add_done_callback(lambda _: writes.discard(self))
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
-            self._abandoned = True
+            self.abandon()
             raise
+
+    def abandon(self) -> None:
+        """The caller has stopped waiting. A write that has begun goes on, and the next one like it gets its result."""
+
+        def step() -> str | None:
+            with self._asking:
+                return self.answer.get("step") if self.answer.get("decision") in ("go", "done") else None
+
+        if self._is_write and not self.is_abandoned:
+            self.is_abandoned = True
+            self._attempt.lose(step)
 
     def _perform(self, effect: Callable[[], Any]) -> Any:
         with self._executing():
-            result = effect()
-            if inspect.iscoroutine(result):
-                result.close()
-                raise Refused(f"{self._call.tool} returned a coroutine: make it `async def`.")
+            result = self._checked(effect())
         self._report(result)
+        return result
+
+    def _checked(self, result: Any) -> Any:
+        if inspect.iscoroutine(result):
+            result.close()
+            raise Refused(f"{self.call.tool} returned a coroutine: make it `async def`, and await that.")
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            raise TypeError(f"{self.call.tool} returned a generator, which would run after its receipt. Return a list.")
         return result
 
     def _ask(self) -> float | None:
         """Send the intent. Returns the pause before the next one, if the answer is `wait`."""
         sigterm.check()
-        if prepare := self._call.declaration.prepare:
-            self._prepared = prepare(self._call.args)
-            self._fields.update(self._call.fields(self._prepared))
-        intent = {**self._fields, "step": self._id}
+        if prepare := self.call.declaration.prepare:
+            self._prepared = prepare(self.call.args)
+            self._fields.update(self.call.fields(self._prepared))
+        if self._is_write:
+            self._attempt.catch_up()
+        with self._asking:
+            self.answer = {} if self.is_abandoned else self._send()
+        match self.answer.get("decision"):
+            case "wait":
+                return pause_asked(self.answer)
+            case "go" | "done":
+                self._attempt.names[self.call.print] = self.answer["step"]
+            case _ if not self.is_abandoned:
+                raise Rejected("no_decision", f"The intent of {self.call.tool} got no decision.")
+        return None
+
+    def _send(self) -> Json:
+        request = new_id()
+        planned = None if self._is_write else self._attempt.planned_reads.pop(self.call.print, None)
         try:
-            self._answer = self._attempt.send("intent", intent, optional=not self._is_write)
+            return self._attempt.send("intent", {**self._fields, "id": request}, optional=not self._is_write)
         except Unavailable:
             if self._is_write:
                 raise
-            if self._fresh_id or any(step.id == self._id for step in self._attempt.brief.done):
-                # A second, different result for a committed step would dispute it.
-                self._id = self._attempt.ids.fresh(self._id)
-            self._answer = {"decision": "go"}
-        match self._answer.get("decision"):
-            case "wait":
-                return pause_asked(self._answer)
-            case "done" if self._fresh_id:
-                self._id, self._fresh_id = self._fresh_id, None
-                return self._ask()
-            case "go" | "done":
-                if not self._is_write:
-                    self._attempt.ids.watch_read(self._call, self._id)
-                return None
-        raise Rejected("no_decision", f"The intent of {self._call.tool} got no decision.")
+            return {"decision": "go", "step": planned or request}  # as the ledger would name it
+
+    def _is_settled(self) -> bool:
+        """Whether there is nothing to execute."""
+        if self.is_abandoned:
+            self._attempt.withdraw(self.answer, "the call was cancelled")
+        return self.is_abandoned or self.answer["decision"] == "done"
 
     @contextmanager
     def _executing(self) -> Iterator[None]:
-        key = self._answer.get("idempotency_key") or ""
+        key = self.answer.get("idempotency_key") or ""
         step = Step(
-            id=self._id,
+            id=self.answer["step"],
             run=self._attempt.run,
-            tool=self._call.tool,
-            args=self._call.args,
+            tool=self.call.tool,
+            args=self.call.args,
             idempotency_key=key,
             call_key=key,
-            try_number=self._answer.get("try") or 0,
+            try_number=self.answer.get("try") or 0,
             title=self._fields.get("title", ""),
             handler_args=self._prepared.undo if self._prepared else {},
         )
-        cross(Boundary.BEFORE_EFFECT, self._call)
+        cross(Boundary.BEFORE_EFFECT, self.call)
         try:
-            with setting(STEP, step):
+            with setting(STEP, step), setting(SCOPE, (step.id,) if self._is_write else self.call.scope):
                 yield
         except BaseException as error:
-            known = not self._is_write or self._call.declaration.changed_nothing(error)
-            self._receipt("error" if known else "unknown", error=describe(error, self._call))
+            if self._framework.is_control(error):
+                self._commit(error)
+            elif isinstance(error, Paused) or self._framework.is_pause(error):
+                self._receipt("paused")
+            else:
+                self._fail(error, not self._is_write or self.call.declaration.changed_nothing(error))
             raise
 
     def _report(self, result: Any) -> None:
-        failed_if = self._call.declaration.failed_if
-        public = self._call.public(result)
+        failed_if = self.call.declaration.failed_if
         try:
             failed = failed_if is not None and bool(failed_if(result))
         except Exception as error:
-            self._receipt("unknown", result=public, error=describe(error, self._call))
+            self._fail(error, False, result=self.call.public(result))
             raise
         if failed:
-            self._receipt("error", result=public, error="The tool's result reports a failure.")
+            self._framework.note_failure(self.call)
+            self._receipt("error", result=self.call.public(result), error="The tool's result reports a failure.")
         else:
-            self._attempt.ids.commit(self._call, self._id)
-            self._receipt("ok", result=public)
+            self._commit(result)
+
+    def _fail(self, error: BaseException, changed_nothing: bool, **fields: Any) -> None:
+        self._framework.note_failure(self.call)
+        self._receipt("error" if changed_nothing else "unknown", error=describe(error, self.call), **fields)
+
+    def _commit(self, outcome: Any) -> None:
+        if self._framework.is_control(outcome):
+            public, form = None, frameworks.CONTROL_FORM
+            with suppress(Exception):  # It is kept whole or not at all.
+                packed = self._framework.pack(outcome)
+                public = packed if self.call.public(packed) == packed else None
+        else:
+            public = self.call.public(outcome)
+            form = results.form_of(outcome, public)
+        self._receipt("ok", result=public, result_form=form, seen=not self.is_abandoned or None)
 
     def _receipt(self, outcome: str, **fields: Any) -> None:
-        cross(Boundary.AFTER_EFFECT, self._call)
+        cross(Boundary.AFTER_EFFECT, self.call)
         # A read that went on while the ledger was down has no intent to declare it.
-        declared = {} if "try" in self._answer else self._fields
-        self._attempt.receipt(self._id, outcome, self._answer.get("try"), **declared, **fields)
-        cross(Boundary.AFTER_RECEIPT, self._call)
+        declared = {} if "try" in self.answer else {k: v for k, v in self._fields.items() if k not in ONLY_ASKED}
+        self._attempt.receipt(self.answer["step"], outcome, self.answer.get("try"), **declared, **fields)
+        cross(Boundary.AFTER_RECEIPT, self.call)
 
     def _stored_result(self) -> Any:
-        self._attempt.ids.commit(self._call, self._id)
-        if self._answer.get("result_missing"):
-            logger.warning("%s was done before, but its result was not kept.", self._call.tool)
+        if self.is_abandoned:
             return None
-        stored = self._answer.get("result")
         try:
-            return from_json(stored, self._call.declaration.returns())
+            restored = self._restored()
         except Exception as error:  # noqa: BLE001
+            if self.call.by_model:
+                raise NotKept from None
             # The effect stands: raising would tempt the caller to repeat it some other way.
-            logger.warning("%s gives its stored result as plain JSON: %r", self._call.tool, error)
-            return stored
+            logger.warning("%s was done before, and gives None in place of its result: %s", self.call.tool, error)
+            return None
+        if isinstance(restored, BaseException):
+            raise restored
+        return restored
+
+    def _restored(self) -> Any:
+        stored, form = self.answer.get("result"), self.answer.get("result_form")
+        if self.answer.get("result_missing") or (stored is None and form != "null"):
+            raise ValueError("the ledger does not have it")
+        if form == frameworks.CONTROL_FORM:
+            return self._framework.unpack(stored)
+        annotation = Any
+        with suppress(*(NameError,) if form else ()):  # A form can usually do without.
+            annotation = self.call.declaration.returns()
+        return results.restore(stored, form, annotation)
 
 
 def describe(error: BaseException, call: Call) -> str:

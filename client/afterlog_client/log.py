@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, Unpack, overload
 
-from afterlog_client.calls.declarations import Declaration, Options
+from afterlog_client.calls.declarations import Declaration, Options, Repeat, check_repeat
 from afterlog_client.calls.redaction import with_names
 from afterlog_client.calls.values import to_json
 from afterlog_client.connection.outbox import Outbox, new_event
@@ -16,6 +16,7 @@ from afterlog_client.connection.transport import Transport
 from afterlog_client.executor import pull
 from afterlog_client.executor.handlers import Executor
 from afterlog_client.executor.push import AsgiApp, Receiver, WsgiApp
+from afterlog_client.off import is_off
 from afterlog_client.run_context import RunContext, RunSettings
 from afterlog_client.steps import Brief
 from afterlog_client.tools import Definition, Tool
@@ -33,8 +34,9 @@ Resume = TypeVar("Resume", bound=Callable[[str, Brief], object])
 class Afterlog:
     """One agent's connection to the ledger, and its tools.
 
-    `url`, `key` and `spool` default to AFTERLOG_URL, AFTERLOG_KEY and AFTERLOG_SPOOL, read on
-    first use. `patience` is how many seconds a write waits for a ledger that is down.
+    `url`, `key` and `spool` default to AFTERLOG_URL, AFTERLOG_KEY and AFTERLOG_SPOOL, read at each
+    use. `patience` is how many seconds a write waits for a ledger that is down, and `grace` how many
+    are given to a write that nobody waits for any more. `repeat` is the default of every tool.
     """
 
     def __init__(
@@ -45,20 +47,25 @@ class Afterlog:
         key: str | None = None,
         spool: str | os.PathLike[str] | None = None,
         redact: Collection[str] = (),
+        repeat: Repeat | None = None,
         patience: float = 30,
+        grace: float = 10,
         on_hold: Callable[[str], object] | None = None,
         on_resume: Callable[[Brief], object] | None = None,
     ) -> None:
+        check_repeat(repeat)
         self.agent = agent
         self._url = url
         self._key = key
         self._spool = spool
         self._redacted = with_names(redact)
+        self._repeat = repeat
         self._patience = patience
+        self._grace = grace
         self._on_hold = on_hold
         self._on_resume = on_resume
         self._executor = Executor()
-        self._outboxes: dict[int, Outbox] = {}
+        self._outboxes: dict[tuple[str, str, Path], Outbox] = {}
 
     @property
     def url(self) -> str:
@@ -78,12 +85,12 @@ class Afterlog:
         budget: Mapping[str, float] | None = None,
         resume: Literal["approval", "auto"] | None = None,
         wait: float = 0,
-        on_exit: Literal["ok", "idle"] = "ok",
+        on_exit: Literal["ok", "idle"] | None = None,
         on_hold: Callable[[str], object] | None = None,
         on_resume: Callable[[Brief], object] | None = None,
     ) -> RunContext:
         """Take the next attempt at a run, for the length of a `with` or `async with` block."""
-        if on_exit not in ("ok", "idle"):
+        if on_exit not in (None, "ok", "idle"):
             raise ValueError(f"on_exit must be 'ok' or 'idle', not {on_exit!r}.")
         if on_exit == "idle" and turn is None:
             raise ValueError(
@@ -100,18 +107,20 @@ class Afterlog:
             "lease": lease,
             "budget": to_json(budget),
             "resume": resume,
+            "on_exit": on_exit,
         }
         settings = RunSettings(
             id=str(id),
             start=start,
             wait=wait,
             patience=self._patience,
-            on_exit=on_exit,
+            grace=self._grace,
+            repeat=self._repeat,
             redacted=self._redacted,
             on_hold=on_hold or self._on_hold,
             on_resume=on_resume or self._on_resume,
         )
-        return RunContext(self._outbox(), settings)
+        return RunContext(None if is_off() else self._outbox(), settings)
 
     @overload
     def tool(self, function: Callable[P, R], /) -> Tool[P, R]: ...
@@ -130,11 +139,12 @@ class Afterlog:
     ) -> Any:
         """Guard a function. `omit` names arguments that are context, and are not recorded."""
         options["redact"] = with_names(options.get("redact", ()), self._redacted)
+        options.setdefault("repeat", self._repeat)
 
         def decorate(function: Callable[..., Any]) -> Tool[..., Any]:
             declaration = Declaration(name or function.__name__, **options)
             definition = Definition(function, declaration, omit)
-            self._executor.tools[declaration.tool] = definition
+            self._executor.add(definition)
             return definition.guarded()
 
         return decorate if function is None else decorate(function)
@@ -165,20 +175,26 @@ class Afterlog:
 
     def release(self, run: str, *, ready: bool = True) -> None:
         """End a run's hold. `ready=False` says that its cause will not clear."""
-        self._outbox().send(new_event("release", run, {"ready": ready}), self._patience)
+        if not is_off():
+            self._outbox().send(new_event("release", run, {"ready": ready}), self._patience)
 
     def flush(self) -> None:
         """Deliver every spooled receipt now, also those that other processes left."""
-        self._outbox().recover(self._patience)
-        self._outbox().flush(self._patience)
+        if not is_off():
+            self._outbox().recover(self._patience)
+            self._outbox().flush(self._patience)
 
     def serve(self, *, stop: threading.Event | None = None, poll: float = 0.5) -> None:
         """Claim and carry out this agent's undos, probes and resumes, until `stop` is set."""
-        pull.serve(self._executor, self._outbox(), self.agent, stop or threading.Event(), poll)
+        stop = stop or threading.Event()
+        if is_off():
+            stop.wait()
+        else:
+            pull.serve(self._executor, self._outbox(), self.agent, stop, poll)
 
     def serve_due(self) -> int:
         """Carry out the actions that are due now, in this thread, and return how many there were."""
-        return pull.serve_due(self._executor, self._outbox(), self.agent)
+        return 0 if is_off() else pull.serve_due(self._executor, self._outbox(), self.agent)
 
     def wsgi(self, secret: str | Sequence[str] | None = None) -> WsgiApp:
         """The same handlers as a WSGI app. Give two secrets while changing from one to another."""
@@ -199,13 +215,14 @@ class Afterlog:
         return Receiver(self._executor, secret.split() if isinstance(secret, str) else secret)
 
     def _outbox(self) -> Outbox:
-        # One per process: a forked child must not share its parent's sockets or locks.
-        if outbox := self._outboxes.get(os.getpid()):
-            return outbox
-        url = self.url
-        key = _required(self._key, "key", "AFTERLOG_KEY")
-        spool = Spool(Path(self._spool or default_folder()), url, key)
-        return self._outboxes.setdefault(os.getpid(), Outbox(Transport(url, key), spool))
+        which = url, key, folder = (
+            self.url,
+            _required(self._key, "key", "AFTERLOG_KEY"),
+            Path(self._spool or default_folder()),
+        )
+        return self._outboxes.get(which) or self._outboxes.setdefault(
+            which, Outbox(Transport(url, key), Spool(folder, url, key))
+        )
 
 
 @contextmanager

@@ -3,13 +3,10 @@
 import contextvars
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from afterlog_client.attempt import Attempt
-from afterlog_client.calls.declarations import Call
-from afterlog_client.calls.values import digest
 from afterlog_client.errors import Stopped
 from afterlog_client.guard import Guard
 from afterlog_client.termination import sigterm
@@ -18,30 +15,17 @@ MOST_THREADS = 32
 
 
 class Batch:
-    def __init__(self, attempt: Attempt, calls: Sequence[Call], group: str | None) -> None:
+    def __init__(self, attempt: Attempt, guards: Sequence[Guard]) -> None:
         self._attempt = attempt
-        self._effects: list[Callable[[], Any]] = []
-        for call in calls:
-            if call.perform is None:
-                raise TypeError(f"run.parallel needs all the arguments of {call.tool}.")
-            self._effects.append(call.perform)
-        # Nothing comes between calls made together, so each is numbered as if it were next.
-        self.steps = [attempt.ids.foresee([call])[0] for call in calls]
-        if len(set(self.steps)) < len(calls):
-            raise ValueError("run.parallel was given the same call twice.")
-        name = f"parallel-{digest(sorted(self.steps))[:8]}"
-        self.calls = [replace(call, group=group or name, batch=name) for call in calls]
+        self._members = [(guard, guard.call.perform) for guard in guards if guard.call.perform]
 
     def execute(self) -> list[Any]:
         from concurrent.futures import ThreadPoolExecutor
 
-        guards = [Guard(self._attempt, call) for call in self.calls]
         with sigterm.deferred(), ThreadPoolExecutor(MOST_THREADS) as pool:
             futures = [
-                pool.submit(contextvars.copy_context().run, _execute, guard, effect)
-                for guard, effect in zip(guards, self._effects, strict=True)
+                pool.submit(contextvars.copy_context().run, _execute, guard, effect) for guard, effect in self._members
             ]
-        self._attempt.ids.together(self.steps)
         sigterm.check()
         _raise_gravest([future.exception() for future in futures])
         return self._whole([future.result() for future in futures])
@@ -51,26 +35,25 @@ class Batch:
 
         tasks = [
             asyncio.ensure_future(
-                Guard(self._attempt, call).execute_async(
+                guard.execute_async(
                     effect if inspect.iscoroutinefunction(effect) else partial(asyncio.to_thread, effect)
                 )
             )
-            for call, effect in zip(self.calls, self._effects, strict=True)
+            for guard, effect in self._members
         ]
         results = await asyncio.gather(*tasks, return_exceptions=True)
-        self._attempt.ids.together(self.steps)
         _raise_gravest([task.exception() for task in tasks])
         return await asyncio.to_thread(self._whole, results)
 
     def _whole(self, results: list[Any]) -> list[Any]:
         """A call can return and still not stand: `failed_if`, or the ledger's check of `expect`."""
-        for call, step in zip(self.calls, self.steps, strict=True):
-            if call.declaration.failed_if is None and call.declaration.expect is None:
+        for guard, _ in self._members:
+            declared = guard.call.declaration
+            if not guard.answer or (declared.failed_if is None and declared.expect is None):
                 continue
-            state = self._attempt.step(step).state
+            state = self._attempt.step(guard.answer["step"]).state
             if state != "committed":
-                detail = f"{call.tool} is {state}, so the batch is incomplete. Retry or undo it."
-                raise Stopped("group_failed", detail)
+                raise Stopped("group_failed", f"{declared.tool} is {state}, so the batch is incomplete. Retry it.")
         return results
 
 

@@ -7,21 +7,22 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Literal
 
-from afterlog_client.attempt import Attempt
+from afterlog_client import frameworks
+from afterlog_client.attempt import POLL_SECONDS, Attempt
+from afterlog_client.calls.declarations import Repeat
 from afterlog_client.connection.outbox import Outbox
 from afterlog_client.connection.transport import Json
-from afterlog_client.context import GROUP, setting
+from afterlog_client.context import GROUP, SCOPE, setting
 from afterlog_client.errors import AfterlogError, Halted, Stopped
-from afterlog_client.run import RUN, Held, Run
+from afterlog_client.off import Unrecorded
+from afterlog_client.run import ADAPTER, RUN, Held, Run
 from afterlog_client.steps import Brief
 from afterlog_client.termination import Terminated, sigterm
 
 logger = logging.getLogger("afterlog_client")
 
 LONGEST_REASON = 500
-POLL_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class RunSettings:
     start: Json
     wait: float
     patience: float
-    on_exit: Literal["ok", "idle"]
+    grace: float
+    repeat: Repeat | None
     redacted: frozenset[str]
     on_hold: Callable[[str], object] | None
     on_resume: Callable[[Brief], object] | None
@@ -39,7 +41,8 @@ class RunSettings:
 class RunContext:
     """The context manager that `log.run(...)` returns, for `with` or `async with`."""
 
-    def __init__(self, outbox: Outbox, settings: RunSettings) -> None:
+    def __init__(self, outbox: Outbox | None, settings: RunSettings) -> None:
+        """With no outbox, Afterlog is off."""
         self._outbox = outbox
         self._settings = settings
         self._inside = ExitStack()
@@ -77,7 +80,7 @@ class RunContext:
                 # The thread goes on, and an attempt that it wins would heartbeat for ever.
                 await asyncio.wait([asking])
                 if not asking.exception() and isinstance(won := asking.result(), Attempt):
-                    await asyncio.to_thread(won.end, "finish", {"outcome": "handoff"})
+                    await asyncio.to_thread(won.end, "finish", {"outcome": "failed", "reason": "CancelledError"})
                 raise
             if isinstance(attempt, Attempt):
                 break
@@ -93,9 +96,11 @@ class RunContext:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         import asyncio
 
+        is_cancelled = isinstance(error, asyncio.CancelledError)
+
         async def end() -> None:
             # Not in a thread: the writes that this waits for need the pool's threads.
-            while self._attempt.is_writing:
+            while not self._attempt.in_flight.is_over(in_a_hurry=is_cancelled or sigterm.signalled):
                 await asyncio.sleep(POLL_SECONDS)
             for callback in await asyncio.to_thread(self._end, error):
                 await _awaited(callback())
@@ -105,6 +110,7 @@ class RunContext:
             try:
                 await asyncio.shield(ending)
             except asyncio.CancelledError:
+                is_cancelled = True
                 await ending
                 if not sigterm.must_exit:
                     raise
@@ -112,14 +118,20 @@ class RunContext:
 
     def _ask(self, deadline: float) -> Attempt | float:
         settings = self._settings
-        return Attempt.ask_for(self._outbox, settings.id, settings.start, settings.patience, deadline)
+        if self._outbox is None:
+            return Unrecorded(settings.id, settings.start["on_exit"])
+        return Attempt.ask_for(self._outbox, settings.id, settings.start, settings.patience, settings.grace, deadline)
 
     def _open(self, attempt: Attempt, interrupt: Callable[[], object], *, is_async: bool) -> None:
         self._attempt = attempt
-        self._run = Run(attempt, self._settings.redacted, is_async=is_async)
+        self._run = Run(attempt, self._settings.redacted, self._settings.repeat, is_async=is_async)
         self._inside.enter_context(setting(RUN, self._run))
         self._inside.enter_context(setting(GROUP, None))
-        self._inside.enter_context(sigterm.listening(interrupt))
+        self._inside.enter_context(setting(SCOPE, ()))
+        self._inside.enter_context(setting(ADAPTER, None))
+        if not self._run.is_off:
+            self._inside.enter_context(sigterm.listening(interrupt))
+            self._inside.enter_context(frameworks.in_use().watching())
 
     def _announce_resume(self) -> object:
         if self._settings.on_resume and self._run.brief.why:
@@ -129,6 +141,8 @@ class RunContext:
     def _end(self, error: BaseException | None) -> list[Callable[[], object]]:
         """End the attempt. Returns what is to be called now that it has."""
         run, callbacks = self._run, []
+        if self._attempt.is_forked:  # The run is its parent's to end.
+            return []
         try:
             if run.held and not self._attempt.has_ended:
                 run.record_hold(run.held)
@@ -152,8 +166,12 @@ class RunContext:
         if halt := self._attempt.halt:
             outcome = "halted" if halt.reason == "budget" else "failed"
             return {"outcome": outcome, "reason": str(halt)[:LONGEST_REASON]}
-        if error is None:
-            return {"outcome": self._settings.on_exit, "result": self._run.public(self._run.result)}
+        framework = frameworks.in_use()  # The block may be inside a node of a graph.
+        if error is None or framework.is_control(error):
+            outcome = "waiting" if self._attempt.pauses else self._attempt.on_exit
+            return {"outcome": outcome, "result": self._run.public(self._run.result)}
+        if framework.is_pause(error):
+            return {"outcome": "waiting"}
         if sigterm.signalled and not isinstance(error, Exception):
             return {"outcome": "handoff", "reason": "SIGTERM"}
         # Exceptions quote arguments, so where some are secret only the type is told.

@@ -115,6 +115,15 @@ class Definition:
         self.declaration = replace(self.declaration, probe=handler.__name__)
         return handler
 
+    def is_same_as(self, other: "Definition") -> bool:
+        """True of one function that is defined twice, as when its module is loaded again."""
+        ours, theirs = self.function, other.function
+        parts = ("__code__", "__closure__", "__defaults__", "__kwdefaults__", "__self__")
+        return ours == theirs or (
+            hasattr(ours, "__code__")
+            and all(getattr(ours, part, None) == getattr(theirs, part, None) for part in parts)
+        )
+
     def _call(self, bound: inspect.BoundArguments) -> Call:
         bound.apply_defaults()
         args = dict(bound.arguments)

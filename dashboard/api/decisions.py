@@ -79,11 +79,11 @@ def close_run(request: KeyedRequest, run: Term) -> HttpResponse:
     return _decided(found, single.decide(found, decisions.close, request.auth.actor, body.reason))
 
 
-@router.post("/runs/{run}/notes", response=Decided, openapi_extra=takes(schemas.Reasoned))
+@router.post("/runs/{run}/notes", response=Decided, openapi_extra=takes(schemas.Note))
 def add_note(request: KeyedRequest, run: Term) -> HttpResponse:
-    """Adds `reason` to the run as a note, which the agent's next brief includes."""
-    found, body = find_run(request, run), parse(request, schemas.Reasoned)
-    return _decided(found, single.decide(found, decisions.note, request.auth.actor, body.reason))
+    """Adds `reason` to the run as a note."""
+    found, body = find_run(request, run), parse(request, schemas.Note)
+    return _decided(found, single.decide(found, decisions.note, request.auth.actor, body.reason, body.for_agent))
 
 
 def _decided(run: Run, seq: int, status: int = 200) -> HttpResponse:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, PlainValidator
+from pydantic import BaseModel, Field, PlainValidator, StrictBool
 
 from ledger.core.enums import Verdict
 from ledger.core.events import Id, Text
@@ -21,6 +21,10 @@ class Reasoned(BaseModel):
     reason: Text = Field(description="Why, for whoever reads the record later.")
 
 
+class Note(Reasoned):
+    for_agent: StrictBool = Field(False, description="Put it in the agent's brief, and so in its model's prompt.")
+
+
 class Probe(Reasoned):
     step: Id
 
@@ -28,7 +32,10 @@ class Probe(Reasoned):
 class Repair(Probe):
     verdict: Verdict
     result: Any = Field(None, description="With `applied`: what the call returned, if that is known.")
-    seen: int | None = Field(None, description="The step's `version` as you saw it. If it has changed: `stale_step`.")
+    seen: int | None = Field(
+        None,
+        description="The step's `version` as you saw it, required to overrule a verdict. If it is old: `stale_step`.",
+    )
 
 
 class Recovery(BaseModel):

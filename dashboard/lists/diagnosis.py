@@ -10,6 +10,7 @@ from django.utils.safestring import SafeString
 from dashboard.links import run_url
 from dashboard.lists.diagnosis_data import DiagnosisData, Standing, gather
 from dashboard.text import labels, units, values
+from dashboard.text.events.sentences import divergence
 from dashboard.text.markup import code, joined, quote, text, until
 from ledger.core.enums import Orphaned, Reason, State, Status
 from ledger.core.plurals import count
@@ -51,7 +52,7 @@ def _diagnose(run: Run, data: DiagnosisData) -> Diagnosis:
     at_risk = _at_risk(run, data.standing)
     if data.breaker and run.status not in (Status.COMPENSATING, Status.COMPENSATED):
         at_risk = format_html("{} {}", _broken(data.breaker, _unsettled(run, data)), at_risk)
-    troubled = data.culprit or data.breaker
+    troubled = data.culprit or data.breaker or next(iter(data.divergence), None)
     focus = troubled.name if troubled else data.standing.last
     return Diagnosis(_happened(run, data), at_risk, advice, tone, move, focus)
 
@@ -92,14 +93,11 @@ def _why_interrupted(run: Run, data: DiagnosisData) -> SafeString:
             return text("The agent failed.")
         case Reason.FAILED:
             return _saying(format_html("The agent failed{}", during), data.said)
-        case Reason.HALTED if data.attempt and (spent := units.spent(data.attempt)):
-            unsafe = during or run.partial_groups or run.broken_groups
-            where = during if unsafe else " at a safe boundary"
-            if data.shortfall and (not data.said or str(data.shortfall) in data.said):  # It only passed that on.
-                return format_html("The agent halted{}: {}.", where, data.shortfall)
-            return _saying(format_html("The agent halted{}, with {} spent", where, spent), data.said)
         case Reason.HALTED:
-            return _saying(format_html("The agent halted{}", during), data.said)
+            return _why_halted(run, data, during)
+        case Reason.DIVERGED:
+            replayed, *unasked = data.divergence
+            return format_html("The agent went another way after its resume. {}.", divergence(replayed, unasked))
         case Reason.PAUSED:
             return format_html("A person paused the run{}.", during)
         case Reason.HOLD_EXPIRED:
@@ -114,6 +112,15 @@ def _why_interrupted(run: Run, data: DiagnosisData) -> SafeString:
     if run.pinned:
         return text("A repair changed what this run had ended with.")
     return text("The agent finished with work still open.")
+
+
+def _why_halted(run: Run, data: DiagnosisData, during: SafeString) -> SafeString:
+    if not (data.attempt and (spent := units.spent(data.attempt))):
+        return _saying(format_html("The agent halted{}", during), data.said)
+    where = during if during or run.partial_groups or run.broken_groups else " at a safe boundary"
+    if data.shortfall and (not data.said or str(data.shortfall) in data.said):  # It only passed that on.
+        return format_html("The agent halted{}: {}.", where, data.shortfall)
+    return _saying(format_html("The agent halted{}, with {} spent", where, spent), data.said)
 
 
 def _how_it_stands(run: Run, data: DiagnosisData) -> SafeString:
@@ -135,6 +142,8 @@ def _how_it_stands(run: Run, data: DiagnosisData) -> SafeString:
             return text("Undoing stops after the undo in flight." if run.pausing else "Its writes are being undone.")
         case Status.COMPENSATED:
             return text("Every write was undone.")
+        case Status.IDLE if run.reason == Reason.WAITING:
+            return text("The agent's framework has paused to ask a person. The run goes on when that does.")
         case Status.CLOSED:
             return text("A person accepted the run as it is.")
     if run.from_log:
@@ -173,7 +182,7 @@ def _at_risk(run: Run, standing: Standing) -> SafeString:
 
 
 def _besides(run: Run, unknown: str) -> list[SafeString]:
-    ongoing = run.status in (Status.ACTIVE, Status.HELD, Status.RESUMING)
+    ongoing = run.status in (Status.ACTIVE, Status.HELD, Status.RESUMING, Status.IDLE)
     parts = []
     if run.unknown_writes:
         parts.append(format_html("<strong>{} may or may not have happened</strong>", unknown))
@@ -205,6 +214,9 @@ def _advise(run: Run, data: DiagnosisData) -> tuple[SafeString, Move | None]:
     if run.reason == Reason.RECOVERY_FAILED:
         advice = "Mend the cause and try again: what was undone is not undone twice."
         return text(advice), Move("undo", "Try again…", run_url(run, "undo"))
+    if run.reason == Reason.DIVERGED:
+        advice = "A call may have been skipped, or made as well as its fallback. Check, then close, undo or resume."
+        return text(advice), None
     resume = Move("resume", "Resume…", run_url(run, "resume"))
     if run.reason in (Reason.HOLD_EXPIRED, Reason.HOLD_FAILED):
         return text("Resume once what it waited for has cleared."), resume

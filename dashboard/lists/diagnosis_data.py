@@ -12,7 +12,7 @@ from django.db.models.functions import Coalesce, Left, NullIf
 
 from dashboard.run_page import step_queries
 from dashboard.text import diffs
-from ledger.core.enums import ActionStatus, ActionType, Effect, State, Status
+from ledger.core.enums import ActionStatus, ActionType, Effect, Reason, State, Status
 from ledger.core.rules.budgets import Shortfall
 from ledger.models import Action, Attempt, Run, Step
 from ledger.models.projections import IN_DOUBT, PROBLEM, WRITE
@@ -41,6 +41,7 @@ class DiagnosisData:
     undo_error: str
     breaker: Step | None  # The first member that breaks a group.
     standing: Standing
+    divergence: list[Step]  # The step that was replayed, and then those that were not asked for.
 
     @property
     def said(self) -> str:
@@ -69,7 +70,11 @@ def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
         Subquery(undo.values_list(Subquery(undone))[:1]),
         Subquery(undo.values_list(Left("last_error", 300))[:1]),
     )
-    named = step_queries.light().filter(_any([Q(run=row[0], name=name) for row in rows for name in row[1:3] if name]))
+    diverged = {run.pk: run.divergence.splitlines() for run in runs if run.reason == Reason.DIVERGED}
+    wanted = [
+        Q(run=row[0], name__in=names) for row in rows if (names := [*filter(None, row[1:3]), *diverged.get(row[0], ())])
+    ]
+    named = step_queries.light().filter(_any(wanted))
     found = {(step.run_id, step.name): step for step in named.annotate(gist=Left("evidence", _HEAD))}
     latest = Attempt.objects.filter(_any([Q(run=run.pk, number=run.attempt) for run in runs]))
     attempts = {attempt.run_id: attempt for attempt in latest}
@@ -82,6 +87,7 @@ def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
             error or "",
             found.get((pk, breaker)),
             standing.get(pk, Standing()),
+            [found[pk, name] for name in diverged.get(pk, ())],
         )
         for pk, culprit, breaker, tool, error in rows
     }

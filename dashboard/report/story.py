@@ -28,7 +28,7 @@ from dashboard.run_page import step_queries
 from dashboard.text import labels, values
 from dashboard.text.events import sentences, timeline
 from dashboard.text.units import duration
-from ledger.core.enums import ActionType, State, Status
+from ledger.core.enums import FINISHED, ActionType, State, Status
 from ledger.core.plurals import count
 from ledger.models import Attempt, Event, Run, Step
 from ledger.reads import incidents, queries
@@ -113,7 +113,7 @@ def _undo_took(run: Run | None) -> str:
 
 
 def _sayings(subject: Subject) -> Iterator[Block]:
-    stopped = Attempt.objects.filter(run__in=list(subject.by_id)).exclude(outcome__in=("", "ok", "idle"))
+    stopped = Attempt.objects.filter(run__in=list(subject.by_id)).exclude(outcome__in=("", *FINISHED))
     said = stopped.exclude(said="").values_list("said").annotate(times=Count("number")).order_by("-times", "said")
     if common := [f"{quoted(words)} ({count(times, 'attempt')})" for words, times in said[:MOST_SAYINGS]]:
         yield say("What the agents said most often as they stopped: ", listed(common, "; "), ".")

@@ -39,6 +39,8 @@ FLAG = _looks(
     ("unplanned", "", "doubt", "This write is not in the run's plan."),
     ("changed", "", "doubt", "Its arguments differ from the plan."),
     ("reused", "", "quiet", "Another step with the same key had done it, so it was not executed."),
+    ("repeat", "", "quiet", "An earlier step made the same call. This one was taken to mean it again."),
+    ("paused", "", "quiet", "Its framework stopped to ask a person. It is made when that goes on."),
     ("irreversible", "", "quiet", "It cannot be undone."),
 )
 
@@ -93,12 +95,21 @@ WHY_STOPPED = {
     "fenced": "its attempt had ended",
     "disputed": "the evidence about it conflicts",
     "args_changed": "it was already asked for with other arguments",
+    "repeated": "the same call had just been made, and nothing said that it should happen twice",
+    "similar": "the model had made a call like it before an interruption, and was shown that one",
     "orphaned": "an earlier call like it may or may not have happened",
     "undone": "a person had undone it",
     "group_failed": "a group was broken",
     "order": "a step that it depends on was not committed",
     "budget": "the budget could not cover it",
     "try_ended": "that request had been answered before",
+}
+
+WHY_ANSWERED = {
+    "key": "it has the same key",
+    "origin": "its framework replayed it",
+    "likeness": "it was made before, and the agent did not have its result",
+    "reuse": "its tool reuses results",
 }
 
 CHOICES = {

@@ -8,7 +8,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 
 from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
-from dashboard.forms import Decision, Repair
+from dashboard.forms import Decision, Note, Repair
 from dashboard.links import run_url
 from dashboard.responses import attempt, done, sheet
 from dashboard.run_page import step_panel, step_queries
@@ -24,6 +24,7 @@ class Prompt:
     button: str
     recorded: str
     label: str = "Reason"
+    form: type[Decision] = Decision
 
 
 PAUSE = Prompt(
@@ -42,10 +43,11 @@ CLOSE = Prompt(
 )
 NOTE = Prompt(
     "Add a note to",
-    "The note joins the timeline, and the agent gets it in its brief when it next starts.",
+    "The note joins the timeline, for other people to read.",
     "Add the note",
     "Note added.",
     label="Note",
+    form=Note,
 )
 PROBE = Prompt(
     "Probe a step of",
@@ -58,10 +60,12 @@ PROBE = Prompt(
 def _ask(request: MemberRequest, run: Run, prompt: Prompt, rule: Callable[..., int], step: str = "") -> HttpResponse:
     failure = {}
     if request.method == "POST":
-        failure = attempt(Decision(request.POST), partial(single.decide, run, rule, request.user.get_username()))
+        failure = attempt(prompt.form(request.POST), partial(single.decide, run, rule, request.user.get_username()))
         if not failure:
             return done(request, prompt.recorded, run_url(run, step=step))
-    return sheet(request, "dashboard/decision.html", {"run": run, "prompt": prompt, **failure})
+    return sheet(
+        request, "dashboard/decision.html", {"run": run, "prompt": prompt, "is_note": prompt is NOTE, **failure}
+    )
 
 
 def _step(request: MemberRequest, run: Run) -> Step:

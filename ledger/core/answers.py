@@ -36,7 +36,9 @@ class Answer(Document):
     """A rule fills in what is particular to its answer, and `dispatch` the fields here."""
 
     status: Literal["recorded", "duplicate", "deferred", "rejected"] = "recorded"
+    id: str | None = optional("Of the event that this answers.")
     run: str | None = None
+    step: str | None = optional("To an intent: the step that it was taken for.")
     seq: int | None = Field(default=None, description="Null if nothing was stored.")
     warnings: list[str] | None = optional()
     url: str | None = optional("With a start: the address of the run's page.")
@@ -52,6 +54,8 @@ class Go(Answer):
     idempotency_key: str | None = optional("To an intent: pass it to the outside service.")
     attempt: int | None = optional("To a start: send it in every later event.")
     lease: float | None = optional()
+    group: str | None = optional("To an intent: the group that the step is in.")
+    on_exit: str | None = optional("To a start: as it was sent, or inherited.")
 
 
 class Done(Answer):
@@ -65,6 +69,8 @@ class Done(Answer):
 class StepDone(Done):
     args: Any = Field(description="What the call was made with.")
     source: StepRef = Field(description="The step that did it.")
+    result_form: str | None = optional("As the receipt gave it.")
+    detail: str | None = optional("For a model that may have meant the call to happen again. Add it to the result.")
 
 
 class Wait(Answer):
@@ -84,12 +90,21 @@ class Stop(Answer):
     detail: str
 
 
+class Similar(Stop):
+    """Do not execute: the model may be wording anew a call that it has made."""
+
+    args: Any = Field(description="Of that call.")
+    result: Any
+
+
 class Noted(Answer):
     """The event asked for no permission."""
 
     try_: int | None = optional("To an intent with `record`: send it back in the receipt.", "try")
     state: State | None = optional("Of the step, after a receipt.")
     mismatch: str | None = optional("How the result differs from `expect`.")
+    steps: list[str | None] | None = optional("The step of each entry of a plan, or of a recall's `find`.")
+    group: str | None = optional("To a plan with `together`: the group that its steps are in.")
 
 
 class Rejected(Answer):

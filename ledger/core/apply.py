@@ -15,6 +15,7 @@ _TRAIL_HEAD, _TRAIL_TAIL = 20, 180  # An agent that asks for ever must not make 
 _COMMITTED, _ORPHANED, _READ = State.COMMITTED, State.ORPHANED, Effect.READ
 _INTERRUPTED, _NOT_PICKED_UP = Status.INTERRUPTED, Reason.NOT_PICKED_UP
 _WATCHED = (State.RUNNING, State.ORPHANED, State.COMPENSATING)
+LAST_COMMIT, LAST_FAILURE = "+", "-"
 AT_REST = (Status.COMPLETED, Status.COMPENSATED, Status.CLOSED, Status.IDLE)
 
 
@@ -35,7 +36,10 @@ class EventContext:
         if self.type != "plan":
             return self.content
         if self._planned is None:
-            self._planned = {str(one["step"]): one for one in self.content.get("steps", ())}
+            entries = self.content.get("steps", ())
+            self._planned = dict(
+                zip(self.findings.get("steps") or [str(one["step"]) for one in entries], entries, strict=True)
+            )
         return self._planned.get(step, {})
 
 
@@ -50,6 +54,8 @@ def replay(work: UnitOfWork, record: Json, record_hash: str, payload: Json) -> N
         to_attempt(context, work.attempt(run.name, int(number)), facts)
     for name, facts in changes.get("steps", {}).items():
         to_step(context, work.step(run.name, name) or Step(run.name, name), facts)
+    for name, step in changes.get("pointers", {}).items():
+        to_pointer(context, name, step)
     for fingerprint, facts in changes.get("keys", {}).items():
         to_key(context, work.key(fingerprint), facts)
     to_head(context, record.get("step"), record_hash)
@@ -95,6 +101,10 @@ def to_attempt(context: EventContext, attempt: Attempt, facts: Json) -> None:
     context.work.touch(attempt)
 
 
+def to_pointer(context: EventContext, name: str, step: str) -> None:
+    context.work.point(context.run.name, name, step, context.seq)
+
+
 def to_key(context: EventContext, key: EffectKey, facts: Json) -> None:
     """Several runs change one key, and runs replay in any order: each change is whole, and the latest wins."""
     if facts["version"] > key.version:
@@ -113,8 +123,10 @@ def to_step(context: EventContext, step: Step, facts: Json) -> None:
     _set(step, facts)
     if "state" in facts or "reason" in facts or "tries" in facts or "disputed" in facts:
         step.changed_seq, step.changed_at = context.seq, context.now
-    if "key" in facts:
+    if "key" in facts or "likeness" in facts:
         context.work.index(step)
+    if step.scope:
+        _place(context, step, facts)
     step.rank = step.started_seq or UNSTARTED + step.position
     step.blocking = step.disputed or (step.state == _ORPHANED and not step.repeatable)
     step.stands = step.state == _COMMITTED and step.effect != _READ and not step.undoes and not step.reused
@@ -134,6 +146,17 @@ def to_step(context: EventContext, step: Step, facts: Json) -> None:
     if "evidence_seq" in facts:
         step.evidence = payload_fields.evidence(context.content, context.findings) if step.evidence_seq else "{}"
     _mention(context, step)
+
+
+def _place(context: EventContext, step: Step, facts: Json) -> None:
+    """Keeps track of the last commit and the last failure in each scope, which tell a retry loop from a repeat."""
+    context.run.matched += step.position == context.run.matched + 1
+    if step.effect == _READ:
+        return
+    if step.state == _COMMITTED and ("state" in facts or "seen_seq" in facts):
+        to_pointer(context, step.scope + LAST_COMMIT, step.name)
+    elif facts.get("state") in (State.FAILED, _ORPHANED):
+        to_pointer(context, step.scope + LAST_FAILURE, step.name)
 
 
 def _set(thing: object, facts: Json) -> None:
@@ -162,6 +185,7 @@ def _count(context: EventContext, step: Step, sign: int) -> None:
         run.unknown_writes += sign * (step.state == _ORPHANED)
     run.blocking += sign * step.blocking
     run.owed += sign * step.owed
+    run.paused += sign * step.paused
     if step.group:
         group = context.work.group(run.name, step.group)
         was = group.state

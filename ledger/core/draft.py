@@ -50,6 +50,10 @@ class Draft(apply.EventContext):
             self._noted("steps", step.name).update(facts)
             apply.to_step(self, step, facts)
 
+    def point(self, name: str, step: Step) -> None:
+        self.changes.setdefault("pointers", {})[name] = step.name
+        apply.to_pointer(self, name, step.name)
+
     def set_key(self, key: EffectKey, **facts: Any) -> None:
         if _differing(key, facts):
             whole = {"version": key.version + 1, "generation": key.generation, "undone_at": key.undone_at} | facts

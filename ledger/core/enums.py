@@ -48,7 +48,7 @@ class Status(StrEnum):
 
 
 class Reason(StrEnum):
-    """Why a run is interrupted or, for the last one, still resuming."""
+    """Why a run is interrupted or, for the last two, still resuming or idle."""
 
     LEASE_EXPIRED = "lease_expired"
     FAILED = "failed"
@@ -58,7 +58,9 @@ class Reason(StrEnum):
     HOLD_EXPIRED = "hold_expired"
     HOLD_FAILED = "hold_failed"
     RECOVERY_FAILED = "recovery_failed"
+    DIVERGED = "diverged"
     NOT_PICKED_UP = "not_picked_up"
+    WAITING = "waiting"
 
 
 class GroupState(StrEnum):
@@ -91,8 +93,8 @@ class ActionStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
-FLAGS = ("repaired", "disputed", "late", "no_intent", "unplanned", "changed", "reused")
-
+FLAGS = ("repaired", "disputed", "late", "no_intent", "unplanned", "changed", "reused", "repeat", "paused")
+FINISHED = ("ok", "idle", "waiting")  # The outcomes of an attempt that nothing cut short.
 
 LEDGER = "afterlog"  # The actor of a notice.
 PROJECT_RUN = "/project"  # Holds a project's configuration. No agent can name it, as a run id has no "/".

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
@@ -83,7 +84,7 @@ class Call(Shape):
 
 
 class Declaration(Shape):
-    step: Id
+    step: Id | None = Field(None, description="In a managed run, leave it out to have the ledger name the step.")
     tool: Id | None = Field(None, description="Required, unless the step was declared before.")
     args: Any = None
     title: Text | None = None
@@ -101,6 +102,37 @@ class Declaration(Shape):
     estimate: Usage | None = None
     timeout: Seconds | None = None
     undoes: Id | None = None
+
+
+Scope = Annotated[
+    list[Id],
+    Field(max_length=100),
+    BeforeValidator(lambda one: one if isinstance(one, list) else [one], json_schema_input_type=list[Id] | Id),
+]
+
+
+class Ask(Declaration):
+    """A call, with what its sender knows of where it comes from. The ledger finds its step by that."""
+
+    origin: Text | None = Field(None, description="A name for this ask that its framework keeps when it replays it.")
+    mention: Text | None = Field(None, description="A name for this ask that only a `recall` goes by.")
+    by_model: StrictBool | None = Field(None, description="A model made the call, and will read the answer.")
+    scope: Scope | None = Field(None, description="The step of the write around it, and names for the place in that.")
+    repeat: Literal["execute", "reuse"] | None = Field(None, description="What an alike call means for this tool.")
+    hidden: Text | None = Field(None, description="A digest of the redacted arguments. It is not kept.")
+    undoes_key: Text | None = Field(None, description="In place of `undoes`: the `key` of that step.")
+
+
+class PlanEntry(Ask):
+    after_entries: Annotated[list[Count], Field(fail_fast=True)] | None = Field(
+        None, description="More for `after`: entries of this plan, by their place in it from 0."
+    )
+
+
+Recalled = Annotated[
+    Ask, BeforeValidator(lambda one: one if isinstance(one, dict) else {"step": one}, json_schema_input_type=Ask | Id)
+]
+RecalledList = Annotated[list[Recalled], Field(fail_fast=True, max_length=10_000)]
 
 
 class Event(Shape):
@@ -131,29 +163,44 @@ class Start(Event):
     lease: Annotated[float, Field(strict=True, ge=1, le=86_400)] | None = None
     budget: Budget | None = None
     resume: Literal["approval", "auto"] | None = None
+    on_exit: Literal["ok", "idle"] | None = Field(
+        None, description="`idle` if the attempt is a turn of a conversation."
+    )
 
 
 class Plan(Event):
     is_fenced = True
     type: Literal["plan"]
-    steps: Annotated[list[Declaration], Field(fail_fast=True)]
+    steps: Annotated[list[PlanEntry], Field(fail_fast=True)]
+    together: StrictBool | None = Field(None, description="They are made at once, as a group that the ledger names.")
 
 
-class Intent(Declaration, Event):
+class Intent(Ask, Event):
     is_fenced = True
     type: Literal["intent"]
-    step: Id
     record: StrictBool | None = None
 
 
 class Receipt(Declaration, Event):
     type: Literal["receipt"]
     step: Id
-    outcome: Literal["ok", "error", "unknown", "skipped"]
+    outcome: Literal["ok", "error", "unknown", "skipped", "paused"]
     try_: Count | None = Field(None, alias="try")
     result: Any = None
     error: Any = None
     observed: Any = None
+    result_form: Annotated[StrictStr, Field(max_length=100_000)] | None = Field(
+        None, description="What a client needs to rebuild `result` in its own types. It comes back with `done`."
+    )
+    seen: StrictBool | None = Field(None, description="The caller has this result, even if the receipt is late.")
+
+
+class Recall(Event):
+    is_fenced = True
+    type: Literal["recall"]
+    seen: RecalledList | None = Field(None, description="The calls whose results the caller has.")
+    lost: RecalledList | None = Field(None, description="Those whose results it had, or awaited, and no longer does.")
+    find: RecalledList | None = Field(None, description="Those whose steps the answer is to name.")
 
 
 class Checkpoint(Event):
@@ -198,13 +245,24 @@ class Release(Event):
 class Finish(Event):
     is_milestone = is_fenced = moves_run = True
     type: Literal["finish"]
-    outcome: Literal["ok", "idle", "handoff", "halted", "failed"]
+    outcome: Literal["ok", "idle", "waiting", "handoff", "halted", "failed"]
     reason: Text | None = None
     result: Any = None
 
 
 AgentEvent = (
-    Start | Plan | Intent | Receipt | Checkpoint | UsageReport | BudgetChange | Conflict | Hold | Release | Finish
+    Start
+    | Plan
+    | Intent
+    | Receipt
+    | Recall
+    | Checkpoint
+    | UsageReport
+    | BudgetChange
+    | Conflict
+    | Hold
+    | Release
+    | Finish
 )
 EVENTS: dict[str, type[AgentEvent]] = {
     get_args(model.model_fields["type"].annotation)[0]: model for model in get_args(AgentEvent)

@@ -7,7 +7,7 @@ from ledger.core.apply import erase_values
 from ledger.core.enums import State
 from ledger.core.json_text import Json
 from ledger.core.records import Written
-from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
+from ledger.core.state import Action, Attempt, EffectKey, Group, Pointer, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 
@@ -20,6 +20,7 @@ class MemoryStore:
         self.all_steps: dict[tuple[str, str], Step] = {}
         self.attempts: dict[tuple[str, int], Attempt] = {}
         self.groups: dict[tuple[str, str], Group] = {}
+        self.all_pointers: dict[tuple[str, str], Pointer] = {}
         self.actions: dict[str, Action] = {}
         self.events: dict[str, list[Written]] = {}
         self.back_at = 0.0
@@ -38,6 +39,8 @@ class MemoryStore:
                 self.attempts[thing.run, thing.number] = thing
             elif isinstance(thing, Group):
                 self.groups[thing.run, thing.name] = thing
+            elif isinstance(thing, Pointer):
+                self.all_pointers[thing.run, thing.name] = thing
             elif isinstance(thing, Action):
                 self.actions[thing.id] = thing
             elif isinstance(thing, Run):
@@ -60,8 +63,15 @@ class MemoryStore:
     def steps_with_keys(self, keys: Collection[str], reused: bool) -> list[Step]:
         return [step for step in self.all_steps.values() if step.key in keys and step.reused == reused]
 
-    def outline(self, run: str) -> list[Step]:
-        return [step for step in self.all_steps.values() if step.run == run]
+    def steps_by_sight(self, field: str, values: Collection[str], seen_in: range, most: int) -> list[Step]:
+        steps = [
+            one for one in self.all_steps.values() if one.seen_in in seen_in and (one.stands or field == "likeness")
+        ]
+        steps.sort(key=lambda step: (step.seen_in, step.position), reverse=seen_in.step < 0)
+        return [step for value in values for step in [one for one in steps if getattr(one, field) == value][:most]]
+
+    def outline(self, run: str, after: int = 0) -> list[Step]:
+        return [step for step in self.all_steps.values() if step.run == run and step.position > after]
 
     def later_writes(self, run: str) -> list[Step]:
         resources = {step.resource for step in self.outline(run) if step.stands and step.resource}
@@ -77,6 +87,9 @@ class MemoryStore:
 
     def group(self, run: str, name: str) -> Group | None:
         return self.groups.get((run, name))
+
+    def pointers(self, run: str, names: Collection[str]) -> list[Pointer]:
+        return [self.all_pointers[run, name] for name in names if (run, name) in self.all_pointers]
 
     def action(self, action_id: str) -> Action | None:
         return self.actions.get(action_id)

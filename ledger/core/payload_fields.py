@@ -12,7 +12,7 @@ from ledger.core.state import Attempt, Run, Step
 _DECLARED = frozenset(Declaration.model_fields) - {"step"}
 _EVIDENCE = frozenset(
     field + part for field in ("result", "error", "observed") for part in ("", "_missing", "_head", "_sha256")
-)
+) | {"result_form"}
 _HINT = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn")
 
 # What an erasure leaves. An undo or a probe whose call is gone is as good as none.

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from ledger.core.enums import IN_DOUBT, State
+from ledger.core.enums import IN_DOUBT, Reason, State
 from ledger.core.event_types import DECISIONS, MILESTONES
 from ledger.core.json_text import Json, dumps, sha256
 
@@ -56,4 +56,5 @@ def progress(record: Json) -> tuple[bool | None, str | None, bool | None]:
     doubt = State.ORPHANED in states or any(step.get("disputed") for step in steps)
     setback = doubt or State.FAILED in states or any(step.get("late") for step in steps)
     setback = setback or (record["type"] == "action" and State.COMPENSATED not in states)
-    return "status_seq" in run or None, run.get("reason") or (IN_DOUBT if doubt else None), setback or None
+    reason = run.get("reason") if run.get("reason") != Reason.WAITING else None
+    return "status_seq" in run or None, reason or (IN_DOUBT if doubt else None), setback or None

@@ -1,4 +1,4 @@
-"""What the ledger knows about a run, a step, an attempt, a group, a key and an action.
+"""What the ledger knows about a run, a step, an attempt, a group, a pointer, a key and an action.
 
 Rules read these freely, and change them only through a `Draft`. Each class has three kinds of field:
 
@@ -62,7 +62,12 @@ class Run:
     erased_at: float | None = None
     erased_by: str = ""
     from_log: bool = False  # It comes from a log, a trace or a hook, whose errors do not prove that nothing changed.
+    has_named: bool = False  # Some of its steps have the looser likeness of those that their sender named.
+    replayed_from: int = 0  # The lowest position that has been replayed since the run last finished.
+    finished_seq: int = 0  # Of the last finish that looked for a divergence.
+    divergence: str = ""  # The step that was replayed, and then some of those that were not asked for. One to a line.
     # Derived
+    matched: int = 0  # Every step up to this position has been given its likeness.
     seq: int = 0
     head: str = ""
     created_at: float = 0.0
@@ -83,6 +88,7 @@ class Run:
     blocking: int = 0
     unknown_writes: int = 0
     owed: int = 0
+    paused: int = 0
     broken_groups: int = 0
     partial_groups: int = 0
     # Texts
@@ -97,15 +103,11 @@ class Run:
 
     @property
     def open(self) -> bool:
-        return bool(
-            self.planned
-            or self.running
-            or self.blocking
-            or self.unknown_writes
-            or self.owed
-            or self.broken_groups
-            or self.partial_groups
-        )
+        return bool(self.planned > self.paused or self.unsettled or self.broken_groups or self.partial_groups)
+
+    @property
+    def unsettled(self) -> bool:
+        return bool(self.running or self.blocking or self.unknown_writes or self.owed)
 
 
 @dataclass(slots=True)
@@ -131,6 +133,15 @@ class Step:
     estimate_tokens: int = 0
     estimate_cost: float = 0.0
     estimate_seconds: float = 0.0
+    # How an ask finds it: see `rules.matching.likeness`. The first three are fingerprints.
+    likeness: str = ""
+    family: str = ""
+    scope: str = ""
+    by_model: bool = False
+    foreseen: bool = False  # A plan made it.
+    seen_in: int = 0  # The epoch in which it was last seen, negated if that no longer holds.
+    seen_seq: int = 0
+    replayed_seq: int = 0  # The start of the last attempt that may have diverged at this step.
     # What became of it
     state: str = State.PLANNED
     reason: str = ""
@@ -141,6 +152,8 @@ class Step:
     unplanned: bool = False
     changed: bool = False
     reused: bool = False
+    repeat: bool = False
+    paused: bool = False
     source_run: str = ""  # Whose result a reused step got.
     source_step: str = ""
     verdict: str = ""
@@ -238,6 +251,10 @@ class Attempt:
     short_of: str = ""  # The limit that stopped an intent, if none has been granted since.
     short_needed: float = 0.0
     short_left: float = 0.0
+    on_exit: str = ""
+    turn_print: str = ""
+    turn_writes: int = 0  # Those that earlier attempts committed in the same turn.
+    shown: str = ""  # Steps that a model was told of and has yet to read: a step, a tab and the `batch`, to a line.
     # Texts
     policy: str = ""
     turn: str = ""
@@ -263,6 +280,16 @@ class Group:
 
 
 @dataclass(slots=True)
+class Pointer:
+    """Leads from a fingerprint to the last step that had it, such as an ask's origin."""
+
+    run: str
+    name: str
+    step: str
+    seq: int
+
+
+@dataclass(slots=True)
 class EffectKey:
     """What outlives the steps that have a `key`. Its row is also the lock on all of them."""
 
@@ -284,6 +311,8 @@ class Action:
     position: int = 0
     created_at: float = 0.0
     step: str = ""
+    tool: str = ""  # The step's, and the name of its undo or probe. An executor claims by these.
+    handler: str = ""
     idempotency_key: str = ""
     status: str = ActionStatus.PENDING
     open: bool = True

@@ -6,14 +6,18 @@ and collects what they change. Whoever opened it stores `written` and `touched`,
 
 import json
 import secrets
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from ledger.core.json_text import Json, fingerprint
 from ledger.core.limits import Checker, Limits
 from ledger.core.records import Written
-from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
+from ledger.core.state import Action, Attempt, EffectKey, Group, Pointer, Run, Step
+
+EVER = 1 << 62  # Beyond every epoch.
+Thing = Run | Step | Attempt | Group | Pointer | EffectKey | Action
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,14 +43,21 @@ class Store(Protocol):
     def steps(self, run: str, names: Collection[str]) -> list[Step]: ...
     def steps_where(self, run: str, field: str, value: object) -> list[Step]: ...
     def steps_with_keys(self, keys: Collection[str], reused: bool) -> list[Step]: ...
-    def outline(self, run: str) -> list[Step]:
-        """Every step of the run, without its texts."""
+    def steps_by_sight(self, field: str, values: Collection[str], seen_in: range, most: int) -> list[Step]:
+        """For each likeness or family, the first steps by `seen_in`, which may run backwards, and by position.
+
+        A family has only the steps that stand.
+        """
+
+    def outline(self, run: str, after: int = 0) -> list[Step]:
+        """Every step of the run beyond a position, without its texts."""
 
     def later_writes(self, run: str) -> list[Step]:
         """The writes, in any run, that may have touched a resource after one of this run's standing writes."""
 
     def attempt(self, run: str, number: int) -> Attempt | None: ...
     def group(self, run: str, name: str) -> Group | None: ...
+    def pointers(self, run: str, names: Collection[str]) -> list[Pointer]: ...
     def action(self, action_id: str) -> Action | None: ...
     def open_actions(self, run: str, kind: str, most: int | None) -> list[Action]: ...
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]: ...
@@ -73,19 +84,22 @@ class UnitOfWork:
         self.now = now
         self.salt = salt
         self.written: list[Written] = []
-        self.touched: dict[int, Run | Step | Attempt | Group | EffectKey | Action] = {}
+        self.touched: dict[int, Thing] = {}
         self.new_steps: set[int] = set()  # Those of `touched` that have no row yet.
         self._runs: dict[str, Run] = {}
         self._new_runs: set[str] = set()  # Runs with nothing stored, which need no look-ups.
         self._steps: dict[str, dict[str, Step | None]] = {}
         self._by_key: dict[str, dict[int, Step]] = {}
+        self._by_print: dict[str, dict[int, Step]] = {}  # By likeness and by family.
+        self._whole: set[str] = set()  # Those of which every step is loaded.
+        self._pointers: dict[tuple[str, str], Pointer | None] = {}
         self._keys: dict[str, EffectKey] = {}
         self._attempts: dict[tuple[str, int], Attempt] = {}
         self._groups: dict[tuple[str, str], Group] = {}
         self._actions: dict[str, Action] = {}
         self._records: dict[tuple[str, str], Json | None] = {}
 
-    def touch(self, thing: Run | Step | Attempt | Group | EffectKey | Action) -> None:
+    def touch(self, thing: Thing) -> None:
         self.touched[id(thing)] = thing
 
     def fingerprint(self, purpose: str, value: Any) -> str:
@@ -138,10 +152,10 @@ class UnitOfWork:
         found = (step for step in self._steps.get(run, {}).values() if step and getattr(step, field) == value)
         return sorted(found, key=lambda step: step.position)
 
-    def outline(self, run: str) -> list[Step]:
-        """Every step, for reading its facts only."""
-        steps = {step.name: step for step in self.store.outline(run)}
-        steps.update((name, step) for name, step in self._steps.get(run, {}).items() if step)
+    def outline(self, run: str, after: int = 0) -> list[Step]:
+        """Every step beyond a position, for reading its facts only."""
+        steps = {step.name: step for step in self.store.outline(run, after)}
+        steps.update((name, step) for name, step in self._steps.get(run, {}).items() if step and step.position > after)
         return sorted(steps.values(), key=lambda step: step.position)
 
     def _adopt(self, steps: Iterable[Step]) -> None:
@@ -149,11 +163,64 @@ class UnitOfWork:
             if self._steps.setdefault(step.run, {}).setdefault(step.name, step) is step:
                 self.index(step)
 
-    # Keys
-
     def index(self, step: Step) -> None:
         if step.key:
             self._by_key.setdefault(step.key, {})[id(step)] = step
+        if step.likeness:
+            self._by_print.setdefault(step.likeness, {})[id(step)] = step
+            self._by_print.setdefault(step.family, {})[id(step)] = step
+
+    # Steps by their "likeness" or their "family". No look-up reads more of them than it is asked for.
+
+    def load_alike(self, likenesses: Collection[str]) -> None:
+        """One query, after which those that have a single step or none need no other."""
+        found = self.store.steps_by_sight("likeness", likenesses, range(EVER, -EVER, -1), 2)
+        self._adopt(found)
+        counts = Counter(step.likeness for step in found)
+        self._whole.update(one for one in likenesses if counts[one] < 2)
+
+    def last_seen(self, field: str, value: str, most: int, before: int = EVER) -> list[Step]:
+        """Of those that were last seen before an epoch, or never. The latest is last."""
+        if not self._load_by_sight(field, value, range(before - 1, -EVER, -1), most) and before == EVER:
+            self._whole.add(value)
+        return sorted(self._unseen(field, value, before), key=lambda step: (step.seen_in, step.position))[-most:]
+
+    def unseen(self, field: str, value: str, epoch: int, most: int) -> list[Step]:
+        """The first of those that have not been seen in an epoch. It takes a query for each epoch that saw some."""
+        lowest = -EVER
+        while page := self._load_by_sight(field, value, range(lowest, epoch), most):
+            lowest = page[-1].seen_in + (page[0].seen_in == page[-1].seen_in)
+        return sorted(self._unseen(field, value, epoch), key=lambda step: step.position)[:most]
+
+    def _load_by_sight(self, field: str, value: str, seen_in: range, most: int) -> list[Step]:
+        """What it read, if there may be more."""
+        if value in self._whole:
+            return []
+        most += 1 + len(self._by_print.get(value, {}).keys() & self.touched.keys())  # Their rows may be out of date.
+        page = self.store.steps_by_sight(field, [value], seen_in, most)
+        self._adopt(page)
+        return page if len(page) == most else []
+
+    def _unseen(self, field: str, value: str, epoch: int) -> Iterator[Step]:
+        for step in self._by_print.get(value, {}).values():
+            if getattr(step, field) == value and step.seen_in < epoch and (step.stands or field == "likeness"):
+                yield step
+
+    # Pointers
+
+    def pointers(self, run: str, names: Collection[str]) -> list[Pointer | None]:
+        if missing := {name for name in names if name and (run, name) not in self._pointers}:
+            self._pointers.update(((run, name), None) for name in missing)
+            self._pointers.update(((run, one.name), one) for one in self.store.pointers(run, missing))
+        return [self._pointers.get((run, name)) for name in names]
+
+    def point(self, run: str, name: str, step: str, seq: int) -> None:
+        """It is overwritten whole, so it is not read first."""
+        pointer = self._pointers[run, name] = self._pointers.get((run, name)) or Pointer(run, name, step, seq)
+        pointer.step, pointer.seq = step, seq
+        self.touch(pointer)
+
+    # Keys
 
     def lock_keys(self, fingerprints: Iterable[str]) -> None:
         if missing := {one for one in fingerprints if one and one not in self._keys}:

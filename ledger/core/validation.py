@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from ledger.core.errors import Excessive, Invalid
-from ledger.core.events import EVENTS, AgentEvent, Declaration, Plan
+from ledger.core.events import EVENTS, AgentEvent, Ask, Declaration, Plan, Recall
 from ledger.core.json_text import Json, dumps, finite, line, sha256
 from ledger.core.limits import Allowance, Limits
 
@@ -23,7 +23,7 @@ class Arrival(NamedTuple):
     event: AgentEvent
     content: Json  # What is stored: the event as it was sent, but for what the warnings say.
     warnings: list[str]
-    request: Json  # What a resend must equal: the content, with every field under the name that it was sent with.
+    request: Json  # What a resend must equal: the content with every field, under the name that it was sent with.
 
 
 def read(sent: object, allowance: Allowance) -> Arrival:
@@ -48,7 +48,9 @@ def read(sent: object, allowance: Allowance) -> Arrival:
         event = shape.model_validate(content)
     except ValidationError as error:
         raise Invalid("invalid_event", explain(error)) from None
-    declarations = event.steps if isinstance(event, Plan) else [event] if isinstance(event, Declaration) else []
+    declarations: Sequence[Declaration] = (
+        event.steps if isinstance(event, Plan) else [event] if isinstance(event, Declaration) else []
+    )
     for index, declaration in enumerate(declarations):
         where = f"steps.{index}." if shape is Plan else ""
         if declaration.expect is not None:
@@ -57,6 +59,8 @@ def read(sent: object, allowance: Allowance) -> Arrival:
         if size > limits.value_bytes:
             _refuse_large(declaration.args, f"{where}args", limits)
     request = content
+    if isinstance(event, Ask | Plan | Recall):
+        content = _without_hidden(content)
     if not _OF_A_CUT.isdisjoint(content):
         content = {f"sent_{name}" if name in _OF_A_CUT else name: value for name, value in content.items()}
     if size > limits.value_bytes:
@@ -66,6 +70,15 @@ def read(sent: object, allowance: Allowance) -> Arrival:
     if could_have and (unknown := _unknown_fields(event)):
         warnings.append(f"Unknown fields were kept, and have no effect: {line(', '.join(unknown), 400)}.")
     return Arrival(event, content, warnings, request)
+
+
+def _without_hidden(content: Json) -> Json:
+    """A short secret could be guessed from its digest."""
+    kept = {name: value for name, value in content.items() if name != "hidden"}
+    for name in ("steps", "seen", "lost", "find"):
+        if isinstance(asks := kept.get(name), list):
+            kept[name] = [_without_hidden(ask) if isinstance(ask, dict) and "hidden" in ask else ask for ask in asks]
+    return kept
 
 
 def count_steps(events: Sequence[object], limits: Limits) -> None:

@@ -72,14 +72,15 @@ def first_query(sql: str, params: Sequence[Any]) -> list[Row]:
 
 
 def query_each(columns: str, table: str, where: str, params: Sequence[Any], values: Collection[str]) -> list[Row]:
-    """One look-up for each value, which `where` calls `n.value`. The table is `t`."""
+    """One look-up for each value, which `where` calls `n.value`. It may end in ORDER BY and LIMIT. The table is `t`."""
     if not values:
         return []
     if on_postgresql():
         each = f"LATERAL (SELECT {columns} FROM {table} t WHERE {where} OFFSET 0) found"
         sql = f"SELECT found.* FROM json_array_elements_text(%s::json) n(value), {each}"
     else:
-        sql = f"SELECT {columns} FROM json_each(%s) n CROSS JOIN {table} t WHERE {where}"
+        each = f"t.rowid IN (SELECT t.rowid FROM {table} t WHERE {where})"
+        sql = f"SELECT {columns} FROM json_each(%s) n CROSS JOIN {table} t WHERE {each}"
     return prepared(sql, [_json(list(values)), *params])
 
 

@@ -11,11 +11,11 @@ from ledger.core import payload_fields
 from ledger.core.json_text import Json
 from ledger.core.records import COPIES, copies
 from ledger.core.rules.erasure import By
-from ledger.core.state import Action, Attempt, EffectKey, Group, Run, Step
+from ledger.core.state import Action, Attempt, EffectKey, Group, Pointer, Run, Step
 from ledger.core.unit_of_work import Preloaded, UnitOfWork
 from ledger.db import liveness, prefetch
 from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, quoted
-from ledger.db.tables import ACTIONS, ATTEMPTS, GROUPS, KEYS, RUNS, STEPS, overwriting
+from ledger.db.tables import ACTIONS, ATTEMPTS, GROUPS, KEYS, POINTERS, RUNS, STEPS, overwriting
 
 _ALL = 1 << 62  # The databases spell "no limit" differently.
 _RUN_NAME = ("project_id", "name")
@@ -104,8 +104,19 @@ class DatabaseStore:
         where = "t.key = n.value AND t.key > '' AND t.reused = %s AND (t.watched OR t.state = 'committed')"
         return STEPS.select_each(where, [reused], keys)
 
-    def outline(self, run: str) -> list[Step]:
-        return STEPS.select("t.run_id = %s", [self.ids[run]], _STEP_FACTS)
+    def steps_by_sight(self, field: str, values: Collection[str], seen_in: range, most: int) -> list[Step]:
+        """These fingerprints cover the run's name. Naming the run too would tempt the planner to read all of it."""
+        order = "DESC" if seen_in.step < 0 else "ASC"
+        where = f"""
+            t.{field} = n.value AND t.{field} > '' {"AND t.stands" if field == "family" else ""}
+            AND t.seen_in BETWEEN %s AND %s ORDER BY t.seen_in {order}, t.position {order} LIMIT %s
+        """
+        bounds = sorted((seen_in.start, seen_in.stop - seen_in.step))
+        found = STEPS.select_each(where, [*bounds, most], values) if seen_in else []
+        return sorted(found, key=lambda step: (step.seen_in, step.position), reverse=seen_in.step < 0)
+
+    def outline(self, run: str, after: int = 0) -> list[Step]:
+        return STEPS.select("t.run_id = %s AND t.position > %s", [self.ids[run], after], _STEP_FACTS)
 
     def later_writes(self, run: str) -> list[Step]:
         where = """
@@ -121,6 +132,9 @@ class DatabaseStore:
 
     def group(self, run: str, name: str) -> Group | None:
         return GROUPS.one(self.ids[run], name)
+
+    def pointers(self, run: str, names: Collection[str]) -> list[Pointer]:
+        return POINTERS.named(self.ids[run], names)
 
     def action(self, action_id: str) -> Action | None:
         where = "t.id = %s AND (SELECT project_id FROM ledger_run WHERE id = t.run_id) = %s"
@@ -186,7 +200,7 @@ def _rows(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> list[t
         (KEYS.upsert, [(project_id, *KEYS.values(key)) for key in by_kind.get(EffectKey, ())]),
         *(
             (table.upsert, [(ids[thing.run], *table.values(thing)) for thing in by_kind.get(table.kind, ())])
-            for table in (STEPS, ATTEMPTS, GROUPS, ACTIONS)
+            for table in (STEPS, ATTEMPTS, GROUPS, POINTERS, ACTIONS)
         ),
     ]
 

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from ledger.core import state
 from ledger.db.sql import Insert, look_up, prepared, query, query_each, quoted
 
-T = TypeVar("T", state.Run, state.Step, state.Attempt, state.Group, state.EffectKey, state.Action)
+T = TypeVar("T", state.Run, state.Step, state.Attempt, state.Group, state.Pointer, state.EffectKey, state.Action)
 
 
 def overwriting(names: Sequence[str], unique: Sequence[str]) -> str:
@@ -57,5 +57,6 @@ RUNS = Table(state.Run, "ledger_run", "project_id", ("project_id", "name"))
 STEPS = Table(state.Step, "ledger_step", "run_id", ("run_id", "name"))
 ATTEMPTS = Table(state.Attempt, "ledger_attempt", "run_id", ("run_id", "number"))
 GROUPS = Table(state.Group, "ledger_group", "run_id", ("run_id", "name"))
+POINTERS = Table(state.Pointer, "ledger_pointer", "run_id", ("run_id", "name"))
 KEYS = Table(state.EffectKey, "ledger_effectkey", "project_id", ("project_id", "fingerprint"))
 ACTIONS = Table(state.Action, "ledger_action", "run_id", ("id",))

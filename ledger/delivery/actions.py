@@ -9,15 +9,16 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from django.db import DatabaseError
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
-from pydantic import Field, SkipValidation
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models.functions import Concat
+from pydantic import BaseModel, Field, SkipValidation, StrictBool
 
 from ledger.append import transact
 from ledger.core import state
 from ledger.core.answers import Document
 from ledger.core.enums import ActionStatus, ActionType
 from ledger.core.errors import Invalid, Missing, Refused
-from ledger.core.events import Call
+from ledger.core.events import Call, Id
 from ledger.core.json_text import Json, line
 from ledger.core.rules import deadlines, deliveries
 from ledger.core.rules.deliveries import Heard, Reply
@@ -61,12 +62,26 @@ class Delivery(Document):
     data: SkipValidation[ResumeOrder | StepOrder]
 
 
-def claim(project: Project, agent: str) -> Json | None:
+class Abilities(BaseModel):
+    """What an executor can carry out."""
+
+    handlers: dict[Id, list[Id]] = Field({}, description="By a step's tool, the names of its undo and its probe.")
+    tools: list[Id] = Field([], description="Those that it calls when any step names one as its undo or probe.")
+    resume: StrictBool = False
+
+
+def claim(project: Project, agent: str, can: Abilities | None = None) -> Json | None:
     """Leases the agent's oldest due action to a pulling executor. The agent "*" takes any agent's."""
     executors.seen(project, agent)
     due = _due(time.time()).filter(~_pushed(), run__project=project, status=ActionStatus.PENDING)
     if agent != executors.ANY_AGENT:
         due = due.filter(agent=agent)
+    if can:
+        pairs = [f"{tool}\n{name}" for tool, names in can.handlers.items() for name in names]
+        due = due.alias(pair=Concat("tool", Value("\n"), "handler", output_field=TextField()))
+        # A resume has no handler, and an action from format 1 does not name its own.
+        due = due.filter(Q(pair__in=pairs) | Q(handler__in=[*can.tools, ""]))
+        due = due if can.resume else due.exclude(type=ActionType.RESUME)
     for action in due[:_CLAIM_CANDIDATES]:
         if (leased := _lease(action)) and (message := _message(action.run, leased)):
             return message

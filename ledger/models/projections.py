@@ -76,6 +76,12 @@ class Step(columns.Step, models.Model):
             models.Index(fields=["run", "group"], name="step_group", condition=Q(group__gt="")),
             models.Index(fields=["key", "reused"], name="step_key", condition=Q(key__gt="")),
             models.Index(fields=["resource", "granted_at"], name="step_resource", condition=Q(resource__gt="")),
+            models.Index(
+                fields=["likeness", "seen_in", "position"], name="step_likeness", condition=Q(likeness__gt="")
+            ),
+            models.Index(
+                fields=["family", "seen_in", "position"], name="step_family", condition=Q(family__gt="", stands=True)
+            ),
         )
 
     @property
@@ -101,6 +107,11 @@ class Attempt(columns.Attempt, models.Model):
 
 
 class Group(columns.Group, models.Model):
+    pk = models.CompositePrimaryKey("run_id", "name")
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)  # type: ignore[assignment]
+
+
+class Pointer(columns.Pointer, models.Model):
     pk = models.CompositePrimaryKey("run_id", "name")
     run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)  # type: ignore[assignment]
 

@@ -10,7 +10,7 @@ from django.db.models import Case, Count, F, Max, Min, OuterRef, Q, QuerySet, Su
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast, Coalesce, Floor, NullIf, RowNumber
 
-from ledger.core.enums import PROJECT_RUN, State, Status
+from ledger.core.enums import FINISHED, PROJECT_RUN, State, Status
 from ledger.core.json_text import Json
 from ledger.models import Attempt, Event, Project, Run, Step
 from ledger.reads import queries
@@ -21,7 +21,7 @@ UNSTATED = "unstated"  # Stands for the action of a conflict that names none.
 MOST_CONFLICTS = 10  # Listed for one attempt. `actions` counts them all.
 LONGEST_CONFLICT = 8_000  # Characters of payload, so that a page of attempts cannot pull in megabytes.
 
-_ENDED_EARLY = ~Q(outcome__in=("", "ok", "idle"))
+_ENDED_EARLY = ~Q(outcome__in=("", *FINISHED))
 _COVERED = Q(conflicts__gt=0) | _ENDED_EARLY
 _FALLEN = (State.FAILED, State.ORPHANED, State.COMPENSATED, State.SKIPPED)
 

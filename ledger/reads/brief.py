@@ -131,17 +131,11 @@ def _why(run: Run, attempts: list[Attempt]) -> str | None:
 
 
 def _notes(run: Run) -> list[Note]:
-    """What operators said, in notes and as the reasons for their decisions."""
-    events = Event.objects.filter(run=run, milestone=True, decision=True).order_by("-seq")[:_NOTES]
+    """Those that operators marked for the agent. Whatever else they wrote is for people."""
+    events = Event.objects.filter(run=run, milestone=True, type="note", record__contains='"for_agent":true')
     return [
-        Note(
-            type=one.facts.get("kind", one.type),
-            actor=one.actor,
-            step=one.step,
-            text=one.content["reason"],
-            at=one.recorded_at,
-        )
-        for one in reversed(queries.entries(events) if run.seq > 1 else [])
+        Note(type=one.type, actor=one.actor, step=one.step, text=one.content["reason"], at=one.recorded_at)
+        for one in reversed(queries.entries(events.order_by("-seq")[:_NOTES]) if run.seq > 1 else [])
         if one.content
     ]
 
@@ -166,7 +160,7 @@ def _text(
             sentences.append(f"{lead}: {'; '.join(named)}{more}.")
     if checkpoint is not None:
         sentences.append(f"Last checkpoint: {line(checkpoint, 400)}")
-    sentences += (f"{note.actor} said ({note.type}): {line(note.text, 200)}" for note in notes[-3:])
+    sentences += (f"{note.actor} said: {line(note.text, 200)}" for note in notes[-3:])
     return " ".join(sentences) or "Nothing has been done in this run yet."
 
 

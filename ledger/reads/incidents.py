@@ -22,6 +22,7 @@ CAUSES: dict[str, tuple[str, str]] = {
     Reason.HOLD_EXPIRED: ("waited past its deadline", "waited past their deadline"),
     Reason.HOLD_FAILED: ("could not go on after a wait", "could not go on after a wait"),
     Reason.RECOVERY_FAILED: ("could not be undone", "could not be undone"),
+    Reason.DIVERGED: ("went another way after a resume", "went another way after a resume"),
     Reason.NOT_PICKED_UP: ("was not picked up by an agent", "were not picked up by an agent"),
     IN_DOUBT: ("has a step in doubt", "have a step in doubt"),
 }
@@ -100,7 +101,7 @@ class Incident:
         if self.cause == IN_DOUBT:
             return ""
         rest = self.runs - self.blocked
-        resumable = self.cause not in (Reason.NOT_PICKED_UP, Reason.RECOVERY_FAILED)
+        resumable = self.cause not in (Reason.NOT_PICKED_UP, Reason.RECOVERY_FAILED, Reason.DIVERGED)
         if not self.blocked:
             return f"no step blocks {'it' if rest == 1 else 'them'} from resuming" if resumable else ""
         who = f"{self.blocked:,}" if rest else "it" if self.blocked == 1 else "each"

@@ -1,30 +1,14 @@
 """The tool calls of one model message, which a framework makes one by one and in any order."""
 
 import threading
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from weakref import WeakKeyDictionary
+from dataclasses import replace
 
 from afterlog_client.adapters.policy import Asked, Policy
 from afterlog_client.calls.declarations import Call
-from afterlog_client.calls.values import digest
-from afterlog_client.run import Run, current_run
-
-
-@dataclass
-class Memory:
-    """What the adapters keep for one attempt. It must not refer to the run, which is its weak key."""
-
-    batches: dict[object, "Batch"] = field(default_factory=dict)
-    broken_by: dict[str, str] = field(default_factory=dict)
-    """The group of each call that failed in one, so that a retry mends that group and does not leave it."""
-
-
-_memories: WeakKeyDictionary[Run, Memory] = WeakKeyDictionary()
-
-
-def memory() -> Memory:
-    return _memories.setdefault(current_run(), Memory())
+from afterlog_client.connection.outbox import new_id
+from afterlog_client.run import current_run
 
 
 class Batch:
@@ -32,9 +16,10 @@ class Batch:
         self._policy = policy
         self._asked = asked
         self._lock = threading.Lock()
-        self._name = ""
-        self._members: set[str] = set()
-        self._planned: dict[str, str] = {}
+        self._name = new_id()
+        self._group: str | None = None
+        self._planned: dict[str, list[str]] = {}
+        self._answered = Counter[str]()
 
     @property
     def refusal(self) -> str:
@@ -45,48 +30,28 @@ class Batch:
         return "\n".join(["None of the calls in this message was executed. Correct them and make all again.", *misfits])
 
     def open(self) -> None:
-        """Number the calls and plan a group's writes, before the first call is made."""
-        run = current_run()
+        """Unplanned, a group would look whole after a crash between two of its writes."""
         with self._lock:
-            if self._name:
+            if self._group or self._policy.parallel != "all_or_nothing":
                 return
-            foreseen = [(call, asked) for asked in self._asked if (call := self._policy.foresee(asked))]
-            name = f"parallel-{digest(sorted(run.ids.foresee([call])[0] for call, _ in foreseen))[:8]}"
-            if self._policy.parallel == "all_or_nothing":
-                # Unplanned, a group would look whole after a crash between two of its writes.
-                # Reads stay unplanned: a planned one is answered from the ledger the next time.
-                writes = {
-                    run.ids.identity(call): self._placed(call, name)
-                    for call, asked in foreseen
-                    if call.declaration.is_write and asked.is_certain
-                }
-                self._planned = dict(zip(writes, run.plan(writes.values(), together=True), strict=True))
-            for call, _ in foreseen:
-                self._enrol(call, name)
-            self._name = name
+            foreseen = [(call, one) for one in self._asked if one.is_certain and (call := self._policy.foresee(one))]
+            calls = [self.admit(call) for call, _ in foreseen]
+            answer = current_run().announce(calls, calls, together=True)
+            for (call, _), step in zip(foreseen, answer["steps"], strict=True):
+                self._planned.setdefault(call.print, []).append(step)
+            self._group = answer.get("group") or f"parallel-{self._name[:8]}"
 
     def admit(self, call: Call) -> Call:
-        with self._lock:
-            self._enrol(call, self._name)
-        return self._placed(call, self._name)
-
-    def leave(self) -> None:
-        with self._lock:
-            current_run().ids.together(self._members)
+        return replace(call, batch=self._name, group=call.group or self._group)
 
     def drop_if_unmade(self, asked: Asked) -> None:
-        """Skip the step that was planned for `asked`, if the framework has answered without making it."""
-        run, call = current_run(), self._policy.foresee(asked)
-        step = call and self._planned.get(run.ids.identity(call))
-        if step and run.step(step).state == "planned":
-            run.skip(step)
-
-    def _enrol(self, call: Call, name: str) -> None:
-        ids = current_run().ids
-        if (identity := ids.identity(call)) not in self._members:
-            ids.reserve(call, name)
-            self._members.add(identity)
-
-    def _placed(self, call: Call, name: str) -> Call:
-        group = call.group or memory().broken_by.get(current_run().ids.identity(call))
-        return replace(call, batch=name, group=group or (name if self._policy.parallel == "all_or_nothing" else None))
+        """The framework has answered `asked`. Skip what was planned for it and its equals, once all are answered."""
+        run, call = current_run(), self._planned and self._policy.foresee(asked)
+        if not call or not (steps := self._planned.get(call.print)):
+            return
+        with self._lock:
+            self._answered[call.print] += 1
+            is_last = self._answered[call.print] == len(steps)
+        for step in steps if is_last else ():
+            if run.step(step).state == "planned":
+                run.skip(step)

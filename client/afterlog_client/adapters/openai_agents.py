@@ -10,23 +10,35 @@ import weakref
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from agents import Agent, AgentHooks, FunctionTool, Handoff, ModelBehaviorError, ModelResponse, Tool
+from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.function_schema import function_schema
 from agents.tool import _FailureHandlingFunctionToolInvoker
 from agents.tool_context import ToolContext
 
-from afterlog_client.adapters.batch import Batch, memory
+from afterlog_client.adapters import history, openai_runner
+from afterlog_client.adapters.batch import Batch
+from afterlog_client.adapters.openai_runner import PastCall
 from afterlog_client.adapters.policy import Asked, Parallel, Policy
-from afterlog_client.adapters.tool_call import Executed, GuardedToolCall, Reply
+from afterlog_client.adapters.tool_call import NOT_EXECUTED, Executed, GuardedToolCall, Reply, Setting
 from afterlog_client.calls.values import digest
 from afterlog_client.context import setting
+from afterlog_client.errors import Paused
 from afterlog_client.run import current_run
 
 logger = logging.getLogger("afterlog_client")
 
 Invoke = Callable[[ToolContext, str], Awaitable[Any]]
+
+MAY_HAVE_HAPPENED = (
+    "The call may have happened, or may yet. Do not assume either way, and do not do it by other means. "
+    "To get its result, make the same call again: that will not repeat it."
+)
+# The SDK's conversations do not mark errors.
+_ERRORS = (NOT_EXECUTED, MAY_HAVE_HAPPENED, "An error occurred while", "Tool execution was not approved")
 
 _MCP_ERRORS: ContextVar[list[bool] | None] = ContextVar("afterlog_mcp_errors", default=None)
 
@@ -36,6 +48,7 @@ class Cloner:
 
     def __init__(self, reads: Collection[str], parallel: Parallel, brief: bool) -> None:
         self._policy = Policy(reads, parallel, brief)
+        openai_runner.follow()
         # The original is kept too, so that its id is not given to another.
         self._clones: dict[int, tuple[Agent, Agent]] = {}
 
@@ -102,24 +115,21 @@ class _McpListener:
 
 
 class _Hooks(AgentHooks):
-    """Hears each answer of the model, and passes everything on to the agent's own hooks."""
+    """Hears what the model is given and what it answers, and passes everything on to the agent's own hooks."""
 
     def __init__(self, theirs: AgentHooks | None) -> None:
         self._theirs = theirs
         for name in dir(theirs):
-            if name.startswith("on_") and name != "on_llm_end":
+            if name.startswith("on_") and name not in ("on_llm_start", "on_llm_end"):
                 setattr(self, name, getattr(theirs, name))
 
+    async def on_llm_start(self, context: Any, agent: _Guarded, system_prompt: Any, input_items: list[Any]) -> None:
+        openai_runner.invocation().read(input_items)
+        if self._theirs:
+            await self._theirs.on_llm_start(context, agent, system_prompt, input_items)
+
     async def on_llm_end(self, context: Any, agent: _Guarded, response: ModelResponse) -> None:
-        asked = {}
-        for item in response.output:
-            if item.type == "function_call":
-                memory().batches.pop(item.call_id, None)
-                name = ".".join(filter(None, (getattr(item, "namespace", None), item.name)))
-                if tool := agent.afterlog_tools.get(name):
-                    asked[item.call_id] = _asked(tool, item.arguments)
-        if len(asked) > 1:
-            memory().batches.update(dict.fromkeys(asked, Batch(agent.afterlog_policy, list(asked.values()))))
+        openai_runner.invocation().add([item for item in response.output if item.type == "function_call"])
         if tokens := response.usage.total_tokens:
             await asyncio.to_thread(current_run().usage, tokens)
         if self._theirs:
@@ -131,6 +141,8 @@ def _guarded(tool: Tool, policy: Policy) -> Tool:
         return tool
     guarded = copy.copy(tool)  # which gives the copy an invoker of its own
     guarded.afterlog_schema = _schema(tool)
+    if tool.timeout_seconds and policy.is_write(_asked(guarded, "")):
+        guarded.timeout_error_function = functools.partial(_timed_out, tool.timeout_error_function)
     invoker = guarded.on_invoke_tool
     if isinstance(invoker, _FailureHandlingFunctionToolInvoker):
         # The invoker turns an exception into text, which from outside looks like a result. So the guard goes
@@ -153,17 +165,63 @@ def _supervised(invoke: Invoke, tool: FunctionTool, policy: Policy) -> Invoke:
                 if not error.message.startswith(f"Invalid JSON input for tool {tool.name}"):
                     raise
                 return Executed(error, "The arguments do not fit the tool.", is_error=True)
+            if _has_paused(tool, context):
+                paused.append(result)
+                raise Paused
             return Executed(result, result, is_error=any(errors))
 
-        batch = memory().batches.get(context.tool_call_id)
-        outcome = await GuardedToolCall(policy, _asked(tool, arguments), batch).carry_out_async(execute)
-        if isinstance(outcome, Reply):
-            return outcome.content
-        if isinstance(outcome.answer, ModelBehaviorError):
-            raise outcome.answer
-        return outcome.answer
+        paused: list[Any] = []
+        tool_call = _tool_call(policy, tool, context, arguments)
+        try:
+            outcome = await tool_call.carry_out_async(execute)
+        except Paused:
+            return paused[0]
+        answer = outcome.content if isinstance(outcome, Reply) else outcome.answer
+        if isinstance(answer, ModelBehaviorError):
+            raise answer
+        return f"{answer}\n\n{tool_call.remark}" if tool_call.remark else answer
 
     return supervised
+
+
+def _tool_call(policy: Policy, tool: FunctionTool, context: ToolContext, arguments: str) -> GuardedToolCall:
+    invocation, tools = openai_runner.invocation(), getattr(context.agent, "afterlog_tools", {})
+
+    def asked(call: PastCall) -> Asked:
+        known = tools.get(call.tool)
+        return replace(_asked(known, call.arguments) if known else Asked(call.tool, {}), mention=call.mention)
+
+    def results() -> list[history.Result]:
+        return [
+            history.Result(call.mention, call.questions_before == invocation.questions, functools.partial(asked, call))
+            for call in invocation.calls
+            if call.is_answered and not any(error in str(call.output) for error in _ERRORS)
+        ]
+
+    own, batch = invocation.latest.get(context.tool_call_id), None
+    beside = [call for call in invocation.calls if not call.is_answered and call.tool in tools]
+    if own and len(beside) > 1:
+        batch = invocation.batches.get(None) or invocation.batches.setdefault(
+            None, Batch(policy, [*map(asked, beside)])
+        )
+    mention = replace(own, tool=tool.qualified_name, arguments=arguments).mention if own else None
+    return GuardedToolCall(
+        policy, replace(_asked(tool, arguments), mention=mention), Setting(invocation, results, batch)
+    )
+
+
+def _has_paused(tool: FunctionTool, context: ToolContext) -> bool:
+    """True of an agent that was called as a tool, and waits for an approval."""
+    if not (tool._is_agent_tool and context.tool_call):
+        return False
+    nested = peek_agent_tool_run_result(context.tool_call, scope_id=get_agent_tool_state_scope(context))
+    return bool(getattr(nested, "interruptions", None))
+
+
+async def _timed_out(theirs: Callable[[Any, Any], Any] | None, context: Any, error: Any) -> str:
+    said = theirs(context, error) if theirs else str(error)
+    said = await said if inspect.isawaitable(said) else said
+    return str(said) if current_run().is_off else f"{said} {MAY_HAVE_HAPPENED}"
 
 
 def _asked(tool: FunctionTool, arguments: str) -> Asked:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from afterlog_client.calls.declarations import Call
+from afterlog_client.errors import Refused
 from afterlog_client.run import current_run
 from afterlog_client.tools import Definition
 
@@ -23,6 +24,13 @@ class Asked:
     """False if the framework may turn the call down before the adapter sees it."""
     misfit: str = ""
     """Why the arguments do not fit the tool, if that is known."""
+    origin: str | None = None
+    mention: str | None = None
+
+    def made(self, call: Call) -> Call:
+        """`call`, as the model's. A read is never answered from the ledger, so it needs no name."""
+        names = {"origin": self.origin, "mention": self.mention} if call.declaration.is_write else {}
+        return replace(call, by_model=True, **names)  # type: ignore[arg-type]
 
     def checked(self, schema: Any) -> "Asked":
         """This call after validation by a pydantic model. A decorator sees converted arguments: 5.0 for 5."""
@@ -42,7 +50,6 @@ class Policy:
     reads: Collection[str]
     parallel: Parallel
     brief: bool
-    not_applied: tuple[type[BaseException], ...] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.reads, str):
@@ -52,16 +59,19 @@ class Policy:
         if self.parallel not in ("batch", "all_or_nothing"):
             raise ValueError(f"parallel must be 'batch' or 'all_or_nothing', not {self.parallel!r}.")
 
+    def is_write(self, asked: Asked) -> bool:
+        return asked.definition.declaration.is_write if asked.definition else asked.tool not in self.reads
+
     def declare(self, asked: Asked) -> Call:
         """The call of a tool that has no decorator."""
-        return current_run().declare(asked.tool, asked.args, effect="read" if asked.tool in self.reads else "write")
+        return current_run().declare(asked.tool, asked.args, effect="write" if self.is_write(asked) else "read")
 
     def foresee(self, asked: Asked) -> Call | None:
         """The call that `asked` should lead to, or None if its arguments do not fit the tool."""
         try:
-            call = asked.definition.step(**asked.args) if asked.definition else self.declare(asked)
-            current_run().ids.identity(call)
-        except (TypeError, ValueError, LookupError):
+            call = asked.made(asked.definition.step(**asked.args) if asked.definition else self.declare(asked))
+            call.identity()
+        except (TypeError, ValueError, LookupError, Refused):
             return None
         return call
 

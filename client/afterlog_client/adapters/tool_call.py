@@ -2,19 +2,27 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from afterlog_client.adapters.batch import Batch, memory
+from afterlog_client import frameworks
+from afterlog_client.adapters import history
+from afterlog_client.adapters.batch import Batch
 from afterlog_client.adapters.policy import Asked, Policy
-from afterlog_client.calls.declarations import Call, as_tuple
+from afterlog_client.calls.declarations import Call
 from afterlog_client.context import setting
-from afterlog_client.errors import Stopped, Unavailable
-from afterlog_client.run import AMEND, current_run
+from afterlog_client.errors import NotKept, Stopped, Unavailable
+from afterlog_client.guard import Guard
+from afterlog_client.run import ADAPTER, current_run
 
+NOT_EXECUTED = "Not executed ("
 RESULT_NOT_KEPT = "This call was carried out earlier. It has no stored result."
+CONTROL_NOT_KEPT = (
+    "This call was carried out earlier, but its handoff or its update of the state was not kept, and has not "
+    "been applied. Asking again will carry out all of it again."
+)
 
 
 @dataclass(frozen=True)
@@ -37,23 +45,46 @@ class Reply:
     is_error: bool = False
 
 
+@dataclass(frozen=True)
+class Setting:
+    """Where in its conversation a call is made."""
+
+    invocation: history.Invocation
+    results: Callable[[], Sequence[history.Result]]
+    batch: Batch | None
+
+
+def stored_reply(result: Any, form: str | None) -> Reply:
+    if form == frameworks.CONTROL_FORM:
+        return Reply(CONTROL_NOT_KEPT, is_error=True)
+    return Reply(RESULT_NOT_KEPT if result is None else result)
+
+
 class GuardedToolCall:
-    def __init__(self, policy: Policy, asked: Asked, batch: Batch | None) -> None:
+    def __init__(self, policy: Policy, asked: Asked, where: Setting) -> None:
         self._run = current_run()
+        self._attempt = self._run.open_attempt()
         self._policy = policy
         self._asked = asked
-        self._batch = batch
-        self._call: Call | None = None
+        self._where = where
+        self._batch = where.batch
+        self._guard: Guard | None = None
         self._executed: Executed | None = None
         self._outcome: Executed | Reply
-        self._has_failed = False
+        self._shown: str | None = None
         self._found_nothing = False
 
+    @property
+    def remark(self) -> str:
+        """What the adapter is to add to the result, if the model may have meant the call to happen again."""
+        return self._guard.answer.get("detail", "") if self._guard else ""
+
     def carry_out(self, execute: Callable[[], Executed]) -> Executed | Reply:
-        if self._batch:
-            if refusal := self._batch.refusal:
-                return Reply(refusal, is_error=True)
-            self._batch.open()
+        if self._run.is_off:
+            return execute()
+        if self._batch and (refusal := self._batch.refusal):
+            return Reply(refusal, is_error=True)
+        self._prepare()
         try:
             with self._watching():
                 if self._asked.definition:
@@ -61,8 +92,8 @@ class GuardedToolCall:
                 else:
                     guard = self._run.guard(self._policy.declare(self._asked))
                     self._answered(guard.execute(lambda: self._result(execute())))
-        except Exception:
-            self._tidy()
+        except Exception as error:
+            self._tidy(error)
             raise
         self._tidy()
         return self._told()
@@ -71,61 +102,69 @@ class GuardedToolCall:
         async def effect() -> Any:
             return self._result(await execute())
 
-        if self._batch:
-            if refusal := self._batch.refusal:
-                return Reply(refusal, is_error=True)
-            await asyncio.to_thread(self._batch.open)
+        if self._run.is_off:
+            return await execute()
+        if self._batch and (refusal := self._batch.refusal):
+            return Reply(refusal, is_error=True)
+        await asyncio.to_thread(self._prepare)
         try:
             with self._watching():
                 if self._asked.definition:
                     self._outcome = await execute()
                 else:
                     self._answered(await self._run.guard(self._policy.declare(self._asked)).execute_async(effect))
-        except Exception:
-            await asyncio.to_thread(self._tidy)
+        except Exception as error:
+            await asyncio.to_thread(self._tidy, error)
             raise
-        await asyncio.to_thread(self._tidy)
+        if self._batch:
+            await asyncio.to_thread(self._tidy)
         return self._told()
+
+    def _prepare(self) -> None:
+        if self._batch or self._policy.is_write(self._asked):
+            history.recall(self._policy, self._where.results)
+        if self._batch:
+            self._batch.open()
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
         try:
-            with setting(AMEND, self._amend):
+            with setting(ADAPTER, self._guarded):
                 yield
         except Stopped as stop:
-            self._outcome = Reply(f"Not executed ({stop.reason}). {stop.detail}", is_error=True)
+            if self._guard and self._guard.answer:  # A call that the tool made was stopped, and not the tool.
+                self._outcome = Reply(f"This call was cut short, and may have happened in part. {stop}", is_error=True)
+            else:
+                self._shown = stop.step if stop.reason == "similar" else None
+                self._outcome = Reply(f"{NOT_EXECUTED}{stop.reason}). {stop.detail}", is_error=True)
+        except NotKept:
+            answer = self._guard.answer if self._guard else {}
+            self._outcome = stored_reply(answer.get("result"), answer.get("result_form"))
         except BaseException as error:
-            self._has_failed = True
+            if isinstance(error, asyncio.CancelledError) and self._guard:
+                self._guard.abandon()  # It may be in a thread, which hears nothing of this.
             if not (self._executed and error is self._executed.swallowed):
                 raise
             self._outcome = self._executed
         finally:
-            if self._batch:
-                self._batch.leave()
+            granted = self._guard.answer.get("step") if self._guard and self._policy.is_write(self._asked) else None
+            self._where.invocation.note(self._attempt, self._asked, granted or self._shown)
 
-    def _amend(self, call: Call) -> Call:
+    def _guarded(self, call: Call) -> Guard | None:
         definition = self._asked.definition
-        if self._call or (definition and definition.declaration.tool != call.tool):
-            return call  # one that the tool makes itself
-        if self._batch:
-            call = self._batch.admit(call)
-        else:
-            call = replace(call, group=call.group or memory().broken_by.get(self._run.ids.identity(call)))
+        if self._guard or (definition and definition.declaration.tool != call.tool):
+            return None  # one that the tool makes itself
         declared = call.declaration
-        must_find = self._policy.parallel == "all_or_nothing" and bool(call.group) and not declared.is_write
 
         def failed_if(result: Any) -> bool:
-            self._found_nothing = must_find and _is_nothing(result)
-            self._has_failed = bool(
-                self._found_nothing
-                or (self._executed and self._executed.is_error)
-                or (declared.failed_if and declared.failed_if(result))
-            )
-            return self._has_failed
+            must_find = self._policy.parallel == "all_or_nothing" and not declared.is_write
+            self._found_nothing = must_find and "group" in guard.answer and _is_nothing(result)
+            is_error = self._found_nothing or (self._executed and self._executed.is_error)
+            return bool(is_error or (declared.failed_if and declared.failed_if(result)))
 
-        not_applied = (*as_tuple(declared.not_applied), *self._policy.not_applied)
-        self._call = replace(call, declaration=replace(declared, failed_if=failed_if, not_applied=not_applied))
-        return self._call
+        call = replace(self._asked.made(call), declaration=replace(declared, failed_if=failed_if))
+        guard = self._guard = self._run.guard_as_it_is(self._batch.admit(call) if self._batch else call)
+        return guard
 
     def _result(self, executed: Executed) -> Any:
         self._executed = executed
@@ -134,15 +173,10 @@ class GuardedToolCall:
         return _structured(executed.result)
 
     def _answered(self, result: Any) -> None:
-        self._outcome = self._executed or Reply(RESULT_NOT_KEPT if result is None else result)
+        self._outcome = self._executed or stored_reply(result, None)
 
-    def _tidy(self) -> None:
-        call, broken_by = self._call, memory().broken_by
-        if call and call.group and self._has_failed:
-            broken_by[self._run.ids.identity(call)] = call.group
-        elif call and call.group:
-            broken_by.pop(self._run.ids.identity(call), None)
-        if self._batch:
+    def _tidy(self, error: Exception | None = None) -> None:
+        if self._batch and not (error and frameworks.in_use().is_pause(error)):
             with suppress(Unavailable):  # the call is settled, so an outage must not cost the model its answer
                 self._batch.drop_if_unmade(self._asked)
 

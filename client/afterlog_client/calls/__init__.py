@@ -1,1 +1,1 @@
-"""What one call is: its declaration, its values and its id."""
+"""What one call is: its declaration, its arguments and its result."""

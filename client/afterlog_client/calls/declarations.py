@@ -1,17 +1,19 @@
 """What a tool declares about itself, and what that makes of one call."""
 
-import re
-import string
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+from functools import cached_property
+from typing import Any, Literal, TypedDict, TypeVar
 
+from afterlog_client.calls import templates
 from afterlog_client.calls.redaction import redact
-from afterlog_client.calls.values import digest, id_for_key, to_json
-from afterlog_client.context import GROUP
+from afterlog_client.calls.values import Spelling, digest, to_json
+from afterlog_client.context import GROUP, SCOPE
 from afterlog_client.errors import Refused
 
+T = TypeVar("T")
 Effect = Literal["read", "write", "irreversible"]
+Repeat = Literal["execute", "reuse"]
 Exceptions = type[BaseException] | tuple[type[BaseException], ...]
 TEMPLATES = ("key", "resource", "title", "undoes")
 
@@ -34,6 +36,7 @@ class Options(TypedDict, total=False):
     title: str
     undoes: str
     match: Sequence[str]
+    repeat: Repeat | None
     group: str
     expect: Mapping[str, Any]
     estimate: Mapping[str, float]
@@ -61,6 +64,7 @@ class Declaration:
     title: str | None = None
     undoes: str | None = None
     match: Sequence[str] | None = None
+    repeat: Repeat | None = None
     group: str | None = None
     expect: Mapping[str, Any] | None = None
     estimate: Mapping[str, float] | None = None
@@ -80,12 +84,13 @@ class Declaration:
     def __post_init__(self) -> None:
         if self.effect not in ("read", "write", "irreversible"):
             raise ValueError(f"{self.tool}: effect must be 'read', 'write' or 'irreversible'.")
+        check_repeat(self.repeat)
         if isinstance(self.match, str):
             raise TypeError(f"{self.tool}: match takes a list of names, not one string.")
         if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in as_tuple(self.not_applied)):
             raise TypeError(f"{self.tool}: not_applied takes a tuple of exception classes.")
         for option in TEMPLATES:
-            paths = _paths(getattr(self, option))
+            paths = templates.paths(getattr(self, option))
             if leaked := {name for path in paths for name in path} & set(self.redact):
                 raise ValueError(f"{self.tool}: {option} would reveal redacted {min(leaked)!r}.")
 
@@ -95,13 +100,13 @@ class Declaration:
 
     def names_in(self, option: str) -> set[str]:
         """The arguments that one of the templates uses."""
-        return {path[0] for path in _paths(getattr(self, option))}
+        return {path[0] for path in templates.paths(getattr(self, option))}
 
     def changed_nothing(self, error: BaseException) -> bool:
         return isinstance(error, (Refused, self.not_applied))
 
     def call(self, args: Mapping[str, Any]) -> "Call":
-        return Call(self, self.recorded_as(args), group=GROUP.get() or self.group)
+        return Call(self, self.recorded_as(args), group=GROUP.get() or self.group, scope=SCOPE.get())
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +117,10 @@ class Call:
     args: Mapping[str, Any]
     group: str | None = None
     batch: str | None = None
+    scope: tuple[str, ...] = ()
+    origin: str | None = None
+    mention: str | None = None
+    by_model: bool = False
     after: Sequence["Call | str"] = ()
     estimate: Mapping[str, float] | None = None
     perform: Callable[[], Any] | None = field(default=None, repr=False)
@@ -121,81 +130,111 @@ class Call:
     def tool(self) -> str:
         return self.declaration.tool
 
-    def identity(self, turn: str | None) -> str:
-        """A digest that is the same for this call in every process."""
-        if self.declaration.key is not None:
-            return id_for_key(self._render(self.declaration.key))
-        try:
-            # Never a repr: it may hold an address, and a new id would repeat the effect.
-            matched = to_json(self._matched(self.args), exact=self.declaration.is_write)
-        except TypeError as error:
-            raise TypeError(
-                f"{self.tool} cannot be recognised after a restart: {error}. "
-                "Give the tool a key=, or leave that argument out with match= or omit=."
-            ) from None
-        return digest("call", self.tool, matched, turn)
+    @cached_property
+    def _spelled(self) -> dict[str, tuple[Any, Spelling]]:
+        """Each argument with its secrets in it. It is kept, as the tool may change what it is given."""
+        spellings = {name: Spelling(reveal=True) for name in self.args}
+        return {str(name): (one.of(self.args[name]), one) for name, one in spellings.items()}
+
+    @cached_property
+    def secrets(self) -> list[Any]:
+        return [secret for _, spelling in self._spelled.values() for secret in spelling.secrets]
+
+    @cached_property
+    def print(self) -> str:
+        """The same for equal calls. It only lets the client ask what the ledger has named one."""
+        return digest(self.tool, self.key or self._matched(self._revealed), self.scope)
+
+    @cached_property
+    def key(self) -> str | None:
+        return self._render("key")
 
     def public(self, value: Any) -> Any:
         """`value` as it may leave the process."""
-        names = frozenset(self.declaration.redact)
-        return redact(to_json(value), names, echoes_of=to_json(self.args) if names else None)
+        return self._redact(to_json(value))
 
-    def fields(self, prepared: Prepared | None = None) -> dict[str, Any]:
-        """The step declaration, without the ids that only a run can give."""
-        declared = self.declaration
-        args = self.public(self.args)
+    def identity(self) -> dict[str, Any]:
+        """What the ledger recognises the call by."""
+        spelled = self._spelled.items()
+        args = self._redact(
+            {name: Spelling().of(self.args[name]) if how.secrets else one for name, (one, how) in spelled}
+        )
+        match = None if self.declaration.match is None else list(self.declaration.match)
+        if unwritable := {
+            name: how.unwritable for name, (_, how) in self._matched(self._spelled).items() if how.unwritable
+        }:
+            if self.declaration.is_write and self.declaration.key is None:
+                name, why = min(unwritable.items())
+                raise TypeError(
+                    f"{self.tool} cannot be recognised after a restart: in `{name}`, {why}. "
+                    "Give the tool a key=, or leave that argument out with match= or omit=."
+                )
+            # What can be written of a larger value is still compared.
+            match = [
+                name for name, one in self._matched(args).items() if name not in unwritable or not isinstance(one, str)
+            ]
+        revealed = self._matched(self._revealed)
+        is_hidden = (self.declaration.redact or self.secrets) and revealed != self._matched(args)
         fields = {
             "tool": self.tool,
             "args": args,
+            "match": match,
+            "key": self.key,
+            "hidden": digest(revealed) if is_hidden else None,
+            "scope": list(self.scope) or None,
+            "origin": self.origin,
+            "mention": self.mention,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def fields(self, prepared: Prepared | None = None) -> dict[str, Any]:
+        """The step declaration, without the ids that only a run can give."""
+        declared, identity = self.declaration, self.identity()
+        fields = {
             "effect": declared.effect,
             "idempotent": declared.idempotent or None,
-            "match": to_json(declared.match),
+            "repeat": declared.repeat,
+            "by_model": self.by_model or None,
             "group": self.group,
             "batch": self.batch,
             "expect": to_json(declared.expect),
             "estimate": to_json(self.estimate or declared.estimate),
             "timeout": declared.timeout,
+            "resource": self._render("resource"),
+            "title": self._render("title"),
+            "undoes_key": self._render("undoes"),
         }
-        for option in TEMPLATES:
-            template = getattr(declared, option)
-            # A planned call may lack arguments; its intent brings the rest.
-            if template is not None and declared.names_in(option) <= self.args.keys():
-                text = self._render(template)
-                fields[option] = id_for_key(text) if option == "undoes" else text
         for option, handler in (("undo", declared.undo), ("probe", declared.probe)):
             if handler:
-                given = self.public(getattr(prepared, option)) if prepared else self._matched(args)
+                given = self.public(getattr(prepared, option)) if prepared else self._matched(identity["args"])
                 fields[option] = {"tool": handler, "args": given}
-        return {name: value for name, value in fields.items() if value is not None}
+        return identity | {name: value for name, value in fields.items() if value is not None}
 
-    def _matched(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+    @property
+    def _revealed(self) -> dict[str, Any]:
+        return {name: one for name, (one, _) in self._spelled.items()}
+
+    def _redact(self, value: Any) -> Any:
+        return redact(value, frozenset(self.declaration.redact), echoes_of=self._revealed, secrets=self.secrets)
+
+    def _matched(self, args: Mapping[str, T]) -> Mapping[str, T]:
         match = self.declaration.match
         return args if match is None else {name: args[name] for name in match if name in args}
 
-    def _render(self, template: str) -> str:
+    def _render(self, option: str) -> str | None:
+        template, is_key = getattr(self.declaration, option), option in ("key", "undoes")
+        # A planned call may lack arguments; its intent brings the rest.
+        if template is None or (option != "key" and not self.declaration.names_in(option) <= self.args.keys()):
+            return None
         try:
-            return _Template(frozenset(self.declaration.redact)).vformat(template, (), self.args)
+            return templates.Filler(frozenset(self.declaration.redact), is_key=is_key).vformat(template, (), self.args)
         except (LookupError, AttributeError, TypeError, ValueError) as error:
-            raise TypeError(f"{self.tool}: cannot fill in {template!r}: {error!r}") from None
+            raise TypeError(f"{self.tool}: cannot fill in its {option} {template!r}: {error}") from None
 
 
-class _Template(string.Formatter):
-    """Formats objects and containers by their JSON, which is stable and can be redacted."""
-
-    def __init__(self, redacted: frozenset[str]) -> None:
-        self._redacted = redacted
-
-    def format_field(self, value: Any, format_spec: str) -> Any:
-        kind: Any = type(value)
-        if not format_spec and kind.__str__ is object.__str__:
-            value = redact(to_json(value, exact=True), self._redacted)
-        return format(value, format_spec)
-
-
-def _paths(template: str | None) -> list[list[str]]:
-    """The fields of a template: `{order.id}` gives `["order", "id"]`."""
-    fields = (name for _, name, _, _ in string.Formatter().parse(template or ""))
-    return [re.split(r"[.\[\]]+", name) for name in fields if name is not None]
+def check_repeat(repeat: object) -> None:
+    if repeat not in (None, "execute", "reuse"):
+        raise ValueError(f"repeat must be 'execute' or 'reuse', not {repeat!r}.")
 
 
 def as_tuple(kinds: Exceptions) -> tuple[type[BaseException], ...]:

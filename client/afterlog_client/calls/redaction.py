@@ -15,15 +15,15 @@ def with_names(names: Collection[str], more: frozenset[str] = frozenset()) -> fr
     return more.union(names)
 
 
-def redact(value: Any, names: frozenset[str], *, echoes_of: Any = None) -> Any:
+def redact(value: Any, names: frozenset[str], *, echoes_of: Any = None, secrets: Collection[Any] = ()) -> Any:
     """JSON `value` without the fields called `names`, at any depth.
 
-    Their values in `echoes_of` are also cut out of text, as an error often quotes an argument.
+    Their values in `echoes_of`, and all `secrets`, are also cut out of text, as an error often quotes an argument.
     """
-    if not names:
+    if not names and not secrets:
         return value
-    secrets = {text for text in _secrets(echoes_of, names) if len(text) >= SHORTEST_ECHO}
-    return _mask(value, names, sorted(secrets, key=len, reverse=True))
+    texts = {*_secrets(echoes_of, names), *_secrets(list(secrets), names, inside=True)}
+    return _mask(value, names, sorted((text for text in texts if len(text) >= SHORTEST_ECHO), key=len, reverse=True))
 
 
 def _secrets(value: Any, names: frozenset[str], *, inside: bool = False) -> Iterator[str]:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 
+from afterlog_client import forks
 from afterlog_client.connection.spool import Receipt, Spool
 from afterlog_client.connection.transport import Json, Transport, encode
 from afterlog_client.errors import AfterlogError, Rejected
@@ -21,9 +22,13 @@ BATCH_EVENTS = 200
 BATCH_BYTES = 256 * 1024
 
 
+def new_id() -> str:
+    return os.urandom(12).hex()
+
+
 def new_event(kind: str, run: str, fields: Json) -> Json:
     given = {name: value for name, value in fields.items() if value is not None}
-    return {"type": kind, "run": run, "id": os.urandom(12).hex(), "at": time.time(), **given}
+    return {"type": kind, "run": run, "id": new_id(), "at": time.time(), **given}
 
 
 class Outbox:
@@ -34,6 +39,10 @@ class Outbox:
         self._waiting: dict[str, Receipt] = {}
         self._due: dict[str, float] = {}
         self._sender: threading.Thread | None = None
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._lock, self._sender = threading.Lock(), None
 
     def add_receipt(self, run: str, fields: Json) -> None:
         """Put a receipt on disk, and see that it is delivered soon.
@@ -69,7 +78,10 @@ class Outbox:
             self._deliver(batch, patience)
 
     def recover(self, patience: float) -> None:
-        """Deliver what other processes left on this disk."""
+        """Deliver what other processes left on this disk, with this key or any other of its project."""
+        if not self.spool.project:
+            self.spool.claim_for(self.transport.get("/whoami", patience)["project_id"])
+        self.spool.take_over()
         with self._lock:
             known = set(self._waiting)
         for batch in _batches(list(self.spool.left_behind(known))):

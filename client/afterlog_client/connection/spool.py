@@ -28,6 +28,13 @@ def default_folder() -> Path:
     return Path(state) / "afterlog" / "spool"
 
 
+def _project_of(folder: Path) -> str:
+    try:
+        return (folder / "project").read_text()
+    except (OSError, ValueError):
+        return ""
+
+
 class Spool:
     """One file per receipt, so processes share a folder without locks.
 
@@ -38,6 +45,7 @@ class Spool:
     def __init__(self, folder: Path, url: str, key: str) -> None:
         # A receipt must reach only the ledger and project that granted its intent.
         self.folder = folder / hashlib.sha256(f"{url} {key}".encode()).hexdigest()[:16]
+        self._project = ""
 
     def prepare(self) -> None:
         try:
@@ -45,6 +53,26 @@ class Spool:
         except OSError as error:
             error.add_note("Receipts wait in this folder. Set AFTERLOG_SPOOL to a writable one.")
             raise
+
+    @property
+    def project(self) -> str:
+        """The id of the project that the folder's key belongs to, once that is known."""
+        self._project = self._project or _project_of(self.folder)
+        return self._project
+
+    def claim_for(self, project: str) -> None:
+        self._project = project
+        with suppress(OSError):
+            self.prepare()
+            (self.folder / "project").write_text(project)
+
+    def take_over(self) -> None:
+        """Moves here what waits under the project's other keys, which may have been revoked."""
+        for other in {path.parent for path in self.folder.parent.glob("*/*.json")} - {self.folder}:
+            if self.project and _project_of(other) == self.project:
+                for path in other.glob("*.json"):
+                    with suppress(OSError):  # Its writer has just delivered it.
+                        path.rename(self.folder / path.name)
 
     def put(self, run: str, event_id: str, body: bytes) -> Receipt:
         receipt = Receipt(f"{time.time_ns():020d}-{event_id}.json", run, body)

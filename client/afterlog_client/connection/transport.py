@@ -1,5 +1,6 @@
 """HTTP to the ledger, on kept-alive connections, with retries."""
 
+import functools
 import json
 import random
 import time
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from afterlog_client import forks
 from afterlog_client.errors import Rejected, Unavailable
 
 Json = dict[str, Any]
@@ -33,11 +35,16 @@ class Transport:
             raise ValueError(f"The ledger's address must start with http:// or https://: {url!r}")
         self.url = url.rstrip("/")
         self._root = address.path.rstrip("/") + "/api/v1"
-        self._pool = urllib3.connection_from_url(url, maxsize=CONNECTIONS)
+        self._connect = functools.partial(urllib3.connection_from_url, url, maxsize=CONNECTIONS)
+        self._pool = self._connect()
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
         self._network_error = urllib3.exceptions.HTTPError
         self._dropped = urllib3.exceptions.ProtocolError
         self._down_until = 0.0
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        self._pool = self._connect()
 
     @property
     def seems_down(self) -> bool:
@@ -49,6 +56,11 @@ class Transport:
         results: list[Json] = answer.get("results", [])
         if len(results) != len(events):
             raise Unavailable(f"{self.url} does not answer like Afterlog.")
+        if any(
+            "id" in result and encode(result["id"]) not in event for result, event in zip(results, events, strict=True)
+        ):
+            self._pool = self._connect()
+            raise Unavailable(f"The answer from {self.url} is to another request.")
         return results
 
     def post(self, path: str, body: Json, patience: float, timeout: float = TIMEOUT) -> Json:
@@ -76,7 +88,8 @@ class Transport:
             except self._network_error as error:
                 cause, dropped = str(error), isinstance(error, self._dropped)
             else:
-                if response.status < 500 and response.status not in (408, 429):
+                was_cut = response.status == 400 and b'"incomplete_body"' in response.data
+                if response.status < 500 and response.status not in (408, 429) and not was_cut:
                     self._down_until = 0.0
                     return self._parse(response.status, response.data)
                 cause = f"HTTP {response.status}"

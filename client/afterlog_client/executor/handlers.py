@@ -37,6 +37,24 @@ class Executor:
         self._undoing: set[str] = set()
         self._lock = threading.Lock()
 
+    def add(self, tool: Definition) -> None:
+        name = tool.declaration.tool
+        if name in self.tools and not self.tools[name].is_same_as(tool):
+            raise TypeError(
+                f"This Afterlog has another tool named {name!r}, and could tell neither their calls nor their undos "
+                "apart. Give one of them a name= of its own. To define a tool anew, make a new Afterlog."
+            )
+        self.tools[name] = tool
+
+    def abilities(self) -> Json:
+        """What it may claim. Another service's executor may listen under the same agent's name."""
+        tools = self.tools.copy()
+        handlers = {
+            name: [one.__name__ for one in (tool.undo_handler, tool.probe_handler) if one]
+            for name, tool in tools.items()
+        }
+        return {"handlers": handlers, "tools": list(tools), "resume": self.resume is not None}
+
     def handle(self, action: Json, awaiter: Awaiter = _in_new_loop) -> Json:
         """The outcome of an action. `awaiter` runs a handler that is `async def`."""
         data = action["data"]

@@ -39,7 +39,7 @@ def serve(executor: Executor, outbox: Outbox, agent: str, stop: threading.Event,
         while not stop.is_set():
             if not free.acquire(timeout=poll):
                 continue
-            if action := _claim(outbox, agent):
+            if action := _claim(executor, outbox, agent):
                 pool.submit(carry_out, action)
                 pause = min(FIRST_PAUSE, poll)
             else:
@@ -50,7 +50,7 @@ def serve(executor: Executor, outbox: Outbox, agent: str, stop: threading.Event,
 
 def serve_due(executor: Executor, outbox: Outbox, agent: str) -> int:
     served = 0
-    while action := _claim(outbox, agent):
+    while action := _claim(executor, outbox, agent):
         _carry_out(executor, outbox, action)
         served += 1
     return served
@@ -61,12 +61,12 @@ def _carry_out(executor: Executor, outbox: Outbox, action: Json) -> None:
     outbox.transport.post(path, executor.handle(action), RESULT_PATIENCE)
 
 
-def _claim(outbox: Outbox, agent: str) -> Json:
+def _claim(executor: Executor, outbox: Outbox, agent: str) -> Json:
     was_down = outbox.transport.seems_down
     try:
         # A dead agent's receipts first: they may settle what a probe was going to ask.
         outbox.recover(patience=0)
-        return outbox.transport.post("/actions/claim", {"agent": agent}, patience=0)
+        return outbox.transport.post("/actions/claim", {"agent": agent, "can": executor.abilities()}, patience=0)
     except Unavailable as error:
         if not was_down:
             logger.warning("The executor keeps trying: %s", error)

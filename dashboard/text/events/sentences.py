@@ -1,6 +1,6 @@
 """The sentence for each type of event. Timelines, the Audit page and reports all take theirs from here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from dashboard.text.markup import clock, code, joined, quote, text
 from ledger.core.enums import ActionType, Reason, State, Status, Verdict
 from ledger.core.json_text import Json
 from ledger.core.plurals import count
+from ledger.core.rules.matching.divergence import MOST_NAMED
 from ledger.models import Run, Step
 from ledger.reads.queries import Entry
 
@@ -26,11 +27,18 @@ _VERDICTS = {
 _FINISHES = {
     "ok": "The agent finished",
     "idle": "The agent ended its turn",
+    "waiting": "The agent stopped to wait for a person",
     "handoff": "The agent handed the run over",
     "halted": "The agent halted",
     "failed": "The agent failed",
 }
-_RECEIPTS = {"ok": "ok", "error": "an error", "unknown": "outcome unknown", "skipped": "skipped"}
+_RECEIPTS = {
+    "ok": "ok",
+    "error": "an error",
+    "unknown": "outcome unknown",
+    "skipped": "skipped",
+    "paused": "paused for a person",
+}
 _PROBES = {"applied": "it happened", "not_applied": "it has not happened"}
 
 
@@ -88,6 +96,20 @@ def why_stopped(entry: Entry, step: Step | None) -> str:
     return labels.WHY_STOPPED.get(reason, f"the run was {reason}")
 
 
+def why_answered(entry: Entry) -> str:
+    why = labels.WHY_ANSWERED.get(entry.facts.get("by", ""))
+    return f": {why}" if why else ""
+
+
+def divergence(replayed: Step, unasked: Sequence[Step]) -> SafeString:
+    def named(step: Step) -> SafeString:
+        return format_html("step {} ({})", step.position, code(step.tool))
+
+    more = [text("perhaps more")] if len(unasked) == MOST_NAMED else []
+    words = "It asked for {} again, but not for {}, which had followed it"
+    return format_html(words, named(replayed), joined([*map(named, unasked), *more]))
+
+
 def _saying(words: str, entry: Entry, field: str = "reason", limit: int = 200) -> SafeString:
     said = (entry.content or {}).get(field)
     return format_html("{}: {}", words, quote(said, limit)) if said else format_html("{}", words)
@@ -113,7 +135,9 @@ def _intent(told: Told) -> str:
         case "done" if told.step_change.get("reused"):
             return format_html("Answered with the result from {}", code(told.step_change["source_run"]))
         case "done":
-            return "Asked again, and answered with the stored result"
+            return f"Asked again, and answered with the stored result{why_answered(told.entry)}"
+        case "stop" if told.entry.facts.get("refused"):
+            return f"Another call was stopped: {why_stopped(told.entry, told.step)}"
         case "stop":
             return f"Stopped: {why_stopped(told.entry, told.step)}"
     return "The log shows the call" if told.run.from_log else "The call was reported"
@@ -129,6 +153,13 @@ def _receipt(told: Told) -> str:
     if facts["outcome"] == "ok" and change.get("state") in (State.FAILED, State.ORPHANED):
         words += ", but not what was expected"
     return _saying(words, told.entry, "error", 100)
+
+
+def _sighting(told: Told) -> str:
+    change = told.entry.changes.get("steps", {}).get(told.step.name, {}) if told.step else {}
+    if "likeness" in change:
+        return "From here on, the ledger recognises this call by its tool and arguments"
+    return "The agent has its result" if change.get("seen_in", 0) > 0 else "The agent does not have its result"
 
 
 def _budget(told: Told) -> str:
@@ -216,6 +247,8 @@ SENTENCES: dict[str, str | Callable[[Told], str | None]] = {
     "plan": "Planned",
     "intent": _intent,
     "receipt": _receipt,
+    "recall": _sighting,
+    "sighting": _sighting,
     "checkpoint": "Checkpoint",
     "usage": "Usage was reported",
     "budget": _budget,

@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 
 from dashboard.run_page import step_queries
 from dashboard.text import units
-from dashboard.text.events.sentences import Told, tell, why_stopped
+from dashboard.text.events.sentences import Told, divergence, tell, why_answered, why_stopped
 from dashboard.text.markup import code, text
 from ledger.core.enums import LEDGER, State
 from ledger.core.event_types import DECISIONS
@@ -29,7 +29,10 @@ class Line:
 
 
 def milestones(run: Run, entries: list[Entry]) -> list[Line]:
-    named = {step.name: step for step in step_queries.of(run).filter(name__in=[e.step for e in entries if e.step])}
+    mentioned = [
+        name for e in entries for name in (e.step, e.facts.get("replayed"), *e.facts.get("unasked", ())) if name
+    ]
+    named = {step.name: step for step in step_queries.of(run).filter(name__in=mentioned)}
     endings = _endings(run, [entry.seq for entry in entries if entry.type in ("finish", "hold")])
     lines = []
     # An agent that asks again and again gets one line.
@@ -37,11 +40,16 @@ def milestones(run: Run, entries: list[Entry]) -> list[Line]:
         *before, entry = alike
         step = named.get(entry.step or "")
         if entry.type == "intent":
-            lines.append(replace(_line(run, entry, _stopped(entry, step, len(before) + 1)), stop=True))
+            words = _not_executed(entry, step, len(before) + 1)
+            lines.append(replace(_line(run, entry, words), stop=entry.facts["decision"] == "stop"))
             continue
         subject = format_html("step {}, {},", step.position, code(step.tool)) if step else text("a step")
-        if words := tell(Told(run, entry, step), subject):
-            lines.append(_line(run, entry, format_html("{}{}", words, endings.get(entry.seq, ""))))
+        if told := tell(Told(run, entry, step), subject):
+            told = format_html("{}{}", told, endings.get(entry.seq, ""))
+            if replayed := entry.facts.get("replayed"):
+                how = divergence(named[replayed], [named[name] for name in entry.facts["unasked"]])
+                told = format_html("{} · <b>Diverged.</b> {}", told, how)
+            lines.append(_line(run, entry, told))
     return lines
 
 
@@ -57,11 +65,14 @@ def _endings(run: Run, seqs: list[int]) -> dict[int, str]:
     return endings
 
 
-def _stopped(entry: Entry, step: Step | None, times: int) -> SafeString:
-    tool = code(step.tool if step else (entry.content or {}).get("tool", entry.step))
+def _not_executed(entry: Entry, step: Step | None, times: int) -> SafeString:
+    tool = code(step.tool if step else (entry.content or {}).get("tool", entry.step or "a call"))
     subject = format_html("step {}, {}", step.position, tool) if step else tool
-    why = why_stopped(entry, step)
-    return format_html("<b>Stopped</b> {}{}: {}", subject, f", {times} times" if times > 1 else "", why)
+    often = f", {times} times" if times > 1 else ""
+    if entry.facts["decision"] == "done":
+        return format_html("<b>Answered</b> from {}{}, and not executed{}", subject, often, why_answered(entry))
+    like = "a call like " if entry.facts.get("refused") else ""
+    return format_html("<b>Stopped</b> {}{}{}: {}", like, subject, often, why_stopped(entry, step))
 
 
 def evidence(run: Run, step: Step, entries: list[Entry]) -> list[Line]:

@@ -2,9 +2,11 @@
 
 from ledger.core.answers import Done, Go, Noted, Stop, Wait
 from ledger.core.draft import Draft
-from ledger.core.enums import Reason, Status
+from ledger.core.enums import FINISHED, Reason, Status
 from ledger.core.events import Finish, Hold, Release, Start
 from ledger.core.rules import budgets, runs
+from ledger.core.rules.matching import divergence
+from ledger.core.rules.matching.likeness import turn_of, turn_print
 from ledger.core.state import MANAGED_LEASE
 
 HOLD_SECONDS = 1800.0
@@ -41,6 +43,7 @@ def start(draft: Draft, event: Start) -> Go:
     if not run.managed:
         draft.set_run(managed=True, auto_resume=event.resume == "auto", lease=MANAGED_LEASE)
     earlier = work.attempt(run.name, run.attempt)
+    goes_on = run.status == Status.RESUMING or run.reason == Reason.WAITING
     draft.set_run(
         barren_attempts=runs.barren_attempts(work, run),
         barren_holds=run.barren_holds if earlier.outcome == "held" else 0,
@@ -51,9 +54,19 @@ def start(draft: Draft, event: Start) -> Go:
     run.quiet_until = 0.0
     attempt = work.attempt(run.name, run.attempt)
     draft.set_attempt(attempt, started_at=draft.now, started_seq=draft.seq, **budgets.limits(event.budget))
+    turn = turn_print(work, event.turn) if event.turn else turn_of(work, earlier)
+    on_exit = event.on_exit or (earlier.on_exit if goes_on else "")
+    draft.set_attempt(attempt, turn_print=turn, on_exit=on_exit)
+    if on_exit == "idle" and turn == turn_of(work, earlier):
+        draft.set_attempt(attempt, turn_writes=earlier.turn_writes + earlier.writes)
     budgets.spend(draft, attempt, event.usage)
     draft.heading["attempt"] = run.attempt
-    return Go(attempt=run.attempt, lease=run.lease)
+    return granted(draft)
+
+
+def granted(draft: Draft) -> Go:
+    run = draft.run
+    return Go(attempt=run.attempt, lease=run.lease, on_exit=draft.work.attempt(run.name, run.attempt).on_exit)
 
 
 def finish(draft: Draft, event: Finish) -> Noted | Stop:
@@ -62,13 +75,15 @@ def finish(draft: Draft, event: Finish) -> Noted | Stop:
         return runs.stopped(run)
     _end(draft, event, outcome)
     draft.facts["outcome"] = outcome
-    if outcome in ("ok", "idle"):
-        goal = Status.COMPLETED if outcome == "ok" else Status.IDLE
+    attempt = draft.work.attempt(run.name, run.attempt)
+    if outcome in FINISHED:
         draft.set_run(result_seq=draft.seq)
-        if run.open:
-            runs.move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, finishing=goal)
+        if outcome != "waiting" and divergence.check(draft):
+            runs.move(draft, Status.INTERRUPTED, Reason.DIVERGED)
         else:
-            runs.move(draft, goal)
+            runs.finish(draft, Status.COMPLETED if outcome == "ok" else outcome)
+    elif outcome == "failed" and attempt.on_exit == "idle" and not (run.open or attempt.writes or attempt.turn_writes):
+        runs.move(draft, Status.IDLE)  # The turn left nothing to settle, and its user will ask again.
     elif outcome == "handoff" and not run.blocking:
         runs.move(draft, Status.RESUMING)
     else:

@@ -69,6 +69,7 @@ def _next(draft: Draft) -> None:
             steps.move(draft, step, State.COMPENSATING)
             scope = [step.run, step.name, step.tries, step.undo_generation]
             action.idempotency_key, action.due_at = "al_" + work.fingerprint("undo", scope), draft.now
+            action.tool, action.handler = step.tool, steps.handler(step, "undo") if step.has_undo else step.default_undo
             work.touch(action)
             return
         draft.end_action(action, ActionStatus.CANCELLED)

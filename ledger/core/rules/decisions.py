@@ -43,8 +43,10 @@ def close(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
     return _decided(draft)
 
 
-def note(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
+def note(work: UnitOfWork, run: Run, actor: str, reason: str, for_agent: bool = False) -> int:
     draft = _draft(work, run, "note", actor, reason)
+    if for_agent:
+        draft.facts["for_agent"] = True
     runs.conclude(draft)
     return draft.seq
 
@@ -80,6 +82,9 @@ def repair(
         raise not_allowed(run, f"Step {name} is {step.state}. Wait for its outcome, or pause the run.")
     if seen is not None and seen != step.changed_seq:
         raise not_allowed(run, f"Step {name} has changed since you looked: it is now {step.state}.", "stale_step")
+    if seen is None and (step.verdict or step.late) and not step.blocking:
+        detail = f"Step {name} has been settled as {step.state}. To overrule that, send its `version` as `seen`."
+        raise not_allowed(run, detail, "stale_step")
 
     relied_on = step.is_write and step.state in (State.COMMITTED, State.ORPHANED)
     if not step.started_seq:

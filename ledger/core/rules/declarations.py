@@ -26,8 +26,8 @@ def key_of(work: UnitOfWork, given: Declaration) -> str:
 
 def planned(draft: Draft, given: Declaration) -> Json:
     """A plan's declaration stands alone: it replaces an earlier plan's."""
-    fingerprints = _fingerprints(draft.work, given.args, given.match)
-    return _UNDECLARED | _given(draft.work, given) | fingerprints | {"declared_seq": draft.seq}
+    prints = fingerprints(draft.work, given.args, given.match)
+    return _UNDECLARED | _given(draft.work, given) | prints | {"declared_seq": draft.seq}
 
 
 def inherited(draft: Draft, step: Step, given: Declaration) -> Json:
@@ -37,11 +37,11 @@ def inherited(draft: Draft, step: Step, given: Declaration) -> Json:
     if given.args is not None or given.match is not None or not step.match:
         args = earlier.get("args") if given.args is None else given.args
         names = earlier.get("match") if given.match is None else given.match
-        fingerprints = _fingerprints(draft.work, args, names)
+        prints = fingerprints(draft.work, args, names)
         # An erasure takes the arguments and the names that this would inherit. Their fingerprints still stand.
-        repeated = args is None or (names is None and fingerprints["match"] == step.args_print)
+        repeated = args is None or (names is None and prints["match"] == step.args_print)
         if not (step.match and repeated):
-            facts |= fingerprints
+            facts |= prints
     if not step.position:
         facts["unplanned"] = draft.run.has_plan and facts.get("effect") != Effect.READ
     elif step.state == State.PLANNED and _departs(earlier, given):
@@ -78,13 +78,17 @@ def _given(work: UnitOfWork, given: Declaration) -> Json:
     return facts
 
 
-def _fingerprints(work: UnitOfWork, args: Any, names: list[str] | None) -> Json:
-    whole = work.fingerprint("match", {} if args is None else args)
+def matched(args: Any, names: list[str] | None) -> Any:
+    """The arguments that identify a call."""
     if names is not None and isinstance(args, dict):
-        matched = {name: args[name] for name in names if name in args}
-        if len(matched) < len(args):
-            return {"match": work.fingerprint("match", matched), "args_print": whole}
-    return {"match": whole, "args_print": ""}
+        return {name: args[name] for name in names if name in args}
+    return {} if args is None else args
+
+
+def fingerprints(work: UnitOfWork, args: Any, names: list[str] | None) -> Json:
+    some = matched(args, names)
+    is_whole = not isinstance(args, dict) or len(some) == len(args)
+    return {"match": work.fingerprint("match", some), "args_print": "" if is_whole else work.fingerprint("match", args)}
 
 
 def _departs(plan: Json, given: Declaration) -> bool:

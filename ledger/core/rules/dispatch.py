@@ -6,12 +6,13 @@ from typing import assert_never
 from ledger.core import events, payload_fields
 from ledger.core.answers import Answer, Done, Go, Noted, Rejected, Renewal, Stop, Wait
 from ledger.core.draft import Draft
-from ledger.core.enums import State, Status
+from ledger.core.enums import Status
 from ledger.core.errors import Invalid
-from ledger.core.events import AgentEvent, Event, Intent, Receipt, Release, Start
+from ledger.core.events import AgentEvent, Event, Intent, Plan, Recall, Receipt, Release, Start
 from ledger.core.json_text import Json
 from ledger.core.limits import Allowance
 from ledger.core.rules import attempts, budgets, deadlines, declarations, intents, plans, receipts, runs, usage
+from ledger.core.rules.matching import asks, recalls, sightings
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.core.validation import Arrival
@@ -29,7 +30,7 @@ def submit(work: UnitOfWork, actor: str, arrivals: Sequence[Arrival]) -> list[An
         try:
             answer = _submit(work, run, actor, arrival)
         except Invalid as problem:
-            answer = rejected(problem, run.name)
+            answer = rejected(problem, run.name, arrival.event.id)
         if isinstance(answer, Done) and len(arrivals) > 1:
             allowance.carry(answer.fields())
         answers.append(answer)
@@ -39,8 +40,8 @@ def submit(work: UnitOfWork, actor: str, arrivals: Sequence[Arrival]) -> list[An
     return answers
 
 
-def rejected(problem: Invalid, run: str | None) -> Rejected:
-    return Rejected(status="rejected", run=run, code=problem.code, detail=problem.detail)
+def rejected(problem: Invalid, run: str | None, request: str | None = None) -> Rejected:
+    return Rejected(status="rejected", id=request, run=run, code=problem.code, detail=problem.detail)
 
 
 def heartbeat(work: UnitOfWork, run: Run, attempt: int | None) -> Renewal:
@@ -75,7 +76,7 @@ def _load_ahead(work: UnitOfWork, arrivals: Sequence[Arrival]) -> None:
         work.run(name)
         work.load_records(name, [event.id for event in sent if event.id])
         about_steps = [event for event in sent if isinstance(event, (Receipt, Intent))]
-        keys += (step.key for step in work.load_steps(name, [event.step for event in about_steps]))
+        keys += (step.key for step in work.load_steps(name, [event.step for event in about_steps if event.step]))
         keys += (declarations.key_of(work, event) for event in about_steps if event.key)
     work.lock_keys(keys)
     for name in by_run:
@@ -90,7 +91,11 @@ def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:
         raise Invalid(
             "id_reused", f"`id` {event.id} was used for another event of this run. Make it random per request."
         )
+    if isinstance(event, Intent):
+        asks.check(run, event)
     fenced = _hear(work, run, event, resent=first is not None)
+    if run.managed and not fenced and not first:
+        _before_matching(work, run, event)
 
     draft = Draft(work, run, event.type, actor, arrival.content)
     for name, value in (("step", event.step), ("attempt", event.attempt), ("at", event.at)):
@@ -109,7 +114,9 @@ def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:
             _write(draft, event, answer)
             answer.seq = draft.seq
 
-    answer.run, answer.warnings = run.name, arrival.warnings + (answer.warnings or [])
+    if isinstance(event, Intent):
+        answer.step = draft.heading.get("step")
+    answer.id, answer.run, answer.warnings = event.id, run.name, arrival.warnings + (answer.warnings or [])
     if event.moves_run:
         answer.run_status = Status(run.status)
     else:
@@ -138,13 +145,23 @@ def _hear(work: UnitOfWork, run: Run, event: Event, *, resent: bool) -> bool:
     return event.is_fenced and not (isinstance(event, Intent) and event.record)
 
 
+def _before_matching(work: UnitOfWork, run: Run, event: Event) -> None:
+    sent = event.steps if isinstance(event, Plan) else [event] if isinstance(event, Intent) else ()
+    if isinstance(event, Recall) or any(ask.step is None or ask.undoes_key for ask in sent):
+        sightings.adopt_named_steps(work, run)
+    if isinstance(event, Intent):
+        sightings.note_what_was_read(work, run, event)
+
+
 def _decide(draft: Draft, event: AgentEvent) -> Answer:
     """The rule of each type of event."""
     match event:
         case events.Receipt():
             return receipts.receive(draft, event)
         case events.Intent():
-            return intents.tell(draft, event) if event.record else intents.ask(draft, event)
+            return intents.tell(draft, event) if event.record else asks.answer(draft, event)
+        case events.Recall():
+            return recalls.recall(draft, event)
         case events.Start():
             return attempts.refusal(draft) or attempts.start(draft, event)
         case events.Plan():
@@ -197,19 +214,16 @@ def _again(draft: Draft, event: Event, first: Json, *, fenced: bool) -> Answer:
     if isinstance(event, Start):
         if facts["decision"] != "go":
             return attempts.refusal(draft) or _fenced()
-        return Go(attempt=run.attempt, lease=run.lease) if deadlines.hear(work, run, first["attempt"]) else _fenced()
+        return attempts.granted(draft) if deadlines.hear(work, run, first["attempt"]) else _fenced()
     if not isinstance(event, Intent) or event.record:
+        if facts.get("reason") == "repeated":
+            return Stop(reason="repeated", detail="A call of this plan was already made, with the same arguments.")
         if facts.get("decision") == "stop":
             return _fenced() if facts["reason"] == "fenced" else runs.stopped(run)
-        return Noted()
-    if fenced:
+        return Noted(**facts.get("named", {}))
+    if fenced or "step" not in first:
         return _fenced()
-    step = work.step(run.name, event.step)
-    if step and step.state == State.RUNNING and step.tries == facts.get("try") and not step.disputed:
-        return intents.granted(step)
-    if first["seq"] < run.erased_seq:  # A repeat must not bring back what was erased.
-        draft.content, event = {}, event.model_copy(update={"undo": None, "probe": None})
-    answer = intents.ask(draft, event, resent=True)
+    answer = asks.answer_again(draft, event, first)
     if draft.changes:  # It is now answered from another step's key, and must be disputed if that one falls.
         _write(draft, event, answer)
     else:

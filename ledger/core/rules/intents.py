@@ -27,10 +27,9 @@ class Ruling(NamedTuple):
     short: Shortfall | None = None
 
 
-def ask(draft: Draft, event: Intent, *, resent: bool = False) -> Go | StepDone | Wait | Stop:
+def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go | StepDone | Wait | Stop:
     """Leaves the draft empty if the answer is `wait`."""
     work, run = draft.work, draft.run
-    step = _step(draft, event)
     declared = declarations.inherited(draft, step, event)
     unreported = budgets.NOTHING if resent else Amounts.of(event.usage)
     answer, holder, short = next(_rulings(work, run, step, step.copy(declared), unreported))
@@ -64,12 +63,12 @@ def ask(draft: Draft, event: Intent, *, resent: bool = False) -> Go | StepDone |
 
 
 def granted(step: Step) -> Go:
-    return Go(try_=step.tries, idempotency_key=step.idempotency_key)
+    return Go(try_=step.tries, idempotency_key=step.idempotency_key, group=step.group)
 
 
 def tell(draft: Draft, event: Intent) -> Noted:
     """An intent with `record`: the call is made whatever the ledger thinks."""
-    step = _step(draft, event)
+    step = step_named(draft, event, event.step or "")
     if step.state in _FREE:
         _run(draft, step, event, declarations.inherited(draft, step, event))
         return Noted(try_=step.tries)
@@ -81,11 +80,11 @@ def tell(draft: Draft, event: Intent) -> Noted:
     return Noted()
 
 
-def _step(draft: Draft, event: Intent) -> Step:
-    step = draft.work.step(draft.run.name, event.step)
+def step_named(draft: Draft, event: Intent, name: str) -> Step:
+    step = draft.work.step(draft.run.name, name)
     if step is None and event.tool is None:
-        raise Invalid("invalid_event", f"`tool` is required, as step {event.step} has not been declared before.")
-    return step or Step(draft.run.name, event.step)
+        raise Invalid("invalid_event", f"`tool` is required, as step {name} has not been declared before.")
+    return step or Step(draft.run.name, name)
 
 
 def _stop(reason: str, detail: str, by: Step | None = None, short: Shortfall | None = None) -> Ruling:
@@ -99,7 +98,8 @@ def _wait(reason: str, detail: str) -> Ruling:
 def _done(by: Step) -> Ruling:
     evidence, args = json.loads(by.evidence), payload_fields.declared(by).get("args")
     source, missing = StepRef(run=by.run, step=by.name), bool(evidence.get("result_missing"))
-    return Ruling(StepDone(args=args, result=evidence.get("result"), result_missing=missing, source=source), by)
+    result, form = evidence.get("result"), evidence.get("result_form")
+    return Ruling(StepDone(args=args, result=result, result_form=form, result_missing=missing, source=source), by)
 
 
 def _rulings(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Amounts) -> Iterator[Ruling]:
@@ -116,7 +116,9 @@ def _rulings(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Am
             yield _stop("disputed", f"Evidence about {_named(one, run)} conflicts. A person must settle it.", one)
     for one in subjects:
         if one.state in _BOUND and not declarations.same_call(one, asked):
-            detail = f"{_named(one, run)} is already {one.state}, with other arguments. Repeat those, or undo it first."
+            detail = (
+                f"{_named(one, run)} is already {one.state}, with other arguments. If it must differ, tell a person."
+            )
             yield _stop("args_changed", detail, one)
     for one in subjects:
         if one.state == State.COMMITTED:
@@ -132,7 +134,7 @@ def _rulings(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Am
     if max(step.undone_at, work.key(asked.key).undone_at if asked.key else 0) > run.resumed_at:
         yield _stop("undone", f"An operator undid this {asked.tool}. Doing it again needs an approved resume.")
     if run.broken_groups and step.state == State.PLANNED and asked.is_write and not _mends(work, asked):
-        detail = "A step of an all-or-nothing group failed. Retry it, or undo the group's writes and skip it, first."
+        detail = "A step of an all-or-nothing group failed. Retry it first. If it cannot succeed, tell a person."
         yield _stop("group_failed", detail)
     yield from sorted(_out_of_order(work, run, asked), key=lambda ruling: isinstance(ruling.answer, Wait))
     if short := _shortfall(work, run, step, asked, unreported):

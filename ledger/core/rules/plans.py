@@ -1,6 +1,7 @@
 """The write-ahead plan: checked as a whole, then recorded as a whole."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
 
@@ -11,6 +12,7 @@ from ledger.core.errors import Invalid
 from ledger.core.events import Declaration, Plan
 from ledger.core.json_text import line
 from ledger.core.rules import budgets, declarations, runs
+from ledger.core.rules.matching import entries
 from ledger.core.state import Step
 
 _MOST_WARNINGS = 20
@@ -21,10 +23,15 @@ def record(draft: Draft, event: Plan) -> Noted | Stop:
     work, run = draft.work, draft.run
     if run.status in (Status.COMPENSATING, Status.COMPLETED, Status.COMPENSATED, Status.CLOSED):
         return runs.stopped(run)
-    known = {step.name: step for step in work.load_steps(run.name, _mentioned(event.steps))}
+    named = Counter(one.step for one in event.steps if one.step)
+    naming = entries.Naming(draft, event)
+    if refusal := naming.name():
+        return refusal
+    plan = {one.step: one for one in event.steps if one.step}
+    known = {step.name: step for step in work.load_steps(run.name, _mentioned(plan))}
     # A resumed agent sends its whole plan again. What has started stays as it is.
-    fresh = [one for one in event.steps if one.step not in known or known[one.step].state == State.PLANNED]
-    _check(event.steps, known)
+    fresh = {name: one for name, one in plan.items() if name not in known or known[name].state == State.PLANNED}
+    _check(event.steps, named, plan.keys() | known.keys())
     after = _dependencies(draft, fresh)
     try:
         order = list(TopologicalSorter(after).static_order())
@@ -32,36 +39,39 @@ def record(draft: Draft, event: Plan) -> Noted | Stop:
         raise Invalid("bad_plan", f"`after` forms a cycle: {line(' → '.join(error.args[1]), 400)}.") from None
 
     planned = []
-    for one in fresh:
-        planned.append(known.get(one.step) or Step(run.name, one.step))
+    for name, one in fresh.items():
+        planned.append(known.get(name) or Step(run.name, name))
         draft.set_step(planned[-1], **declarations.planned(draft, one))
+    naming.record()
     draft.set_run(has_plan=True)
     draft.facts["steps"] = len(event.steps)
     budgets.spend(draft, work.attempt(run.name, run.attempt), event.usage)
-    return Noted(warnings=_warnings(draft, planned, after, order)[:_MOST_WARNINGS])
+    names = draft.findings.get("steps")
+    if names or naming.group:  # For when it is sent again.
+        draft.facts["named"] = {"steps": names, "group": naming.group}
+    return Noted(warnings=_warnings(draft, planned, after, order)[:_MOST_WARNINGS], steps=names, group=naming.group)
 
 
-def _mentioned(plan: list[Declaration]) -> list[str]:
-    return [name for one in plan for name in (one.step, *(one.after or ()))]
+def _mentioned(plan: Mapping[str, Declaration]) -> list[str]:
+    return [name for step, one in plan.items() for name in (step, *(one.after or ()))]
 
 
-def _check(plan: list[Declaration], known: dict[str, Step]) -> None:
-    counts = Counter(one.step for one in plan)
+def _check(plan: Sequence[Declaration], named: Counter[str], steps: set[str]) -> None:
     for index, one in enumerate(plan):
-        if counts[one.step] > 1:
+        if named[one.step or ""] > 1:
             raise Invalid("bad_plan", f"`steps.{index}.step`: {one.step} is in the plan twice. Give each its own id.")
         if one.tool is None:
             raise Invalid("invalid_event", f"`steps.{index}.tool` is required.")
         for name in one.after or ():
-            if name not in counts and name not in known:
+            if name not in steps:
                 raise Invalid(
                     "bad_plan", f"`steps.{index}.after` names {name}, which is in neither the plan nor the run."
                 )
 
 
-def _dependencies(draft: Draft, plan: list[Declaration]) -> dict[str, list[str]]:
+def _dependencies(draft: Draft, plan: Mapping[str, Declaration]) -> dict[str, list[str]]:
     """Those of the plan, and of the unstarted steps of earlier plans that it leads to."""
-    after = {one.step: one.after or [] for one in plan}
+    after = {name: one.after or [] for name, one in plan.items()}
     reached = list(after)
     links = count()
     while beyond := [name for step in reached for name in after[step] if name not in after]:
@@ -96,11 +106,13 @@ def _warnings(draft: Draft, planned: list[Step], after: dict[str, list[str]], or
         for step in members:
             if step.effect == Effect.IRREVERSIBLE and reversible & ~before[step.name]:
                 warnings.append(
-                    f"In group {name}, the irreversible step {step.name} can run before a reversible one. "
-                    "List the group's other writes in its `after`."
+                    f"In group {name}, the irreversible step {step.name} ({step.tool}) can run before a reversible "
+                    "one. List the group's other writes in its `after`."
                 )
             elif step.effect == Effect.WRITE and not step.has_undo and not step.undoes:
-                warnings.append(f"In group {name}, step {step.name} has no `undo`, so a person would have to undo it.")
+                warnings.append(
+                    f"In group {name}, step {step.name} ({step.tool}) has no `undo`, so a person would have to undo it."
+                )
         group = draft.work.group(draft.run.name, name)
         if group.state == GroupState.CLEAR and (short := budgets.shortfall(left, budgets.need_of_group(group))):
             warnings.append(f"The budget cannot cover group {name}: {short}.")

@@ -8,6 +8,7 @@ from ledger.core.errors import Invalid
 from ledger.core.events import Receipt
 from ledger.core.json_text import Json
 from ledger.core.rules import budgets, declarations, steps
+from ledger.core.rules.matching.likeness import in_any_turn
 from ledger.core.state import Step
 
 UNKNOWN_TOOL = "unknown"
@@ -72,7 +73,7 @@ def _weigh(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
             steps.dispute(draft, step)
     elif step.state == State.COMMITTED and not (step.reused and outcome == "ok"):
         if outcome == "ok" and step.verdict == Verdict.APPLIED:
-            draft.set_step(step, verdict="", **_reported(draft, step, event, result_print))
+            draft.set_step(step, verdict="", **_reported(draft, step, event, result_print) | _seen(draft, step, event))
             # The verdict may have rested on another try's effect, and then this is a second one.
             if step.earlier_ok:
                 steps.dispute(draft, step)
@@ -82,8 +83,11 @@ def _weigh(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
             steps.dispute(draft, step)
     elif outcome == "ok":
         _succeed(draft, step, event, result_print)
-    elif outcome == "error":
+    elif outcome == "error" or (outcome == "paused" and step.repeats):
         _fail(draft, step, event)
+    elif outcome == "paused":
+        if step.state in (State.RUNNING, State.ORPHANED, State.PLANNED):
+            steps.move(draft, step, State.PLANNED, paused=True, likeness=in_any_turn(step.likeness))
     elif outcome == "unknown":
         steps.orphan(draft, step, Orphaned.UNKNOWN_OUTCOME, **_reported(draft, step, event))
     elif step.state not in (State.RUNNING, State.ORPHANED):
@@ -103,7 +107,7 @@ def _succeed(draft: Draft, step: Step, event: Receipt, result_print: str) -> Non
     reported = _reported(draft, step, event, result_print)
     contradicts = step.verdict == Verdict.NOT_APPLIED
     if "mismatch" not in draft.findings:
-        steps.commit(draft, step, verdict="", **reported)
+        steps.commit(draft, step, verdict="", **reported, **_seen(draft, step, event))
         budgets.keep_loose(draft, draft.work.attempt(step.run, step.attempt))
     elif step.is_write:
         steps.orphan(draft, step, Orphaned.UNVERIFIED, **reported)
@@ -125,6 +129,11 @@ def _fail(draft: Draft, step: Step, event: Receipt) -> None:
         steps.move(draft, step, State.FAILED, **reported)
         if not draft.work.holders(step.key):  # Otherwise another step's try is still out there under that key.
             steps.renew_idempotency_key(draft, step)
+
+
+def _seen(draft: Draft, step: Step, event: Receipt) -> Json:
+    """A step that the ledger had given up is seen again, if its caller was waiting all along."""
+    return {"seen_in": -step.seen_in, "seen_seq": draft.seq} if event.seen and step.seen_in < 0 else {}
 
 
 def _reported(draft: Draft, step: Step, event: Receipt, result_print: str = "") -> Json:

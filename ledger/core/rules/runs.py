@@ -4,7 +4,7 @@ from typing import Any
 
 from ledger.core.answers import Stop
 from ledger.core.draft import Draft
-from ledger.core.enums import ActionStatus, ActionType, Orphaned, Reason, State, Status
+from ledger.core.enums import FINISHED, ActionStatus, ActionType, Orphaned, Reason, State, Status
 from ledger.core.rules import steps
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
@@ -67,16 +67,34 @@ def fence_if_lapsed(draft: Draft) -> None:
 def barren_attempts(work: UnitOfWork, run: Run) -> int:
     """How many attempts in a row, up to the latest, were interrupted with no write committed."""
     attempt = work.attempt(run.name, run.attempt)
-    if attempt.writes or attempt.outcome in ("ok", "idle"):
+    if attempt.writes or attempt.outcome in FINISHED:
         return 0
     return run.barren_attempts + (attempt.outcome in _RESUMABLE)
+
+
+def finish(draft: Draft, goal: str) -> None:
+    """`goal` is "completed", "idle" or "waiting". The run is incomplete until nothing is in the way of that."""
+    run = draft.run
+    if _is_short_of(run, goal):
+        move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, finishing=goal)
+    elif goal == Reason.WAITING:
+        move(draft, Status.IDLE, Reason.WAITING)
+    else:
+        if goal == Status.COMPLETED and run.paused:  # The framework went on without them.
+            for step in draft.work.steps_where(run.name, "state", State.PLANNED):
+                steps.move(draft, step, State.SKIPPED)
+        move(draft, goal)
+
+
+def _is_short_of(run: Run, goal: str) -> bool:
+    return run.unsettled if goal == Reason.WAITING else run.open  # A program that waits has more to do.
 
 
 def conclude(draft: Draft) -> None:
     """Writes the event, with whatever follows from the state that it leaves."""
     run = draft.run
-    if run.finishing and not run.open:
-        move(draft, run.finishing)
+    if run.finishing and not _is_short_of(run, run.finishing):
+        finish(draft, run.finishing)
     elif run.status == Status.COMPENSATED and run.standing and not run.blocking:
         move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, pinned=True)
     draft.write()

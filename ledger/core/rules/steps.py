@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ledger.core import payload_fields
 from ledger.core.draft import Draft
 from ledger.core.enums import ActionStatus, ActionType, Orphaned, State
 from ledger.core.state import Step
@@ -22,7 +23,9 @@ def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any)
         cancel_probes(draft, step)
     if not own:
         facts = _NOT_REUSED | facts
-    draft.set_step(step, state=state, reason=reason, **({"owed": False} | facts))
+    if step.seen_in > 0 and state not in (State.RUNNING, State.COMMITTED):
+        facts["seen_in"] = -step.seen_in
+    draft.set_step(step, state=state, reason=reason, **({"owed": False, "paused": False} | facts))
     if not own or state not in (State.FAILED, State.COMPENSATED, State.SKIPPED) or was == state:
         return
     if step.key and was in (State.COMMITTED, State.COMPENSATING, State.ORPHANED):
@@ -66,7 +69,13 @@ def orphan(draft: Draft, step: Step, reason: str, **facts: Any) -> None:
 
 def ask_probe(draft: Draft, step: Step, due_at: float) -> None:
     key = "al_" + draft.work.fingerprint("probe", [step.run, step.name, step.tries])
-    draft.add_action(ActionType.PROBE, step.name, due_at=due_at, idempotency_key=key)
+    about = {"tool": step.tool, "handler": handler(step, "probe")}
+    draft.add_action(ActionType.PROBE, step.name, due_at=due_at, idempotency_key=key, **about)
+
+
+def handler(step: Step, kind: str) -> str:
+    """The name of the "undo" or the "probe" that the step declared."""
+    return str(payload_fields.declared(step).get(kind, {}).get("tool", ""))
 
 
 def cancel_probes(draft: Draft, step: Step) -> None:
@@ -78,6 +87,8 @@ def cancel_probes(draft: Draft, step: Step) -> None:
 
 def commit(draft: Draft, step: Step, **facts: Any) -> None:
     news = step.state != State.COMMITTED or step.reused
+    if not step.is_write and (step.by_model or not step.foreseen):
+        facts["likeness"] = ""  # The next one is to look afresh.
     move(draft, step, State.COMMITTED, **facts)
     if not news:
         return
@@ -137,7 +148,7 @@ def dispute(draft: Draft, step: Step, because: Step | None = None) -> None:
     if because is None or step.run == draft.run.name:
         if step.state == State.ORPHANED and step.has_probe:
             cancel_probes(draft, step)
-        draft.set_step(step, disputed=True)
+        draft.set_step(step, disputed=True, seen_in=-abs(step.seen_in))
         draft.set_run(accepted=False)
         return
 

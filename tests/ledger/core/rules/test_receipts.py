@@ -150,7 +150,7 @@ def test_ok_is_disputed_if_the_verdict_before_it_may_have_rested_on_an_earlier_t
 def test_only_the_ledger_can_say_that_a_result_is_missing(run):
     run.ask("charge")
     told = run.tell("charge", result="ch_1", result_missing=True)
-    assert "sent_result_missing" in told["warnings"][0]
+    assert "no effect: result_missing" in told["warnings"][0]
     again = run.ask("charge")
     assert (again["result"], "result_missing" in again) == ("ch_1", False)
 

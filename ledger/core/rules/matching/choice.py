@@ -1,0 +1,135 @@
+"""The tables that choose an ask's step. They only read."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from ledger.core import payload_fields
+from ledger.core.apply import LAST_COMMIT, LAST_FAILURE
+from ledger.core.events import Ask
+from ledger.core.json_text import Json, canonical
+from ledger.core.rules import declarations
+from ledger.core.rules.matching.likeness import Place, name_for, origin_print, pointed_to, step_of_key
+from ledger.core.state import Step
+
+_FEW = 8  # Unseen alike steps among which one that stands is looked for.
+_COMPARED = 100  # Of the earliest and of the latest unseen writes of a family, once its arguments have changed.
+
+
+class By(Enum):
+    """What chose the step."""
+
+    KEY = auto()
+    ORIGIN = auto()
+    LIKENESS = auto()
+    REUSE = auto()
+    NEW = auto()
+    REPEAT = auto()
+
+
+class Choice(NamedTuple):
+    step: Step
+    by: By
+
+
+class Refusal(NamedTuple):
+    reason: str
+    because_of: Step
+
+
+def choose(place: Place, ask: Ask, match: str) -> Choice | Refusal:
+    work, run = place.work, place.run
+    if ask.key:
+        step = step_of_key(work, run, ask.key)
+        # The sender that named a step may have spelled its key differently.
+        return (not step.position and _named_twin(place, ask, match)) or Choice(step, By.KEY)
+    if replayed := pointed_to(work, run, origin_print(work, ask.origin)):
+        return Choice(replayed, By.ORIGIN)
+
+    likenesses, is_write = place.likenesses(ask, match), ask.effect != "read"
+    seen = place.seen(likenesses, 1)
+    unseen = place.unseen(likenesses, _FEW if ask.by_model else 1)
+    if ask.by_model and is_write and not any(step.stands for step in unseen) and (other := _similar(place, ask)):
+        return Refusal("similar", other)
+    if unseen:
+        return Choice(unseen[0], By.LIKENESS)
+    if seen and is_write:
+        return again(place, ask, seen[-1]) or Choice(new_step(place, likenesses[0], seen[-1].name), By.REPEAT)
+    if is_write and (changed := (place.path and _named_twin(place, ask, match)) or _reshaped(place, ask)):
+        return changed
+    return Choice(new_step(place, likenesses[0], "") if is_write else _new_read(place, ask), By.NEW)
+
+
+def again(place: Place, ask: Ask, seen: Step) -> Choice | Refusal | None:
+    """For a write that is alike to one that was seen. None if it is a new step."""
+    if ask.repeat:
+        return Choice(seen, By.REUSE) if ask.repeat == "reuse" else None
+    if ask.effect == "irreversible":
+        return Refusal("repeated", seen)
+    if ask.by_model:
+        return None
+    commit, failure = place.work.pointers(place.run.name, [place.scope + LAST_COMMIT, place.scope + LAST_FAILURE])
+    went_on = commit and commit.seq > seen.seen_seq and commit.step != seen.name
+    return None if went_on and not (failure and failure.seq > seen.seen_seq) else Refusal("repeated", seen)
+
+
+def new_step(place: Place, likeness: str, after: str) -> Step:
+    """`after` is the name of the alike step before it."""
+    name = name_for(place.work, likeness, after)
+    if place.work.step(place.run.name, name):
+        name = name_for(place.work, likeness, after, place.run.seq)
+    return Step(place.run.name, name)
+
+
+def _new_read(place: Place, ask: Ask) -> Step:
+    """Under its intent's id, so that the sender can report a read that it made without hearing the answer."""
+    name = getattr(ask, "id", None)
+    if not name or place.work.step(place.run.name, name):
+        name = name_for(place.work, "read", place.run.seq)
+    return Step(place.run.name, name)
+
+
+def _similar(place: Place, ask: Ask) -> Step | None:
+    """An unseen write of the family: if there is one, one that the model has not been shown in this message."""
+    shown = {
+        line.partition("\t")[0] for line in place.work.attempt(place.run.name, place.run.attempt).shown.splitlines()
+    }
+    unseen = place.work.unseen("family", place.family(ask.tool or ""), place.epoch, len(shown) + 1)
+    return min(unseen, key=lambda step: step.name in shown, default=None)
+
+
+def _named_twin(place: Place, ask: Ask, match: str) -> Refusal | None:
+    twins = (step for step in place.unseen(place.named_likenesses(ask, match), _FEW) if step.stands)
+    return next((Refusal("args_changed", step) for step in twins), None)
+
+
+def _reshaped(place: Place, ask: Ask) -> Refusal | None:
+    """Finds an unseen write that differs only by arguments that were added or removed."""
+    work, tool = place.work, ask.tool or ""
+    family, args = place.family(tool), declarations.matched(ask.args, ask.match)
+    if not isinstance(args, dict) or not (ends := work.unseen("family", family, place.epoch, 1)):
+        return None
+    ends += work.last_seen("family", family, 1, place.epoch)
+    if all((theirs := _arguments(step)) is None or theirs.keys() == args.keys() for step in ends):
+        return None
+    others = work.unseen("family", family, place.epoch, _COMPARED) + work.last_seen(
+        "family", family, _COMPARED, place.epoch
+    )
+    for names in {tuple(sorted(theirs)) for step in others if (theirs := _arguments(step)) is not None}:
+        if set(names) < args.keys():  # Then any step with those arguments can be looked up.
+            match = declarations.fingerprints(work, args, list(names))["match"]
+            others += place.unseen(place.likenesses(ask, match), _FEW)
+    for step in others:
+        if step.stands and (theirs := _arguments(step)) is not None and _differ_by_names(theirs, args):
+            return Refusal("args_changed", step)
+    return None
+
+
+def _differ_by_names(one: Json, other: Json) -> bool:
+    shared = one.keys() & other.keys()
+    return one.keys() != other.keys() and all(canonical(one[name]) == canonical(other[name]) for name in shared)
+
+
+def _arguments(step: Step) -> Json | None:
+    declared = payload_fields.declared(step)
+    args = declarations.matched(declared.get("args"), declared.get("match"))
+    return args if declared and isinstance(args, dict) else None

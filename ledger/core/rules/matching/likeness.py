@@ -1,0 +1,110 @@
+"""The fingerprints by which an ask finds the steps that are like it.
+
+Each ends in the turn. A *scope* is a place in the program, a *family* is a tool there, and a *likeness* is a family
+with its arguments. A step is *seen* if it was last seen in the present *epoch*, which is the `seq` at which the attempt
+began, or the try of the write around it. So a new attempt or try forgets all at no cost.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ledger.core.events import Ask
+from ledger.core.json_text import Json
+from ledger.core.state import Attempt, Run, Step
+from ledger.core.unit_of_work import UnitOfWork
+
+ANY = "*"  # In place of a turn, or of `hidden`.
+_DIGITS = 24  # 96 bits.
+
+
+def turn_of(work: UnitOfWork, attempt: Attempt) -> str:
+    """Format 1 has only the text."""
+    return attempt.turn_print or (attempt.turn and turn_print(work, attempt.turn))
+
+
+def turn_print(work: UnitOfWork, turn: str) -> str:
+    return work.fingerprint("turn", turn)[: _DIGITS // 2]
+
+
+def in_any_turn(likeness: str) -> str:
+    return likeness and f"{likeness.partition(':')[0]}:{ANY}"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in a run, and when, an ask is made."""
+
+    work: UnitOfWork
+    run: Run
+    path: Sequence[str]
+    turn: str
+    epoch: int
+
+    @classmethod
+    def of(cls, work: UnitOfWork, run: Run, path: Sequence[str] | None) -> "Place":
+        attempt, around = work.attempt(run.name, run.attempt), work.load_steps(run.name, path or ())
+        epoch = max([attempt.started_seq, *(step.started_seq for step in around)])
+        # The write around it may go on in a later turn, and already tells one turn from another.
+        return cls(work, run, path or (), "" if around else turn_of(work, attempt), epoch)
+
+    @property
+    def scope(self) -> str:
+        return self._print("scope")
+
+    def family(self, tool: str) -> str:
+        return self._print("family", tool)
+
+    def likeness(self, tool: str, match: str, hidden: str | None) -> str:
+        return self._print("likeness", tool, match, hidden)
+
+    def facts(self, tool: str, match: str, hidden: str | None) -> Json:
+        return {"likeness": self.likeness(tool, match, hidden), "family": self.family(tool), "scope": self.scope}
+
+    def likenesses(self, ask: Ask, match: str) -> list[str]:
+        """The ask's own, and then those of the steps that it is alike to on looser terms."""
+        found = [self.likeness(ask.tool or "", match, ask.hidden)]
+        if self.run.paused:
+            found.append(in_any_turn(found[0]))
+        return found if self.path else found + self.named_likenesses(ask, match)
+
+    def named_likenesses(self, ask: Ask, match: str) -> list[str]:
+        """Nothing is known of the scope or the redacted arguments of a step that its sender named."""
+        if not self.run.has_named:
+            return []
+        turn = turn_of(self.work, self.work.attempt(self.run.name, self.run.attempt))
+        named = replace(self, path=(), turn=turn).likeness(ask.tool or "", match, ANY)
+        return [named, in_any_turn(named)]
+
+    def unseen(self, likenesses: Sequence[str], most: int) -> list[Step]:
+        found = (step for one in likenesses for step in self.work.unseen("likeness", one, self.epoch, most))
+        return sorted(found, key=lambda step: step.position)[:most]
+
+    def seen(self, likenesses: Sequence[str], most: int) -> list[Step]:
+        """The latest is last."""
+        found = (step for one in likenesses for step in self.work.last_seen("likeness", one, most))
+        return sorted((step for step in found if step.seen_in >= self.epoch), key=lambda step: step.position)[-most:]
+
+    def _print(self, purpose: str, *parts: str | None) -> str:
+        return f"{self.work.fingerprint(purpose, [self.run.name, list(self.path), *parts])[:_DIGITS]}:{self.turn}"
+
+
+def origin_print(work: UnitOfWork, origin: str | None) -> str:
+    """The name of the pointer to the step that has an `origin` or a `mention`."""
+    return work.fingerprint("origin", origin)[:_DIGITS] if origin else ""
+
+
+def pointed_to(work: UnitOfWork, run: Run, name: str) -> Step | None:
+    (pointer,) = work.pointers(run.name, [name])
+    return work.step(run.name, pointer.step) if pointer else None
+
+
+def name_for(work: UnitOfWork, *parts: object) -> str:
+    """A step's idempotency key comes from its name. So the same history gives the same names, as after a restore."""
+    return work.fingerprint("step", parts)[:20]
+
+
+def step_of_key(work: UnitOfWork, run: Run, key: str) -> Step:
+    """The run's step with this `key`, which may be new."""
+    named = pointed_to(work, run, work.fingerprint("key", key)) if run.has_named else None
+    name = name_for(work, "key", key)
+    return named or work.step(run.name, name) or Step(run.name, name)

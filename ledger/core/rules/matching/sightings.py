@@ -1,0 +1,71 @@
+"""What an attempt has seen, and the ledger's own notices that bring that up to date before an ask."""
+
+from dataclasses import replace
+
+from ledger.core.draft import Draft
+from ledger.core.enums import State
+from ledger.core.events import Intent
+from ledger.core.rules.matching.likeness import ANY, Place, turn_of
+from ledger.core.state import Run, Step
+from ledger.core.unit_of_work import UnitOfWork
+
+_PER_NOTICE = 1_000  # Steps.
+
+
+def see(draft: Draft, step: Step, epoch: int) -> None:
+    draft.set_step(step, seen_in=epoch, seen_seq=draft.seq)
+
+
+def show(draft: Draft, step: Step, batch: str | None) -> None:
+    """The model is told of the step, but has not read that when the other calls of the same message arrive."""
+    attempt = draft.work.attempt(draft.run.name, draft.run.attempt)
+    draft.set_attempt(attempt, shown=f"{attempt.shown}{step.name}\t{batch or ''}\n")
+
+
+def forget(draft: Draft, step: Step) -> None:
+    attempt = draft.work.attempt(draft.run.name, draft.run.attempt)
+    others = [line for line in attempt.shown.splitlines(keepends=True) if not line.startswith(f"{step.name}\t")]
+    draft.set_attempt(attempt, shown="".join(others))
+    draft.set_step(step, seen_in=-abs(step.seen_in))
+
+
+def note_what_was_read(work: UnitOfWork, run: Run, event: Intent) -> None:
+    """An ask from a later message shows that the model has read what it was told of this tool."""
+    attempt = work.attempt(run.name, run.attempt)
+    if not (attempt.shown and event.by_model):
+        return
+    place, notice = Place.of(work, run, event.scope), Draft(work, run, "sighting")
+    for name, _, batch in (line.partition("\t") for line in attempt.shown.splitlines()):
+        (step,) = work.load_steps(run.name, [name])
+        if step.family == place.family(event.tool or "") and batch != event.batch:
+            forget(notice, step)
+            if step.stands:
+                see(notice, step, place.epoch)
+    if notice.changes:
+        notice.write()
+
+
+def adopt_named_steps(work: UnitOfWork, run: Run) -> None:
+    """Gives a likeness to the steps that their sender named, once the run has an ask that could be one of them."""
+    if run.matched == run.steps:
+        return
+    here = Place.of(work, run, ())
+    names = [step.name for step in work.outline(run.name, run.matched) if not step.scope and _could_be_asked_for(step)]
+    for start in range(0, len(names) or 1, _PER_NOTICE):
+        notice = Draft(work, run, "sighting")
+        for step in work.load_steps(run.name, names[start : start + _PER_NOTICE]):
+            turn = turn_of(work, work.attempt(run.name, step.attempt)) if step.started_seq else ANY
+            notice.set_step(step, **replace(here, turn=turn).facts(step.tool, step.match, ANY))
+            notice.set_step(step, foreseen=run.has_plan and not step.unplanned)
+            if step.attempt == run.attempt and step.state in (State.RUNNING, State.COMMITTED):
+                see(notice, step, here.epoch)
+            if step.key:
+                notice.point(step.key, step)
+        # It is recorded even if it is no news, as a replay goes through the steps after the run's own changes.
+        notice.changes.setdefault("run", {})["matched"] = run.matched = run.steps
+        notice.set_run(has_named=run.has_named or bool(names))
+        notice.write()
+
+
+def _could_be_asked_for(step: Step) -> bool:
+    return step.is_write or bool(step.key) or step.state != State.COMMITTED
