@@ -29,6 +29,7 @@ class Step:
 
     In a tool that has `prepare`: those of its undo.
     """
+    flags: tuple[str, ...] = ()
     omitted: bool = False
     """The brief left out large `args` or a large `result`; `run.step(id)` has them."""
 
@@ -47,6 +48,7 @@ class Step:
             title=fields.get("title") or "",
             result=fields.get("result"),
             error=fields.get("error"),
+            flags=tuple(fields.get("flags") or ()),
             omitted=bool(fields.get("omitted")),
         )
 

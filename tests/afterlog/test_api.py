@@ -119,7 +119,8 @@ def test_real_requests_and_answers_match_the_description(server):
     read_everything()
     ask("/runs/{run}/probes", {"step": "charge", **why})
     carry_out("applied")
-    ask("/runs/{run}/repairs", {"step": "charge", "verdict": "undone", **why})
+    seen = ask("/runs/{run}/steps", query="?step=charge")["items"][0]["version"]
+    ask("/runs/{run}/repairs", {"step": "charge", "verdict": "undone", "seen": seen, **why})
     approve("compensate")
     carry_out("ok")
     previews = ask("/previews", {"kind": "resume", "runs": ["order", "other", "absent"]})["items"]

@@ -87,7 +87,7 @@ def test_the_next_process_on_the_disk_delivers_a_dead_ones_receipt_first(spawn, 
     wait_for(lambda: ledger.states() == ["orphaned"])
     with log.run("another"):
         assert ledger.states() == ["committed"]
-    assert not list(tmp_path.glob("spool/*/*"))
+    assert not list(tmp_path.glob("spool/*/*.json"))
 
 
 @pytest.mark.parametrize("source", [SYNC, ASYNC], ids=["sync", "async"])

@@ -157,8 +157,9 @@ def test_an_undo_that_would_restore_the_wrong_thing_is_refused(
     log = Afterlog("tester", url=url, key=key, spool=spool, redact=redact)
     with log.run("r"):
         Files(log, root).write("run.sh", "echo two\n")
-    Files(log, root / folder)
-    serve(log)
+    executor = Afterlog("tester", url=url, key=key, spool=spool)
+    Files(executor, root / folder)
+    serve(executor)
     ledger.approve("compensate")
     ledger.reaches("interrupted")
     assert complaint in ledger.actions()[0]["last_error"]

@@ -110,9 +110,9 @@ def test_the_same_call_after_another_write_is_a_new_step_and_replays_as_one(log,
 
     def session():
         with log.run("r", turn="1", on_exit="idle"):
-            return [shell(command) for command in ("edit a", "test", "test", "edit b", "test")]
+            return [shell(command) for command in ("edit a", "test", "edit b", "test")]
 
-    assert session() == session() == [1, 2, 2, 3, 4]
+    assert session() == session() == [1, 2, 3, 4]
     assert done == ["edit a", "test", "edit b", "test"]
     assert ledger.states() == ["committed"] * 4
 
@@ -144,13 +144,14 @@ def test_a_retry_after_an_unknown_outcome_keeps_its_key_even_past_another_write(
     assert run.status == "completed"
 
 
-def test_a_read_is_executed_afresh_unless_it_was_planned(log):
+def test_a_read_is_executed_afresh_unless_an_earlier_attempt_planned_and_made_it(log):
     numbers = iter(range(10))
     look = log.tool(name="look", effect="read")(lambda what: next(numbers))
-    with log.run("r") as run:
-        run.plan([look.step("planned")])
-        assert [look("clock"), look("clock"), look("planned"), look("planned")] == [0, 1, 2, 2]
-    assert run.status == "completed"
+    for expected in ([0, 1, 2, 3], [4, 5, 2, 6]):
+        with log.run("r", turn=1, on_exit="idle") as run:
+            run.plan([look.step("planned")])
+            assert [look("clock"), look("clock"), look("planned"), look("planned")] == expected
+        assert run.status == "idle"
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,12 @@ def recover(caller, run, kind, scope="all"):
     return caller.post(f"/runs/{run}/recoveries", approval)
 
 
+def overrule(caller, run="order", step="charge", verdict="applied"):
+    """Repairs a step that has been settled."""
+    answer = repair(caller, run, step, verdict, seen=steps_of(caller, run)[step]["version"])
+    assert answer.status == 200, answer.text
+
+
 def repair(caller, run="order", step="charge", verdict="not_applied", **fields):
     return caller.post(f"/runs/{run}/repairs", {"step": step, "verdict": verdict, "reason": "Asked the bank", **fields})
 

@@ -108,8 +108,8 @@ def test_a_reader_that_holds_the_log_is_reported_and_the_worker_finishes_the_job
     impatient = f"""
 from functools import partial
 from django.core.management import call_command
-from ledger.audit import residue
-residue.clear = partial(residue.clear, patience=0)
+from ledger.audit import sqlite_scrub
+sqlite_scrub.clear = partial(sqlite_scrub.clear, patience=0)
 call_command("erase", "--project={project.name}", "--run=order", "--reason=Asked")
 """
     database = server.home / "afterlog.sqlite3"

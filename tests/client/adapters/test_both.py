@@ -57,7 +57,8 @@ def test_a_kill_between_effect_and_receipt_ends_with_one_charge(framework, spawn
 
     with log.run("r") as run:
         model = framework.converse(log, [charge], [[("charge", {"order": "1042", "memo": "Thank you kindly"})]])
-    assert ((tmp_path / "charges").read_text(), model.answers, run.status) == ("$", ["ch_1"], "completed")
+    assert ((tmp_path / "charges").read_text(), run.status) == ("$", "completed")
+    assert model.answers[0].startswith("ch_1\n\nThis call was made earlier")
     assert model.prompt == f"Be brief.\n\n{run.brief.text}"
     assert "charge" in model.prompt
 
@@ -78,19 +79,19 @@ def test_each_call_is_one_step_with_its_batch_and_the_tokens_are_counted(convers
         return "sent"
 
     look_up, hold = ("look", {"sku": "a"}), ("reserve", {"sku": "a"})
-    turns = [[look_up, hold, hold, ("mail", {"to": "oncall"})], [look_up], [hold]]
+    turns = [[look_up, hold, ("mail", {"to": "oncall"})], [look_up], [hold]]
     with log.run("r") as run:
         model = converse([look, reserve, mail], turns, reads=["look"])
     steps = ledger.steps()
-    assert sorted(made) == ["look", "look", "reserve"]
+    assert sorted(made) == ["look", "look", "reserve", "reserve"]
     assert sorted((step["tool"], step["effect"]) for step in steps[:3]) == [
         ("look", "read"),
         ("mail", "irreversible"),
         ("reserve", "write"),
     ]
     batches = [step.get("batch") for step in steps]
-    assert (len(steps), len(set(batches[:3])), bool(batches[0]), batches[-1]) == (4, 1, True, None)
-    assert model.answers[-1] == model.answers[1] == model.answers[2]
+    assert (len(steps), len(set(batches[:3])), bool(batches[0]), batches[-1]) == (5, 1, True, None)
+    assert (model.answers[-1], steps[-1]["flags"]) == (model.answers[1], ["repeat"])
     assert (run.status, model.prompt) == ("completed", "Be brief.")
     assert (ledger.run()["usage"]["tokens"], ledger.run()["groups"]) == (40, {})
 

@@ -63,7 +63,7 @@ def test_an_interrupt_leaves_no_orphan(log, ledger, is_decorated):
     model, agent = saved_agent(log, [log.tool(charge) if is_decorated else charge], [[("charge", {"order": "1"})]])
     with log.run("r", turn=1, on_exit="idle"):
         agent.invoke({"messages": "Go."}, THREAD)
-    assert ledger.states() == ["failed"]
+    assert (ledger.states(), ledger.run()["reason"]) == (["planned"], "waiting")
     with log.run("r", turn=1, on_exit="idle"):
         agent.invoke(Command(resume="yes"), THREAD)
     assert (ledger.states(), model.answers) == (["committed"], ["yes"])

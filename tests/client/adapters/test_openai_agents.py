@@ -82,4 +82,4 @@ def test_an_mcp_servers_tools_are_guarded_and_its_errors_are_failures(log, ledge
     model = scripted([[("reserve", {"sku": sku})] for sku in "aba"])
     with log.run("r"):
         asyncio.run(Runner.run(log.openai_agents(Agent("buyer", model=model, mcp_servers=[Shop()])), "Go."))
-    assert (ledger.states(), model.answers[2]) == (["committed", "failed"], model.answers[0])
+    assert ledger.states() == ["committed", "failed", "committed"]

@@ -10,7 +10,8 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel
 
-from afterlog_client.calls.values import from_json, to_json
+from afterlog_client.calls.annotations import from_json
+from afterlog_client.calls.values import to_json
 
 
 class Colour(Enum):

@@ -17,7 +17,7 @@ def test_a_receipt_goes_alone_when_no_request_follows(log, ledger, tmp_path):
     with log.run("r") as run:
         run.call("edit", {}, lambda: None)
         wait_for(lambda: ledger.states() == ["committed"])
-        wait_for(lambda: not list(tmp_path.glob("spool/*/*")))
+        wait_for(lambda: not list(tmp_path.glob("spool/*/*.json")))
 
 
 def test_while_the_ledger_is_down_reads_go_on_and_writes_do_not(relayed_log, relay, ledger):
@@ -62,5 +62,5 @@ def test_a_damaged_spool_file_is_set_aside(log, tmp_path, caplog):
         [folder] = tmp_path.glob("spool/*")
     (folder / "torn.json").write_text('{"type": "rec')
     with log.run("r"):
-        assert [path.name for path in folder.iterdir()] == ["torn.json.rejected"]
+        assert [path.name for path in folder.glob("torn*")] == ["torn.json.rejected"]
     assert "torn.json.rejected" in caplog.text

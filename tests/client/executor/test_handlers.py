@@ -70,7 +70,7 @@ def test_an_undo_that_is_known_to_have_failed_leaves_its_step_committed(log, led
     assert "too late" in ledger.actions()[0]["last_error"]
 
 
-def test_an_executor_without_the_handler_says_so(log, ledger, serve, agent_env):
+def test_an_executor_claims_only_what_it_has_a_handler_for(log, ledger, agent_env):
     charge = log.tool(name="charge")(lambda: None)
 
     @charge.undo
@@ -78,11 +78,11 @@ def test_an_executor_without_the_handler_says_so(log, ledger, serve, agent_env):
 
     complete(log, charge)
     url, key, spool = agent_env.values()
-    serve(Afterlog("tester", url=url, key=key, spool=spool))
+    other = Afterlog("tester", url=url, key=key, spool=spool)
+    other.tool(name="ship")(lambda: None).undo(refund)
     ledger.approve("compensate")
-    ledger.reaches("interrupted")
-    assert ledger.states() == ["committed"]
-    assert "no handler 'refund'" in ledger.actions()[0]["last_error"]
+    assert (other.serve_due(), log.serve_due()) == (0, 1)
+    assert ledger.states() == ["compensated"]
 
 
 def test_a_tool_serves_as_the_undo_that_another_client_declared(log, ledger, project, serve):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.scenes import assert_problem, interrupted, repair
+from tests.support.scenes import assert_problem, interrupted, overrule, repair
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def test_each_run_is_approved_for_its_own_preview_and_stops_only_itself(project)
     previews = project.operator.post("/previews", body).json["items"]
     assert [item["status"] for item in previews] == ["ready", "blocked", "rejected", "ready"]
     assert previews[3]["digest"] == project.operator.post("/runs/safe/previews", {"kind": "resume"}).json["digest"]
-    repair(project.admin, "stale", verdict="applied")
+    overrule(project.admin, "stale")
     runs = [{"run": item["run"], "digest": item["digest"]} for item in previews]
     answer = project.operator.post("/recoveries", {"kind": "resume", "reason": "Checked", "runs": [*runs, runs[3]]})
 

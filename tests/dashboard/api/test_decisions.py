@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.support.scenes import assert_problem, interrupted, recover, repair, send, steps_of
+from tests.support.scenes import assert_problem, interrupted, overrule, recover, repair, send, steps_of
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_an_orphan_blocks_a_resume_until_it_is_repaired(project):
 def test_a_preview_that_has_changed_cannot_be_approved(project):
     repair(project.operator)
     digest = project.operator.post("/runs/order/previews", {"kind": "compensate"}).json["digest"]
-    repair(project.admin, verdict="applied")
+    overrule(project.admin)
 
     answer = project.operator.post("/runs/order/recoveries", {"kind": "compensate", "digest": digest, "reason": "Go"})
 
@@ -89,8 +89,18 @@ def test_a_decision_that_the_state_forbids_says_who_acted_last(project):
     assert_problem(answer, 409, "not_allowed", project.users["admin"])
 
 
-def test_a_note_reaches_the_brief_even_gzipped_and_in_chunks(project):
-    body = iter([gzip.compress(json.dumps({"reason": "Use the other card"}).encode())])
+def test_a_second_repair_overrules_the_first_only_if_it_has_seen_it(project):
+    before = steps_of(project.operator, "order")["charge"]["version"]
+    repair(project.operator, verdict="applied")
+    assert_problem(repair(project.admin), 409, "stale_step")
+    assert_problem(repair(project.admin, seen=before), 409, "stale_step")
+    assert steps_of(project.operator, "order")["charge"]["state"] == "committed"
+    overrule(project.admin, verdict="not_applied")
+    assert steps_of(project.operator, "order")["charge"]["state"] == "failed"
+
+
+def test_a_note_for_the_agent_reaches_the_brief_even_gzipped_and_in_chunks(project):
+    body = iter([gzip.compress(json.dumps({"reason": "Use the other card", "for_agent": True}).encode())])
 
     assert project.operator.request("POST", "/runs/order/notes", body=body, chunked=True).status == 200
     assert "Use the other card" in json.dumps(project.agent.get("/runs/order/brief").json["notes"])

@@ -74,8 +74,8 @@ def put(event, path, value):
     event = holder = copy.deepcopy(event)
     for name in path[:-1]:
         if not isinstance(holder.get(name), dict | list):
-            holder[name] = dict(INNER.get(name, {}))
-        holder = holder[name][0] if name == "steps" else holder[name]
+            holder[name] = [{}] if name in ("seen", "lost", "find") else dict(INNER.get(name, {}))
+        holder = holder[name][0] if isinstance(holder[name], list) else holder[name]
     holder[path[-1]] = value
     return event
 

@@ -24,7 +24,7 @@ def test_odd_text_is_taken_wherever_text_is(desk):
     run.do("call", title=ODD, key=ODD, resource=ODD, args={ODD: 1}, match=[ODD], expect={"properties": {ODD: {}}})
     assert run.send("conflict", cause=ODD, sources={ODD: ODD})["status"] == "recorded"
     run.finish("failed", reason=ODD)
-    single.decide(run.row, decisions.note, "oncall", ODD)
+    single.decide(run.row, decisions.note, "oncall", ODD, for_agent=True)
     assert run.step("call")["key"] == run.brief["notes"][0]["text"] == ODD
     assert said(desk.managed("other").ask("call", key="a\0b\ud801c")) == "go"
 

@@ -12,7 +12,8 @@ def test_a_brief_sorts_the_steps_and_says_why_the_run_stopped(desk):
     run.ask("charge")
     run.send("checkpoint", state={"page": 3})
     run.finish("halted", reason="Out of tokens")
-    single.decide(run.row, decisions.note, "oncall", "The bank is slow today")
+    single.decide(run.row, decisions.note, "oncall", "The bank is slow today", for_agent=True)
+    single.decide(run.row, decisions.note, "oncall", "This customer is a fraudster")
 
     brief = run.brief
     lists = {name: [step["step"] for step in brief[name]] for name in ("done", "unknown", "undone", "remaining")}
@@ -26,6 +27,7 @@ def test_a_brief_sorts_the_steps_and_says_why_the_run_stopped(desk):
     assert [(note["actor"], note["text"]) for note in brief["notes"]] == [("oncall", "The bank is slow today")]
     for words in ("Out of tokens", "do not repeat: reserve", "either way: charge", '"page": 3', "The bank is slow"):
         assert words in brief["text"]
+    assert "fraudster" not in str(brief)
 
 
 def test_a_disputed_step_is_unknown_and_not_done(run):

@@ -90,11 +90,13 @@ def _new_read(place: Place, ask: Ask) -> Step:
 
 def _similar(place: Place, ask: Ask) -> Step | None:
     """An unseen write of the family: if there is one, one that the model has not been shown in this message."""
-    shown = {
-        line.partition("\t")[0] for line in place.work.attempt(place.run.name, place.run.attempt).shown.splitlines()
-    }
-    unseen = place.work.unseen("family", place.family(ask.tool or ""), place.epoch, len(shown) + 1)
-    return min(unseen, key=lambda step: step.name in shown, default=None)
+    work, run = place.work, place.run
+    shown = {line.partition("\t")[0] for line in work.attempt(run.name, run.attempt).shown.splitlines()}
+    # A message that retries a group asks for its standing members too.
+    beside = min(work.group(run.name, ask.group).members, _COMPARED) if ask.group and ask.batch else 0
+    unseen = work.unseen("family", place.family(ask.tool or ""), place.epoch, len(shown) + beside + 1)
+    others = (step for step in unseen if not (beside and step.batch == ask.batch))
+    return min(others, key=lambda step: step.name in shown, default=None)
 
 
 def _named_twin(place: Place, ask: Ask, match: str) -> Refusal | None:

@@ -32,7 +32,7 @@ class Naming:
     def __init__(self, draft: Draft, event: Plan) -> None:
         self._draft = draft
         self._event = event
-        self._retried: list[Step] = []
+        self._retried: list[tuple[Step, str]] = []
         self._entries: list[_Entry] = []
         self.group = ""
         place_of = cache(lambda path: Place.of(draft.work, draft.run, path))
@@ -41,11 +41,9 @@ class Naming:
             if any(other >= len(event.steps) for other in ask.after_entries or ()):
                 raise Invalid("bad_plan", f"`steps.{index}.after_entries` names an entry that the plan does not have.")
             if ask.step is None:
-                place, match = (
-                    place_of(tuple(ask.scope or ())),
-                    declarations.fingerprints(draft.work, ask.args, ask.match),
-                )
-                self._entries.append(_Entry(ask, place, match["match"], tuple(place.likenesses(ask, match["match"]))))
+                place = place_of(tuple(ask.scope or ()))
+                match = declarations.fingerprints(draft.work, ask.args, ask.match)["match"]
+                self._entries.append(_Entry(ask, place, match, tuple(place.likenesses(ask, match))))
 
     def name(self) -> Stop | None:
         self._find_known()
@@ -75,8 +73,9 @@ class Naming:
             if step and step.state == State.PLANNED and not step.paused:
                 facts = entry.place.facts(step.tool, entry.match, entry.ask.hidden)
                 draft.set_step(step, **facts, foreseen=True, repeat=step.repeat or entry.is_repeat)
-        for step in self._retried:
+        for step, batch in self._retried:
             sightings.forget(draft, step)
+            draft.set_step(step, batch=batch or step.batch)
 
     @property
     def _open(self) -> list[_Entry]:
@@ -128,7 +127,7 @@ class Naming:
         for entry in self._open:
             if alike := members.get(entry.likenesses[0]):
                 entry.step = alike.pop()
-                self._retried.append(entry.step)
+                self._retried.append((entry.step, entry.ask.batch or ""))
 
     def _make_the_rest(self) -> Stop | None:
         work, run = self._draft.work, self._draft.run

@@ -58,7 +58,7 @@ def test_a_plan_warns_of_an_irreversible_step_that_can_run_too_early(run):
 
 def test_a_plan_warns_of_a_grouped_write_with_no_undo(run):
     (warning,) = run.plan(charge={"group": "g"}, alone={})["warnings"]
-    assert "charge has no `undo`" in warning
+    assert "(charge) has no `undo`" in warning
 
 
 def test_a_plan_warns_of_a_group_that_the_budget_cannot_cover(desk):
