@@ -2,7 +2,6 @@
 PYTHON ?= python3
 PORT ?= 8000
 WORKERS ?= 2
-SEEDS ?= 100000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # A test file stays in one process, so that its servers start once. tests/conftest.py sets the order of the files.
@@ -11,7 +10,7 @@ PYTEST := $(BIN)/pytest --quiet --dist=loadfile --no-loadscope-reorder --numproc
 # The tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-all test-extended test-postgres drills simulate fuzz bench chaos packages lint
+.PHONY: help demo test test-all test-extended test-postgres drills simulate differential fuzz bench chaos packages lint
 
 help:
 	@echo "make demo [PORT=8000]          run Afterlog with a small shop and its agents"
@@ -23,6 +22,7 @@ help:
 	@echo "make packages                  install the server and the client elsewhere, on Python 3.11 and 3.13, and use them"
 	@echo "make drills                    kill the example agents at every boundary, where make test-all takes a sample"
 	@echo "make simulate [SEEDS=100000]   run the rules against seeded histories of faults"
+	@echo "make differential [SEEDS=...]  compare 10,000 random programs bare, guarded, and guarded with crashes"
 	@echo "make fuzz [SEED=1] [SCALE=10]  try awkward input on the API, the pages and the log readers, at length"
 	@echo "make chaos [CHAOS=...]         kill, restart and cut off a busy Afterlog, and check that nothing is lost or repeated"
 	@echo "make bench [BENCH=...]         time the write path on PostgreSQL, beside DBOS and COPY"
@@ -45,7 +45,10 @@ drills: .venv/.dev
 	DRILLS=all $(BIN)/pytest --timeout=0 tests/afterlog/demo/test_drills.py
 
 simulate: .venv/.server
-	$(BIN)/python -m tests.simulation $(SEEDS)
+	$(BIN)/python -m tests.simulation $(or $(SEEDS),100000)
+
+differential: .venv/.dev
+	$(BIN)/python -m tests.differential $(or $(SEEDS),10000)
 
 # Without the suite's own fixtures: nothing here may lean on the checkout's server.
 packages: .venv/.dev

@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 from benchmarks import audit
 from benchmarks.contestants import BATCH, Agent, Copy, Crowd, Receipts, receipts
@@ -24,7 +25,7 @@ from tests.support.waiting import wait_for
 ROUNDS = 10
 AGENTS = 8
 APPROVALS = 50
-PARTS = ("steps", "crowd", "batches", "approvals", "growth")
+PARTS = ("steps", "crowd", "batches", "approvals", "growth", "repeats")
 
 
 class Bench:
@@ -143,6 +144,15 @@ def growth(bench, stack, options):
         print(row, flush=True)
 
 
+def repeats(bench, stack, options):
+    """One run makes the same call again and again. Beside it, each turn has a run that has only just begun."""
+    old = bench.agent(stack, "same")
+    old.turn(options.repeats)
+    new = SimpleNamespace(turn=lambda steps: bench.agent(stack, "same").turn(steps))
+    agents = {"Calls 51 to 150 of a run": new, f"After call {options.repeats:,}": old}
+    table("An identical write", in_turns(agents, 100))
+
+
 @contextmanager
 def watching_memory(bench):
     peaks, done = [0], threading.Event()
@@ -169,6 +179,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--events", type=int, default=1_000_000, help="in the large ledger")
+    parser.add_argument("--repeats", type=int, default=100_000, help="identical calls in one run")
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, at a load average of {os.getloadavg()[0]:.1f} before the start.")
     with ExitStack() as stack, watching_memory(bench := Bench(stack)):

@@ -1,6 +1,6 @@
 """One agent. For each number on standard input it takes that many steps, and prints each one's seconds.
 
-python -m benchmarks.agent afterlog RUN [keyed | apart]
+python -m benchmarks.agent afterlog RUN [keyed | apart | same]
 python -m benchmarks.agent dbos DATABASE_URL
 """
 
@@ -35,7 +35,7 @@ def afterlog(run, style=""):
     from afterlog_client import Afterlog
 
     log = Afterlog(agent="bench")
-    guarded = log.tool(key="order:{order}" if style == "keyed" else None)(nothing)
+    guarded = log.tool(key="order:{order}" if style == "keyed" else None, repeat="execute")(nothing)
 
     def apart(order):
         """As when the model thinks between calls: the receipt has no intent to travel with."""
@@ -43,7 +43,8 @@ def afterlog(run, style=""):
         log.flush()
 
     with log.run(run):
-        serve(lambda count: timed(apart if style == "apart" else guarded, count))
+        step = {"apart": apart, "same": lambda _: guarded("7")}.get(style, guarded)
+        serve(lambda count: timed(step, count))
 
 
 def dbos(url):

@@ -23,6 +23,7 @@ from afterlog_client.errors import (
     Stopped,
     Unavailable,
 )
+from afterlog_client.frameworks import Framework
 from afterlog_client.in_flight import InFlight
 from afterlog_client.steps import Brief, Step
 from afterlog_client.termination import sigterm
@@ -35,6 +36,7 @@ MENDABLE = frozenset({"args_changed", "order", "group_failed", "repeated", "simi
 BEATS_PER_LEASE = 3.5
 POLL_SECONDS = 0.01
 MOST_RECALLED = 500  # Calls in one event.
+MOST_STAGES = 10_000
 
 
 def pause_asked(answer: Json) -> float:
@@ -153,11 +155,17 @@ class Attempt:
         self.has_seen_all = False
         self._lost.append(step)
 
-    def catch_up(self) -> None:
+    def catch_up(self, framework: Framework) -> None:
         """Comes before a write or a plan, whose step depends on what the attempt has seen."""
         self._resend(self.patience)
         if self._lost:
             self.recall()
+        if not self.has_seen_all:
+            framework.tell_passed(self._recall_passed)
+
+    def _recall_passed(self, stages: Sequence[str]) -> None:
+        for start in range(0, len(stages), MOST_STAGES):
+            self.send("recall", {"passed": stages[start : start + MOST_STAGES]})
 
     def recall(self, seen: Sequence[Json | str] = ()) -> None:
         """Tell the ledger what was lost, and then which results the agent has."""

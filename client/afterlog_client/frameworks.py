@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -21,6 +21,13 @@ class Framework:
     def with_origins(self, calls: Sequence[Call], *, are_made: bool) -> list[Call]:
         """The calls, which are made now or are planned, each with a name that a replay would give it again."""
         return list(calls)
+
+    def branches(self) -> Sequence[tuple[str, str]]:
+        """The stage of each graph that the caller is in, and its branch of that."""
+        return ()
+
+    def tell_passed(self, tell: Callable[[Sequence[str]], None]) -> None:
+        """Once for each graph around the caller that goes on from a checkpoint: the stages behind that."""
 
     def note_failure(self, call: Call) -> None:
         """The call raised, and may be tried again."""

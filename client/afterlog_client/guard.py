@@ -23,7 +23,7 @@ from afterlog_client.termination import Terminated, sigterm
 logger = logging.getLogger("afterlog_client")
 
 LONGEST_ERROR = 4000
-ONLY_ASKED = ("origin", "mention", "by_model", "scope", "repeat", "hidden", "undoes_key")
+ONLY_ASKED = ("origin", "mention", "by_model", "scope", "branches", "repeat", "hidden", "undoes_key")
 
 # The event loop holds tasks weakly, and a shielded write may outlive its caller.
 _shielded: set[object] = set()
@@ -129,7 +129,7 @@ class Guard:
             self._prepared = prepare(self.call.args)
             self._fields.update(self.call.fields(self._prepared))
         if self._is_write:
-            self._attempt.catch_up()
+            self._attempt.catch_up(self._framework)
         with self._asking:
             self.answer = {} if self.is_abandoned else self._send()
         match self.answer.get("decision"):

@@ -166,7 +166,7 @@ class Run:
                 "group": call.group or GROUP.get(),
             }
             entries.append(call.fields() | {name: value for name, value in after.items() if value})
-        attempt.catch_up()
+        attempt.catch_up(frameworks.in_use())
         answer = attempt.send("plan", {"steps": entries, "together": together or None})
         for call, step in reversed(list(zip(calls, answer["steps"], strict=True))):
             attempt.names[call] = attempt.names[call.print] = step

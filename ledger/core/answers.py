@@ -104,6 +104,7 @@ class Noted(Answer):
     state: State | None = optional("Of the step, after a receipt.")
     mismatch: str | None = optional("How the result differs from `expect`.")
     steps: list[str | None] | None = optional("The step of each entry of a plan, or of a recall's `find`.")
+    taken: list[str] | None = optional("To a recall: those of `steps` whose result one of its `seen` calls has.")
     group: str | None = optional("To a plan with `together`: the group that its steps are in.")
 
 

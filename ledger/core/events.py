@@ -118,6 +118,9 @@ class Ask(Declaration):
     mention: Text | None = Field(None, description="A name for this ask that only a `recall` goes by.")
     by_model: StrictBool | None = Field(None, description="A model made the call, and will read the answer.")
     scope: Scope | None = Field(None, description="The step of the write around it, and names for the place in that.")
+    branches: Annotated[list[tuple[Id, Id]], Field(max_length=100)] | None = Field(
+        None, description="In a graph: the stage that it is made in and its branch of that, for each graph inwards."
+    )
     repeat: Literal["execute", "reuse"] | None = Field(None, description="What an alike call means for this tool.")
     hidden: Text | None = Field(None, description="A digest of the redacted arguments. It is not kept.")
     undoes_key: Text | None = Field(None, description="In place of `undoes`: the `key` of that step.")
@@ -200,6 +203,9 @@ class Recall(Event):
     type: Literal["recall"]
     seen: RecalledList | None = Field(None, description="The calls whose results the caller has.")
     lost: RecalledList | None = Field(None, description="Those whose results it had, or awaited, and no longer does.")
+    passed: Annotated[list[Id], Field(fail_fast=True, max_length=10_000)] | None = Field(
+        None, description="The stages whose outcome the caller has restored, and which it will not go through again."
+    )
     find: RecalledList | None = Field(None, description="Those whose steps the answer is to name.")
 
 

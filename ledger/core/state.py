@@ -133,10 +133,11 @@ class Step:
     estimate_tokens: int = 0
     estimate_cost: float = 0.0
     estimate_seconds: float = 0.0
-    # How an ask finds it: see `rules.matching.likeness`. The first three are fingerprints.
+    # How an ask finds it: see `rules.matching.likeness`. The first four are fingerprints.
     likeness: str = ""
     family: str = ""
     scope: str = ""
+    branches: str = ""  # Of its last ask: a stage, its branch, and so on inwards, separated by spaces.
     by_model: bool = False
     foreseen: bool = False  # A plan made it.
     seen_in: int = 0  # The epoch in which it was last seen, negated if that no longer holds.
@@ -253,6 +254,7 @@ class Attempt:
     short_left: float = 0.0
     on_exit: str = ""
     turn_print: str = ""
+    paused_turn: str = ""  # If the turn answers a pause: the turn that this goes on with, after a colon.
     turn_writes: int = 0  # Those that earlier attempts committed in the same turn.
     shown: str = ""  # Steps that a model was told of and has yet to read: a step, a tab and the `batch`, to a line.
     # Texts

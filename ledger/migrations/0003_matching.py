@@ -10,12 +10,12 @@ class Migration(migrations.Migration):
     dependencies = [("ledger", "0002_recorded_facts")]
     operations = [
         add_columns("action", tool=str, handler=str),
-        add_columns("attempt", on_exit=str, shown=str, turn_print=str, turn_writes=int),
+        add_columns("attempt", on_exit=str, shown=str, turn_print=str, paused_turn=str, turn_writes=int),
         add_columns(
             "run", divergence=str, finished_seq=int, has_named=bool, matched=int, paused=int, replayed_from=int
         ),
         add_columns("step", likeness=str, family=str, scope=str, seen_in=int, seen_seq=int, replayed_seq=int),
-        add_columns("step", by_model=bool, foreseen=bool, paused=bool, repeat=bool),
+        add_columns("step", by_model=bool, foreseen=bool, paused=bool, repeat=bool, branches=str),
         migrations.AddIndex(
             "step",
             models.Index(

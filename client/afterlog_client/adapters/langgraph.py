@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from langgraph.callbacks import GraphCallbackHandler
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.runtime import get_runtime
 
-from afterlog_client.adapters import commands
+from afterlog_client.adapters import checkpoints, commands
 from afterlog_client.adapters.history import Invocation
 from afterlog_client.calls.declarations import Call
 from afterlog_client.calls.values import digest
@@ -45,6 +45,9 @@ class _Graph:
     invocation: Invocation = field(default_factory=Invocation)
     nodes: list[str] = field(default_factory=list)
     has_paused: bool = False
+    resumed_from: tuple[str, str] | None = None
+    """The namespace and the id of a checkpoint, until the ledger has been told of it."""
+    telling: threading.Lock = field(default_factory=threading.Lock)
     parent: "_Graph | None" = None
     """Set if this is no graph, but one of that graph's nodes."""
 
@@ -70,6 +73,7 @@ class _Watcher(GraphCallbackHandler):
 
     def on_resume(self, event: Any) -> None:
         if graph := self.runs.get(event.run_id):
+            graph.resumed_from = "|".join(event.checkpoint_ns), event.checkpoint_id
             self._go_on(graph)
 
     def on_interrupt(self, event: Any) -> None:
@@ -135,9 +139,23 @@ class _LangGraph(Framework):
             if (execution := _execution()) is None:
                 return list(calls)
             counts = execution.counts if are_made else execution.counts.copy()
+            placed = [replace(call, branches=self.branches()) for call in calls]
             return [
-                _with_origin(call, execution, counts, are_made) if call.declaration.is_write else call for call in calls
+                _with_origin(one, execution, counts, are_made) if one.declaration.is_write else one for one in placed
             ]
+
+    def branches(self) -> list[tuple[str, str]]:
+        found = checkpoints.branches()
+        # One node may serve several of a model's calls at once.
+        return [(one[0], digest(one[1], commands.call_id() if one is found[-1] else None)) for one in found]
+
+    def tell_passed(self, tell: Callable[[Sequence[str]], None]) -> None:
+        for _, task in checkpoints.branches():
+            if graph := _watcher.graphs.get(task):
+                with graph.telling:
+                    if graph.resumed_from:
+                        tell(checkpoints.passed(*graph.resumed_from))
+                        graph.resumed_from = None
 
     def note_failure(self, call: Call) -> None:
         if not call.by_model and (execution := _execution()):

@@ -163,6 +163,7 @@ class GuardedToolCall:
             return bool(is_error or (declared.failed_if and declared.failed_if(result)))
 
         call = replace(self._asked.made(call), declaration=replace(declared, failed_if=failed_if))
+        call = replace(call, branches=frameworks.in_use().branches())
         guard = self._guard = self._run.guard_as_it_is(self._batch.admit(call) if self._batch else call)
         return guard
 

@@ -120,6 +120,7 @@ class Call:
     scope: tuple[str, ...] = ()
     origin: str | None = None
     mention: str | None = None
+    branches: Sequence[tuple[str, str]] = ()
     by_model: bool = False
     after: Sequence["Call | str"] = ()
     estimate: Mapping[str, float] | None = None
@@ -194,6 +195,7 @@ class Call:
             "effect": declared.effect,
             "idempotent": declared.idempotent or None,
             "repeat": declared.repeat,
+            "branches": [list(pair) for pair in self.branches] or None,
             "by_model": self.by_model or None,
             "group": self.group,
             "batch": self.batch,

@@ -43,7 +43,7 @@ def start(draft: Draft, event: Start) -> Go:
     if not run.managed:
         draft.set_run(managed=True, auto_resume=event.resume == "auto", lease=MANAGED_LEASE)
     earlier = work.attempt(run.name, run.attempt)
-    goes_on = run.status == Status.RESUMING or run.reason == Reason.WAITING
+    is_resume, was_waiting = run.status == Status.RESUMING, run.reason == Reason.WAITING
     draft.set_run(
         barren_attempts=runs.barren_attempts(work, run),
         barren_holds=run.barren_holds if earlier.outcome == "held" else 0,
@@ -55,8 +55,12 @@ def start(draft: Draft, event: Start) -> Go:
     attempt = work.attempt(run.name, run.attempt)
     draft.set_attempt(attempt, started_at=draft.now, started_seq=draft.seq, **budgets.limits(event.budget))
     turn = turn_print(work, event.turn) if event.turn else turn_of(work, earlier)
-    on_exit = event.on_exit or (earlier.on_exit if goes_on else "")
+    on_exit = event.on_exit or (earlier.on_exit if is_resume or was_waiting else "")
     draft.set_attempt(attempt, turn_print=turn, on_exit=on_exit)
+    if turn == turn_of(work, earlier):
+        draft.set_attempt(attempt, paused_turn=earlier.paused_turn)
+    elif was_waiting:
+        draft.set_attempt(attempt, paused_turn=earlier.paused_turn or f":{turn_of(work, earlier)}")
     if on_exit == "idle" and turn == turn_of(work, earlier):
         draft.set_attempt(attempt, turn_writes=earlier.turn_writes + earlier.writes)
     budgets.spend(draft, attempt, event.usage)

@@ -7,7 +7,7 @@ from ledger.core.errors import Invalid
 from ledger.core.events import Ask, Intent
 from ledger.core.json_text import Json
 from ledger.core.rules import budgets, declarations, intents
-from ledger.core.rules.matching import divergence, sightings, wording
+from ledger.core.rules.matching import branches, divergence, sightings, wording
 from ledger.core.rules.matching.choice import By, Refusal, choose
 from ledger.core.rules.matching.likeness import Place, origin_print, step_of_key
 from ledger.core.state import Run, Step
@@ -63,7 +63,8 @@ def _named(draft: Draft, event: Intent, name: str) -> Go | StepDone | Wait | Sto
 
 def _unnamed(draft: Draft, event: Intent) -> Go | StepDone | Wait | Stop:
     work, run = draft.work, draft.run
-    place, match = Place.of(work, run, event.scope), declarations.fingerprints(work, event.args, event.match)["match"]
+    place = Place.of(work, run, event.scope, by_model=event.by_model)
+    match = declarations.fingerprints(work, event.args, event.match)["match"]
     choice = choose(place, event, match)
     if isinstance(choice, Refusal):
         draft.heading["step"], draft.facts["refused"] = choice.because_of.name, True
@@ -79,6 +80,7 @@ def _unnamed(draft: Draft, event: Intent) -> Go | StepDone | Wait | Stop:
     if not isinstance(found, Go | StepDone):
         return found
     draft.set_step(step, **place.facts(step.tool, match, event.hidden), by_model=bool(event.by_model))
+    draft.set_step(step, branches=branches.of(work, event))
     sightings.see(draft, step, place.epoch)
     for name in filter(None, (event.origin, event.mention)):
         draft.point(origin_print(work, name), step)

@@ -8,6 +8,7 @@ from ledger.core.apply import LAST_COMMIT, LAST_FAILURE
 from ledger.core.events import Ask
 from ledger.core.json_text import Json, canonical
 from ledger.core.rules import declarations
+from ledger.core.rules.matching import branches
 from ledger.core.rules.matching.likeness import Place, name_for, origin_print, pointed_to, step_of_key
 from ledger.core.state import Step
 
@@ -46,8 +47,8 @@ def choose(place: Place, ask: Ask, match: str) -> Choice | Refusal:
         return Choice(replayed, By.ORIGIN)
 
     likenesses, is_write = place.likenesses(ask, match), ask.effect != "read"
-    seen = place.seen(likenesses, 1)
-    unseen = place.unseen(likenesses, _FEW if ask.by_model else 1)
+    unseen, beside = branches.unseen(place, ask, likenesses, _FEW if ask.by_model else 1)
+    seen = place.seen(likenesses, 1) or [step for step in beside if step.stands]
     if ask.by_model and is_write and not any(step.stands for step in unseen) and (other := _similar(place, ask)):
         return Refusal("similar", other)
     if unseen:

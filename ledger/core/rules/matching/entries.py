@@ -35,13 +35,13 @@ class Naming:
         self._retried: list[tuple[Step, str]] = []
         self._entries: list[_Entry] = []
         self.group = ""
-        place_of = cache(lambda path: Place.of(draft.work, draft.run, path))
+        place_of = cache(lambda path, by_model: Place.of(draft.work, draft.run, path, by_model=by_model))
         for index, ask in enumerate(event.steps):
             asks.check(draft.run, ask, f"steps.{index}.")
             if any(other >= len(event.steps) for other in ask.after_entries or ()):
                 raise Invalid("bad_plan", f"`steps.{index}.after_entries` names an entry that the plan does not have.")
             if ask.step is None:
-                place = place_of(tuple(ask.scope or ()))
+                place = place_of(tuple(ask.scope or ()), ask.by_model)
                 match = declarations.fingerprints(draft.work, ask.args, ask.match)["match"]
                 self._entries.append(_Entry(ask, place, match, tuple(place.likenesses(ask, match))))
 

@@ -10,7 +10,7 @@ from ledger.core.enums import State
 from ledger.core.errors import Invalid
 from ledger.core.events import Ask, Recall
 from ledger.core.rules import budgets, declarations
-from ledger.core.rules.matching import sightings
+from ledger.core.rules.matching import branches, sightings
 from ledger.core.rules.matching.likeness import Place, origin_print, pointed_to, step_of_key
 from ledger.core.state import Step
 
@@ -28,24 +28,29 @@ def recall(draft: Draft, event: Recall) -> Noted:
     work.load_steps(run.name, [*(one.step for one in pointers if one), *(ask.step for ask in every if ask.step)])
 
     for ask in lost:
-        place, known = Place.of(work, run, ask.scope), _known(draft, ask)
+        place, known = Place.of(work, run, ask.scope, by_model=True), _known(draft, ask)
         for step in [known] if known else place.seen(_likenesses(place, ask), 1):
             sightings.forget(draft, step)
     _see(draft, seen)
+    if event.passed:
+        branches.see_passed(draft, event.passed)
     budgets.spend(draft, work.attempt(run.name, run.attempt), event.usage)
     found = [_found(draft, ask) for ask in find]
+    given = {one.name for ask in seen if found and (one := _known(draft, ask)) and _is_its_result(draft, ask, one)}
+    taken = [name for name in found if name and name in given]
     if found:  # For when it is sent again.
-        draft.facts["named"] = {"steps": found}
-    return Noted(status="recorded" if draft.changes else "duplicate", steps=found)
+        draft.facts["named"] = {"steps": found, "taken": taken}
+    return Noted(status="recorded" if draft.changes else "duplicate", steps=found, taken=taken or None)
 
 
 def _see(draft: Draft, asks: Sequence[Ask]) -> None:
-    place_of = cache(lambda path: Place.of(draft.work, draft.run, path))
+    place_of = cache(lambda path, by_model=True: Place.of(draft.work, draft.run, path, by_model=by_model))
     unknown = Counter[tuple[tuple[str, ...], tuple[str, ...]]]()
     known = Counter[str]()
     for ask in asks:
         path = tuple(ask.scope or ())
-        place, step = place_of(path), _known(draft, ask)
+        step = _known(draft, ask)
+        place = place_of(path, step is None or step.by_model)
         if step is None:
             unknown[path, _likenesses(place, ask)] += 1
         elif step.state == State.COMMITTED and step.scope == place.scope and _is_its_result(draft, ask, step):
@@ -74,12 +79,12 @@ def _known(draft: Draft, ask: Ask) -> Step | None:
 
 
 def _is_its_result(draft: Draft, ask: Ask, step: Step) -> bool:
-    """A sender that has only a mention may not know an error from a result. One that came before the commit was one."""
-    if ask.step or ask.key or ask.origin:
+    """A sender may not know a failure from a result. An answer that came before the commit was a failure."""
+    if ask.step or ask.key:
         return True
-    (mention,) = draft.work.pointers(step.run, [origin_print(draft.work, ask.mention)])
+    names = draft.work.pointers(step.run, [origin_print(draft.work, name) for name in (ask.origin, ask.mention)])
     settled_since = (step.verdict or step.late) and step.seen_seq < step.changed_seq
-    return mention is not None and mention.seq >= step.started_seq and not settled_since
+    return next(filter(None, names)).seq >= step.started_seq and not settled_since
 
 
 def _likenesses(place: Place, ask: Ask) -> tuple[str, ...]:
@@ -89,6 +94,6 @@ def _likenesses(place: Place, ask: Ask) -> tuple[str, ...]:
 
 
 def _found(draft: Draft, ask: Ask) -> str | None:
-    place = Place.of(draft.work, draft.run, ask.scope)
+    place = Place.of(draft.work, draft.run, ask.scope, by_model=ask.by_model)
     step = _known(draft, ask) or next(iter(place.unseen(_likenesses(place, ask), 1)), None)
     return step.name if step else None

@@ -34,7 +34,7 @@ def note_what_was_read(work: UnitOfWork, run: Run, event: Intent) -> None:
     attempt = work.attempt(run.name, run.attempt)
     if not (attempt.shown and event.by_model):
         return
-    place, notice = Place.of(work, run, event.scope), Draft(work, run, "sighting")
+    place, notice = Place.of(work, run, event.scope, by_model=True), Draft(work, run, "sighting")
     for name, _, batch in (line.partition("\t") for line in attempt.shown.splitlines()):
         (step,) = work.load_steps(run.name, [name])
         if step.family == place.family(event.tool or "") and batch != event.batch:
