@@ -15,7 +15,7 @@ class Relay(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.target = ("127.0.0.1", port)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.drops_requests = self.drops_answers = False
+        self.drops_requests = self.drops_answers = self.cuts_a_body = False
         self.connections = 0
         self.sent = bytearray()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -37,6 +37,10 @@ class _Connection(socketserver.BaseRequestHandler):
                         return
                     if source is upstream:
                         self.request.sendall(data)
+                    elif relay.cuts_a_body and b'"receipt"' in data:
+                        relay.cuts_a_body = False
+                        upstream.sendall(data[:-5])
+                        upstream.shutdown(socket.SHUT_WR)
                     else:
                         relay.sent += data
                         upstream.sendall(data)

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from afterlog_client import Stopped, current_step
+from afterlog_client import Afterlog, Stopped, current_step
 
 
 def test_concurrent_async_tools_each_see_their_own_step(log, ledger):
@@ -73,3 +73,37 @@ def test_a_halt_inside_a_task_group_leaves_the_block_as_stopped(log, ledger):
 
     with pytest.raises(Stopped, match="fenced"):
         asyncio.run(agent())
+
+
+@pytest.mark.parametrize("timeout", [None, 0.1])
+def test_a_write_that_hangs_is_orphaned_after_the_grace(agent_env, ledger, timeout):
+    log = Afterlog(grace=0.2, **{name[9:].lower(): value for name, value in agent_env.items()})
+
+    async def main():
+        async with asyncio.timeout(None) as limit, log.run("r") as run:
+
+            async def hang():
+                if timeout is None:
+                    limit.reschedule(0)
+                await asyncio.Event().wait()
+
+            await run.call_async("charge", {}, hang, timeout=timeout)
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(main())
+    assert (ledger.states(), ledger.run()["status"]) == (["orphaned"], "interrupted")
+
+
+def test_a_task_that_is_cancelled_as_it_enters_does_not_hand_the_run_off(log, ledger):
+    async def agent():
+        async with log.run("r"):
+            pytest.fail("It entered.")
+
+    async def main():
+        task = asyncio.create_task(agent())
+        await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(main())
+    assert (ledger.run()["status"], ledger.run()["reason"]) == ("interrupted", "failed")

@@ -203,3 +203,20 @@ def test_usage_and_conflicts_reach_the_ledger(log, ledger):
         run.conflict("stale read", action="reread", sources={"file:a": 3}, usage={"tokens": 30})
     assert [event["type"] for event in ledger.events()] == ["start", "usage", "conflict", "finish"]
     assert ledger.run()["usage"]["tokens"] == 150
+
+
+def test_a_budget_that_is_lifted_leaves_nothing_remaining(log):
+    with log.run("r", budget={"steps": 5}) as run:
+        assert run.remaining == {"steps": 5}
+        run.budget()
+        assert run.remaining is None
+
+
+def test_a_note_reaches_the_agent_only_if_it_is_marked_for_it(log, ledger):
+    with pytest.raises(KeyError), log.run("r"):
+        raise KeyError
+    ledger.decide("notes", reason="This customer is a fraudster.")
+    ledger.decide("notes", reason="Use the other warehouse.", for_agent=True)
+    ledger.approve("resume")
+    with log.run("r") as run:
+        assert ("fraudster" in str(run.brief), "other warehouse" in run.brief.text) == (False, True)

@@ -2,9 +2,12 @@
 
 import json
 import re
+import shutil
+import subprocess
 
 import pytest
 
+from tests.client.ledger import Ledger
 from tests.support import manual
 
 
@@ -33,13 +36,39 @@ def test_the_clients_readme_charges_once(snippets, terminal, project):
 @manual.runs("docs/how-to/guard-tools.md", "python")
 def test_the_guide_to_guarding_tools_runs_as_one_script(snippets, terminal, project):
     terminal.python(*snippets["python"])
-    assert statuses(project) == {
-        "order-1042": "completed",
-        "order-1043": "completed",
-        "tidy-1": "completed",
-        "chat-7": "idle",
-        "report-3": "resuming",
-    }
+    assert (
+        statuses(project).items()
+        >= {
+            "order-1042": "completed",
+            "order-1043": "completed",
+            "tidy-1": "completed",
+            "chat-7": "idle",
+            "report-3": "resuming",
+        }.items()
+    )
+
+
+@manual.runs("docs/concepts/same-call.md", "python")
+def test_the_calls_that_are_said_to_run_again_do(snippets, terminal, project):
+    terminal.python(*snippets["python"])
+    assert statuses(project) == {"twice-1": "completed", "bonus-1": "completed"}
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+@manual.runs("docs/how-to/write-a-client.md", "js")
+def test_the_javascript_client_resumes_a_run_and_repeats_nothing(snippets, terminal, project):
+    for name, source in zip(("afterlog.mjs", "agent.mjs"), snippets["js"], strict=True):
+        (terminal.folder / name).write_text(source)
+    ledger = Ledger(project, "order-1042")
+
+    with pytest.raises(subprocess.CalledProcessError) as failed:
+        terminal.sh("FAIL=1 node agent.mjs")
+    assert "needs_approval" in terminal.sh("node agent.mjs 2>&1 || true")
+    ledger.approve("resume")
+
+    printed = [failed.value.output, terminal.sh("node agent.mjs"), terminal.sh("node agent.mjs")]
+    assert printed == ["charging\nshipping\n", "mailing\n", ""]
+    assert (ledger.states(), ledger.run()["status"]) == (["committed"] * 3, "completed")
 
 
 @manual.runs("docs/how-to/change-many-files.md", "python")

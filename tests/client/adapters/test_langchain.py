@@ -95,3 +95,49 @@ def test_an_error_message_is_a_failure_only_if_the_tool_meant_it(log, ledger):
     assert [answer.status for answer in answers] == ["error"] * 4
     states = {step["tool"]: step["state"] for step in ledger.steps()}
     assert states == {"decline": "failed", "time_out": "orphaned", "misread": "orphaned"}
+
+
+def test_a_model_that_goes_on_from_its_checkpoint_may_make_an_earlier_call_again(log, ledger):
+    door = []
+
+    def set_door(to: str):
+        door.append(to)
+
+    def look():
+        if len(door) == 2:
+            door.append("crash")
+            raise Crash
+
+    turns = [[("set_door", {"to": "open"})], [("set_door", {"to": "locked"})], [("look", {})]]
+    _, agent = saved_agent(log, [set_door, log.tool(effect="read")(look)], [*turns, turns[0]])
+    with pytest.raises(Crash), log.run("r"):
+        agent.invoke({"messages": "Go."}, THREAD)
+    ledger.approve("resume")
+    with log.run("r") as run:
+        agent.invoke(None, THREAD)
+    assert (door, run.status) == (["open", "locked", "crash", "open"], "completed")
+
+
+@pytest.mark.parametrize("is_raised", [False, True])
+def test_a_handoff_that_is_used_twice_happens_twice_and_is_no_orphan(log, ledger, is_raised):
+    from langgraph.errors import ParentCommand
+    from langgraph.graph import END, MessagesState, StateGraph
+    from langgraph.types import Command
+
+    visits = []
+
+    def to_billing():
+        command = Command(goto="billing", graph=Command.PARENT)
+        if is_raised:
+            raise ParentCommand(command)
+        return command
+
+    def billing(state):
+        visits.append("billing")
+        return Command(goto="desk" if len(visits) < 2 else END)
+
+    _, desk = saved_agent(log, [to_billing], [[("to_billing", {})]] * 2)
+    graph = StateGraph(MessagesState).add_node("desk", desk).add_node(billing).set_entry_point("desk").compile()
+    with log.run("r") as run:
+        graph.invoke({"messages": "Go."}, THREAD)
+    assert (len(visits), ledger.states(), run.status) == (2, ["committed"] * 2, "completed")

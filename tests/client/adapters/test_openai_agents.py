@@ -83,3 +83,24 @@ def test_an_mcp_servers_tools_are_guarded_and_its_errors_are_failures(log, ledge
     with log.run("r"):
         asyncio.run(Runner.run(log.openai_agents(Agent("buyer", model=model, mcp_servers=[Shop()])), "Go."))
     assert ledger.states() == ["committed", "failed", "committed"]
+
+
+def test_a_model_is_told_that_a_write_which_timed_out_may_have_happened(log, ledger):
+    from agents import Agent, Runner, function_tool
+
+    from tests.client.adapters.with_openai_agents import scripted
+
+    async def main():
+        answered = asyncio.Event()
+
+        @function_tool(timeout=0.5)
+        async def charge():
+            await answered.wait()
+
+        agent = log.openai_agents(Agent("billing", model=scripted([[("charge", {})]]), tools=[charge]))
+        async with log.run("r"):
+            await Runner.run(agent, "Go.")
+            answered.set()
+        return agent.model.answers[0]
+
+    assert "may have happened" in asyncio.run(main())

@@ -1,6 +1,6 @@
 import pytest
 
-from afterlog_client import Unavailable
+from afterlog_client import Afterlog, Unavailable
 from tests.support.waiting import wait_for
 
 
@@ -64,3 +64,27 @@ def test_a_damaged_spool_file_is_set_aside(log, tmp_path, caplog):
     with log.run("r"):
         assert [path.name for path in folder.glob("torn*")] == ["torn.json.rejected"]
     assert "torn.json.rejected" in caplog.text
+
+
+def test_a_receipt_whose_body_broke_off_is_sent_again(relayed_log, relay, ledger, tmp_path):
+    with relayed_log.run("r") as run:
+        run.call("charge", {}, lambda: setattr(relay, "cuts_a_body", True) or "ch_1")
+    assert not relay.cuts_a_body
+    assert ([step["result"] for step in ledger.steps()], list(tmp_path.glob("spool/*/*.rejected"))) == (["ch_1"], [])
+
+
+def test_any_key_of_the_project_delivers_a_receipt_that_another_left(spawn, server, project, ledger, tmp_path):
+    source = """
+        import os
+        from afterlog_client import Afterlog
+
+        with Afterlog().run("r") as run:
+            run.call("charge", {}, lambda: "ch_1")
+            os._exit(0)
+    """
+    spawn(source).wait()
+    assert ledger.states() == ["running"]
+    Afterlog(url=server.url, key=server.new_project().keys["agent"], spool=tmp_path / "spool").flush()
+    assert ledger.states() == ["running"]
+    Afterlog(url=server.url, key=project.keys["admin"], spool=tmp_path / "spool").flush()
+    assert ledger.states() == ["committed"]

@@ -117,3 +117,27 @@ def test_a_long_runs_page_takes_a_fixed_number_of_queries(site, operator):
             assert selected(operator.get(f"/p/shop/runs/{run}")) == f"t{size // 2}"
         counts.append(len(queries))
     assert counts == [32, 32]
+
+
+def test_repeats_stored_answers_and_divergences_are_told_in_words(site):
+    def ask(attempt, tool, **fields):
+        (answer,) = site.send({"type": "intent", "run": "order", "attempt": attempt, "tool": tool, **fields})
+        if answer["decision"] == "go":
+            site.send({"type": "receipt", "run": "order", "step": answer["step"], "outcome": "ok"})
+
+    site.send({"type": "start", "run": "order", "resume": "auto"})
+    for tool in ("unlock", "unlock", "lock", "unlock"):
+        ask(1, tool)
+    site.send({"type": "finish", "run": "order", "attempt": 1, "outcome": "failed"}, {"type": "start", "run": "order"})
+    ask(2, "unlock")
+    site.send({"type": "finish", "run": "order", "attempt": 2, "outcome": "ok"})
+
+    page = site.person("viewer").get(RUN)
+    assert tools(page) == ["unlock", "lock", "unlock"]
+    for told in (
+        "Stopped a call like step 1",
+        "repeat",
+        "Answered from step 1",
+        "It asked for step 1 (unlock) again, but not for step 2 (lock) and step 3 (unlock)",
+    ):
+        assert told in words(page)
