@@ -60,6 +60,8 @@ class Attempt:
         self.is_forked = False
         self.pauses: set[object] = set()
         """Whatever a framework has paused for a person, and has not gone on with."""
+        self.has_continued = False
+        """A framework has gone on from a pause, and the ledger has yet to be told."""
         self.names: dict[Call | str, str] = {}
         """What the ledger has named each planned call, and the latest call with each `print`."""
         self.planned_reads: dict[str, str] = {}
@@ -130,7 +132,7 @@ class Attempt:
             self.remaining = answer.get("remaining")
         if answer.get("decision") == "stop":
             reason, detail = answer.get("reason") or "", answer.get("detail") or ""
-            if reason in MENDABLE:
+            if reason in MENDABLE or self.is_forked:  # A pool waits for ever for a worker that `Halted` has ended.
                 raise Stopped(reason, detail, answer.get("step"))
             self.halt = Halted(reason, detail)
             raise self.halt
@@ -160,6 +162,9 @@ class Attempt:
         self._resend(self.patience)
         if self._lost:
             self.recall()
+        if self.has_continued and self.number > 1:
+            self.send("recall", {"continued": True})
+            self.has_continued = False
         if not self.has_seen_all:
             framework.tell_passed(self._recall_passed)
 

@@ -87,11 +87,13 @@ class Run:
 
     def scope(self, name: object) -> AbstractContextManager[None]:
         """Tell the calls of this block from equal calls elsewhere, by a name such as a customer's id."""
-        spelling = Spelling(reveal=True)
+        spelling = Spelling()
         text = str(whole(spelling.of(name)))
         if spelling.unwritable and not self.is_off:
             raise TypeError(f"A scope needs a name that is the same after a restart, but {spelling.unwritable}.")
-        is_plain = 0 < len(text) <= LONGEST_ID and text.isprintable() and not spelling.secrets
+        if spelling.secrets:
+            raise TypeError("A scope's name is stored, so it cannot hold a secret.")
+        is_plain = 0 < len(text) <= LONGEST_ID and text.isprintable()
         return setting(SCOPE, (*SCOPE.get(), text if is_plain else digest(text)))
 
     def skip(self, step: Call | str) -> None:
@@ -241,6 +243,10 @@ class Run:
     def public(self, value: Any) -> Any:
         """`value` as it may leave the process."""
         return redact(to_json(value), self._redacted)
+
+    def note_continued(self) -> None:
+        """For adapters: the framework goes on from a state that it had saved."""
+        self._attempt.has_continued = True
 
     def open_attempt(self) -> Attempt:
         """For adapters."""

@@ -206,6 +206,9 @@ class Recall(Event):
     passed: Annotated[list[Id], Field(fail_fast=True, max_length=10_000)] | None = Field(
         None, description="The stages whose outcome the caller has restored, and which it will not go through again."
     )
+    continued: StrictBool | None = Field(
+        None, description="Its framework has gone on from a pause, so what came before that is behind it."
+    )
     find: RecalledList | None = Field(None, description="Those whose steps the answer is to name.")
 
 

@@ -255,6 +255,7 @@ class Attempt:
     on_exit: str = ""
     turn_print: str = ""
     paused_turn: str = ""  # If the turn answers a pause: the turn that this goes on with, after a colon.
+    paused_seq: int = 0  # If it follows attempts that ended in pauses: when the first of those began.
     turn_writes: int = 0  # Those that earlier attempts committed in the same turn.
     shown: str = ""  # Steps that a model was told of and has yet to read: a step, a tab and the `batch`, to a line.
     # Texts

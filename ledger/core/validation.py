@@ -60,7 +60,7 @@ def read(sent: object, allowance: Allowance) -> Arrival:
             _refuse_large(declaration.args, f"{where}args", limits)
     request = content
     if isinstance(event, Ask | Plan | Recall):
-        content = _without_hidden(content)
+        content = _without_digests(content)
     if not _OF_A_CUT.isdisjoint(content):
         content = {f"sent_{name}" if name in _OF_A_CUT else name: value for name, value in content.items()}
     if size > limits.value_bytes:
@@ -72,12 +72,12 @@ def read(sent: object, allowance: Allowance) -> Arrival:
     return Arrival(event, content, warnings, request)
 
 
-def _without_hidden(content: Json) -> Json:
-    """A short secret could be guessed from its digest."""
-    kept = {name: value for name, value in content.items() if name != "hidden"}
+def _without_digests(content: Json) -> Json:
+    """These are made of the whole arguments, and a short secret could be guessed from its digest."""
+    kept = {name: value for name, value in content.items() if name not in ("hidden", "origin", "mention")}
     for name in ("steps", "seen", "lost", "find"):
         if isinstance(asks := kept.get(name), list):
-            kept[name] = [_without_hidden(ask) if isinstance(ask, dict) and "hidden" in ask else ask for ask in asks]
+            kept[name] = [_without_digests(ask) if isinstance(ask, dict) else ask for ask in asks]
     return kept
 
 

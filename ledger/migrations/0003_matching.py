@@ -11,6 +11,7 @@ class Migration(migrations.Migration):
     operations = [
         add_columns("action", tool=str, handler=str),
         add_columns("attempt", on_exit=str, shown=str, turn_print=str, paused_turn=str, turn_writes=int),
+        add_columns("attempt", paused_seq=int),
         add_columns(
             "run", divergence=str, finished_seq=int, has_named=bool, matched=int, paused=int, replayed_from=int
         ),

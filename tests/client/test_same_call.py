@@ -1,5 +1,6 @@
 """Ordinary programs, in which a call could be taken for another."""
 
+import multiprocessing
 import threading
 from contextlib import suppress
 from typing import Literal
@@ -61,7 +62,7 @@ def test_a_second_tool_under_one_name_is_refused(log):
         def send(self, text):
             return "email"
 
-    with pytest.raises(ValueError, match="name="):
+    with pytest.raises(TypeError, match="name="):
 
         class Sms:
             @log.tool
@@ -198,3 +199,37 @@ def test_a_run_that_the_first_releases_client_left_is_resumed_with_no_repeat(spa
     after = spawn(SWITCHES, "6", **second).communicate()[0]
     assert (before + after).split() == ["on", "charge", "off", "mail", "on", "ship"]
     assert (ledger.states(), ledger.run()["status"]) == (["committed"] * 6, "completed")
+
+
+def test_a_secret_cannot_name_a_scope(log):
+    with log.run("r") as run, pytest.raises(TypeError, match="secret"):
+        run.scope(SecretStr("4821"))
+
+
+def test_a_model_in_a_key_has_the_text_that_the_first_release_gave_it(log):
+    class Reference(BaseModel):
+        order: int
+
+    charge = log.tool(name="charge", key="charge:{reference}")(lambda reference: None)
+    assert charge.step(Reference(order=7)).key == "charge:order=7"
+
+
+def test_a_stop_in_a_forked_pool_reaches_its_parent(log):
+    @log.tool
+    def pay():
+        raise TimeoutError
+
+    def retry(told):
+        try:
+            with suppress(TimeoutError):
+                pay()
+            pay()
+        except Exception as error:  # noqa: BLE001 - all that a pool's worker catches
+            told.put(error)
+
+    fork = multiprocessing.get_context("fork")
+    with log.run("r"):
+        child = fork.Process(target=retry, args=(told := fork.SimpleQueue(),))
+        child.start()
+        child.join()
+    assert (child.exitcode, told.empty() or told.get().reason) == (0, "orphaned")

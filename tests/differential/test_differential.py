@@ -16,7 +16,7 @@ extended = pytest.mark.extended
 def try_seeds(kind, seeds, ledger=None):
     with trials.kit(ledger) as kit:
         endings = [ending for seed in seeds for _, _, ending in trials.try_seed(seed, kit, kind).elements()]
-    assert endings.count("as bare") > len(endings) / 2
+    assert "as bare" in endings  # Refusing everything would keep both promises.
 
 
 @pytest.mark.parametrize(

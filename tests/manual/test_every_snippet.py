@@ -27,6 +27,7 @@ NOT_RUN = {
     "stateDiagram-v2": "is a diagram; test_pages.py checks its states",
     "flowchart TD": "is a diagram; import-linter holds the code to it",
     "make bench": BENCHMARK,
+    "make differential": "takes an hour; tests/differential runs its short form",
     "make chaos": "takes ten minutes; tests/chaos runs its short form",
     "python scripts/bench_": BENCHMARK,
 }

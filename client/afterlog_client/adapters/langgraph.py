@@ -75,6 +75,8 @@ class _Watcher(GraphCallbackHandler):
         if graph := self.runs.get(event.run_id):
             graph.resumed_from = "|".join(event.checkpoint_ns), event.checkpoint_id
             self._go_on(graph)
+            if run := RUN.get():
+                run.note_continued()
 
     def on_interrupt(self, event: Any) -> None:
         if graph := self.runs.get(event.run_id):

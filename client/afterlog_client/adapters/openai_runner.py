@@ -88,6 +88,8 @@ class _Following:
             items = [item.to_input_item() for item in given._generated_items if item.type != "tool_approval_item"]
             self.invocation.read([*([{"role": "user"}] if isinstance(first, str) else first), *items])
             self._pauses -= {item.call_id for item in given.get_interruptions()}
+            if run:
+                run.note_continued()
 
     @contextmanager
     def inside(self) -> Iterator[None]:

@@ -35,10 +35,12 @@ class Filler(string.Formatter):
             with suppress(ValueError):  # A precision such as `.3` is for floats only.
                 return format(int(value), format_spec)
         spelling = Spelling()
-        spelled = whole(redact(spelling.of(value), self._redacted))
+        bare = whole(spelling.of(value))
+        spelled = redact(bare, self._redacted)
         if spelling.secrets and self._is_key:
             raise ValueError("it would hold a secret")
-        if format_spec or (kind.__str__ is not object.__str__ and not hasattr(value, "model_dump")):
+        # A model's own text has its sets in the process's order, and its redacted fields.
+        if format_spec or (kind.__str__ is not object.__str__ and not spelling.has_set and spelled == bare):
             return format(value, format_spec)
         if spelling.unwritable:
             raise TypeError(spelling.unwritable)

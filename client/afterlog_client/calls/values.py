@@ -32,6 +32,7 @@ class Spelling:
         self.unwritable = ""
         """Why the JSON does not stand for the value, if it does not."""
         self.secrets: list[Any] = []
+        self.has_set = False
         # By default never a `repr`, which may hold an address.
         self._describe = describe or (lambda value: f"<{type(value).__name__}>")
         self._reveal = reveal
@@ -53,6 +54,7 @@ class Spelling:
         if isinstance(value, list | tuple):
             return [self._encode(item) for item in value]
         if isinstance(value, abc.Set):  # Its order differs from one process to the next.
+            self.has_set = True
             return sorted(map(self._encode, value), key=json.dumps)
         if dataclasses.is_dataclass(value):
             return {field.name: self._encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
@@ -83,6 +85,7 @@ class Spelling:
             return self._mend(value.root, dumped)
         if isinstance(dumped, list) and isinstance(value, abc.Collection) and len(value) == len(dumped):
             items = list(map(self._mend, value, dumped))
+            self.has_set |= isinstance(value, abc.Set)
             return sorted(items, key=json.dumps) if isinstance(value, abc.Set) else items
         if not isinstance(dumped, dict):
             return dumped

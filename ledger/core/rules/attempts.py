@@ -57,6 +57,8 @@ def start(draft: Draft, event: Start) -> Go:
     turn = turn_print(work, event.turn) if event.turn else turn_of(work, earlier)
     on_exit = event.on_exit or (earlier.on_exit if is_resume or was_waiting else "")
     draft.set_attempt(attempt, turn_print=turn, on_exit=on_exit)
+    if was_waiting:
+        draft.set_attempt(attempt, paused_seq=earlier.paused_seq or earlier.started_seq)
     if turn == turn_of(work, earlier):
         draft.set_attempt(attempt, paused_turn=earlier.paused_turn)
     elif was_waiting:

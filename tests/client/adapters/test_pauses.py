@@ -104,3 +104,59 @@ def test_an_approval_in_the_openai_sdk_gives_one_refund(log, ledger, is_nested):
     with log.run("r") as run:
         asyncio.run(Runner.run(agent, state))
     assert (made, run.status, set(ledger.states())) == (["refund"], "completed", {"committed"})
+
+
+def graph_of(*nodes):
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import MessagesState, StateGraph
+
+    return StateGraph(MessagesState).add_sequence(nodes).set_entry_point(nodes[0][0]).compile(InMemorySaver())
+
+
+def test_calls_before_a_graph_goes_on_are_replays_and_those_after_it_are_new(log):
+    from langgraph.types import Command, interrupt
+
+    made = []
+    write = log.tool(name="write", repeat="execute")(made.append)
+    ask = lambda state: interrupt("Well?") and None  # noqa: E731
+    graph = graph_of(("work", lambda state: write("work")), ("ask", ask), ("ask again", ask))
+    for given in ({"messages": []}, Command(resume="yes"), Command(resume="yes")):
+        with log.run("r") as run:
+            write("ticket")
+            if "__interrupt__" in graph.invoke(given, THREAD):
+                write("notice")
+    assert (made, run.status) == (["ticket", "work", "notice", "notice"], "completed")
+
+
+def test_a_graph_that_goes_on_from_its_checkpoint_has_not_diverged(log, ledger):
+    made = []
+    write = log.tool(name="write")(made.append)
+    graph = graph_of(("a", lambda state: write("a")), ("b", lambda state: write("b")))
+    with ledger.crash(after="write", call=3, receipt=True), log.run("r"):
+        write("ticket")
+        graph.invoke({"messages": []}, THREAD, durability="sync")
+    ledger.resume()
+    with log.run("r") as run:
+        write("ticket")
+        graph.invoke(None, THREAD, durability="sync")
+    assert (made, run.status) == (["ticket", "a", "b"], "completed")
+
+
+def test_a_call_in_an_entrypoint_is_not_one_that_its_task_made(log):
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.func import entrypoint, task
+    from langgraph.types import Command, interrupt
+
+    made = []
+    click = log.tool(name="click", repeat="execute")(made.append)
+
+    @entrypoint(checkpointer=InMemorySaver())
+    def flow(_):
+        task(lambda: click("Next"), name="first")().result()
+        interrupt("Go on?")
+        click("Next")
+
+    for given in (1, Command(resume="yes")):
+        with log.run("r"):
+            flow.invoke(given, THREAD)
+    assert made == ["Next", "Next"]

@@ -1,6 +1,6 @@
 """A graph runs in stages, each of which has branches that run side by side. Its checkpoints lie between the stages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ledger.core.draft import Draft
 from ledger.core.enums import State
@@ -26,22 +26,33 @@ def unseen(place: Place, ask: Ask, likenesses: Sequence[str], most: int) -> tupl
 
 
 def see_passed(draft: Draft, stages: Sequence[str]) -> None:
+    passed = {_print(draft.work, stage) for stage in stages}
+    _see_again(draft, lambda step: bool(passed.intersection(step.branches.split()[::2])))
+
+
+def see_before_pause(draft: Draft) -> None:
+    """The writes around a graph, by the attempts that have just ended in pauses. A graph's own may be replayed."""
+    if since := draft.work.attempt(draft.run.name, draft.run.attempt).paused_seq:
+        _see_again(draft, lambda step: not step.branches and step.seen_in >= since)
+
+
+def _see_again(draft: Draft, is_behind: Callable[[Step], bool]) -> None:
     """A model's calls are left to its conversation, which may hold an error where the ledger has a result."""
     work, run = draft.work, draft.run
-    passed, epoch = {_print(work, stage) for stage in stages}, Place.of(work, run, ()).epoch
+    epoch = Place.of(work, run, ()).epoch
     names = [
         step.name
         for step in work.outline(run.name)
-        if step.state == State.COMMITTED and 0 < step.seen_in < epoch and not step.by_model
-        if passed.intersection(step.branches.split()[::2])
+        if step.state == State.COMMITTED and 0 < step.seen_in < epoch and not step.by_model and is_behind(step)
     ]
     for step in work.load_steps(run.name, names):
         draft.set_step(step, seen_in=epoch)  # `seen_seq` stays, as it tells whether the program has gone on since.
 
 
 def _is_beside(ours: list[str], theirs: list[str]) -> bool:
-    """Whether they part at a branch, and not at a stage."""
-    return next((index % 2 == 1 for index, one in enumerate(ours[: len(theirs)]) if one != theirs[index]), False)
+    """Whether they part at a branch and not at a stage, or one is in a task or a subgraph of the other."""
+    parted = (index % 2 == 1 for index, one in enumerate(ours[: len(theirs)]) if one != theirs[index])
+    return next(parted, bool(ours and theirs) and ours != theirs)
 
 
 def _print(work: UnitOfWork, name: str) -> str:

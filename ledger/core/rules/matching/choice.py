@@ -9,7 +9,7 @@ from ledger.core.events import Ask
 from ledger.core.json_text import Json, canonical
 from ledger.core.rules import declarations
 from ledger.core.rules.matching import branches
-from ledger.core.rules.matching.likeness import Place, name_for, origin_print, pointed_to, step_of_key
+from ledger.core.rules.matching.likeness import Place, in_any_turn, name_for, origin_print, pointed_to, step_of_key
 from ledger.core.state import Step
 
 _FEW = 8  # Unseen alike steps among which one that stands is looked for.
@@ -43,10 +43,12 @@ def choose(place: Place, ask: Ask, match: str) -> Choice | Refusal:
         step = step_of_key(work, run, ask.key)
         # The sender that named a step may have spelled its key differently.
         return (not step.position and _named_twin(place, ask, match)) or Choice(step, By.KEY)
-    if replayed := pointed_to(work, run, origin_print(work, ask.origin)):
-        return Choice(replayed, By.ORIGIN)
-
     likenesses, is_write = place.likenesses(ask, match), ask.effect != "read"
+    if replayed := pointed_to(work, run, origin_print(work, ask.origin)):
+        # Only the likeness shows that the redacted arguments differ.
+        is_other = replayed.match == match and in_any_turn(replayed.likeness) not in map(in_any_turn, likenesses)
+        return Refusal("args_changed", replayed) if is_other and replayed.holds_key else Choice(replayed, By.ORIGIN)
+
     unseen, beside = branches.unseen(place, ask, likenesses, _FEW if ask.by_model else 1)
     seen = place.seen(likenesses, 1) or [step for step in beside if step.stands]
     if ask.by_model and is_write and not any(step.stands for step in unseen) and (other := _similar(place, ask)):

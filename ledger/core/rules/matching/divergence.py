@@ -11,8 +11,10 @@ MOST_NAMED = 10
 
 
 def note_replay(draft: Draft, step: Step) -> None:
-    run = draft.run
-    draft.set_step(step, replayed_seq=draft.work.attempt(run.name, run.attempt).started_seq)
+    run, attempt = draft.run, draft.work.attempt(draft.run.name, draft.run.attempt)
+    if attempt.paused_seq:  # After a pause, a program is meant to go another way.
+        return
+    draft.set_step(step, replayed_seq=attempt.started_seq)
     draft.set_run(replayed_from=min(run.replayed_from or step.position, step.position))
 
 
@@ -25,7 +27,7 @@ def check(draft: Draft) -> bool:
     pairs = []
     for step in draft.work.outline(run.name, run.replayed_from - 1):
         replay = replays.get(step.scope)
-        if replay and step.stands and not step.by_model and step.seen_seq < replay.replayed_seq:
+        if replay and step.stands and not step.by_model and max(step.seen_seq, step.seen_in) < replay.replayed_seq:
             pairs.append((replay, step))
         if step.replayed_seq > (replay.replayed_seq if replay else run.finished_seq):
             replays[step.scope] = step

@@ -34,6 +34,8 @@ def recall(draft: Draft, event: Recall) -> Noted:
     _see(draft, seen)
     if event.passed:
         branches.see_passed(draft, event.passed)
+    if event.continued:
+        branches.see_before_pause(draft)
     budgets.spend(draft, work.attempt(run.name, run.attempt), event.usage)
     found = [_found(draft, ask) for ask in find]
     given = {one.name for ask in seen if found and (one := _known(draft, ask)) and _is_its_result(draft, ask, one)}

@@ -72,8 +72,9 @@ def test_what_makes_two_calls_unlike(run, other):
     assert do(run, "credit", **first) != do(run, "credit", **first | other)
 
 
-def test_hidden_is_not_kept(run):
-    do(run, "sign_in", {"user": "oncall"}, hidden="digest-of-a-password")
+@pytest.mark.parametrize("field", ["hidden", "origin", "mention"])
+def test_a_digest_of_the_whole_arguments_is_not_kept(run, field):
+    do(run, "sign_in", {"user": "oncall"}, **{field: "digest-of-a-password"})
     stored = str([run.records, list(Payload.objects.values_list("text"))])
     assert ("oncall" in stored, "digest-of-a-password" in stored) == (True, False)
 
@@ -108,7 +109,14 @@ def test_an_origin_finds_its_step_in_any_turn(desk):
     assert ask(run, "mail", origin="call-1")["step"] == step
     run.finish("idle")
     run.start(turn=2)
-    assert (said(ask(run, "mail", origin="call-1")), said(ask(run, "mail", origin="call-2"))) == ("done", "go")
+    assert (said(ask(run, "mail", origin="call-2")), said(ask(run, "mail", origin="call-1"))) == ("go", "done")
+
+
+def test_an_origin_does_not_answer_a_call_with_other_secrets(desk):
+    run = desk.managed()
+    do(run, "mail", origin="call-1", hidden="ann")
+    assert said(ask(run, "mail", origin="call-1", hidden="bob")) == "stop args_changed"
+    assert said(ask(run, "mail", origin="call-1", hidden="ann")) == "done"
 
 
 def test_a_reworded_call_is_shown_the_earlier_one_and_may_be_made_from_the_next_message(run):
