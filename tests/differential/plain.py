@@ -174,8 +174,9 @@ class Interpreter:
         return None
 
     def until(self, what):
-        while World.now.effects.count(("poll", what)) < 2:
-            self._make("poll", what)
+        for _ in range(50):  # If every call is skipped, it would never end.
+            if World.now.effects.count(("poll", what)) < 2:
+                self._make("poll", what)
 
 
 class Plain:

@@ -132,10 +132,10 @@ def test_a_graph_that_goes_on_from_its_checkpoint_has_not_diverged(log, ledger):
     made = []
     write = log.tool(name="write")(made.append)
     graph = graph_of(("a", lambda state: write("a")), ("b", lambda state: write("b")))
-    with ledger.crash(after="write", call=3, receipt=True), log.run("r"):
+    with crashing("write", Boundary.AFTER_RECEIPT, 3), log.run("r"):
         write("ticket")
         graph.invoke({"messages": []}, THREAD, durability="sync")
-    ledger.resume()
+    ledger.approve("resume")
     with log.run("r") as run:
         write("ticket")
         graph.invoke(None, THREAD, durability="sync")
