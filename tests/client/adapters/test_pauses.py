@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from afterlog_client.boundaries import Boundary
+from afterlog_client.testing.crashes import crashing
 from tests.client.adapters.test_langchain import THREAD, saved_agent
 
 pytestmark = pytest.mark.extended
