@@ -15,9 +15,9 @@ from ninja.errors import ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
-from dashboard.api import abort_budget, audit, bulk, decisions, erasures, reads, report
+from dashboard.api import abort_budget, audit, bulk, decisions, erasures, gates, reads, report
 from ingest import api as agents
-from ledger.core.errors import Excessive, Missing, Problem, Refused
+from ledger.core.errors import Excessive, Forbidden, Missing, Problem, Refused
 from ledger.db.outages import is_outage
 from ledger.web import openapi
 from ledger.web.responses import HttpProblem, problem
@@ -75,6 +75,7 @@ api = Api(
             {"name": "Agents", "description": "Write events and carry out actions. For agent and admin keys."},
             {"name": "Reading", "description": "For every key, but agents' keys get no exports or seals."},
             {"name": "Deciding", "description": "For operator and admin keys."},
+            {"name": "Gates", "description": "People read these, operators approve and stop, and admins set gates."},
         ]
     },
 )
@@ -86,6 +87,7 @@ api.add_router("", report.router, tags=["Reading"])
 api.add_router("", decisions.router, tags=["Deciding"])
 api.add_router("", bulk.router, tags=["Deciding"])
 api.add_router("", erasures.router, tags=["Deciding"])
+api.add_router("", gates.router, tags=["Gates"])
 
 
 @api.exception_handler(Exception)
@@ -98,6 +100,8 @@ def explain(request: HttpRequest, error: Exception) -> HttpResponse:
             return response
         case Missing():
             return problem(404, error.code, error.detail)
+        case Forbidden():
+            return problem(403, error.code, error.detail)
         case Refused():
             return problem(409, error.code, error.detail)
         case Excessive():

@@ -8,7 +8,7 @@ from dashboard.auth.access import DECIDERS
 from dashboard.lists import run_rows
 from ledger.audit import scheduled_verify
 from ledger.models import Member
-from ledger.reads import incidents
+from ledger.reads import approvals, incidents
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
@@ -16,12 +16,13 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
     if member is None:
         return {}
     memberships = Member.objects.filter(user=member.user_id).order_by("project__slug")
-    # The last three are lazy, so a fragment that has no bar pays for none.
+    # Those that need a query are lazy, so a fragment that has no bar pays for none.
     return {
         "member": member,
         "project": member.project,
         "may_decide": member.role in DECIDERS,
         "projects": memberships.values_list("project__slug", flat=True),
-        "attention": lambda: run_rows.tally(incidents.needy(member.project)),
+        "attention": lambda: run_rows.tally(incidents.needy(member.project), approvals.pending(member.project).count()),
+        "stops": member.project.stops.order_by("created_at"),
         "failed_check": lambda: (check := scheduled_verify.latest(member.project)) and check.problems,
     }

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
+from django.http import QueryDict
 
 from dashboard.lists.bulk_review import PLANS
 from dashboard.run_page.timescale import MAX_ZOOM
@@ -125,6 +126,21 @@ class BulkApproval(Decision):
         if not all(pairs) or len(pairs) > bulk.MOST_RUNS:
             raise forms.ValidationError(self.UNSEEN)
         return {int(pair[1]): pair[2] for pair in pairs if pair}
+
+
+class Verdicts(Decision):
+    MOST = 200
+
+    verdict = forms.ChoiceField(
+        choices=[(one, one) for one in ("approve", "deny")], error_messages={"required": "Choose Approve or Deny."}
+    )
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """By approval."""
+        assert isinstance(self.data, QueryDict)
+        pairs = (re.fullmatch(r"(ap_[0-9a-f]+):(\w+)", one) for one in self.data.getlist("request")[: self.MOST])
+        return {pair[1]: pair[2] for pair in pairs if pair}
 
 
 class Repair(Decision):

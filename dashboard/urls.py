@@ -17,6 +17,7 @@ from dashboard.views import (
 )
 from dashboard.views.account import joining, passwords, profile, sso
 from dashboard.views.audit import log, proof
+from dashboard.views.gates import approvals, gates, stops
 from dashboard.views.settings import alerts, executors, keys, members, project, undos
 
 of_a_run = [
@@ -37,6 +38,12 @@ of_a_project: list[URLPattern | URLResolver] = [
     path("", inbox.inbox, name="inbox"),
     path("incident", incident.incident, name="incident"),
     path("incident/approve", incident.approve, name="incident-approve"),
+    path("approvals", approvals.page, name="approvals"),
+    path("approvals/decide", approvals.decide, name="approvals-decide"),
+    path("gates", gates.page, name="gates"),
+    path("gates/edit", gates.edit, name="gates-edit"),
+    path("gates/stop", stops.make, name="gates-stop"),
+    path("gates/lift", stops.lift, name="gates-lift"),
     path("report", report.report, name="report"),
     path("start", start.start, name="start"),
     path("start/key", start.first_key, name="first-key"),

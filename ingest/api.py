@@ -8,10 +8,11 @@ from ledger import append
 from ledger.core.answers import Answer, Done, Rejected, Renewal, Stop, Wait
 from ledger.core.errors import Invalid
 from ledger.core.json_text import fingerprint
+from ledger.core.unit_of_work import Sender
 from ledger.delivery import actions
 from ledger.reads.serializers import Action
 from ledger.web import bodies, request_stats
-from ledger.web.access import AGENTS, READERS, KeyedRequest
+from ledger.web.access import AGENTS, RUN_READERS, KeyedRequest
 from ledger.web.fields import Term
 from ledger.web.openapi import takes
 from ledger.web.responses import answer, problem
@@ -44,14 +45,15 @@ def write_receipts(request: KeyedRequest, strict: Query[bool] = False) -> HttpRe
 def heartbeat(request: KeyedRequest, run: Term) -> HttpResponse:
     """Renews the run's lease, and says whether the attempt may go on."""
     beat = bodies.parse(request, schemas.Heartbeat)
-    return answer(append.heartbeat(request.auth.project, run, beat.attempt))
+    return answer(append.heartbeat(request.auth.project, run, beat.attempt, request.auth.agent))
 
 
 @router.post("/actions/claim", response={200: actions.Delivery, 204: None}, openapi_extra=takes(schemas.Claim))
 def claim_action(request: KeyedRequest) -> HttpResponse:
     """Leases the next undo, probe or resume for an agent. 204 if there is none."""
     claim = bodies.parse(request, schemas.Claim)
-    action = actions.claim(request.auth.project, claim.agent, claim.can)
+    key = request.auth
+    action = actions.claim(key.project, claim.agent, claim.can, key.actor, key.agent)
     return HttpResponse(status=204) if action is None else answer(action)
 
 
@@ -63,16 +65,16 @@ def claim_action(request: KeyedRequest) -> HttpResponse:
 def report_result(request: KeyedRequest, action: Term) -> HttpResponse:
     """Gives the outcome of an action that was claimed, or was pushed and answered 202."""
     report = bodies.parse(request, schemas.Report)
-    key = request.auth
-    return answer(actions.report(key.project, key.actor, action, report.outcome, report.result, report.error or ""))
+    key, said = request.auth, (report.outcome, report.result, report.error or "")
+    return answer(actions.report(key.project, key.actor, action, *said, bound=key.agent))
 
 
-@router.get("/whoami", response=schemas.Caller, auth=READERS)
+@router.get("/whoami", response=schemas.Caller, auth=RUN_READERS)
 def whoami(request: KeyedRequest) -> HttpResponse:
     """Says whose key this is."""
-    project = request.auth.project
+    key, project = request.auth, request.auth.project
     project_id = fingerprint(bytes.fromhex(project.secret), "project", None)
-    return answer(schemas.Caller(project=project.slug, project_id=project_id, role=request.auth.role))
+    return answer(schemas.Caller(project=project.slug, project_id=project_id, role=key.role, agent=key.agent or None))
 
 
 def _write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpResponse:
@@ -87,7 +89,7 @@ def _write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpRespons
     request_id = request.META.get("HTTP_IDEMPOTENCY_KEY")
     if request_id and len(events) == 1 and isinstance(events[0], dict) and events[0].get("id") is None:
         events[0]["id"] = request_id
-    results = append.submit(request.auth.project, request.auth.actor, events)
+    results = append.submit(request.auth.project, request.auth.actor, events, Sender(request.auth.agent))
     request_stats.count(results)
     if rejected := [(number, one) for number, one in enumerate(results, 1) if isinstance(one, Rejected)]:
         return _rejection(results, rejected)

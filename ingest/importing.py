@@ -23,6 +23,7 @@ from ledger.core.answers import Answer, Rejected, Wait
 from ledger.core.enums import Status
 from ledger.core.errors import Excessive, Invalid
 from ledger.core.json_text import Json
+from ledger.core.unit_of_work import Sender
 from ledger.jsonio.files import Source
 from ledger.models import Event, Project, Run
 
@@ -101,7 +102,7 @@ class _Writer:
         self.added: Counter[str] = Counter()  # Has every run that the file speaks of and the ledger holds.
         self._project = project
         self._actor = actor
-        self._append = partial(append.submit, project, actor, from_log=from_log)
+        self._append = partial(append.submit, project, actor, sender=Sender(imports=True), from_log=from_log)
         self._runs = Run.objects.filter(project=project)
         self._sessions: defaultdict[str, transcript.SessionEvents] = defaultdict(transcript.SessionEvents)
         self._last_times: dict[str, float | None] = {}

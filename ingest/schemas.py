@@ -28,6 +28,7 @@ class Caller(Document):
     project: str
     project_id: str = Field(description="The same for every key of the project, and for no other project anywhere.")
     role: str
+    agent: str | None = optional("The one that the key is bound to.")
 
 
 class Report(BaseModel):

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
 from ingest.otlp import batches, mapping, spans, wire
-from ledger.core.errors import Excessive, Invalid
+from ledger.core.errors import Excessive, Forbidden, Invalid
 from ledger.db.outages import is_outage
 from ledger.web import bodies
 from ledger.web.access import AGENTS
@@ -26,6 +26,8 @@ def export(request: HttpRequest) -> HttpResponse:
         rejected = _record(request)
     except HttpProblem as problem:
         return wire.failure(encoding, problem)
+    except Forbidden as problem:
+        return wire.failure(encoding, HttpProblem(403, problem.code, problem.detail))
     except Excessive as problem:
         return wire.failure(encoding, HttpProblem(413, problem.code, problem.detail))
     except Invalid as problem:  # Exporters drop a batch that gets 400, and send one that gets 429 or 503 again.
@@ -56,4 +58,4 @@ def _record(request: HttpRequest) -> list[Invalid]:
         detail = f"A request may hold {limit:,} tool and model spans (AFTERLOG_MAX_EVENTS). Send smaller batches."
         raise Excessive("too_many_events", detail)
     unread = [span for span in found if isinstance(span, Invalid)]
-    return unread + (batches.record(key.project, key.actor, good) if good else [])
+    return unread + (batches.record(key.project, key.actor, good, key.agent) if good else [])

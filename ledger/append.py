@@ -9,14 +9,14 @@ from django.conf import settings
 from django.db import transaction
 
 from ledger.core import state, validation
-from ledger.core.answers import Answer, Go, Rejected, Renewal
+from ledger.core.answers import Answer, Go, Rejected, Renewal, Wait
 from ledger.core.enums import PROJECT_RUN, ActionStatus
 from ledger.core.errors import Excessive, Invalid, Missing
 from ledger.core.events import Start, read_id
 from ledger.core.json_text import line
 from ledger.core.limits import Allowance, Limits
 from ledger.core.rules import decisions, dispatch
-from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
+from ledger.core.unit_of_work import ProjectSettings, Sender, UnitOfWork
 from ledger.core.validation import Arrival
 from ledger.db.notify import wake
 from ledger.db.prefetch import Wanted
@@ -28,6 +28,7 @@ from ledger.schema_check import expectations
 
 T = TypeVar("T")
 
+_ANY_AGENT = Sender()
 _NO_BRIEF = "`brief` is left out (AFTERLOG_MAX_BODY, AFTERLOG_MAX_SECONDS). Fetch it from /runs/{run}/brief."
 
 
@@ -74,7 +75,9 @@ def transact(project: Project, runs: Iterable[str], rule: Callable[[UnitOfWork],
             keys |= needed.keys
 
 
-def submit(project: Project, actor: str, events: Sequence[object], *, from_log: bool = False) -> list[Answer]:
+def submit(
+    project: Project, actor: str, events: Sequence[object], sender: Sender = _ANY_AGENT, *, from_log: bool = False
+) -> list[Answer]:
     """Applies events in order, and answers each. An item that is an `Invalid` is rejected as such."""
     allowance = Allowance(settings_of(project).limits, expectations)
     validation.count_steps(events, allowance.limits)
@@ -82,7 +85,7 @@ def submit(project: Project, actor: str, events: Sequence[object], *, from_log: 
     arrivals = [one for one in read if isinstance(one, Arrival)]
     for arrival in arrivals if from_log else ():  # Not in its content, which must stay what an earlier import sent.
         arrival.event.from_log = True
-    decided = iter(_decide(project, actor, arrivals) if arrivals else ())
+    decided = iter(_decide(project, actor, sender, arrivals) if arrivals else ())
     answers = []
     for one in read:
         answer = next(decided) if isinstance(one, Arrival) else one
@@ -90,6 +93,8 @@ def submit(project: Project, actor: str, events: Sequence[object], *, from_log: 
             answer.url = serializers.url(project, one.event.run)
             if isinstance(answer, Go):
                 answer = _briefed(project, answer, allowance, alone=len(arrivals) == 1)
+        if isinstance(answer, Wait) and answer.approval:
+            answer.url = serializers.approval_url(project, answer.approval)
         answers.append(answer)
     return answers
 
@@ -103,13 +108,16 @@ def _briefed(project: Project, answer: Go, allowance: Allowance, *, alone: bool)
     return Started.model_validate(dict(answer, brief=told))
 
 
-def _decide(project: Project, actor: str, arrivals: list[Arrival]) -> list[Answer]:
+def _decide(project: Project, actor: str, sender: Sender, arrivals: list[Arrival]) -> list[Answer]:
+    def rule(work: UnitOfWork) -> list[Answer]:
+        work.sender = sender
+        return dispatch.submit(work, actor, arrivals)
+
     events = [one.event for one in arrivals]
-    rule = partial(dispatch.submit, actor=actor, arrivals=arrivals)
     return transact(project, (event.run for event in events), rule, Wanted.by(events))
 
 
-def heartbeat(project: Project, run_name: str, attempt: int | None) -> Renewal:
+def heartbeat(project: Project, run_name: str, attempt: int | None, bound: str = "") -> Renewal:
     missing = Missing("not_found", f"The project has no run {line(run_name)}.")
     if _as_id(run_name) is None or run_name == PROJECT_RUN:
         raise missing
@@ -118,6 +126,7 @@ def heartbeat(project: Project, run_name: str, attempt: int | None) -> Renewal:
         run = work.run(run_name)
         if not run.seq:
             raise missing
+        dispatch.check_owner(run, bound)
         return dispatch.heartbeat(work, run, attempt)
 
     return transact(project, [run_name], rule)

@@ -22,9 +22,13 @@ class Job:
     """Environment variables for this attempt alone."""
     decision: str | None = None
     """What the demo's script decides about the run, once its process has ended."""
+    stopped_after: float | None = None
+    """Seconds after which the script stops the example's agent."""
 
 
 class Example(Protocol):
+    """It may also have `GATES`: the terms of each gate that it needs, by name."""
+
     log: Afterlog
 
     def jobs(self) -> Iterator[Job]:

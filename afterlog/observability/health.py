@@ -10,9 +10,11 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from ledger.audit import seal_copies
+from ledger.core.enums import ApprovalState
 from ledger.db import liveness
 from ledger.db.sql import query
-from ledger.models import Action, Check, Project, Run, Seal
+from ledger.models import Action, Approval, Check, Gate, Project, Run, Seal, Stop
+from ledger.reads import gate_use
 
 
 @require_safe
@@ -41,6 +43,10 @@ class Vitals:
     failing_seal_copies: int
     failed_verifications: int
     verification_seconds: float  # Since the project that has waited longest was verified.
+    pending_approvals: int
+    oldest_approval_seconds: float
+    limits_reached: int
+    stops: int
 
 
 def read() -> Vitals:
@@ -51,6 +57,8 @@ def read() -> Vitals:
     )
     swept = liveness.seen_at()
     checks = Check.objects.aggregate(failed=Count("pk", filter=~Q(problems=[])), oldest=Min("checked_at"))
+    asked = Approval.objects.filter(state=ApprovalState.PENDING.value).aggregate(all=Count("*"), oldest=Min("asked_at"))
+    gated = Project.objects.filter(pk__in=Gate.objects.values("project"))
     return Vitals(
         runs_needing_attention=Run.objects.filter(needs_attention=True).count(),
         open_actions=queue["all"],
@@ -61,6 +69,10 @@ def read() -> Vitals:
         failing_seal_copies=seal_copies.failing().count(),
         failed_verifications=checks["failed"],
         verification_seconds=_age(checks["oldest"], now),
+        pending_approvals=asked["all"],
+        oldest_approval_seconds=_age(asked["oldest"], now),
+        limits_reached=sum(len(gate_use.reached(project)) for project in gated),
+        stops=Stop.objects.count(),
     )
 
 

@@ -18,6 +18,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from afterlog.observability import health
+from ledger.core.rules.gates.admission import REFUSALS
 from ledger.web.request_stats import Tally
 from ledger.web.responses import problem
 
@@ -31,9 +32,13 @@ _SECONDS = Histogram(
 )
 _EVENTS = Counter("afterlog_events", "Events sent over HTTP, by what became of them.", ("status",), registry=_OWN)
 _DECISIONS = Counter("afterlog_decisions", "The ledger's answers to agents.", ("decision",), registry=_OWN)
+_REFUSALS = Counter(
+    "afterlog_gate_refusals", "Calls that a gate, a person or a stop refused.", ("reason",), registry=_OWN
+)
 # Made at once, since Prometheus cannot see the rise that brings a series into being.
 _BY_STATUS = {status: _EVENTS.labels(status) for status in ("recorded", "duplicate", "deferred", "rejected")}
 _BY_DECISION = {decision: _DECISIONS.labels(decision) for decision in ("go", "done", "wait", "stop")}
+_BY_REFUSAL = {reason: _REFUSALS.labels(reason) for reason in REFUSALS}
 
 
 def count(method: str, route: str, status: int, seconds: float, events: Tally) -> None:
@@ -44,6 +49,8 @@ def count(method: str, route: str, status: int, seconds: float, events: Tally) -
         _BY_STATUS[name].inc(number)
     for name, number in events.decisions.items():
         _BY_DECISION[name].inc(number)
+    for name, number in events.refusals.items():
+        _BY_REFUSAL[name].inc(number)
 
 
 @cache
@@ -90,5 +97,9 @@ class _Ledger(Collector):
             ("seal_copies_failing", "Copies of a project's seals whose last try failed.", now.failing_seal_copies),
             ("verifications_failed", "Projects whose last verification found a fault.", now.failed_verifications),
             ("verification_age_seconds", "Age of the stalest verification.", now.verification_seconds),
+            ("approvals_pending", "Calls that wait for a person's approval.", now.pending_approvals),
+            ("oldest_approval_age_seconds", "How long the oldest of those has waited.", now.oldest_approval_seconds),
+            ("limits_reached", "Limits that are refusing calls.", now.limits_reached),
+            ("stops_in_force", "Stops that nobody has lifted.", now.stops),
         ):
             yield GaugeMetricFamily(f"afterlog_{name}", meaning, value)

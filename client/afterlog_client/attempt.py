@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 from urllib.parse import quote, urlencode
 
 from afterlog_client import forks
@@ -19,6 +19,7 @@ from afterlog_client.errors import (
     Busy,
     Halted,
     NeedsApproval,
+    Parked,
     Rejected,
     Stopped,
     Unavailable,
@@ -31,7 +32,7 @@ from afterlog_client.termination import sigterm
 logger = logging.getLogger("afterlog_client")
 
 # The stops that an agent can get past by calling something else.
-MENDABLE = frozenset({"args_changed", "order", "group_failed", "repeated", "similar"})
+MENDABLE = frozenset({"args_changed", "order", "group_failed", "repeated", "similar", "denied", "limit"})
 # Two heartbeats in a row may be lost before the lease lapses.
 BEATS_PER_LEASE = 3.5
 POLL_SECONDS = 0.01
@@ -55,6 +56,7 @@ class Attempt:
         self.brief = Brief.parse(self.run, answer.get("brief") or {})
         self.remaining: Json | None = answer.get("remaining")
         self.halt: Halted | None = None
+        self.approval_wait = 0.0
         self.has_secrets = False
         self.has_seen_all = self.number == 1
         self.is_forked = False
@@ -101,8 +103,8 @@ class Attempt:
                 raise AlreadyDone(run, answer.get("result"))
             case "wait" if (left := deadline - time.monotonic()) > 0:
                 return min(left, pause_asked(answer))
-            case "wait" if reason == "needs_approval":
-                raise NeedsApproval(run, answer.get("url") or outbox.transport.url)
+            case "wait" if reason == "needs_approval" or answer.get("approval"):
+                raise NeedsApproval(run, answer.get("url") or outbox.transport.url, answer.get("approval"))
             case "wait":
                 raise Busy(run, reason)
         raise Stopped(reason, answer.get("detail") or f"Run {run} is {reason}.")
@@ -133,10 +135,18 @@ class Attempt:
         if answer.get("decision") == "stop":
             reason, detail = answer.get("reason") or "", answer.get("detail") or ""
             if reason in MENDABLE or self.is_forked:  # A pool waits for ever for a worker that `Halted` has ended.
-                raise Stopped(reason, detail, answer.get("step"))
+                raise Stopped(reason, detail, answer.get("step"), answer.get("retry_after"))
             self.halt = Halted(reason, detail)
             raise self.halt
         return answer
+
+    def park(self, answer: Json) -> NoReturn:
+        """Gives up waiting for the approval that an answer names. The block's end tells the ledger."""
+        request = NeedsApproval(self.run, answer.get("url") or self.url, answer["approval"])
+        if self.is_forked:
+            raise request
+        self.halt = self.halt or Parked(request)
+        raise self.halt
 
     def receipt(self, step: str, outcome: str, try_number: int | None, **fields: Any) -> None:
         about = {"step": step, "outcome": outcome, "try": try_number or None}

@@ -29,8 +29,9 @@ class Rejected(AfterlogError):
 
 
 class _Stop(BaseException):
-    def __init__(self, reason: str, detail: str, step: str | None = None) -> None:
-        super().__init__(reason, detail, step)
+    def __init__(self, reason: str, detail: str, step: str | None = None, retry_after: float | None = None) -> None:
+        super().__init__(reason, detail, step, retry_after)
+        self.retry_after = retry_after
         self.step = step
         self.reason = reason
         self.detail = detail
@@ -48,6 +49,14 @@ class Halted(_Stop):
 
     It is no `Exception`, because agent frameworks retry those or show them to the model.
     """
+
+
+class Parked(Halted):
+    """A call has waited long enough for a person. It leaves the run's block as `NeedsApproval`."""
+
+    def __init__(self, request: "NeedsApproval") -> None:
+        super().__init__("approval", str(request))
+        self.request = request
 
 
 class Paused(BaseException):
@@ -71,14 +80,17 @@ class Busy(AfterlogError):
 
 
 class NeedsApproval(AfterlogError):
-    """The run was interrupted, and a person must approve its resumption at `url`."""
+    """A person must decide at `url`: about the call of the request `approval`, or else about resuming the run."""
 
-    def __init__(self, run: str, url: str) -> None:
-        super().__init__(run, url)
+    def __init__(self, run: str, url: str, approval: str | None = None) -> None:
+        super().__init__(run, url, approval)
         self.run = run
         self.url = url
+        self.approval = approval
 
     def __str__(self) -> str:
+        if self.approval:
+            return f"Run {self.run} is parked until a person approves or denies its call at {self.url}"
         return f"Run {self.run} was interrupted. Approve its resumption at {self.url}"
 
 

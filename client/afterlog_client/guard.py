@@ -16,7 +16,7 @@ from afterlog_client.calls.declarations import Call, Prepared
 from afterlog_client.connection.outbox import new_id
 from afterlog_client.connection.transport import Json
 from afterlog_client.context import SCOPE, STEP, setting
-from afterlog_client.errors import NotKept, Paused, Refused, Rejected, Unavailable
+from afterlog_client.errors import NotKept, Parked, Paused, Refused, Rejected, Unavailable
 from afterlog_client.steps import Step
 from afterlog_client.termination import Terminated, sigterm
 
@@ -41,6 +41,7 @@ class Guard:
         self._framework = frameworks.in_use()
         self._prepared: Prepared | None = None
         self._asking = threading.Lock()
+        self._parks_at: float | None = None
         self._fields = call.fields()
         if call.after:
             self._fields["after"] = [attempt.name_of(step) for step in call.after]
@@ -125,14 +126,19 @@ class Guard:
     def _ask(self) -> float | None:
         """Send the intent. Returns the pause before the next one, if the answer is `wait`."""
         sigterm.check()
+        if isinstance(self._attempt.halt, Parked) and not self._attempt.is_forked:
+            raise self._attempt.halt
         if prepare := self.call.declaration.prepare:
             self._prepared = prepare(self.call.args)
             self._fields.update(self.call.fields(self._prepared))
         if self._is_write:
             self._attempt.catch_up(self._framework)
         with self._asking:
+            self.answer = {}  # and not an earlier `wait`, if this raises
             self.answer = {} if self.is_abandoned else self._send()
         match self.answer.get("decision"):
+            case "wait" if self.answer.get("approval"):
+                return self._pause_for_a_person()
             case "wait":
                 return pause_asked(self.answer)
             case "go" | "done":
@@ -141,13 +147,22 @@ class Guard:
                 raise Rejected("no_decision", f"The intent of {self.call.tool} got no decision.")
         return None
 
+    def _pause_for_a_person(self) -> float:
+        if self._parks_at is None:
+            self._parks_at = time.monotonic() + self._attempt.approval_wait
+            logger.warning("%s waits for a person's approval at %s", self.call.tool, self.answer.get("url"))
+        if (left := self._parks_at - time.monotonic()) <= 0:
+            self._attempt.park(self.answer)
+        return min(left, pause_asked(self.answer))
+
     def _send(self) -> Json:
         request = new_id()
         planned = None if self._is_write else self._attempt.planned_reads.pop(self.call.print, None)
+        is_optional = not self._is_write and self._parks_at is None
         try:
-            return self._attempt.send("intent", {**self._fields, "id": request}, optional=not self._is_write)
+            return self._attempt.send("intent", {**self._fields, "id": request}, optional=is_optional)
         except Unavailable:
-            if self._is_write:
+            if not is_optional:
                 raise
             return {"decision": "go", "step": planned or request}  # as the ledger would name it
 

@@ -36,7 +36,8 @@ class Afterlog:
 
     `url`, `key` and `spool` default to AFTERLOG_URL, AFTERLOG_KEY and AFTERLOG_SPOOL, read at each
     use. `patience` is how many seconds a write waits for a ledger that is down, and `grace` how many
-    are given to a write that nobody waits for any more. `repeat` is the default of every tool.
+    are given to a write that nobody waits for any more. `repeat` is the default of every tool. A call
+    waits `approval_wait` seconds for a person's approval, and then its run is parked.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Afterlog:
         repeat: Repeat | None = None,
         patience: float = 30,
         grace: float = 10,
+        approval_wait: float = 60,
         on_hold: Callable[[str], object] | None = None,
         on_resume: Callable[[Brief], object] | None = None,
     ) -> None:
@@ -62,6 +64,7 @@ class Afterlog:
         self._repeat = repeat
         self._patience = patience
         self._grace = grace
+        self._approval_wait = approval_wait
         self._on_hold = on_hold
         self._on_resume = on_resume
         self._executor = Executor()
@@ -85,6 +88,7 @@ class Afterlog:
         budget: Mapping[str, float] | None = None,
         resume: Literal["approval", "auto"] | None = None,
         wait: float = 0,
+        approval_wait: float | None = None,
         on_exit: Literal["ok", "idle"] | None = None,
         on_hold: Callable[[str], object] | None = None,
         on_resume: Callable[[Brief], object] | None = None,
@@ -115,6 +119,7 @@ class Afterlog:
             wait=wait,
             patience=self._patience,
             grace=self._grace,
+            approval_wait=self._approval_wait if approval_wait is None else approval_wait,
             repeat=self._repeat,
             redacted=self._redacted,
             on_hold=on_hold or self._on_hold,

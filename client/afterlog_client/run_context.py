@@ -14,7 +14,7 @@ from afterlog_client.calls.declarations import Repeat
 from afterlog_client.connection.outbox import Outbox
 from afterlog_client.connection.transport import Json
 from afterlog_client.context import GROUP, SCOPE, setting
-from afterlog_client.errors import AfterlogError, Halted, Stopped
+from afterlog_client.errors import AfterlogError, Halted, NeedsApproval, Parked, Stopped
 from afterlog_client.off import Unrecorded
 from afterlog_client.run import ADAPTER, RUN, Held, Run
 from afterlog_client.steps import Brief
@@ -32,6 +32,7 @@ class RunSettings:
     wait: float
     patience: float
     grace: float
+    approval_wait: float
     repeat: Repeat | None
     redacted: frozenset[str]
     on_hold: Callable[[str], object] | None
@@ -123,7 +124,7 @@ class RunContext:
         return Attempt.ask_for(self._outbox, settings.id, settings.start, settings.patience, settings.grace, deadline)
 
     def _open(self, attempt: Attempt, interrupt: Callable[[], object], *, is_async: bool) -> None:
-        self._attempt = attempt
+        self._attempt, attempt.approval_wait = attempt, self._settings.approval_wait
         self._run = Run(attempt, self._settings.redacted, self._settings.repeat, is_async=is_async)
         self._inside.enter_context(setting(RUN, self._run))
         self._inside.enter_context(setting(GROUP, None))
@@ -148,7 +149,11 @@ class RunContext:
                 run.record_hold(run.held)
                 callbacks = [run.held.then] if run.held.then else []
             elif not self._attempt.has_ended:
-                answer = self._attempt.end("finish", self._finish(error))
+                request = self._request(error)
+                parking = request and {"approval": request.approval, "reason": "waiting for a person's approval"}
+                answer = (
+                    self._attempt.end("hold", parking) if parking else self._attempt.end("finish", self._finish(error))
+                )
                 run.status = answer.get("run_status") or run.status
         except Halted:
             return []  # fenced: `_leave` raises it
@@ -160,6 +165,12 @@ class RunContext:
             reason = run.held.reason
             callbacks.append(lambda: on_hold(reason))
         return callbacks
+
+    def _request(self, error: BaseException | None) -> NeedsApproval | None:
+        """The one that the run is to park on. A forked child raises it as it is."""
+        if halt := self._attempt.halt:
+            return halt.request if isinstance(halt, Parked) else None
+        return error if isinstance(error, NeedsApproval) and error.approval and error.run == self._run.id else None
 
     def _finish(self, error: BaseException | None) -> Json:
         # A halt counts even if the agent swallowed it: the refused call is still not done.
@@ -186,7 +197,7 @@ class RunContext:
             raise Terminated
         ours = error is None or _holds(error, Halted) or _holds(error, Held)
         if ours and (halt := self._attempt.halt):
-            raise Stopped(halt.reason, halt.detail) from error
+            raise (halt.request if isinstance(halt, Parked) else Stopped(halt.reason, halt.detail)) from error
         return error is not None and self._run.held is not None and _holds(error, Held)
 
 

@@ -62,6 +62,8 @@ class Brief:
     unknown: tuple[Step, ...] = ()
     undone: tuple[Step, ...] = ()
     remaining: tuple[Step, ...] = ()
+    approved: tuple[Step, ...] = ()
+    """Calls that a person has approved, to be made with just these `args`."""
     checkpoint: Any = None
     notes: tuple[Any, ...] = ()
     why: Any = None
@@ -78,6 +80,7 @@ class Brief:
             unknown=steps("unknown"),
             undone=steps("undone"),
             remaining=steps("remaining"),
+            approved=steps("approved"),
             checkpoint=fields.get("checkpoint"),
             notes=tuple(fields.get("notes") or ()),
             why=fields.get("why"),

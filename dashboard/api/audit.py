@@ -17,7 +17,7 @@ from ledger.core.json_text import Json
 from ledger.models import Event, Role, Seal
 from ledger.reads import audit_log, queries, serializers
 from ledger.reads.queries import epoch
-from ledger.web.access import READERS, Bearer, KeyedRequest
+from ledger.web.access import PEOPLE, READERS, KeyedRequest
 from ledger.web.fields import Term
 from ledger.web.openapi import problems
 from ledger.web.paging import Page, Window, page
@@ -25,13 +25,10 @@ from ledger.web.responses import answer
 
 router = Router(auth=READERS, by_alias=True)
 
-PEOPLE = Bearer(Role.VIEWER, Role.OPERATOR, Role.ADMIN)
-_NO_AGENTS = problems({403: "The key is an agent's."})
 _UNSEALABLE = problems({409: "`cannot_seal`: the server lacks the key of the last seal."})
 _EXPORT = {
     200: {"description": "JSON Lines.", "content": {downloads.JSON_LINES: {"schema": {"type": "string"}}}},
     **problems({404: "The key's project has no such run."}),
-    **_NO_AGENTS,
 }
 
 
@@ -72,7 +69,7 @@ def export_record(request: KeyedRequest, run: Term | None = None) -> StreamingHt
     return downloads.of_export(request.auth.project, request.auth.actor, run)
 
 
-@router.get("/seals", auth=PEOPLE, response=Page[SignedSeal], openapi_extra={"responses": _NO_AGENTS})
+@router.get("/seals", auth=PEOPLE, response=Page[SignedSeal])
 def list_seals(request: KeyedRequest, window: Query[Window]) -> HttpResponse:
     """The project's seals, newest first."""
     made = Seal.objects.filter(project=request.auth.project)

@@ -9,13 +9,12 @@ from ledger.audit import erase, sqlite_scrub
 from ledger.core.answers import Document
 from ledger.core.errors import Invalid
 from ledger.core.events import Id, Text
-from ledger.models import Role
-from ledger.web.access import Bearer, KeyedRequest, find_run
+from ledger.web.access import ADMINS, KeyedRequest, find_run
 from ledger.web.bodies import parse
 from ledger.web.openapi import takes
 from ledger.web.responses import answer
 
-router = Router(auth=Bearer(Role.ADMIN))
+router = Router(auth=ADMINS)
 
 
 # A misspelt `dry_run` must not erase anything.

@@ -6,14 +6,15 @@ from ninja import Query, Router
 
 from ledger.core.enums import State, Status
 from ledger.models import Action, Event, Step
+from ledger.models.projections import owned_by
 from ledger.reads import queries, serializers
 from ledger.reads.brief import Brief, brief
-from ledger.web.access import READERS, KeyedRequest, find_run
+from ledger.web.access import RUN_READERS, KeyedRequest, find_run
 from ledger.web.fields import Term
 from ledger.web.paging import Page, Window, page
 from ledger.web.responses import answer
 
-router = Router(auth=READERS, by_alias=True)
+router = Router(auth=RUN_READERS, by_alias=True)
 
 
 @router.get("/runs", response=Page[serializers.Run])
@@ -29,6 +30,7 @@ def list_runs(
 ) -> HttpResponse:
     """The project's runs, newest first. `q` searches run ids, titles, tools, keys and resources."""
     runs = queries.runs(request.auth.project, status or "", agent, needs_attention, q, label, parent)
+    runs = runs.filter(owned_by(request.auth.agent))
     return page(runs, ["-id"], window, lambda rows: serializers.runs(list(rows)))
 
 
@@ -79,7 +81,7 @@ def find_steps(
     tool: Term | None = None,
 ) -> HttpResponse:
     """Was this done already? Steps across the project's runs, newest run first."""
-    steps = queries.effects(request.auth.project, key, resource, tool)
+    steps = queries.effects(request.auth.project, key, resource, tool).filter(owned_by(request.auth.agent, "run__"))
     return page(steps, ["-run_id", "-position"], window, _steps)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
@@ -25,7 +26,7 @@ _UNASKED = {"handoff": "The agent handed over", "held": "The hold was released"}
 class Move:
     """The one thing worth doing next."""
 
-    page: str  # "settle", "resume" or "undo"
+    page: str  # "settle", "request", "resume" or "undo"
     label: str
     url: str
 
@@ -98,6 +99,8 @@ def _why_interrupted(run: Run, data: DiagnosisData) -> SafeString:
         case Reason.DIVERGED:
             replayed, *unasked = data.divergence
             return format_html("The agent went another way after its resume. {}.", divergence(replayed, unasked))
+        case Reason.STOPPED:
+            return text("A stop refused one of its calls.")
         case Reason.PAUSED:
             return format_html("A person paused the run{}.", during)
         case Reason.HOLD_EXPIRED:
@@ -129,6 +132,8 @@ def _how_it_stands(run: Run, data: DiagnosisData) -> SafeString:
             return text(f"The agent is at work, with {count(run.running, 'step')} running.")
         case Status.ACTIVE:
             return text("The agent is at work.")
+        case Status.HELD if run.parked_on:
+            return text("The run is parked until a person decides on one of its calls.")
         case Status.HELD:
             return _saying("The agent is waiting", data.said)
         case Status.RESUMING if run.reason == Reason.NOT_PICKED_UP:
@@ -205,6 +210,9 @@ def _advise(run: Run, data: DiagnosisData) -> tuple[SafeString, Move | None]:
         then = ", then resume or undo" if run.status == Status.INTERRUPTED else ""
         url = run_url(run, step=step.name) + "#repair"
         return text(f"Settle {which}{then}."), Move("settle", f"Settle step {step.position}", url)
+    if data.request:
+        url = reverse("approvals", args=[run.project.slug], query={"approval": data.request})
+        return text("Approve or deny its call."), Move("request", "Review the request", url)
     if run.status == Status.HELD and run.held_until:
         return format_html("It goes on when released, or needs a person in {}.", until(run.held_until)), None
     if run.reason == Reason.NOT_PICKED_UP:
@@ -218,6 +226,8 @@ def _advise(run: Run, data: DiagnosisData) -> tuple[SafeString, Move | None]:
         advice = "A call may have been skipped, or made as well as its fallback. Check, then close, undo or resume."
         return text(advice), None
     resume = Move("resume", "Resume…", run_url(run, "resume"))
+    if run.reason == Reason.STOPPED:
+        return text("Resume once the stop is lifted."), resume
     if run.reason in (Reason.HOLD_EXPIRED, Reason.HOLD_FAILED):
         return text("Resume once what it waited for has cleared."), resume
     if run.standing and (run.partial_groups or run.broken_groups):

@@ -12,9 +12,9 @@ from django.db.models.functions import Coalesce, Left, NullIf
 
 from dashboard.run_page import step_queries
 from dashboard.text import diffs
-from ledger.core.enums import ActionStatus, ActionType, Effect, Reason, State, Status
+from ledger.core.enums import ActionStatus, ActionType, ApprovalState, Effect, Reason, State, Status
 from ledger.core.rules.budgets import Shortfall
-from ledger.models import Action, Attempt, Run, Step
+from ledger.models import Action, Approval, Attempt, Run, Step
 from ledger.models.projections import IN_DOUBT, PROBLEM, WRITE
 from ledger.reads import queries
 
@@ -42,6 +42,7 @@ class DiagnosisData:
     breaker: Step | None  # The first member that breaks a group.
     standing: Standing
     divergence: list[Step]  # The step that was replayed, and then those that were not asked for.
+    request: str  # The id of its oldest pending approval.
 
     @property
     def said(self) -> str:
@@ -63,12 +64,14 @@ def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
     failed = Action.objects.filter(run=OuterRef("pk"), type=ActionType.COMPENSATE, status=ActionStatus.FAILED)
     undo = failed.order_by("-seq")
     undone = Step.objects.filter(run=OuterRef("run"), name=OuterRef("step")).values("tool")
+    asked = Approval.objects.filter(run=OuterRef("pk"), open=True, state=ApprovalState.PENDING)
     rows = Run.objects.filter(pk__in=[run.pk for run in runs]).values_list(
         "pk",
         Subquery(troubled.values("name")[:1]),
         Subquery(breaking.values("name")[:1]),
         Subquery(undo.values_list(Subquery(undone))[:1]),
         Subquery(undo.values_list(Left("last_error", 300))[:1]),
+        Subquery(asked.order_by("asked_seq").values("id")[:1]),
     )
     diverged = {run.pk: run.divergence.splitlines() for run in runs if run.reason == Reason.DIVERGED}
     wanted = [
@@ -88,8 +91,9 @@ def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
             found.get((pk, breaker)),
             standing.get(pk, Standing()),
             [found[pk, name] for name in diverged.get(pk, ())],
+            request or "",
         )
-        for pk, culprit, breaker, tool, error in rows
+        for pk, culprit, breaker, tool, error, request in rows
     }
 
 

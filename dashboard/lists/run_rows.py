@@ -29,7 +29,7 @@ def entries(project: Project, runs: Sequence[Run]) -> dict[int, RunRow]:
     return {run.pk: RunRow(run, run_url(run), diagnoses[run.pk], cells[run.pk]) for run in runs}
 
 
-def tally(runs: QuerySet[Run]) -> str:
+def tally(runs: QuerySet[Run], besides: int = 0) -> str:
     """How many there are, or nearly: counting costs as much as there is to count."""
-    found = runs.values("project")[: MOST_COUNTED + 1].count()
+    found = runs.values("project")[: MOST_COUNTED + 1].count() + besides
     return f"{MOST_COUNTED:,}+" if found > MOST_COUNTED else f"{found:,}"

@@ -32,7 +32,7 @@ from dashboard.text.events import sentences
 from ledger.core.json_text import Json
 from ledger.core.plurals import count
 from ledger.models import Event, Step
-from ledger.reads import audit_log, queries
+from ledger.reads import approvals, audit_log, queries
 from ledger.reads.queries import Entry
 
 MOST_READ = 5_000
@@ -96,6 +96,7 @@ def _gathered(entries: list[Entry]) -> list[_Decision]:
         alike = latest.get(key)
         if (
             alike
+            and entry.type != "verdict"  # Each is about its own arguments.
             and alike.entries[-1].run != entry.run
             and entry.recorded_at - alike.entries[-1].recorded_at < TOGETHER
         ):
@@ -119,6 +120,7 @@ def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterato
         ("When", moment(first.recorded_at) + (f", event {first.seq}" if alone else "")),
         ("Run" if alone else "Runs", "" if subject.single else listed([*map(code, names[:MOST_RUNS_NAMED]), more])),
         ("Step", _step(subject, first) if alone else ""),
+        ("Arguments", _arguments(subject, first) if first.type == "verdict" else ""),
         ("Why", reason),
         ("Preview digest", code(first.facts["digest"]) if alone and "digest" in first.facts else ""),
     )
@@ -135,6 +137,12 @@ def _step(subject: Subject, entry: Entry) -> Piece:
         return ""
     step = _steps(subject, entry, [entry.step])[entry.step]
     return listed([str(step.position), code(step.tool), values.line(step.title, 100)])
+
+
+def _arguments(subject: Subject, verdict: Entry) -> Piece:
+    """As the person saw them, whatever the step has had since."""
+    (request,) = approvals.payloads([approvals.named(subject.project, verdict.facts["approval"])])
+    return code(values.line(request["content"].get("args"), 1_000)) if request["content"] else "Erased"
 
 
 def _itemised(subject: Subject, entry: Entry, items: list[Json]) -> Block:

@@ -3,9 +3,9 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from dashboard import links
-from dashboard.text import labels, markup, values
+from dashboard.text import gates, labels, markup, values
 from dashboard.text.labels import Look
-from ledger.models import Run
+from ledger.models import Run, Stop
 
 register = template.Library()
 register.filter(markup.clock)
@@ -27,6 +27,11 @@ _LOOKS = {
 @register.filter
 def called(run: Run) -> str:
     return values.line(str(run))
+
+
+@register.filter
+def reach(stop: Stop) -> SafeString:
+    return gates.reach(stop.reach.model_dump())
 
 
 @register.filter

@@ -41,6 +41,7 @@ FLAG = _looks(
     ("reused", "", "quiet", "Another step with the same key had done it, so it was not executed."),
     ("repeat", "", "quiet", "An earlier step made the same call. This one was taken to mean it again."),
     ("paused", "", "quiet", "Its framework stopped to ask a person. It is made when that goes on."),
+    ("ungated", "", "doubt", "It was made without asking, so a gate or a stop that it met could not hold it."),
     ("irreversible", "", "quiet", "It cannot be undone."),
 )
 
@@ -102,6 +103,8 @@ WHY_STOPPED = {
     "group_failed": "a group was broken",
     "order": "a step that it depends on was not committed",
     "budget": "the budget could not cover it",
+    "denied": "a person had denied it",
+    "stopped": "a stop was in force",
     "try_ended": "that request had been answered before",
 }
 

@@ -1,4 +1,4 @@
-"""The runs that need a person, worst first, with each incident as one row."""
+"""What needs a person: requests for approval, then limits, then runs, worst first and each incident as one row."""
 
 import time
 from dataclasses import dataclass
@@ -7,15 +7,16 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from dashboard.auth.access import MemberRequest, project_page
-from dashboard.lists import run_rows, strips
+from dashboard.lists import request_rows, run_rows, strips
 from dashboard.run_page import progress
 from dashboard.views.start import instructions
 from ledger.core.enums import Status
 from ledger.models import Run
-from ledger.reads import incidents
+from ledger.reads import approvals, gate_use, incidents
 from ledger.reads.incidents import Incident, Section
 
 SHOWN = 25  # Rows in each section.
+REQUESTS_SHOWN = 5  # They are tall, and must not push the runs out of sight.
 HEADINGS = {
     Section.UNKNOWN: "An effect is unknown or disputed",
     Section.HALF_DONE: "Half done",
@@ -49,7 +50,7 @@ def inbox(request: MemberRequest) -> HttpResponse:
     current = incidents.current(project)
     by_section = {section: [one for one in current if one.section == section] for section in Section}
     alone = [one.worst_run for found in by_section.values() for one in found[:SHOWN] if one.runs == 1]
-    held = list(runs.filter(status=Status.HELD, needs_attention=False).order_by("status_at")[: SHOWN + 1])
+    held = list(runs.filter(status=Status.HELD, needs_attention=False, parked_on="").order_by("status_at")[: SHOWN + 1])
     entries = run_rows.entries(project, [*Run.objects.filter(pk__in=alone), *held[:SHOWN]])
     sections = [
         Rows(
@@ -73,6 +74,13 @@ def inbox(request: MemberRequest) -> HttpResponse:
         "held": run_rows.tally(runs.filter(status=Status.HELD)),
         "completed": run_rows.tally(runs.filter(status=Status.COMPLETED, status_at__gt=time.time() - 86400)),
     }
-    return render(
-        request, "dashboard/inbox.html", {"sections": sections, "totals": totals, "worker": progress.worker()}
-    )
+    pending = approvals.pending(project)
+    context = {
+        "requests": request_rows.of(list(pending[:REQUESTS_SHOWN])),
+        "pending": pending.count(),
+        "limits": gate_use.reached(project),
+        "sections": sections,
+        "totals": totals,
+        "worker": progress.worker(),
+    }
+    return render(request, "dashboard/inbox.html", context)

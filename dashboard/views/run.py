@@ -115,7 +115,12 @@ def _jumps(view: View, window: waterfall.Window, selected: Step | None) -> dict[
 def _version(run: Run, worker_alive: bool) -> str:
     """Changes whenever the page would. Deliveries of actions are not events, so `seq` alone would miss them."""
     in_flight = Action.objects.filter(run=run, open=True, tries__gt=0).order_by("type", "position")
-    state = (run.seq, worker_alive, list(in_flight.values_list("id", "status", "tries", "last_error")[:20]))
+    state = (
+        run.seq,
+        run.project.gates_version,
+        worker_alive,
+        list(in_flight.values_list("id", "status", "tries", "last_error")[:20]),
+    )
     return hashlib.sha256(ascii(state).encode()).hexdigest()[:16]
 
 

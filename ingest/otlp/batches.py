@@ -12,6 +12,7 @@ from ingest.otlp.spans import Span
 from ledger import append
 from ledger.core.answers import Rejected
 from ledger.core.errors import Invalid
+from ledger.core.unit_of_work import Sender
 from ledger.models import Event, Project, Run, SpanLink
 from ledger.web import request_stats
 
@@ -20,7 +21,7 @@ _CHUNK = 900  # Values in one IN list: old SQLite builds take 999 parameters.
 
 
 @transaction.atomic
-def record(project: Project, actor: str, spans: Sequence[Span]) -> list[Invalid]:
+def record(project: Project, actor: str, spans: Sequence[Span], bound: str = "") -> list[Invalid]:
     """Gives an `Invalid` for each span that the ledger refused."""
     # A span and its wrapper may come in two requests at once, and each would count the usage that they share.
     Project.objects.select_for_update(no_key=True).get(pk=project.pk)
@@ -29,7 +30,9 @@ def record(project: Project, actor: str, spans: Sequence[Span]) -> list[Invalid]
     for trace, links in traces.items():
         events += mapping.closing(trace, links, _counted(project, trace), whole=False)
     refused: dict[tuple[str, str], Invalid] = {}
-    results = append.submit(project, actor, events, from_log=True)
+    if bound:  # A service's name need not be its agent's.
+        events = [event | {"agent": bound} for event in events]
+    results = append.submit(project, actor, events, Sender(bound, imports=True), from_log=True)
     request_stats.count(results)
     for event, result in zip(events, results, strict=True):
         # With `id_reused` the span is in the ledger already, and a setting such as the read-only tools has changed.

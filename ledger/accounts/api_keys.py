@@ -30,15 +30,22 @@ _LIVE_KEY = f"""
 
 
 @transaction.atomic
-def create_own_key(admin: Member, role: str, label: str) -> str:
+def create_own_key(admin: Member, role: str, label: str, agent: str = "") -> str:
     """A key that decides is the admin's own. One in another's name would let them be their own second person."""
     lock_admin(admin)
-    return create_key(admin.project, role, admin.user.username, None if role == Role.AGENT else admin.user, label)
+    user = None if role == Role.AGENT else admin.user
+    return create_key(admin.project, role, admin.user.username, user, label, agent or None)
 
 
 @transaction.atomic
-def create_key(project: Project, role: str, actor: str, user: User | None = None, label: str = "") -> str:
+def create_key(
+    project: Project, role: str, actor: str, user: User | None = None, label: str = "", agent: str | None = None
+) -> str:
     """Make a key and return it; it cannot be read again. A key that can decide always belongs to a user."""
+    if agent is not None and role != Role.AGENT:
+        raise BadConfiguration("Only a key with the role agent can be bound to an agent.")
+    if agent is not None and not (0 < len(agent) <= 200 and agent.isprintable() and agent != "*"):
+        raise BadConfiguration("An agent's name is 1 to 200 printable characters, and is not *.")
     if user is None and role in {Role.OPERATOR, Role.ADMIN}:
         user = ensure_user(str(role))
     if user is not None:
@@ -48,8 +55,9 @@ def create_key(project: Project, role: str, actor: str, user: User | None = None
         add_member(project, user, role, actor)
     token = KEY_MARK + secrets.token_hex(30)
     prefix = token[:PREFIX_LENGTH]
-    Key.objects.create(project=project, user=user, role=role, label=label, prefix=prefix, digest=digest(token))
-    configure(project, actor, "key_created", key=prefix, role=str(role), user=user.username if user else None)
+    bound = {"agent": agent} if agent else {}
+    Key.objects.create(project=project, user=user, role=role, label=label, prefix=prefix, digest=digest(token), **bound)
+    configure(project, actor, "key_created", key=prefix, role=str(role), user=user.username if user else None, **bound)
     return token
 
 

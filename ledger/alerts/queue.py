@@ -10,13 +10,14 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Max, Min
 
-from ledger.alerts import channels, messages
+from ledger.alerts import channels, messages, topics
 from ledger.alerts.services import SEND_SECONDS, Message
+from ledger.alerts.topics import Topic
 from ledger.db import leases
 from ledger.db.leases import Lease
 from ledger.db.notify import wake
 from ledger.delivery.actions import REQUEUE_SECONDS, SWEEP_BATCH
-from ledger.models import Alert, Channel, Event, Project
+from ledger.models import Alert, Approval, Channel, Event, Project
 from ledger.reads import incidents
 from ledger.reads.incidents import Incident
 
@@ -46,9 +47,8 @@ def deliver(alert_id: str) -> None:
     alert = lease and lease.held.select_related("channel__project").first()  # Its channel may just have been removed.
     if not lease or not alert:
         return
-    cause, _, agent = alert.incident.partition(":")
-    if incident := incidents.find(alert.channel.project, agent, cause):
-        _tell(lease, alert, incident, now)
+    if topic := topics.find(alert.channel.project, alert.incident):
+        _tell(lease, alert, topic, now)
     elif not alert.subject:
         lease.held.delete()
     elif not alert.cleared:
@@ -60,7 +60,7 @@ def deliver(alert_id: str) -> None:
 
 
 def _notice(project: Project) -> None:
-    open_now = {incident.key for incident in incidents.current(project)}
+    open_now = topics.current(project)
     now = time.time()
     # The all-clear waits too, so that a run which is resumed and dies again at once makes no new incident.
     soon = now + settings.AFTERLOG_ALERT_GATHER
@@ -73,33 +73,42 @@ def _notice(project: Project) -> None:
             idle.update(cleared=not cleared, due_at=soon, failures=0)
     for channel in project.channels.values_list("pk", flat=True):
         if new := [key for key in open_now if (channel, key) not in known]:
-            _open(channel, new, soon)
+            _open(channel, {key: now if key.startswith(topics.REQUEST) else soon for key in new})
 
 
-def _open(channel: int, keys: list[str], due_at: float) -> None:
+def _open(channel: int, due: dict[str, float]) -> None:
     with transaction.atomic():
         # The lock keeps the channel from being removed under the new rows.
         if Channel.objects.select_for_update().filter(pk=channel).first():
-            alerts = [Alert(channel_id=channel, incident=key, due_at=due_at) for key in keys]
+            alerts = [Alert(channel_id=channel, incident=key, due_at=due_at) for key, due_at in due.items()]
             Alert.objects.bulk_create(alerts, ignore_conflicts=True)
 
 
-def _tell(lease: Lease, alert: Alert, incident: Incident, now: float) -> None:
-    due_at = _next_word(alert, incident)
+def _tell(lease: Lease, alert: Alert, topic: Topic, now: float) -> None:
+    due_at = _next_word(alert, topic)
     if due_at is None or due_at > now:
         lease.release(queued_at=0, cleared=False, due_at=due_at)
         return
-    opening = messages.opening(alert, incident)
+    opening = messages.opening(alert, topic)
     if alert.told_at is None:  # First, since a message that got no answer may have arrived, and is owed an all-clear.
         lease.held.update(subject=opening.title)
-    if _send(alert, opening if alert.told_at is None else messages.reminder(alert, incident)):
+    if _send(alert, opening if alert.told_at is None else messages.reminder(alert, topic)):
         # Due at once: that delivery reads the interval anew, in case an admin changed it during this one.
         lease.release(queued_at=0, cleared=False, told_at=now, due_at=now, failures=0)
     else:
         _retry(lease, alert)
 
 
-def _next_word(alert: Alert, incident: Incident) -> float | None:
+def _next_word(alert: Alert, topic: Topic) -> float | None:
+    if isinstance(topic, Incident):
+        return _next_word_of_runs(alert, topic)
+    if alert.told_at is None:
+        return 0.0
+    minutes = alert.channel.remind_minutes if isinstance(topic, Approval) else 0  # A limit waits for nobody.
+    return alert.told_at + minutes * 60 if minutes else None
+
+
+def _next_word_of_runs(alert: Alert, incident: Incident) -> float | None:
     # After an outage of the ledger, its runs' agents may well be alive, and are given time to say so.
     runs = incidents.runs(incident.project, incident.agent, incident.cause)
     quiet_until: float = runs.aggregate(at=Min("quiet_until"))["at"] or 0.0
@@ -108,8 +117,9 @@ def _next_word(alert: Alert, incident: Incident) -> float | None:
     if not alert.channel.remind_minutes:
         return None
     # By agent and not by incident: the runs that a person has dealt with have left it.
+    whose = {} if incidents.is_of_all(incident.agent, incident.cause) else {"run__agent": incident.agent}
     decisions = Event.objects.filter(
-        project=incident.project, decision=True, recorded_at__gt=alert.told_at, run__agent=incident.agent
+        project=incident.project, decision=True, recorded_at__gt=alert.told_at, **whose
     ).exclude(type="config")
     acted_at: float = decisions.aggregate(at=Max("recorded_at"))["at"] or alert.told_at
     return max(quiet_until, acted_at + alert.channel.remind_minutes * 60)

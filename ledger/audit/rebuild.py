@@ -16,7 +16,7 @@ from ledger.core.unit_of_work import UnitOfWork
 from ledger.db.snapshot import snapshot
 from ledger.db.sql import execute
 from ledger.db.store import save_state
-from ledger.db.tables import ATTEMPTS, GROUPS, KEYS, POINTERS, RUNS, STEPS, Table
+from ledger.db.tables import KEYS, OF_A_RUN, RUNS, Table
 from ledger.models import Project
 
 _OPERATIONAL = ("lease_until", "next_timeout", "quiet_until", "due_at", "unsealed")
@@ -44,11 +44,11 @@ def _project(project: Project, *, check: bool) -> Iterator[str]:
 
         where = f"{project.slug}, run {name}"
         found = list(_differences(where, RUNS, [stored], [run]))
-        for table in (STEPS, ATTEMPTS, GROUPS, POINTERS):
+        for table in OF_A_RUN:
             replayed = [thing for thing in things if isinstance(thing, table.kind)]
             found += _differences(where, table, table.select("t.run_id = %s", [run_id]), replayed)
         if found and not check:
-            for table in (STEPS, ATTEMPTS, GROUPS, POINTERS):
+            for table in OF_A_RUN:
                 execute(f"DELETE FROM {table.name} WHERE run_id = %s", [run_id])
             run.next_timeout = run.due_at = work.now  # The sweep works out the true deadlines.
             save_state(project.pk, {name: run_id}, [one for one in things if not isinstance(one, state.EffectKey)])

@@ -41,7 +41,7 @@ class Answer(Document):
     step: str | None = optional("To an intent: the step that it was taken for.")
     seq: int | None = Field(default=None, description="Null if nothing was stored.")
     warnings: list[str] | None = optional()
-    url: str | None = optional("With a start: the address of the run's page.")
+    url: str | None = optional("The address of the `approval`, or with a start, of the run's page.")
     run_status: Status | None = optional()
     remaining: dict[str, int | float] | None = optional("What is left of each limit in the attempt's budget.")
 
@@ -74,12 +74,13 @@ class StepDone(Done):
 
 
 class Wait(Answer):
-    """Ask again. Nothing was stored."""
+    """Ask again. The event was not stored."""
 
     decision: Literal["wait"] = "wait"
     reason: str
     detail: str
     retry_after: int | float = Field(description="Seconds until it is worth asking again.")
+    approval: str | None = optional("The request that a person has yet to decide.")
 
 
 class Stop(Answer):
@@ -88,6 +89,8 @@ class Stop(Answer):
     decision: Literal["stop"] = "stop"
     reason: str
     detail: str
+    gate: str | None = optional("The one that refused it.")
+    retry_after: int | float | None = optional("With `limit`: seconds until the call would fit.")
 
 
 class Similar(Stop):

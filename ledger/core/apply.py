@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ledger.core import payload_fields
 from ledger.core.enums import PROJECT_RUN, Effect, GroupState, Reason, State, Status
 from ledger.core.json_text import Json
-from ledger.core.state import Attempt, EffectKey, Group, Run, Step
+from ledger.core.state import Approval, Attempt, EffectKey, Group, Hit, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 UNSTARTED = 1 << 40  # Ranks a step after every `seq`.
@@ -56,6 +56,10 @@ def replay(work: UnitOfWork, record: Json, record_hash: str, payload: Json) -> N
         to_step(context, work.step(run.name, name) or Step(run.name, name), facts)
     for name, step in changes.get("pointers", {}).items():
         to_pointer(context, name, step)
+    for name, facts in changes.get("approvals", {}).items():
+        to_gate_work(context, work.approval(run.name, name) or Approval(run.name, name), facts)
+    for name, facts in changes.get("hits", {}).items():
+        to_gate_work(context, work.hit(run.name, name) or Hit(run.name, name), facts)
     for fingerprint, facts in changes.get("keys", {}).items():
         to_key(context, work.key(fingerprint), facts)
     to_head(context, record.get("step"), record_hash)
@@ -103,6 +107,11 @@ def to_attempt(context: EventContext, attempt: Attempt, facts: Json) -> None:
 
 def to_pointer(context: EventContext, name: str, step: str) -> None:
     context.work.point(context.run.name, name, step, context.seq)
+
+
+def to_gate_work(context: EventContext, thing: Approval | Hit, facts: Json) -> None:
+    _set(thing, facts)
+    context.work.keep(thing)
 
 
 def to_key(context: EventContext, key: EffectKey, facts: Json) -> None:

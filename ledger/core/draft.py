@@ -7,7 +7,7 @@ from ledger.core import apply, records
 from ledger.core.enums import LEDGER, ActionStatus
 from ledger.core.event_types import EVENT_TYPES
 from ledger.core.json_text import Json
-from ledger.core.state import Action, Attempt, EffectKey, Run, Step
+from ledger.core.state import Action, Approval, Attempt, EffectKey, Hit, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 _TICK = 1e-6
@@ -50,9 +50,26 @@ class Draft(apply.EventContext):
             self._noted("steps", step.name).update(facts)
             apply.to_step(self, step, facts)
 
-    def point(self, name: str, step: Step) -> None:
-        self.changes.setdefault("pointers", {})[name] = step.name
-        apply.to_pointer(self, name, step.name)
+    def point(self, name: str, to: str) -> None:
+        self.changes.setdefault("pointers", {})[name] = to
+        apply.to_pointer(self, name, to)
+
+    def set_approval(self, approval: Approval, **facts: Any) -> None:
+        if facts := _differing(approval, facts):
+            self._noted("approvals", approval.id).update(facts)
+            apply.to_gate_work(self, approval, facts)
+            due = (one.expires_at for one in self.work.open_approvals(self.run.name))
+            self.set_run(approval_due=min(due, default=0.0))
+
+    def add_hit(self, gate: str, **facts: Any) -> Hit:
+        hit = Hit(self.run.name, f"{self.seq}.{len(self.changes.get('hits', ()))}")
+        self.set_hit(hit, **{"gate": self.work.fingerprint("gate", gate), "at": self.now} | facts)
+        return hit
+
+    def set_hit(self, hit: Hit, **facts: Any) -> None:
+        if facts := _differing(hit, facts):
+            self._noted("hits", hit.name).update(facts)
+            apply.to_gate_work(self, hit, facts)
 
     def set_key(self, key: EffectKey, **facts: Any) -> None:
         if _differing(key, facts):

@@ -59,6 +59,7 @@ class Reason(StrEnum):
     HOLD_FAILED = "hold_failed"
     RECOVERY_FAILED = "recovery_failed"
     DIVERGED = "diverged"
+    STOPPED = "stopped"
     NOT_PICKED_UP = "not_picked_up"
     WAITING = "waiting"
 
@@ -93,7 +94,25 @@ class ActionStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
-FLAGS = ("repaired", "disputed", "late", "no_intent", "unplanned", "changed", "reused", "repeat", "paused")
+class ApprovalState(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    DENIED = "denied"
+    EXPIRED = "expired"
+    VOID = "void"
+
+
+class HitKind(StrEnum):
+    """What a gate did about a call."""
+
+    COUNTED = "counted"
+    RETURNED = "returned"  # It was counted, and then certainly failed.
+    REFUSED = "refused"
+    DENIED = "denied"
+    ASKED = "asked"
+
+
+FLAGS = ("repaired", "disputed", "late", "no_intent", "unplanned", "changed", "reused", "repeat", "paused", "ungated")
 FINISHED = ("ok", "idle", "waiting")  # The outcomes of an attempt that nothing cut short.
 
 LEDGER = "afterlog"  # The actor of a notice.

@@ -22,6 +22,10 @@ class Missing(Problem):
     """It names something that the project does not have."""
 
 
+class Forbidden(Problem):
+    """It is not this key's to read or to change."""
+
+
 class Refused(Problem):
     """The state of the run does not allow it."""
 

@@ -2,10 +2,10 @@
 
 from ledger.core.events import EVENTS
 
-# People make these, through a rule in `rules.decisions` or `rules.erasure`.
-DECISIONS = ("pause", "repair", "probe", "proposal", "recovery", "close", "note", "config", "erasure")
+# People make these, through a rule in `rules.decisions`, `rules.erasure` or `rules.gates`.
+DECISIONS = ("pause", "repair", "probe", "proposal", "recovery", "close", "note", "config", "erasure", "verdict")
 # The ledger makes these itself.
-RUN_NOTICES = ("lapse", "revival", "expiry", "auto_resume", "raised")
+RUN_NOTICES = ("lapse", "revival", "expiry", "auto_resume", "raised", "request")
 STEP_NOTICES = ("timeout", "action", "dispute", "sighting")
 
 EVENT_TYPES = frozenset({*EVENTS, *DECISIONS, *RUN_NOTICES, *STEP_NOTICES})

@@ -242,6 +242,7 @@ class Hold(Event):
     type: Literal["hold"]
     reason: Text | None = None
     seconds: Seconds | None = None
+    approval: Id | None = Field(None, description="Parks the run until this request has its verdict, or expires.")
 
 
 class Release(Event):

@@ -23,8 +23,12 @@ def canonical(value: Any) -> str:
     """One text for equal values: keys are sorted, and 1.0 is 1, as it is to a JavaScript agent."""
     text = _sorted(value)
     if (".0" in text or "e+" in text) and _WHOLE_FLOAT.search(text):
-        return _sorted(_mapped(value, _whole))
+        return _sorted(whole_numbers(value))
     return text
+
+
+def whole_numbers(value: Any) -> Any:
+    return _mapped(value, _whole)
 
 
 def fingerprint(secret: bytes, purpose: str, value: Any) -> str:

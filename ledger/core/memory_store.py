@@ -1,14 +1,15 @@
 """A `Store` that lives in memory, for replaying a run from nothing and for running the rules with no database."""
 
-import json
 from collections.abc import Collection
 
 from ledger.core.apply import erase_values
 from ledger.core.enums import State
+from ledger.core.gates import definitions
+from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json
 from ledger.core.records import Written
-from ledger.core.state import Action, Attempt, EffectKey, Group, Pointer, Run, Step
-from ledger.core.unit_of_work import UnitOfWork
+from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Pointer, Run, Step
+from ledger.core.unit_of_work import Taken, UnitOfWork
 
 
 class MemoryStore:
@@ -22,6 +23,9 @@ class MemoryStore:
         self.groups: dict[tuple[str, str], Group] = {}
         self.all_pointers: dict[tuple[str, str], Pointer] = {}
         self.actions: dict[str, Action] = {}
+        self.approvals: dict[str, Approval] = {}
+        self.hits: dict[tuple[str, str], Hit] = {}
+        self.in_force = definitions.NONE
         self.events: dict[str, list[Written]] = {}
         self.back_at = 0.0
 
@@ -43,6 +47,10 @@ class MemoryStore:
                 self.all_pointers[thing.run, thing.name] = thing
             elif isinstance(thing, Action):
                 self.actions[thing.id] = thing
+            elif isinstance(thing, Approval):
+                self.approvals[thing.id] = thing
+            elif isinstance(thing, Hit):
+                self.hits[thing.run, thing.name] = thing
             elif isinstance(thing, Run):
                 self.runs[thing.name] = thing
             else:
@@ -100,9 +108,32 @@ class MemoryStore:
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
         return [written.record for written in self.events.get(run, ()) if written.record.get("id") in request_ids]
 
-    def content(self, run: str, seq: int) -> Json | None:
-        payload = self.events[run][seq - 1].payload
-        return json.loads(payload)["content"] if payload else None
+    def payload(self, run: str, seq: int) -> str | None:
+        return self.events[run][seq - 1].payload
+
+    def owner(self, run: str) -> str:
+        return self.run(run).owner
+
+    def controls(self) -> Controls:
+        return self.in_force
+
+    def approval(self, run: str, name: str) -> Approval | None:
+        return self.approvals.get(name)
+
+    def open_approvals(self, run: str) -> list[Approval]:
+        return [one for one in self.approvals.values() if one.open and one.run == run]
+
+    def hit(self, run: str, name: str) -> Hit | None:
+        return self.hits.get((run, name))
+
+    def last_hit(self, bucket: str) -> Hit | None:
+        return max(
+            (hit for hit in self.hits.values() if hit.bucket == bucket), key=lambda hit: hit.number, default=None
+        )
+
+    def taken(self, bucket: str, since: float) -> list[Taken]:
+        found = (hit for hit in self.hits.values() if hit.bucket == bucket and hit.at > since)
+        return [(hit.number, hit.at, hit.amount, hit.kind) for hit in found]
 
     def up_since(self, now: float) -> float:
         return min(self.back_at, now)

@@ -1,4 +1,4 @@
-"""What the ledger knows about a run, a step, an attempt, a group, a pointer, a key and an action.
+"""What the ledger knows about a run, a step, an attempt, a group, a pointer, a key, an action and a gate's work.
 
 Rules read these freely, and change them only through a `Draft`. Each class has three kinds of field:
 
@@ -12,7 +12,7 @@ Times are epoch seconds. Each field is also a column, so a new one needs a migra
 from dataclasses import dataclass, fields
 from operator import attrgetter
 
-from ledger.core.enums import ActionStatus, Effect, GroupState, Orphaned, State, Status
+from ledger.core.enums import ActionStatus, ApprovalState, Effect, GroupState, HitKind, Orphaned, State, Status
 
 MANAGED_LEASE = 60.0
 OBSERVED_LEASE = 900.0  # Also an observed step's default timeout: nothing heartbeats for it.
@@ -66,6 +66,10 @@ class Run:
     replayed_from: int = 0  # The lowest position that has been replayed since the run last finished.
     finished_seq: int = 0  # Of the last finish that looked for a divergence.
     divergence: str = ""  # The step that was replayed, and then some of those that were not asked for. One to a line.
+    first_agent: str = ""  # Only once a `start` has named another.
+    stopped_by: str = ""  # The stop that has refused this attempt a call.
+    parked_on: str = ""  # The approval that its hold waits for.
+    approval_due: float = 0.0  # When the first of its open approvals expires, or 0.
     # Derived
     matched: int = 0  # Every step up to this position has been given its likeness.
     seq: int = 0
@@ -100,6 +104,11 @@ class Run:
     quiet_until: float = 0.0  # After an outage of the ledger, probes and automatic resumes wait until then.
     due_at: float | None = None  # The sweep has nothing to do for this run before then.
     unsealed: bool = False  # No seal lists its head yet.
+
+    @property
+    def owner(self) -> str:
+        """The agent that keys, gates and stops go by."""
+        return self.first_agent or self.agent
 
     @property
     def open(self) -> bool:
@@ -155,6 +164,10 @@ class Step:
     reused: bool = False
     repeat: bool = False
     paused: bool = False
+    ungated: bool = False
+    requested: bool = False  # Only a request for approval has planned it.
+    approval: str = ""  # Its latest.
+    withheld: bool = False  # It is reused from another agent, whose result its key may not read.
     source_run: str = ""  # Whose result a reused step got.
     source_step: str = ""
     verdict: str = ""
@@ -171,6 +184,7 @@ class Step:
     idempotency_key: str = ""
     repeats: str = ""  # The reason of the orphan that this try repeats.
     earlier_ok: bool = False  # An earlier try reported success after this one began.
+    hits: str = ""  # What it took from limits, separated by spaces.
     granted_at: float | None = None
     deadline: float | None = None
     started_at: float | None = None  # These two follow the agent's clock, and only draw the timeline.
@@ -284,12 +298,53 @@ class Group:
 
 @dataclass(slots=True)
 class Pointer:
-    """Leads from a fingerprint to the last step that had it, such as an ask's origin."""
+    """Leads from a fingerprint to the last step that had it, such as an ask's origin, or to a denied approval."""
 
     run: str
     name: str
     step: str
     seq: int
+
+
+@dataclass(slots=True)
+class Approval:
+    """A request for a person's leave to make one call, and what became of it."""
+
+    run: str
+    id: str
+    step: str = ""
+    tool: str = ""
+    gates: str = ""  # Their names, separated by spaces.
+    digest: str = ""  # The fingerprint of the whole call.
+    likeness: str = ""  # That of its matched arguments and its turn.
+    state: str = ApprovalState.PENDING
+    open: bool = True  # It waits for a person, or for its agent to come for the verdict.
+    asked_seq: int = 0  # That event's payload has the arguments.
+    asked_at: float = 0.0
+    seconds: float = 0.0
+    expires_at: float = 0.0
+    decided_seq: int = 0
+    decided_by: str = ""
+    decided_at: float = 0.0
+    idempotency_key: str = ""  # Under which it was last used.
+
+
+@dataclass(slots=True)
+class Hit:
+    """A gate caught a call. `gate` and `bucket` are fingerprints: of its name, and of one of its limits."""
+
+    run: str
+    name: str
+    gate: str = ""
+    kind: str = HitKind.COUNTED
+    at: float = 0.0
+    until: float = 0.0  # When a call that a limit refused would fit.
+    bucket: str = ""
+    number: int = 0  # Its place in the bucket.
+    amount: float = 0.0
+    # The bucket had no more than `ceiling` in the `per` seconds up to this hit, so most calls need no adding up.
+    ceiling: float = 0.0
+    per: float = 0.0
 
 
 @dataclass(slots=True)
@@ -321,6 +376,7 @@ class Action:
     open: bool = True
     due_at: float | None = None  # Of its next delivery, or of the end of its lease. None while it waits its turn.
     tries: int = 0
+    claimed_by: str = ""  # Each actor that has pulled it, one to a line.
     sent_at: float | None = None  # Of its first delivery.
     uncertain: bool = False  # A delivery had an unknown outcome.
     outcome: str = ""

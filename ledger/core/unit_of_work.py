@@ -11,13 +11,16 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from ledger.core.gates import definitions
+from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json, fingerprint
 from ledger.core.limits import Checker, Limits
 from ledger.core.records import Written
-from ledger.core.state import Action, Attempt, EffectKey, Group, Pointer, Run, Step
+from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Pointer, Run, Step
 
 EVER = 1 << 62  # Beyond every epoch.
-Thing = Run | Step | Attempt | Group | Pointer | EffectKey | Action
+Thing = Run | Step | Attempt | Group | Pointer | EffectKey | Action | Approval | Hit
+Taken = tuple[int, float, float, str]  # A hit's number, time, amount and kind.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,12 @@ class ProjectSettings:
     action_backoff: float = 1
     limits: Limits = field(default_factory=Limits)
     second_person: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    agent: str = ""  # The one that its key is bound to.
+    imports: bool = False  # It tells of the past, so no gate has anything to say.
 
 
 class Store(Protocol):
@@ -61,7 +70,18 @@ class Store(Protocol):
     def action(self, action_id: str) -> Action | None: ...
     def open_actions(self, run: str, kind: str, most: int | None) -> list[Action]: ...
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]: ...
-    def content(self, run: str, seq: int) -> Json | None: ...
+    def payload(self, run: str, seq: int) -> str | None: ...
+    def owner(self, run: str) -> str:
+        """Of a run that need not be locked."""
+
+    def controls(self) -> Controls:
+        """The gates and stops, which cannot change until the transaction ends."""
+
+    def approval(self, run: str, name: str) -> Approval | None: ...
+    def open_approvals(self, run: str) -> list[Approval]: ...
+    def hit(self, run: str, name: str) -> Hit | None: ...
+    def last_hit(self, bucket: str) -> Hit | None: ...
+    def taken(self, bucket: str, since: float) -> list[Taken]: ...
     def up_since(self, now: float) -> float:
         """When the ledger last came back after being down."""
 
@@ -83,6 +103,7 @@ class UnitOfWork:
         self.settings = settings
         self.now = now
         self.salt = salt
+        self.sender = Sender()
         self.written: list[Written] = []
         self.touched: dict[int, Thing] = {}
         self.new_steps: set[int] = set()  # Those of `touched` that have no row yet.
@@ -98,6 +119,10 @@ class UnitOfWork:
         self._groups: dict[tuple[str, str], Group] = {}
         self._actions: dict[str, Action] = {}
         self._records: dict[tuple[str, str], Json | None] = {}
+        self._controls: Controls | None = None
+        self._approvals: dict[str, Approval] = {}
+        self._hits: dict[tuple[str, str], Hit] = {}
+        self._last_hits: dict[str, Hit | None] = {}
 
     def touch(self, thing: Thing) -> None:
         self.touched[id(thing)] = thing
@@ -252,6 +277,55 @@ class UnitOfWork:
         found = (step for step in self._by_key.get(key, {}).values() if step.key == key)
         return sorted(found, key=lambda step: (step.changed_at, step.run, step.name))
 
+    # Gates
+
+    @property
+    def controls(self) -> Controls:
+        self._controls = self._controls or (definitions.NONE if self.sender.imports else self.store.controls())
+        return self._controls
+
+    def keep(self, thing: Approval | Hit) -> None:
+        self.touch(thing)
+        if isinstance(thing, Approval):
+            self._approvals[thing.id] = thing
+            return
+        if thing.bucket in self._last_hits and (thing.run, thing.name) not in self._hits:
+            self._last_hits[thing.bucket] = thing
+        self._hits[thing.run, thing.name] = thing
+
+    def approval(self, run: str, name: str) -> Approval | None:
+        if name and name not in self._approvals and (stored := self.store.approval(run, name)):
+            self._approvals[name] = stored
+        found = self._approvals.get(name)
+        return found if found and found.run == run else None
+
+    def open_approvals(self, run: str) -> list[Approval]:
+        for stored in self.store.open_approvals(run):
+            self._approvals.setdefault(stored.id, stored)
+        found = (one for one in self._approvals.values() if one.open and one.run == run)
+        return sorted(found, key=lambda approval: approval.asked_seq)
+
+    def hit(self, run: str, name: str) -> Hit | None:
+        if (run, name) not in self._hits and (stored := self.store.hit(run, name)):
+            self._hits[run, name] = stored
+        return self._hits.get((run, name))
+
+    def lock_limits(self, gates: Iterable[str]) -> None:
+        """Each has a row among the keys, and sorts after them all, which gives the order of locks."""
+        self.store.keys([f"~{gate}" for gate in gates])
+
+    def last_hit(self, bucket: str) -> Hit | None:
+        if bucket not in self._last_hits:
+            self._last_hits[bucket] = self.store.last_hit(bucket)
+        return self._last_hits[bucket]
+
+    def taken(self, bucket: str, since: float) -> list[Taken]:
+        """What was counted after a moment, the latest first."""
+        found = {taken[0]: taken for taken in self.store.taken(bucket, since)}
+        ours = (hit for hit in self._hits.values() if hit.bucket == bucket and hit.at > since)
+        found.update((hit.number, (hit.number, hit.at, hit.amount, hit.kind)) for hit in ours)
+        return sorted(found.values(), reverse=True)
+
     # The rest
 
     def loaded(self, run: str) -> list[Step | Attempt]:
@@ -298,13 +372,11 @@ class UnitOfWork:
             self.load_records(run, [request_id])
         return self._records[run, request_id]
 
-    def content(self, run: str, seq: int) -> Json | None:
-        """An event's content, or None if it was erased."""
-        for written in self.written:
-            if written.payload and (written.record["run"], written.record["seq"]) == (run, seq):
-                content: Json = json.loads(written.payload)["content"]
-                return content
-        return self.store.content(run, seq)
+    def content(self, run: str, seq: int, part: str = "content") -> Json | None:
+        """An event's content or its "findings", or None if it was erased."""
+        ours = (one.payload for one in self.written if (one.record["run"], one.record["seq"]) == (run, seq))
+        payload = next(ours, None) or self.store.payload(run, seq)
+        return json.loads(payload)[part] if payload else None
 
     def add_written(self, written: Written) -> None:
         self.written.append(written)

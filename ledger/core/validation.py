@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from ledger.core.errors import Excessive, Invalid
 from ledger.core.events import EVENTS, AgentEvent, Ask, Declaration, Plan, Recall
@@ -17,6 +18,12 @@ _REPORTS = ("result", "error", "observed")
 # The ledger adds these to a report that it has cut. From anyone else, they must not pass for its word.
 _OF_A_CUT = {f"{field}_{part}" for field in _REPORTS for part in ("missing", "head", "sha256")}
 _NESTED = dict.fromkeys(("usage", "budget", "estimate", "undo", "probe")).keys()
+_PLAINER = {
+    "missing": "is required",
+    "model_type": "must be an object",
+    "dict_type": "must be an object",
+    "extra_forbidden": "is not a known field",
+}
 
 
 class Arrival(NamedTuple):
@@ -97,16 +104,16 @@ def storable(content: Json, limits: Limits) -> Json:
 
 
 def explain(error: ValidationError) -> str:
-    sentences = []
-    for fault in error.errors(include_url=False, include_input=False)[:5]:
-        field = line(".".join(str(part) for part in fault["loc"] if not str(part).startswith(("dict[", "["))), 100)
-        message = fault["msg"].removeprefix("Value error, ").replace("Input should", "must", 1)
-        if fault["type"] == "missing":
-            message = "is required"
-        elif fault["type"] in ("model_type", "dict_type"):
-            message = "must be an object"
-        sentences.append(f"`{field}` {message}." if field else f"The event's field names {message}.")
-    return " ".join(sentences)
+    return " ".join(map(explain_fault, error.errors(include_url=False, include_input=False)[:5]))
+
+
+def explain_fault(fault: ErrorDetails) -> str:
+    field = line(".".join(str(part) for part in fault["loc"] if not str(part).startswith(("dict[", "["))), 100)
+    message = fault["msg"].removeprefix("Value error, ").replace("Input should", "must", 1)
+    message = _PLAINER.get(fault["type"], message)
+    if message.startswith("`"):  # It is about several fields, and names them.
+        return f"{message}."
+    return f"`{field}` {message}." if field else f"The event's field names {message}."
 
 
 def _measured(sent: Json, warnings: list[str]) -> tuple[Json, int]:

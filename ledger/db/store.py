@@ -8,14 +8,27 @@ from django.db import connection
 
 from ledger import models
 from ledger.core import payload_fields
+from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json
 from ledger.core.records import COPIES, copies
 from ledger.core.rules.erasure import By
-from ledger.core.state import Action, Attempt, EffectKey, Group, Pointer, Run, Step
-from ledger.core.unit_of_work import Preloaded, UnitOfWork
-from ledger.db import liveness, prefetch
+from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Pointer, Run, Step
+from ledger.core.unit_of_work import Preloaded, Taken, UnitOfWork
+from ledger.db import controls, liveness, prefetch
 from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, quoted
-from ledger.db.tables import ACTIONS, ATTEMPTS, GROUPS, KEYS, POINTERS, RUNS, STEPS, overwriting
+from ledger.db.tables import (
+    ACTIONS,
+    APPROVALS,
+    ATTEMPTS,
+    GROUPS,
+    HITS,
+    KEYS,
+    OF_A_RUN,
+    POINTERS,
+    RUNS,
+    STEPS,
+    overwriting,
+)
 
 _ALL = 1 << 62  # The databases spell "no limit" differently.
 _RUN_NAME = ("project_id", "name")
@@ -35,7 +48,7 @@ class Unlocked(Exception):
 
 
 class DatabaseStore:
-    """Every transaction locks its runs in order and then its keys in order, so none waits for another in a circle."""
+    """Every transaction locks its runs, its keys and then its limits, each in order, so none waits in a circle."""
 
     def __init__(
         self, project_id: int, runs: Collection[str], keys: Collection[str], wanted: prefetch.Wanted | None = None
@@ -148,9 +161,35 @@ class DatabaseStore:
         rows = look_up("t.record", "ledger_event", ("run_id", "request"), self.ids[run], request_ids)
         return [json.loads(text) for (text,) in rows]
 
-    def content(self, run: str, seq: int) -> Json | None:
+    def payload(self, run: str, seq: int) -> str | None:
         rows = prepared("SELECT text FROM ledger_payload WHERE run_id = %s AND seq = %s", [self.ids[run], seq])
-        return json.loads(rows[0][0])["content"] if rows else None
+        return rows[0][0] if rows else None
+
+    def owner(self, run: str) -> str:
+        if run in self._runs:
+            return self._runs[run].owner
+        ((first, latest),) = look_up("t.first_agent, t.agent", RUNS.name, _RUN_NAME, self.project_id, [run])
+        return str(first or latest)
+
+    def controls(self) -> Controls:
+        return controls.read(self.project_id)
+
+    def approval(self, run: str, name: str) -> Approval | None:
+        return next(iter(APPROVALS.select("t.id = %s AND t.run_id = %s", [name, self.ids[run]])), None)
+
+    def open_approvals(self, run: str) -> list[Approval]:
+        return APPROVALS.select("t.run_id = %s AND t.open = TRUE", [self.ids[run]])
+
+    def hit(self, run: str, name: str) -> Hit | None:
+        return next(iter(HITS.named(self.ids[run], [name])), None)
+
+    def last_hit(self, bucket: str) -> Hit | None:
+        where = "t.bucket = n.value AND t.bucket > '' ORDER BY t.at DESC, t.number DESC LIMIT 1"
+        return next(iter(HITS.select_each(where, [], [bucket])), None)
+
+    def taken(self, bucket: str, since: float) -> list[Taken]:
+        sql = "SELECT number, at, amount, kind FROM ledger_hit WHERE bucket = %s AND bucket > '' AND at > %s"
+        return prepared(sql, [bucket, since])
 
     def up_since(self, now: float) -> float:
         return liveness.up_since(now)
@@ -200,7 +239,7 @@ def _rows(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> list[t
         (KEYS.upsert, [(project_id, *KEYS.values(key)) for key in by_kind.get(EffectKey, ())]),
         *(
             (table.upsert, [(ids[thing.run], *table.values(thing)) for thing in by_kind.get(table.kind, ())])
-            for table in (STEPS, ATTEMPTS, GROUPS, POINTERS, ACTIONS)
+            for table in (*OF_A_RUN, ACTIONS)
         ),
     ]
 

@@ -6,9 +6,10 @@ from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from ledger.core import state
+from ledger.core.unit_of_work import Thing
 from ledger.db.sql import Insert, look_up, prepared, query, query_each, quoted
 
-T = TypeVar("T", state.Run, state.Step, state.Attempt, state.Group, state.Pointer, state.EffectKey, state.Action)
+T = TypeVar("T", bound=Thing)
 
 
 def overwriting(names: Sequence[str], unique: Sequence[str]) -> str:
@@ -60,3 +61,6 @@ GROUPS = Table(state.Group, "ledger_group", "run_id", ("run_id", "name"))
 POINTERS = Table(state.Pointer, "ledger_pointer", "run_id", ("run_id", "name"))
 KEYS = Table(state.EffectKey, "ledger_effectkey", "project_id", ("project_id", "fingerprint"))
 ACTIONS = Table(state.Action, "ledger_action", "run_id", ("id",))
+APPROVALS = Table(state.Approval, "ledger_approval", "run_id", ("id",))
+HITS = Table(state.Hit, "ledger_hit", "run_id", ("run_id", "name"))
+OF_A_RUN: tuple[Table[Any], ...] = (STEPS, ATTEMPTS, GROUPS, POINTERS, APPROVALS, HITS)  # What its events add up to.

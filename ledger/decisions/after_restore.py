@@ -11,6 +11,7 @@ from ledger.core.unit_of_work import UnitOfWork
 from ledger.models import Invitation, Project, Run, SignInLink
 
 _UNFINISHED = Q(status__in=decisions.PAUSABLE) | Q(needs_attention=True) | Q(proposed_seq__gt=F("status_seq"))
+_UNFINISHED |= Q(approval_due__gt=0)
 
 
 def settle(actor: str, backup_at: str | None) -> int:

@@ -17,16 +17,18 @@ from ledger.append import transact
 from ledger.core import state
 from ledger.core.answers import Document
 from ledger.core.enums import ActionStatus, ActionType
-from ledger.core.errors import Invalid, Missing, Refused
+from ledger.core.errors import Forbidden, Invalid, Missing, Refused
 from ledger.core.events import Call, Id
 from ledger.core.json_text import Json, line
 from ledger.core.rules import deadlines, deliveries
 from ledger.core.rules.deliveries import Heard, Reply
+from ledger.core.rules.dispatch import check_owner
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db import liveness
 from ledger.db.notify import wake
 from ledger.delivery import executors, webhooks
 from ledger.models import Action, Executor, Project, Run, Step
+from ledger.models.projections import owned_by
 from ledger.reads import brief, serializers
 
 T = TypeVar("T")
@@ -70,10 +72,14 @@ class Abilities(BaseModel):
     resume: StrictBool = False
 
 
-def claim(project: Project, agent: str, can: Abilities | None = None) -> Json | None:
+def claim(project: Project, agent: str, can: Abilities | None = None, actor: str = "", bound: str = "") -> Json | None:
     """Leases the agent's oldest due action to a pulling executor. The agent "*" takes any agent's."""
+    if bound and agent != bound:
+        raise Forbidden("forbidden", f"This key is bound to the agent {bound}, and cannot claim for {agent}.")
     executors.seen(project, agent)
-    due = _due(time.time()).filter(~_pushed(), run__project=project, status=ActionStatus.PENDING)
+    due = _due(time.time()).filter(
+        ~_pushed(), owned_by(bound, "run__"), run__project=project, status=ActionStatus.PENDING
+    )
     if agent != executors.ANY_AGENT:
         due = due.filter(agent=agent)
     if can:
@@ -83,17 +89,22 @@ def claim(project: Project, agent: str, can: Abilities | None = None) -> Json | 
         due = due.filter(Q(pair__in=pairs) | Q(handler__in=[*can.tools, ""]))
         due = due if can.resume else due.exclude(type=ActionType.RESUME)
     for action in due[:_CLAIM_CANDIDATES]:
-        if (leased := _lease(action)) and (message := _message(action.run, leased)):
+        if (leased := _lease(action, actor)) and (message := _message(action.run, leased)):
             return message
     return None
 
 
-def report(project: Project, actor: str, action_id: str, outcome: str, result: Any = None, error: str = "") -> Json:
+def report(
+    project: Project, actor: str, action_id: str, outcome: str, result: Any = None, error: str = "", *, bound: str = ""
+) -> Json:
     """An executor's word on an action that it claimed, or that it accepted with a 202."""
     found = Action.objects.select_related("run__project").filter(run__project=project)
     action = found.filter(id=action_id).first() if action_id.isprintable() else None
     if action is None:
         raise Missing("not_found", f"The project has no action {line(action_id)}.")
+    check_owner(action.run, bound)
+    if not bound and action.claimed_by and actor not in action.claimed_by.splitlines():
+        raise Forbidden("forbidden", "Another key has claimed this action, and only that one can report it.")
     if outcome not in (outcomes := deliveries.OUTCOMES[action.type]):
         raise Invalid("invalid_request", f"`outcome` of a {action.type} action must be one of {', '.join(outcomes)}.")
     if not action.tries:
@@ -167,8 +178,8 @@ def _with(action: Action, rule: Callable[[UnitOfWork, state.Action], T]) -> T:
     return transact(action.run.project, [action.run.name], locked)
 
 
-def _lease(action: Action) -> state.Action | None:
-    return _with(action, lambda work, found: found if deliveries.claim(work, found) else None)
+def _lease(action: Action, actor: str = "") -> state.Action | None:
+    return _with(action, lambda work, found: found if deliveries.claim(work, found, actor) else None)
 
 
 def _catch_up(work: UnitOfWork, name: str) -> None:

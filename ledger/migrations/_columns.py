@@ -17,5 +17,9 @@ _KINDS: dict[type, tuple[Any, str]] = {
 def add_columns(model: str, **kinds: type) -> Operation:
     """The rows that exist get "", False or 0."""
     sql = [f'ALTER TABLE ledger_{model} ADD COLUMN "{name}" {_KINDS[kind][1]}' for name, kind in kinds.items()]
-    fields: list[Operation] = [migrations.AddField(model, name, _KINDS[kind][0]()) for name, kind in kinds.items()]
-    return migrations.RunSQL(tuple(sql), state_operations=fields)
+    added: list[Operation] = [migrations.AddField(model, name, field) for name, field in fields(**kinds)]
+    return migrations.RunSQL(tuple(sql), state_operations=added)
+
+
+def fields(**kinds: type) -> list[tuple[str, Any]]:
+    return [(name, _KINDS[kind][0]()) for name, kind in kinds.items()]

@@ -17,6 +17,12 @@ UNDER_WAY = Q(state__in=[State.RUNNING, State.COMPENSATING])
 WRITE = ~Q(effect=Effect.READ.value)
 
 
+def owned_by(agent: str, prefix: str = "") -> Q:
+    """As `Run.owner`. Any run, if the agent is empty."""
+    first, latest = f"{prefix}first_agent", f"{prefix}agent"
+    return Q(**{first: agent}) | Q(**{first: "", latest: agent}) if agent else Q()
+
+
 class RunQuerySet(models.QuerySet["Run"]):
     def of(self, project: Project) -> "RunQuerySet":
         """The runs that a project's members may see."""

@@ -25,6 +25,7 @@ class Project(models.Model):
     allow_auto_resume = models.BooleanField(default=True)
     second_person = models.BooleanField(default=False)  # A compensation needs two people's approval.
     retention_days = models.PositiveIntegerField(null=True)  # Then a run at rest is erased. None for never.
+    gates_version = models.TextField()  # New with each change of its gates or stops: see `db.controls`.
     created_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
@@ -50,6 +51,7 @@ class Key(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     role = models.CharField(max_length=16, choices=Role)
     label = models.CharField(max_length=100, blank=True)
+    agent = models.TextField()  # The one that an agent's key is bound to, if any.
     prefix = models.CharField(max_length=32)
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(auto_now_add=True)

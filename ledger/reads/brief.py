@@ -7,16 +7,17 @@ from django.db.models import Case, QuerySet, When
 from pydantic import Field, SkipValidation
 
 from ledger.core.answers import Document, Go
-from ledger.core.enums import Effect, Reason, State, Status
+from ledger.core.enums import ApprovalState, Effect, Reason, State, Status
 from ledger.core.json_text import Json, dumps, line
 from ledger.models import Attempt, Event, Run, Step
 from ledger.models.projections import IN_DOUBT, UNDER_WAY
-from ledger.reads import queries, serializers
+from ledger.reads import approvals, queries, serializers
 from ledger.reads.serializers import MOST_LISTED
 
 LARGEST_TEXT = 8192  # Of a step's declaration or outcome. Larger ones are left out, to be fetched one by one.
 _NAMED = 12  # Steps of each list that the paragraph names.
 _NOTES = 20
+_APPROVED = 20  # Each comes with its whole arguments.
 _ENDINGS = {
     "lease_expired": "went silent, and its lease lapsed",
     "failed": "failed",
@@ -46,6 +47,7 @@ class Brief(Document):
     undone: SkipValidation[list[serializers.Step]]
     remaining: SkipValidation[list[serializers.Step]]
     totals: dict[str, int] = Field(description=f"Of the four lists, each of which holds at most {MOST_LISTED} steps.")
+    approved: SkipValidation[list[approvals.Approval]] = Field(description="Calls to be made with just these `args`.")
     checkpoint: Any
     notes: list[Note]
     why: str | None = Field(description="Why the run stopped or waited.")
@@ -80,7 +82,7 @@ def brief(run: Run) -> Json:
     attempts = list(Attempt.objects.filter(run=run, number__gte=run.attempt - 1).order_by("-number"))
     why = _why(run, attempts)
     checkpoint = (queries.content(run, run.checkpoint_seq) or {}).get("state")
-    notes = _notes(run)
+    notes, approved = _notes(run), _approved(run)
     return Brief.of(
         {name: _documents(listed) for name, listed in lists.items()},
         run=run.name,
@@ -88,10 +90,11 @@ def brief(run: Run) -> Json:
         attempt=run.attempt or None,
         turn=(attempts[0].turn or None) if attempts else None,
         totals=totals,
+        approved=approved,
         checkpoint=checkpoint,
         notes=notes,
         why=why,
-        text=_text(lists, totals, why, checkpoint, notes),
+        text=" ".join([_text(lists, totals, why, checkpoint, notes), *map(_leave, approved[:_NAMED])]),
     )
 
 
@@ -125,9 +128,23 @@ def _why(run: Run, attempts: list[Attempt]) -> str | None:
             f" for {max(1, round(until - ended.ended_at)):,} s" if until > ended.ended_at else ""
         )
     why += f": {ended.said.rstrip('.')}." if ended.said else "."
-    if run.reason in (Reason.HOLD_EXPIRED, Reason.HOLD_FAILED, Reason.RECOVERY_FAILED):
+    if run.reason in (Reason.HOLD_EXPIRED, Reason.HOLD_FAILED, Reason.RECOVERY_FAILED, Reason.STOPPED):
         why += f" The run is interrupted ({run.reason})."
     return why
+
+
+def _approved(run: Run) -> list[Json]:
+    if not run.approval_due:
+        return []
+    unused = approvals.of(run.project).filter(run=run, open=True, state=ApprovalState.APPROVED)
+    return approvals.documents(list(unused.order_by("asked_seq")[:_APPROVED]))
+
+
+def _leave(approval: Json) -> str:
+    args = line(approval["args"], LARGEST_TEXT)
+    return (
+        f"A person has approved {approval['tool']}, which is still to be called, with exactly these arguments: {args}"
+    )
 
 
 def _notes(run: Run) -> list[Note]:

@@ -39,7 +39,9 @@ class Episode:
 
 def stays(project: Project, agent: str, cause: str, since: float | None, until: float | None) -> list[Stay]:
     """Of the runs that entered the incident in the period. Without `since`, of its last outbreak before `until`."""
-    events = Event.objects.filter(cause=cause, run__project=project, run__agent=agent)
+    events = Event.objects.filter(cause=cause, run__project=project)
+    if not incidents.is_of_all(agent, cause):
+        events = events.filter(run__agent=agent)
     if since is not None:
         events = events.filter(run__updated_at__gte=since, recorded_at__gte=since)
     if until is not None:

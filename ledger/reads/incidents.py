@@ -6,7 +6,7 @@ from enum import StrEnum
 from urllib.parse import urlencode
 
 from django.conf import settings
-from django.db.models import Case, Count, Max, Min, Q, QuerySet, Value, When
+from django.db.models import Case, Count, Max, Min, Q, QuerySet, TextField, Value, When
 
 from ledger.core.enums import IN_DOUBT, Reason
 from ledger.core.plurals import count
@@ -23,6 +23,7 @@ CAUSES: dict[str, tuple[str, str]] = {
     Reason.HOLD_FAILED: ("could not go on after a wait", "could not go on after a wait"),
     Reason.RECOVERY_FAILED: ("could not be undone", "could not be undone"),
     Reason.DIVERGED: ("went another way after a resume", "went another way after a resume"),
+    Reason.STOPPED: ("met a stop", "met a stop"),
     Reason.NOT_PICKED_UP: ("was not picked up by an agent", "were not picked up by an agent"),
     IN_DOUBT: ("has a step in doubt", "have a step in doubt"),
 }
@@ -45,12 +46,13 @@ _SECTION = Case(
     When(Q(standing__gt=0) | Q(unknown_writes__gt=0) | Q(broken_groups__gt=0), then=Value(Section.HALF_DONE.value)),
     default=Value(Section.SAFE.value),
 )
+_AGENT = Case(When(reason=Reason.STOPPED, then=Value("")), default="agent", output_field=TextField())
 
 
 @dataclass(frozen=True, slots=True)
 class Incident:
     project: Project
-    agent: str  # Empty for runs that name none.
+    agent: str  # Empty for runs that name none, and for those that met a stop, which are of any agent.
     cause: str
     counts: dict[Section, int]  # Worst first, and only those that hold a run.
     first_at: float
@@ -89,7 +91,8 @@ class Incident:
 
     @property
     def subject(self) -> str:
-        return f"{count(self.runs, 'run')} of {self.agent or 'an unnamed agent'}"
+        whose = "" if is_of_all(self.agent, self.cause) else f" of {self.agent or 'an unnamed agent'}"
+        return count(self.runs, "run") + whose
 
     @property
     def happened(self) -> str:
@@ -129,7 +132,11 @@ def runs(project: Project, agent: str, cause: str) -> QuerySet[Run]:
 
 def member(agent: str, cause: str) -> Q:
     """Picks an incident's runs from the `needy`."""
-    return Q(agent=agent, reason="" if cause == IN_DOUBT else cause)
+    return Q(reason=cause) if is_of_all(agent, cause) else Q(agent=agent, reason="" if cause == IN_DOUBT else cause)
+
+
+def is_of_all(agent: str, cause: str) -> bool:
+    return cause == Reason.STOPPED and not agent
 
 
 def needy(project: Project) -> QuerySet[Run]:
@@ -137,7 +144,7 @@ def needy(project: Project) -> QuerySet[Run]:
 
 
 def _fold(project: Project, members: QuerySet[Run]) -> list[Incident]:
-    rows = members.values_list(_SECTION, "agent", "reason").annotate(
+    rows = members.values_list(_SECTION, _AGENT, "reason").annotate(
         size=Count("pk"), first=Min("status_at"), last=Max("status_at"), sample=Min("pk")
     )
     order = list(Section)

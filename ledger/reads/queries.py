@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from ledger.core.errors import Missing
 from ledger.core.json_text import Json, dumps, fingerprint, line
+from ledger.core.payload_fields import NO_EVIDENCE
 from ledger.models import Event, Payload, Project, Run, Step
 
 
@@ -132,7 +133,12 @@ def outcomes(steps: Iterable[Step]) -> list[Json]:
     if keys := {step.key for step in steps if step.reused}:
         holders = Step.objects.filter(key__in=keys, key__gt="", reused=False)
         sources = {tuple(row[:3]): row[3] for row in holders.values_list("key", "run__name", "name", "evidence")}
-    return [json.loads(sources.get((step.key, step.source_run, step.source_step), step.evidence)) for step in steps]
+    return [
+        json.loads(
+            NO_EVIDENCE if step.withheld else sources.get((step.key, step.source_run, step.source_step), step.evidence)
+        )
+        for step in steps
+    ]
 
 
 def _entry(record: Json, record_hash: str, payload: str | None) -> Entry:

@@ -27,6 +27,10 @@ def url(project: models.Project, run: str) -> str:
     return f"{settings.AFTERLOG_URL}/p/{project.slug}/runs/{quote(run, safe='')}"
 
 
+def approval_url(project: models.Project, approval: str) -> str:
+    return f"{settings.AFTERLOG_URL}/p/{project.slug}/approvals?approval={approval}"
+
+
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
@@ -57,6 +61,7 @@ class Run(Document):
     updated_at: Time
     status_at: Time
     held_until: Time | None
+    approval: Name = Field(validation_alias="parked_on", description="The request that it is parked on.")
     erased_at: Time | None = Field(description="Of its latest erasure. No value from before it is left.")
     erased_by: Name
 
@@ -160,6 +165,8 @@ class Decision(Recorded):
     erased: bool = Field(description="Whether the reason and the preview were erased.")
     kind: Kind | None = None
     verdict: Verdict | None = None
+    approval: str | None = Field(None, description="The request that a `verdict` event decided.")
+    approved: bool | None = None
     change: str | None = Field(None, description="What a `config` event changed. Its `run` is `/project`.")
     details: Json | None = Field(None, description="Only of a `config` event.", exclude_if=lambda given: given is None)
 

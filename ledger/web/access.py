@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from ninja.security import HttpBearer
 
 from ledger.accounts import api_keys
+from ledger.core.rules.dispatch import check_owner
 from ledger.models import Key, Role, Run
 from ledger.reads import queries
 from ledger.web.rate import Buckets
@@ -22,12 +23,13 @@ class KeyedRequest(HttpRequest):
 
 
 class Bearer(HttpBearer):
-    """Lets in the keys of some roles."""
+    """Lets in the keys of some roles. One that is bound gets in only where a route keeps it to its own agent."""
 
     openapi_description = "An API key, from `afterlog key create --project P --role R`."
 
-    def __init__(self, *roles: Role) -> None:
+    def __init__(self, *roles: Role, bound: bool = False) -> None:
         super().__init__()
+        self.bound = bound
         self.roles = roles
 
     def __call__(self, request: HttpRequest) -> Key:
@@ -47,16 +49,23 @@ class Bearer(HttpBearer):
         if key.role not in self.roles:
             detail = f"This key has the role {key.role}. Use one with the role {' or '.join(self.roles)}."
             raise HttpProblem(403, "forbidden", detail)
+        if key.agent and not self.bound:
+            raise HttpProblem(403, "forbidden", f"This key is bound to the agent {key.agent}, and this is about all.")
         return key
 
 
-AGENTS = Bearer(Role.AGENT, Role.ADMIN)
+AGENTS = Bearer(Role.AGENT, Role.ADMIN, bound=True)
 READERS = Bearer(*Role)
+RUN_READERS = Bearer(*Role, bound=True)
+PEOPLE = Bearer(Role.VIEWER, Role.OPERATOR, Role.ADMIN)
+ADMINS = Bearer(Role.ADMIN)
 DECIDERS = Bearer(Role.OPERATOR, Role.ADMIN)
 
 
 def find_run(request: KeyedRequest, name: str) -> Run:
-    return queries.run_named(request.auth.project, name)
+    run = queries.run_named(request.auth.project, name)
+    check_owner(run, request.auth.agent)
+    return run
 
 
 def _unauthorized(detail: str) -> HttpProblem:

@@ -11,14 +11,14 @@ from ledger.web.responses import PROBLEM, Problem
 
 _ANY_ROUTE = {
     401: "The key is missing, unknown or revoked.",
+    403: "The key's role, or the agent that it is bound to, does not allow this.",
     422: "A field is missing or wrong.",
     429: "The key sent too many requests. See Retry-After.",
     503: "The database is unavailable or full. See Retry-After.",
 }
 _NAMED = {404: "The key's project has nothing by that id."}
-_ANY_POST = {
+_WITH_A_BODY = {
     400: "The body broke off.",
-    403: "The key's role does not allow this.",
     413: "The body is too large.",
     415: "The Content-Encoding is not gzip.",
 }
@@ -49,7 +49,7 @@ def complete(document: dict[str, Any]) -> None:
     """Adds the errors that routes share, and moves the definitions made by `schema` to the components."""
     for path, operations in document["paths"].items():
         for method, declared in operations.items():
-            shared = _ANY_ROUTE | (_ANY_POST if method == "post" else {}) | (_NAMED if "{" in path else {})
+            shared = _ANY_ROUTE | (_WITH_A_BODY if method != "get" else {}) | (_NAMED if "{" in path else {})
             operations[method] = operation = copy.deepcopy(declared)  # Parts of it belong to the route.
             operation["responses"] = dict(sorted((problems(shared) | operation["responses"]).items()))
             for part in (operation.get("requestBody", {}), *operation["responses"].values()):

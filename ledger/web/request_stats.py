@@ -5,12 +5,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from ledger.core.answers import Answer, Done, Go, Stop, Wait
+from ledger.core.rules.gates.admission import REFUSALS
 
 
 @dataclass(slots=True)
 class Tally:
     statuses: dict[str, int] = field(default_factory=dict)
     decisions: dict[str, int] = field(default_factory=dict)
+    refusals: dict[str, int] = field(default_factory=dict)
     runs: set[str | None] = field(default_factory=set)
 
 
@@ -24,4 +26,6 @@ def count(answers: Iterable[Answer]) -> None:
         tally.statuses[answer.status] = tally.statuses.get(answer.status, 0) + 1
         if isinstance(answer, Go | Done | Wait | Stop):
             tally.decisions[answer.decision] = tally.decisions.get(answer.decision, 0) + 1
+        if isinstance(answer, Stop) and answer.reason in REFUSALS:
+            tally.refusals[answer.reason] = tally.refusals.get(answer.reason, 0) + 1
         tally.runs.add(answer.run)

@@ -8,4 +8,6 @@ EXAMPLES = (
     "support",
     "reminder",
     "handbook",
+    "refunds",
+    "runaway",
 )

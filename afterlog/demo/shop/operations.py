@@ -129,6 +129,19 @@ class Operations:
     def begin_invoice(self) -> Answer:
         return {"invoice": self._insert("INSERT INTO invoices VALUES (NULL)")}
 
+    def begin_campaign(self) -> Answer:
+        return {"campaign": self._insert("INSERT INTO campaigns VALUES (NULL)")}
+
+    def begin_claim(self, cents: int) -> Answer:
+        return {"claim": self._insert("INSERT INTO claims VALUES (NULL, ?, 0)", cents)}
+
+    def get_claim(self, claim: int) -> Answer:
+        return self._one(f"claim {claim}", "SELECT id AS claim, cents, paid FROM claims WHERE id = ?", claim)
+
+    def pay_claim(self, claim: int, cents: int) -> Answer:
+        self.db.execute("UPDATE claims SET paid = paid + ? WHERE id = ?", (cents, claim))
+        return {"paid": self.get_claim(claim)["paid"]}
+
     def begin_question(self, tokens: int) -> Answer:
         return {"question": self._insert("INSERT INTO questions VALUES (NULL, ?)", tokens)}
 

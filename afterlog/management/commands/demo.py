@@ -6,14 +6,17 @@ from typing import Any
 
 from django.conf import settings
 
+from afterlog.demo import example, script
+from afterlog.demo.agents import EXAMPLES
 from afterlog.management.commands import up
 from afterlog.runtime.supervisor import Child
 from ledger.accounts import api_keys, members, projects, users
+from ledger.core.gates.definitions import Gate
+from ledger.gates import changes
 from ledger.models.projects import Project, Role
 
 PROJECT = "shop"
 USER = "oncall"
-SCRIPT = "demo-script"
 
 
 class Command(up.Command):
@@ -36,6 +39,7 @@ class Command(up.Command):
         project = projects.ensure_project(PROJECT, users.COMMAND_LINE)
         user = users.ensure_user(USER)
         members.add_member(project, user, Role.ADMIN, users.COMMAND_LINE)
+        _add_gates(project)
         key = _kept_key(project, Role.AGENT)
         files = settings.AFTERLOG_HOME / "files"
         shop = f"http://127.0.0.1:{self.shop.getsockname()[1]}"
@@ -46,7 +50,8 @@ class Command(up.Command):
             f"  The files  {files}\n"
             f"  Agent key  {key}\n\n"
             "In a few seconds an agent is killed just after it has charged a card. Find its run in the inbox,\n"
-            "check the charge in the shop, mark the repair, and then resume the run or undo it.\n\n"
+            "check the charge in the shop, mark the repair, and then resume the run or undo it.\n"
+            "Then a large refund waits for your approval, and an agent that runs away is limited and stopped.\n\n"
             "The link works once. For another:\n"
             f"  AFTERLOG_HOME={shlex.quote(str(settings.AFTERLOG_HOME))} {shlex.quote(sys.executable)}"
             f" -m afterlog user link --user {USER}\n\n"
@@ -54,9 +59,16 @@ class Command(up.Command):
         )
         env = {"AFTERLOG_KEY": key, "AFTERLOG_SPOOL": str(settings.AFTERLOG_HOME / "spool"), "SHOP_URL": shop}
         env["DEMO_FILES"] = str(files)
-        deciding = {"DEMO_OPERATOR_KEY": _kept_key(project, Role.OPERATOR, SCRIPT)}
+        deciding = {"DEMO_OPERATOR_KEY": _kept_key(project, Role.OPERATOR, script.ACTOR)}
         self.supervisor.start(Child("executor", _python("executor"), env))
         self.supervisor.start(Child("traffic", _python("traffic"), env | deciding, restart=False))
+
+
+def _add_gates(project: Project) -> None:
+    """One that has been changed since an earlier start is left as it is."""
+    for gates in (getattr(example.load(name), "GATES", {}) for name in EXAMPLES):
+        for name in gates.keys() - set(project.gates.values_list("name", flat=True)):
+            changes.set_gate(project, users.COMMAND_LINE, Gate(name=name, **gates[name]))
 
 
 def _python(module: str) -> list[str]:
@@ -64,7 +76,7 @@ def _python(module: str) -> list[str]:
 
 
 def _kept_key(project: Project, role: Role, user: str | None = None) -> str:
-    """The same key at every start: receipts in the spool are delivered only under the key that earned them."""
+    """The same key at every start, so that one which was copied goes on working."""
     kept = settings.AFTERLOG_HOME / f"demo-{role}.key"
     kept.touch(mode=0o600)
     if api_keys.authenticate(kept.read_text()) is None:

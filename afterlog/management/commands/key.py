@@ -21,6 +21,7 @@ class Command(AfterlogCommand):
             help="whose key it is; made if new, and given this role in the project. "
             "For an operator or an admin the default is the role's name",
         )
+        create.add_argument("--agent", help="for the role agent: the only agent whose runs and actions it reaches")
         revoke = actions.add_parser("revoke", help="end a key at once")
         revoke.add_argument("key", metavar="KEY_OR_PREFIX")
 
@@ -31,4 +32,4 @@ class Command(AfterlogCommand):
         with transaction.atomic():
             project = projects.ensure_project(options["project"], users.COMMAND_LINE)
             user = None if options["user"] is None else users.ensure_user(options["user"])
-            return api_keys.create_key(project, options["role"], users.COMMAND_LINE, user)
+            return api_keys.create_key(project, options["role"], users.COMMAND_LINE, user, agent=options["agent"])

@@ -78,9 +78,11 @@ class Outbox:
             self._deliver(batch, patience)
 
     def recover(self, patience: float) -> None:
-        """Deliver what other processes left on this disk, with this key or any other of its project."""
+        """Deliver what other processes left on this disk, with this key or any other of its project and agent."""
         if not self.spool.project:
-            self.spool.claim_for(self.transport.get("/whoami", patience)["project_id"])
+            caller = self.transport.get("/whoami", patience)
+            # A bound key would be refused another agent's receipts.
+            self.spool.claim_for(caller["project_id"] + caller.get("agent", "").encode().hex())
         self.spool.take_over()
         with self._lock:
             known = set(self._waiting)

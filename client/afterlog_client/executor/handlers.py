@@ -10,7 +10,7 @@ from typing import Any
 from afterlog_client.calls.declarations import Declaration, as_tuple
 from afterlog_client.connection.transport import Json
 from afterlog_client.context import STEP, setting
-from afterlog_client.errors import AlreadyDone, Busy
+from afterlog_client.errors import AlreadyDone, Busy, NeedsApproval
 from afterlog_client.guard import describe
 from afterlog_client.steps import Brief, Step
 from afterlog_client.tools import Definition
@@ -126,6 +126,9 @@ class Executor:
             except (AlreadyDone, Busy) as taken:
                 logger.info("Another process has resumed it: %s", taken)
             except Exception as error:
+                if isinstance(error, NeedsApproval) and error.approval:
+                    logger.info("%s", error)
+                    return
                 logger.exception("The resume handler of run %s raised", run)
                 failures.append(f"The resume handler raised {type(error).__name__}.")
 

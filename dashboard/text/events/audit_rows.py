@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.html import format_html, strip_tags
 from django.utils.safestring import SafeString
 
-from dashboard.text import values
+from dashboard.text import gates, values
 from dashboard.text.events import sentences
 from dashboard.text.markup import code, joined, quote, text
 from ledger.core.enums import LEDGER, PROJECT_RUN
@@ -43,6 +43,10 @@ CHANGES = {
     "executor_tested": "made a test call to the executor for {agent}",
     "default_undo_named": "made {undo} the default undo of {tool}",
     "default_undo_removed": "removed the default undo of {tool}",
+    "gate_set": "set the gate {gate}: {terms}",
+    "gate_removed": "removed the gate {gate}",
+    "stop_made": "stopped {terms}",
+    "stop_lifted": "lifted the stop on {terms}",
     "channel_added": "added alert channel {channel}, {service} ({label})",
     "channel_changed": "set alert channel {channel}, {service} ({label}), to {reminders}",
     "channel_removed": "removed alert channel {channel}, {service} ({label})",
@@ -53,7 +57,7 @@ CHANGES = {
     "restored": "restored the ledger from a backup",
     "seal_key_rotated": "changed the key that signs seals to {key}",
 }
-_CODE = {"key", "agent", "origin", "tool", "undo"}
+_CODE = {"gate", "key", "agent", "origin", "tool", "undo"}
 _SWITCHES = {
     "second_person": ("one person can approve an undo", "a second person confirms every undo"),
     "allow_auto_resume": ("no run resumes by itself", "runs may resume by themselves"),
@@ -112,6 +116,10 @@ def _change(project: Project, entry: Entry) -> SafeString:
     match change:
         case "rules_set":
             parts["rules"] = text("; ".join(_rule(name, value) for name, value in details.items()))
+        case "gate_set":
+            parts["terms"] = gates.sentence(details)
+        case "stop_made" | "stop_lifted":
+            parts["terms"] = gates.reach(details)
         case "invited":
             parts["label"] = quote(details["label"])
         case "channel_changed":
@@ -142,6 +150,10 @@ def _rule(name: str, value: float | None) -> str:
 def _consequence(change: str, details: Json) -> str:
     if change == "key_created" and details.get("user"):
         return format_html(", which acts as {}", details["user"])
+    if change == "key_created" and details.get("agent"):
+        return format_html(", which is bound to {}", code(details["agent"]))
+    if details.get("applied"):
+        return format_html(", from a file ({})", quote(details["applied"]))
     if details.get("key_lost"):
         return ", saying that the old one was lost"
     if details.get("by_mail"):

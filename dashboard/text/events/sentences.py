@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString
 
 from dashboard.text import labels, units
 from dashboard.text.markup import clock, code, joined, quote, text
-from ledger.core.enums import ActionType, Reason, State, Status, Verdict
+from ledger.core.enums import ActionType, ApprovalState, Reason, State, Status, Verdict
 from ledger.core.json_text import Json
 from ledger.core.plurals import count
 from ledger.core.rules.matching.divergence import MOST_NAMED
@@ -93,6 +93,8 @@ def why_stopped(entry: Entry, step: Step | None) -> str:
     reason = entry.facts.get("reason", "")
     if reason == "budget" and step and step.group:
         return "the budget could not cover its whole group"
+    if gate := entry.facts.get("gate"):
+        return f"the limit {gate} was reached" if reason == "limit" else f"the gate {gate} denied it"
     return labels.WHY_STOPPED.get(reason, f"the run was {reason}")
 
 
@@ -131,7 +133,8 @@ def _start(told: Told) -> str | None:
 def _intent(told: Told) -> str:
     match told.entry.facts.get("decision"):
         case "go":
-            return f"Intent granted, try {told.entry.facts['try']}"
+            approved = ", as approved" if "approval" in told.entry.facts else ""
+            return f"Intent granted{approved}, try {told.entry.facts['try']}"
         case "done" if told.step_change.get("reused"):
             return format_html("Answered with the result from {}", code(told.step_change["source_run"]))
         case "done":
@@ -181,7 +184,7 @@ def _conflict(told: Told) -> str:
 
 
 def _hold(told: Told) -> str:
-    held = _saying(format_html("<b>{}</b>", "Held"), told.entry)
+    held = _saying(format_html("<b>{}</b>", "Parked" if "approval" in told.entry.facts else "Held"), told.entry)
     if not (until := told.run_change.get("held_until")):
         return held
     longest = units.age(round(until - told.entry.recorded_at))
@@ -206,10 +209,21 @@ def _finish(told: Told) -> str:
 
 def _lapse(told: Told) -> str:
     quiet = told.run_change.get("status") == Status.IDLE
+    if "approval" in told.entry.facts:
+        return "The agent went silent while it waited for an approval, so the run was parked"
     return "Went quiet, with nothing open" if quiet else "The lease lapsed: the agent went silent"
 
 
+def _request(told: Told) -> str:
+    tool = code(told.step.tool) if told.step else "A call"
+    gates = joined([code(gate) for gate in told.entry.facts["gates"]])
+    return format_html("<b>Approval asked</b> for {}, which met the gate {}", tool, gates)
+
+
 def _expiry(told: Told) -> str:
+    if told.entry.facts["reason"] == "approval":
+        is_pending = told.entry.facts["was"] == ApprovalState.PENDING
+        return "The request for approval expired" if is_pending else "The agent did not come for its verdict in time"
     held = told.entry.facts["reason"] == Reason.HOLD_EXPIRED
     return "The hold ran out" if held else "No agent picked the run up in time"
 
@@ -238,6 +252,7 @@ DECISION_SENTENCES: dict[str, str | Callable[[Json], str]] = {
     "repair": "marked {step}{of_run} {verdict}",
     "proposal": "approved an undo{of_run}, for a second person to confirm",
     "recovery": _recovery,
+    "verdict": lambda facts: ("approved" if facts["approved"] else "denied") + " the call in {step}{of_run}",
     "erasure": lambda facts: "erased the values of {run}" + (", under the retention rule" if "days" in facts else ""),
     "config": "changed the configuration",  # The Audit page says how: see `audit_rows.CHANGES`.
 }
@@ -256,6 +271,7 @@ SENTENCES: dict[str, str | Callable[[Told], str | None]] = {
     "hold": _hold,
     "release": _release,
     "finish": _finish,
+    "request": _request,
     "lapse": _lapse,
     "revival": "The agent was heard from again",
     "expiry": _expiry,

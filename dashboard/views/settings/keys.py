@@ -14,6 +14,9 @@ REVOKED_SHOWN = 10
 class NewKey(forms.Form):
     label = forms.CharField(label="What is it for?", max_length=100, required=False)
     role = forms.ChoiceField(choices=Role.choices, help_text="Any key but an agent's acts in your name.")
+    agent = forms.CharField(
+        max_length=200, required=False, help_text="For an agent's key: its name. The key then reaches no other agent."
+    )
 
 
 @project_page(ADMINS, FORM)
@@ -35,6 +38,6 @@ def page(request: MemberRequest) -> HttpResponse:
         },
         revoke=revoke,
         create=lambda: submit(
-            NewKey(request.POST), lambda role, label: {"secret": api_keys.create_own_key(request.member, role, label)}
+            NewKey(request.POST), lambda **fields: {"secret": api_keys.create_own_key(request.member, **fields)}
         ),
     )

@@ -3,8 +3,9 @@
 from ledger.core.answers import Done, Go, Noted, Stop, Wait
 from ledger.core.draft import Draft
 from ledger.core.enums import FINISHED, Reason, Status
+from ledger.core.errors import Invalid
 from ledger.core.events import Finish, Hold, Release, Start
-from ledger.core.rules import budgets, runs
+from ledger.core.rules import budgets, runs, steps
 from ledger.core.rules.matching import divergence
 from ledger.core.rules.matching.likeness import turn_of, turn_print
 from ledger.core.state import MANAGED_LEASE
@@ -32,7 +33,9 @@ def refusal(draft: Draft) -> Done | Wait | Stop | None:
         reason, detail = "needs_approval", f"The run was interrupted ({run.reason}). A person must approve its resume."
     else:
         reason, detail = run.status, _WAITS[Status(run.status)]
-    return Wait(reason=reason, detail=detail, retry_after=RETRY_AFTER)
+    if run.parked_on:
+        detail = "The run is parked, and goes on when a person has decided its request."
+    return Wait(reason=reason, detail=detail, retry_after=RETRY_AFTER, approval=run.parked_on)
 
 
 def start(draft: Draft, event: Start) -> Go:
@@ -50,7 +53,7 @@ def start(draft: Draft, event: Start) -> Go:
         attempt=run.attempt + 1,
         lease=event.lease or run.lease,
     )
-    runs.move(draft, Status.ACTIVE, live=True, acted=False, accepted=False)
+    runs.move(draft, Status.ACTIVE, live=True, acted=False, accepted=False, stopped_by="")
     run.quiet_until = 0.0
     attempt = work.attempt(run.name, run.attempt)
     draft.set_attempt(attempt, started_at=draft.now, started_seq=draft.seq, **budgets.limits(event.budget))
@@ -82,8 +85,12 @@ def finish(draft: Draft, event: Finish) -> Noted | Stop:
     _end(draft, event, outcome)
     draft.facts["outcome"] = outcome
     attempt = draft.work.attempt(run.name, run.attempt)
-    if outcome in FINISHED:
+    if run.stopped_by:
+        runs.move(draft, Status.INTERRUPTED, Reason.STOPPED)
+    elif outcome in FINISHED:
         draft.set_run(result_seq=draft.seq)
+        if outcome != "waiting":
+            steps.withdraw_requests(draft)
         if outcome != "waiting" and divergence.check(draft):
             runs.move(draft, Status.INTERRUPTED, Reason.DIVERGED)
         else:
@@ -101,10 +108,18 @@ def hold(draft: Draft, event: Hold) -> Noted | Stop:
     run = draft.run
     if run.status != Status.ACTIVE:
         return runs.stopped(run)
+    approval = draft.work.approval(run.name, event.approval or "")
+    if event.approval and approval is None:
+        raise Invalid("invalid_event", f"`approval`: run {run.name} has made no request {event.approval}.")
     _end(draft, event, "held")
-    barren = 0 if draft.work.attempt(run.name, run.attempt).commits else run.barren_holds + 1
-    until = round(draft.now + (event.seconds or HOLD_SECONDS), 6)
-    runs.move(draft, Status.HELD, held_until=until, barren_holds=barren)
+    if run.stopped_by:
+        runs.move(draft, Status.INTERRUPTED, Reason.STOPPED)
+    elif approval:
+        runs.park(draft, approval)
+    else:
+        barren = 0 if draft.work.attempt(run.name, run.attempt).commits else run.barren_holds + 1
+        until = round(draft.now + (event.seconds or HOLD_SECONDS), 6)
+        runs.move(draft, Status.HELD, held_until=until, barren_holds=barren)
     return Noted()
 
 
@@ -114,6 +129,8 @@ def release(draft: Draft, event: Release) -> Noted:
     draft.facts["ready"] = event.ready is not False
     if run.status != Status.HELD:  # It joins the release that came first.
         return Noted()
+    if run.parked_on:
+        return Noted(warnings=["The run is parked, and only a verdict on its request releases it."])
     if event.ready is False or run.blocking or run.barren_holds >= runs.PATIENCE:
         runs.move(draft, Status.INTERRUPTED, Reason.HOLD_FAILED)
     else:

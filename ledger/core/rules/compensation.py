@@ -9,6 +9,7 @@ from ledger.core.state import Action, Step
 
 def begin(draft: Draft, preview: Preview) -> None:
     run = draft.run
+    steps.withdraw_requests(draft)
     groups = set(preview.groups)
     if run.reason == Reason.RECOVERY_FAILED:  # It goes on with the one that failed.
         groups.update(run.undoing_groups.splitlines())

@@ -1,7 +1,7 @@
 """What the passing of time does to a run, and how a sign of life takes it back."""
 
 from ledger.core.draft import Draft
-from ledger.core.enums import Orphaned, Reason, State, Status
+from ledger.core.enums import ApprovalState, Orphaned, Reason, State, Status
 from ledger.core.rules import runs, steps
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
@@ -15,6 +15,8 @@ def catch_up(work: UnitOfWork, run: Run) -> None:
         _lapse(work, run)
     if run.next_timeout is not None and work.now >= run.next_timeout:
         _time_out(work, run)
+    if run.approval_due and work.now >= run.approval_due:
+        _expire_approvals(work, run)
     if run.held_until is not None and work.now >= run.held_until:
         notice = Draft(work, run, "expiry")
         notice.facts["reason"] = Reason.HOLD_EXPIRED
@@ -70,7 +72,7 @@ def revive(work: UnitOfWork, run: Run) -> None:
             steps.move(notice, step, State.RUNNING)
             runs.watch(run, step)
     notice.set_attempt(work.attempt(run.name, run.attempt), outcome="", ended_at=None)
-    runs.move(notice, Status.ACTIVE)
+    runs.move(notice, Status.ACTIVE, stopped_by=run.stopped_by if run.managed else "")
     runs.conclude(notice)
 
 
@@ -80,13 +82,27 @@ def _lapse(work: UnitOfWork, run: Run) -> None:
         run.quiet_until = work.now + run.lease
     notice = Draft(work, run, "lapse")
     notice.heading["attempt"] = run.attempt
-    if run.managed or run.open:
+    if run.managed or run.open or run.stopped_by:
         runs.stop_attempt(notice, Reason.LEASE_EXPIRED, Orphaned.LEASE_EXPIRED)
-        runs.move(notice, Status.INTERRUPTED, Reason.LEASE_EXPIRED, lapse_seq=notice.seq)
+        reason = Reason.STOPPED if run.stopped_by else Reason.LEASE_EXPIRED
+        runs.move(notice, Status.INTERRUPTED, reason, lapse_seq=notice.seq)
+        if run.managed and not (run.blocking or run.stopped_by) and (approval := runs.awaited(work, run)):
+            notice.set_attempt(work.attempt(run.name, run.attempt), outcome="held")
+            runs.park(notice, approval)
     else:
         runs.stop_attempt(notice, "idle")
         runs.move(notice, Status.IDLE)
     runs.conclude(notice)
+
+
+def _expire_approvals(work: UnitOfWork, run: Run) -> None:
+    for approval in work.open_approvals(run.name):
+        if work.now >= approval.expires_at:
+            notice = Draft(work, run, "expiry")
+            notice.heading["step"] = approval.step
+            notice.facts.update(reason="approval", approval=approval.id, was=approval.state)
+            steps.void_approval(notice, approval, ApprovalState.EXPIRED)
+            runs.conclude(notice)
 
 
 def _time_out(work: UnitOfWork, run: Run) -> None:

@@ -19,7 +19,7 @@ LONGEST_REASON = 10_000
 
 
 def pause(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
-    draft = _draft(work, run, "pause", actor, reason)
+    draft = begin(work, run, "pause", actor, reason)
     if run.status not in PAUSABLE or run.pausing:
         raise not_allowed(
             run, f"The run is {'already pausing' if run.pausing else run.status}: there is nothing to pause."
@@ -34,17 +34,18 @@ def pause(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
 
 
 def close(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
-    draft = _draft(work, run, "close", actor, reason)
+    draft = begin(work, run, "close", actor, reason)
     if run.status not in CLOSABLE:
         raise not_allowed(run, f"The run is {run.status}. Pause it before you close it.")
     if run.status == Status.CLOSED and not run.needs_attention:
         raise not_allowed(run, "The run is closed already.")
+    steps.withdraw_requests(draft)
     runs.move(draft, Status.CLOSED, live=False, accepted=True)
     return _decided(draft)
 
 
 def note(work: UnitOfWork, run: Run, actor: str, reason: str, for_agent: bool = False) -> int:
-    draft = _draft(work, run, "note", actor, reason)
+    draft = begin(work, run, "note", actor, reason)
     if for_agent:
         draft.facts["for_agent"] = True
     runs.conclude(draft)
@@ -52,7 +53,7 @@ def note(work: UnitOfWork, run: Run, actor: str, reason: str, for_agent: bool = 
 
 
 def probe(work: UnitOfWork, run: Run, actor: str, reason: str, name: str) -> int:
-    draft = _draft(work, run, "probe", actor, reason)
+    draft = begin(work, run, "probe", actor, reason)
     step = _step(draft, name)
     if step.state != State.ORPHANED or step.reason == Orphaned.UNDO_UNKNOWN:
         raise not_allowed(run, f"Step {name} is {step.reason or step.state}, which a probe cannot settle.")
@@ -76,7 +77,7 @@ def repair(
     """`seen` is the step's `changed_seq` as the person saw it."""
     if verdict not in tuple(Verdict):
         raise Invalid("invalid_request", f"`verdict` must be one of {', '.join(Verdict)}.")
-    draft = _draft(work, run, "repair", actor, reason, {} if result is None else {"result": result})
+    draft = begin(work, run, "repair", actor, reason, {} if result is None else {"result": result})
     step = _step(draft, name)
     if step.state in (State.RUNNING, State.COMPENSATING):
         raise not_allowed(run, f"Step {name} is {step.state}. Wait for its outcome, or pause the run.")
@@ -114,7 +115,7 @@ def approve(
     listening: bool,
     defaults: Mapping[str, str] = previews.NO_DEFAULTS,
 ) -> int:
-    draft = _draft(work, run, "recovery", actor, reason)
+    draft = begin(work, run, "recovery", actor, reason)
     preview = previews.preview(work, run, kind, scope, listening=listening, defaults=defaults)
     if digest != preview.digest:
         raise not_allowed(run, "The run has changed since that preview. Look at a new one.", "stale_preview")
@@ -180,7 +181,7 @@ def _settle(draft: Draft, step: Step, verdict: Verdict, *, has_result: bool) -> 
         steps.commit(draft, step, undone_at=0.0, **settled, **({"evidence_seq": draft.seq} if has_result else {}))
 
 
-def _draft(work: UnitOfWork, run: Run, kind: str, actor: str, reason: str, more: Json | None = None) -> Draft:
+def begin(work: UnitOfWork, run: Run, kind: str, actor: str, reason: str, more: Json | None = None) -> Draft:
     check_reason(reason)
     deadlines.catch_up(work, run)
     return Draft(work, run, kind, actor, validation.storable({"reason": reason} | (more or {}), work.settings.limits))

@@ -27,7 +27,7 @@ def key_of(work: UnitOfWork, given: Declaration) -> str:
 def planned(draft: Draft, given: Declaration) -> Json:
     """A plan's declaration stands alone: it replaces an earlier plan's."""
     prints = fingerprints(draft.work, given.args, given.match)
-    return _UNDECLARED | _given(draft.work, given) | prints | {"declared_seq": draft.seq}
+    return _UNDECLARED | _given(draft.work, given) | prints | {"declared_seq": draft.seq, "requested": False}
 
 
 def inherited(draft: Draft, step: Step, given: Declaration) -> Json:

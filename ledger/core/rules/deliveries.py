@@ -41,7 +41,7 @@ class Reply:
     retry_after: float = 0.0
 
 
-def claim(work: UnitOfWork, action: Action) -> bool:
+def claim(work: UnitOfWork, action: Action, actor: str = "") -> bool:
     """Takes the action for one delivery, if it is due. Of two messages or two executors, one gets it."""
     deadlines.catch_up(work, work.run(action.run))
     if action.status != ActionStatus.PENDING or action.due_at is None or action.due_at > work.now:
@@ -52,6 +52,7 @@ def claim(work: UnitOfWork, action: Action) -> bool:
         work.now + work.settings.action_lease,
     )
     action.sent_at = action.sent_at or work.now
+    action.claimed_by += actor and f"{actor}\n"
     work.touch(action)
     return True
 

@@ -7,7 +7,7 @@ from ledger.core import events, payload_fields
 from ledger.core.answers import Answer, Done, Go, Noted, Rejected, Renewal, Stop, Wait
 from ledger.core.draft import Draft
 from ledger.core.enums import Status
-from ledger.core.errors import Invalid
+from ledger.core.errors import Forbidden, Invalid
 from ledger.core.events import AgentEvent, Event, Intent, Plan, Recall, Receipt, Release, Start
 from ledger.core.json_text import Json
 from ledger.core.limits import Allowance
@@ -38,6 +38,14 @@ def submit(work: UnitOfWork, actor: str, arrivals: Sequence[Arrival]) -> list[An
         if run.seq:
             runs.schedule(work, run)
     return answers
+
+
+def check_owner(run: Run, bound: str, named: str | None = None) -> None:
+    """For a key that is bound to an agent."""
+    if bound and named not in (None, bound):
+        raise Forbidden("forbidden", f"This key is bound to the agent {bound}, and cannot act as {named}.")
+    if bound and run.seq and run.owner != bound:
+        raise Forbidden("forbidden", f"This key is bound to the agent {bound}, and run {run.name} is another's.")
 
 
 def rejected(problem: Invalid, run: str | None, request: str | None = None) -> Rejected:
@@ -85,6 +93,9 @@ def _load_ahead(work: UnitOfWork, arrivals: Sequence[Arrival]) -> None:
 
 def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:
     event = arrival.event
+    if bound := work.sender.agent:
+        check_owner(run, bound, event.agent)
+        event.agent = event.agent if run.seq else bound
     request = work.fingerprint("request", arrival.request) if event.id else ""
     first = work.record(run.name, event.id) if event.id else None
     if first and first["request"] != request:
@@ -108,6 +119,8 @@ def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:
         answer = _fenced() if fenced else _decide(draft, event)
         if isinstance(answer, Wait):
             answer.status = "deferred"
+            if draft.type == "request":
+                _write(draft, event, answer)
         elif answer.status == "recorded":
             if event.id:
                 draft.heading.update(id=event.id, request=request)
@@ -196,8 +209,8 @@ def _write(draft: Draft, event: Event, answer: Answer) -> None:
 
 def _describe(draft: Draft, event: Event) -> None:
     run = draft.run
-    if event.agent and (not run.agent or isinstance(event, Start)):
-        draft.set_run(agent=event.agent)
+    if event.agent and event.agent != run.agent and (not run.agent or isinstance(event, Start)):
+        draft.set_run(agent=event.agent, first_agent=run.owner)
     if event.from_log:
         draft.set_run(from_log=True)
     elif not run.seq:  # Recorded, so that a replay can tell it from a run whose records do not say.

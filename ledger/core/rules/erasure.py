@@ -6,7 +6,7 @@ from ledger.core.draft import Draft
 from ledger.core.enums import PROJECT_RUN, ActionStatus, ActionType, Status
 from ledger.core.errors import Refused
 from ledger.core.json_text import Json
-from ledger.core.rules import deadlines, runs
+from ledger.core.rules import deadlines, runs, steps
 from ledger.core.rules.decisions import check_reason
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
@@ -33,7 +33,7 @@ def check(name: str, status: str) -> None:
 def erase(work: UnitOfWork, run: Run, actor: str, content: Json, facts: Json) -> bool:
     """False if nothing has happened in the run since it was last erased. `content` holds the `reason`.
 
-    The run keeps its status, and a live agent its attempt: an erasure takes values, and decides nothing.
+    The run keeps its status, and a live agent its attempt, unless it was parked on a request.
     """
     check_reason(content["reason"])
     check(run.name, run.status)
@@ -44,6 +44,7 @@ def erase(work: UnitOfWork, run: Run, actor: str, content: Json, facts: Json) ->
     draft.facts.update(facts)
     for action in work.open_actions(run.name, ActionType.PROBE):
         draft.end_action(action, ActionStatus.CANCELLED)
+    steps.withdraw_requests(draft)  # Nobody could see what they were approving.
     draft.set_run(proposed_by="", proposed_digest="", proposed_seq=0)  # Its preview goes, so nobody can confirm it.
     draft.set_run(erased_seq=draft.seq, erased_at=draft.now, erased_by=actor)
     runs.conclude(draft)

@@ -13,6 +13,7 @@ from ledger.core.events import Intent
 from ledger.core.json_text import Json
 from ledger.core.rules import budgets, declarations, runs, steps
 from ledger.core.rules.budgets import Amounts, Shortfall
+from ledger.core.rules.gates import admission, limits
 from ledger.core.state import OBSERVED_LEASE, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
@@ -28,7 +29,7 @@ class Ruling(NamedTuple):
 
 
 def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go | StepDone | Wait | Stop:
-    """Leaves the draft empty if the answer is `wait`."""
+    """Leaves the draft empty if the answer is `wait`, unless it has become a request for approval."""
     work, run = draft.work, draft.run
     declared = declarations.inherited(draft, step, event)
     unreported = budgets.NOTHING if resent else Amounts.of(event.usage)
@@ -36,12 +37,17 @@ def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go 
     if resent and isinstance(answer, Go):
         detail = "This request was answered before. To try again, send it with a new `id`."
         return Stop(reason="try_ended", detail=detail)
+    shares = admission.admit(draft, event, step, declared) if isinstance(answer, Go) else []
+    if not isinstance(shares, list):
+        answer, shares = shares, []
     if isinstance(answer, Wait):
         return answer
 
     attempt = work.attempt(run.name, run.attempt)
     if isinstance(answer, Go):
         _run(draft, step, event, declared)
+        if shares:
+            limits.take(draft, step, shares)
         draft.set_step(step, idempotency_key=steps.idempotency_key(work, step))
         draft.set_attempt(attempt, steps=attempt.steps + 1)
         if attempt.short_of and not step.undoes:  # An undo is granted whatever is left.
@@ -56,7 +62,10 @@ def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go 
             draft.set_attempt(attempt, short_of=short.of, short_needed=short.needed, short_left=short.left)
     if holder and holder is not step:
         if isinstance(answer, StepDone):
-            _reuse(draft, step, holder, event, declared)
+            withheld = bool(work.sender.agent) and work.store.owner(holder.run) != work.sender.agent
+            _reuse(draft, step, holder, event, declared | {"withheld": withheld})
+            if withheld:
+                return StepDone(args=event.args, result=None, result_missing=True, source=answer.source)
         elif holder.blocking and holder.run != run.name:
             draft.afterwards.append(lambda: _raise(work, holder, step))
     return answer
@@ -71,6 +80,7 @@ def tell(draft: Draft, event: Intent) -> Noted:
     step = step_named(draft, event, event.step or "")
     if step.state in _FREE:
         _run(draft, step, event, declarations.inherited(draft, step, event))
+        admission.note_unasked(draft, event, step)
         return Noted(try_=step.tries)
     if step.no_intent and step.tries == 1:  # Its receipt overtook it.
         # The key stays: claiming one now would skip the check that a receipt gets.

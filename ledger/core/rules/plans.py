@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from itertools import count
+from itertools import count, islice
 
 from ledger.core.answers import Noted, Stop
 from ledger.core.draft import Draft
@@ -12,6 +12,7 @@ from ledger.core.errors import Invalid
 from ledger.core.events import Declaration, Plan
 from ledger.core.json_text import line
 from ledger.core.rules import budgets, declarations, runs
+from ledger.core.rules.gates import admission
 from ledger.core.rules.matching import entries
 from ledger.core.state import Step
 
@@ -49,7 +50,16 @@ def record(draft: Draft, event: Plan) -> Noted | Stop:
     names = draft.findings.get("steps")
     if names or naming.group:  # For when it is sent again.
         draft.facts["named"] = {"steps": names, "group": naming.group}
-    return Noted(warnings=_warnings(draft, planned, after, order)[:_MOST_WARNINGS], steps=names, group=naming.group)
+    gated = (step for step in planned if step.group and admission.will_need_approval(draft, event.agent, step))
+    warnings = [*map(_needs_approval, islice(gated, _MOST_WARNINGS)), *_warnings(draft, planned, after, order)]
+    return Noted(warnings=warnings[:_MOST_WARNINGS], steps=names, group=naming.group)
+
+
+def _needs_approval(step: Step) -> str:
+    return (
+        f"In group {step.group}, step {step.name} ({step.tool}) will need a person's approval. "
+        "Make it first, or the group may wait half done."
+    )
 
 
 def _mentioned(plan: Mapping[str, Declaration]) -> list[str]:

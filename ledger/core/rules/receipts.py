@@ -8,6 +8,7 @@ from ledger.core.errors import Invalid
 from ledger.core.events import Receipt
 from ledger.core.json_text import Json
 from ledger.core.rules import budgets, declarations, steps
+from ledger.core.rules.gates import admission
 from ledger.core.rules.matching.likeness import in_any_turn
 from ledger.core.state import Step
 
@@ -62,6 +63,7 @@ def _declare(draft: Draft, step: Step, event: Receipt) -> None:
         draft.set_step(step, **declared)
     else:
         steps.begin(draft, step, event.at, **declared, no_intent=True)
+        admission.note_unasked(draft, event, step)
 
 
 def _weigh(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
@@ -97,6 +99,7 @@ def _weigh(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
 def _succeed(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
     if not step.tries:  # It was answered `done`, and was executed all the same.
         steps.begin(draft, step, event.at, no_intent=True)
+        admission.note_unasked(draft, event, step)
     if (expect := payload_fields.expectation(step)) is not None:
         settings = draft.work.settings
         seen = event.result if event.observed is None else event.observed

@@ -2,7 +2,7 @@
 
 from ledger.core.draft import Draft
 from ledger.core.enums import ActionType, Reason, Status
-from ledger.core.rules import deadlines, decisions, deliveries, runs
+from ledger.core.rules import deadlines, decisions, deliveries, runs, steps
 from ledger.core.rules.deliveries import Heard, Reply
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
@@ -18,8 +18,10 @@ def stop(work: UnitOfWork, run: Run, actor: str, reason: str) -> None:
         deliveries.hear(work, work.open_actions(run.name, ActionType.COMPENSATE, 1)[0], _UNHEARD)
     if run.status in decisions.PAUSABLE:
         decisions.pause(work, run, actor, reason)
-        return
+        if not run.approval_due:
+            return
     draft = Draft(work, run, "note", actor, {"reason": reason})
+    steps.withdraw_requests(draft)  # Each may have been denied, or used.
     # Its agent may not revive it, it may not resume by itself, and a first approval may have been overtaken.
     draft.set_run(live=False, acted=True, proposed_by="", proposed_digest="", proposed_seq=0)
     if not run.managed and run.status == Status.INTERRUPTED and run.reason != Reason.INCOMPLETE:

@@ -4,9 +4,9 @@ from typing import Any
 
 from ledger.core.answers import Stop
 from ledger.core.draft import Draft
-from ledger.core.enums import FINISHED, ActionStatus, ActionType, Orphaned, Reason, State, Status
+from ledger.core.enums import FINISHED, ActionStatus, ActionType, ApprovalState, Orphaned, Reason, State, Status
 from ledger.core.rules import steps
-from ledger.core.state import Run, Step
+from ledger.core.state import Approval, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 PATIENCE = 3  # Attempts or holds in a row that achieve nothing, before a person is called.
@@ -20,13 +20,13 @@ def move(draft: Draft, status: str, reason: str = "", **facts: Any) -> None:
         facts = {"pinned": False} | facts
     if was == Status.ACTIVE:
         facts = {"acted": False} | facts
-    facts = {"finishing": "", "held_until": None} | facts
+    facts = {"finishing": "", "held_until": None, "parked_on": ""} | facts
     draft.set_run(status=status, reason=reason, status_at=draft.now, status_seq=draft.seq, **facts)
     if was == Status.RESUMING:
         for action in draft.work.open_actions(run.name, ActionType.RESUME):
             draft.end_action(action, ActionStatus.SUCCEEDED if status == Status.ACTIVE else ActionStatus.CANCELLED)
     if status == Status.RESUMING:
-        draft.set_run(live=False)
+        draft.set_run(live=False, stopped_by="")
         draft.add_action(ActionType.RESUME, due_at=draft.now)
     elif status == Status.ACTIVE:
         renew(draft.work, run)
@@ -90,10 +90,37 @@ def _is_short_of(run: Run, goal: str) -> bool:
     return run.unsettled if goal == Reason.WAITING else run.open  # A program that waits has more to do.
 
 
+def park(draft: Draft, approval: Approval) -> None:
+    """`conclude` ends the hold at once if the verdict has come already."""
+    draft.facts["approval"] = approval.id
+    move(draft, Status.HELD, held_until=approval.expires_at, parked_on=approval.id)
+
+
+def awaited(work: UnitOfWork, run: Run) -> Approval | None:
+    """A request that the attempt may be waiting for: with no verdict, or with one that came since it began."""
+    began = work.attempt(run.name, run.attempt).started_seq
+    found = work.open_approvals(run.name) if run.approval_due else ()
+    return next((one for one in found if not one.decided_seq or one.decided_seq > began), None)
+
+
+def _unpark(draft: Draft) -> None:
+    work, run = draft.work, draft.run
+    named, began = work.approval(run.name, run.parked_on), work.attempt(run.name, run.attempt).started_seq
+    assert named is not None
+    verdicts = (ApprovalState.APPROVED, ApprovalState.DENIED)
+    if any(one.state in verdicts and one.decided_seq > began for one in (named, *work.open_approvals(run.name))):
+        move(draft, *((Status.INTERRUPTED, Reason.HOLD_FAILED) if run.blocking else (Status.RESUMING, "")))
+    elif named.state != ApprovalState.PENDING:
+        has_expired = named.state == ApprovalState.EXPIRED
+        move(draft, Status.INTERRUPTED, Reason.HOLD_EXPIRED if has_expired else Reason.HOLD_FAILED)
+
+
 def conclude(draft: Draft) -> None:
     """Writes the event, with whatever follows from the state that it leaves."""
     run = draft.run
-    if run.finishing and not _is_short_of(run, run.finishing):
+    if run.parked_on:
+        _unpark(draft)
+    elif run.finishing and not _is_short_of(run, run.finishing):
         finish(draft, run.finishing)
     elif run.status == Status.COMPENSATED and run.standing and not run.blocking:
         move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, pinned=True)
@@ -130,7 +157,7 @@ def schedule(work: UnitOfWork, run: Run) -> None:
         due_at = run.status_at + work.settings.pickup_seconds
     elif run.quiet_until > work.now:
         due_at = run.quiet_until
-    for deadline in (run.next_timeout, run.held_until):
+    for deadline in (run.next_timeout, run.held_until, run.approval_due or None):
         if deadline is not None and (due_at is None or deadline < due_at):
             due_at = deadline
     # An early look does no harm, and leaving the indexed column alone keeps renewing a lease cheap.

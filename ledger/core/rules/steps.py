@@ -4,11 +4,13 @@ from typing import Any
 
 from ledger.core import payload_fields
 from ledger.core.draft import Draft
-from ledger.core.enums import ActionStatus, ActionType, Orphaned, State
-from ledger.core.state import Step
+from ledger.core.enums import ActionStatus, ActionType, ApprovalState, Orphaned, State
+from ledger.core.rules.gates import limits
+from ledger.core.state import Approval, Step
 from ledger.core.unit_of_work import UnitOfWork
 
-_NOT_REUSED = {"reused": False, "source_run": "", "source_step": ""}
+_NOT_REUSED = {"reused": False, "source_run": "", "source_step": "", "withheld": False}
+_ASKS_NO_MORE = (State.RUNNING, State.COMMITTED, State.SKIPPED)
 
 
 def idempotency_key(work: UnitOfWork, step: Step) -> str:
@@ -25,7 +27,12 @@ def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any)
         facts = _NOT_REUSED | facts
     if step.seen_in > 0 and state not in (State.RUNNING, State.COMMITTED):
         facts["seen_in"] = -step.seen_in
-    draft.set_step(step, state=state, reason=reason, **({"owed": False, "paused": False} | facts))
+    draft.set_step(step, state=state, reason=reason, **({"owed": False, "paused": False, "requested": False} | facts))
+    if step.hits and state != State.RUNNING:
+        limits.follow(draft, step)
+    approval = step.approval and state in _ASKS_NO_MORE and draft.work.approval(step.run, step.approval)
+    if approval and approval.open and approval.state != ApprovalState.DENIED:
+        void_approval(draft, approval)
     if not own or state not in (State.FAILED, State.COMPENSATED, State.SKIPPED) or was == state:
         return
     if step.key and was in (State.COMMITTED, State.COMPENSATING, State.ORPHANED):
@@ -35,6 +42,21 @@ def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any)
         target = draft.work.step(step.run, step.undoes)
         if target and target.state == State.COMPENSATED:  # On the word of this step, which no longer holds.
             move(draft, target, State.COMMITTED, disputed=True)
+
+
+def void_approval(draft: Draft, approval: Approval, state: ApprovalState = ApprovalState.VOID) -> None:
+    """A denial stands, although its agent never came for it."""
+    draft.set_approval(approval, open=False, state=approval.state if approval.state == ApprovalState.DENIED else state)
+
+
+def withdraw_requests(draft: Draft) -> None:
+    """The run will not come back for what it has asked a person for."""
+    work, run = draft.work, draft.run
+    for approval in work.open_approvals(run.name) if run.approval_due else ():
+        void_approval(draft, approval)
+    for step in work.steps_where(run.name, "state", State.PLANNED) if run.planned else ():
+        if step.requested:
+            move(draft, step, State.SKIPPED)
 
 
 def begin(draft: Draft, step: Step, at: float | None, **facts: Any) -> None:
@@ -49,7 +71,7 @@ def begin(draft: Draft, step: Step, at: float | None, **facts: Any) -> None:
         )
     if step.tries:
         facts |= {"tokens": 0, "cost": 0.0, "evidence_seq": 0, "verdict": "", "repaired": False, "late": False}
-        facts |= {"ended_at": None, "undone_at": 0.0, "earlier_ok": False}
+        facts |= {"ended_at": None, "undone_at": 0.0, "earlier_ok": False, "hits": "", "ungated": False}
     draft.set_step(
         step,
         tries=step.tries + 1,
@@ -120,6 +142,8 @@ def other_committed_holders(work: UnitOfWork, step: Step) -> list[Step]:
 def compensate(draft: Draft, step: Step, *, by_operator: bool, **facts: Any) -> None:
     undone_at = draft.now if by_operator else 0.0
     facts.update(undone_at=undone_at, undo_generation=step.undo_generation + 1)
+    if (approval := draft.work.approval(step.run, step.approval)) and approval.idempotency_key:
+        facts["approval"] = ""  # It has had its effect, whatever a repair may say later.
     move(draft, step, State.COMPENSATED, **facts)
     renew_idempotency_key(draft, step)
     if step.key:

@@ -7,6 +7,7 @@ from ledger.core.errors import Invalid
 from ledger.core.events import Ask, Intent
 from ledger.core.json_text import Json
 from ledger.core.rules import budgets, declarations, intents
+from ledger.core.rules.gates import admission
 from ledger.core.rules.matching import branches, divergence, sightings, wording
 from ledger.core.rules.matching.choice import By, Refusal, choose
 from ledger.core.rules.matching.likeness import Place, origin_print, step_of_key
@@ -41,6 +42,8 @@ def answer_again(draft: Draft, event: Intent, first: Json) -> Go | StepDone | Wa
     draft.heading["step"] = step.name
     if facts.get("refused"):
         return wording.stop(Refusal(facts["reason"], step), event)
+    if facts.get("reason") in admission.REFUSALS:
+        return admission.refusal_again(draft, first)
     if step.state == State.RUNNING and step.tries == facts.get("try") and not step.disputed:
         return intents.granted(step)
     if first["seq"] < draft.run.erased_seq:  # A repeat must not bring back what was erased.
@@ -77,15 +80,17 @@ def _unnamed(draft: Draft, event: Intent) -> Go | StepDone | Wait | Stop:
     draft.heading["step"] = step.name
     failed_before = step.state == State.FAILED and step.attempt < run.attempt
     found = intents.ask(draft, event, step)
-    if not isinstance(found, Go | StepDone):
+    if not isinstance(found, Go | StepDone) and draft.type != "request":
         return found
     draft.set_step(step, **place.facts(step.tool, match, event.hidden), by_model=bool(event.by_model))
     draft.set_step(step, branches=branches.of(work, event))
-    sightings.see(draft, step, place.epoch)
     for name in filter(None, (event.origin, event.mention)):
-        draft.point(origin_print(work, name), step)
+        draft.point(origin_print(work, name), step.name)
     if by is By.REPEAT:
         draft.set_step(step, repeat=True)
+    if isinstance(found, Wait):
+        return found
+    sightings.see(draft, step, place.epoch)
     if isinstance(found, StepDone):
         draft.facts["by"] = by.name.lower()
         found.detail = wording.made_earlier(step, event) if by is By.LIKENESS and event.by_model else None

@@ -60,7 +60,7 @@ def adopt_named_steps(work: UnitOfWork, run: Run) -> None:
             if step.attempt == run.attempt and step.state in (State.RUNNING, State.COMMITTED):
                 see(notice, step, here.epoch)
             if step.key:
-                notice.point(step.key, step)
+                notice.point(step.key, step.name)
         # It is recorded even if it is no news, as a replay goes through the steps after the run's own changes.
         notice.changes.setdefault("run", {})["matched"] = run.matched = run.steps
         notice.set_run(has_named=run.has_named or bool(names))

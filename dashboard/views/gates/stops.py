@@ -1,0 +1,47 @@
+"""Making a stop, and lifting one."""
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
+from dashboard.forms import Decision
+from dashboard.views.gates.forms import NewStop
+from ledger.core.enums import Reason
+from ledger.core.errors import Problem
+from ledger.core.json_text import line
+from ledger.gates import changes
+from ledger.reads import incidents
+
+
+@project_page(DECIDERS, FORM)
+def make(request: MemberRequest) -> HttpResponse:
+    project = request.member.project
+    form = NewStop(request.POST if request.method == "POST" else None, initial={"agent": request.GET.get("agent")})
+    if form.is_valid():
+        try:
+            changes.stop(project, request.user.get_username(), form.definition)
+        except Problem as problem:
+            form.add_error(None, problem.detail)
+        else:
+            messages.success(request, "The stop is in force.")
+            return redirect("inbox", project.slug)
+    return render(request, "dashboard/gates/stop.html", {"form": form}, status=422 if form.errors else 200)
+
+
+@project_page(DECIDERS, FORM)
+def lift(request: MemberRequest) -> HttpResponse:
+    project, form = request.member.project, Decision(request.POST)
+    stop = project.stops.filter(id=line(request.GET.get("stop", ""))).first()
+    stopped = incidents.find(project, "", Reason.STOPPED)
+    context = {"stop": stop, "stopped": stopped}
+    if request.method != "POST" or stop is None:
+        return render(request, "dashboard/gates/lift.html", context)
+    if not form.is_valid():
+        return render(request, "dashboard/gates/lift.html", context | {"problems": form.problems()}, status=422)
+    try:
+        changes.lift(project, request.user.get_username(), stop.id, form.cleaned_data["reason"])
+    except Problem:  # Someone else has just done so.
+        return redirect(request.get_full_path())
+    messages.success(request, "The stop was lifted." + (" These runs wait for you to resume them." if stopped else ""))
+    return redirect(stopped.path) if stopped else redirect("inbox", project.slug)

@@ -1,0 +1,1 @@
+"""Control before the effect. docs/concepts/gates.md explains the rules."""
