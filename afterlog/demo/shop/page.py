@@ -18,6 +18,7 @@ def render(db: sqlite3.Connection, dashboard: str) -> str:
         net=_dollars(charged - refunded),
         payments=_payments(db),
         stock=_stock(db),
+        claims=_claims(db),
         mail=_mail(db),
         purchases=_purchases(db),
     )
@@ -48,6 +49,12 @@ def _stock(db: sqlite3.Connection) -> str:
         for item in stock
     )
     return _table(["Item", "Reserved", "Available"], rows, "No stock.")
+
+
+def _claims(db: sqlite3.Connection) -> str:
+    claims = db.execute("SELECT id, cents, paid FROM claims ORDER BY id DESC LIMIT ?", (ROWS,))
+    rows = ([f"Claim {claim}", _dollars(cents), _dollars(paid)] for claim, cents, paid in claims)
+    return _table(["Claim", "Asked", "Paid"], rows, "No claims yet.")
 
 
 def _mail(db: sqlite3.Connection) -> str:

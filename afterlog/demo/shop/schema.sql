@@ -31,6 +31,8 @@ CREATE TABLE IF NOT EXISTS bought (id INTEGER PRIMARY KEY, purchase INTEGER NOT 
 -- `tokens` is the credit of the account that asked.
 CREATE TABLE IF NOT EXISTS questions (id INTEGER PRIMARY KEY, tokens INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS invoices (id INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS campaigns (id INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS claims (id INTEGER PRIMARY KEY, cents INTEGER NOT NULL, paid INTEGER NOT NULL);
 -- Every change that was carried out, and how often its idempotency key came again.
 CREATE TABLE IF NOT EXISTS requests (
     id INTEGER PRIMARY KEY, request_key TEXT NOT NULL UNIQUE, operation TEXT NOT NULL, order_id INTEGER,

@@ -31,10 +31,10 @@ class _Execution:
     info: Any
     counts: Counter[object] = field(default_factory=Counter)
     """Of each tool's calls in each scope."""
-    last: dict[object, str | None] = field(default_factory=dict)
-    """The origin of the last call in each scope."""
-    failed: dict[str | None, str] = field(default_factory=dict)
-    """By origin, the `print` of the calls that raised."""
+    last: dict[object, list[Call]] = field(default_factory=dict)
+    """In each scope, the last write, or the last that were made together."""
+    failed: dict[str, list[str | None]] = field(default_factory=dict)
+    """By `print`, the origins of the calls that raised."""
 
 
 @dataclass
@@ -140,11 +140,7 @@ class _LangGraph(Framework):
         with self._counting:
             if (execution := _execution()) is None:
                 return list(calls)
-            counts = execution.counts if are_made else execution.counts.copy()
-            placed = [replace(call, branches=self.branches()) for call in calls]
-            return [
-                _with_origin(one, execution, counts, are_made) if one.declaration.is_write else one for one in placed
-            ]
+            return _with_origins([replace(call, branches=self.branches()) for call in calls], execution, are_made)
 
     def branches(self) -> list[tuple[str, str]]:
         found = checkpoints.branches()
@@ -161,7 +157,7 @@ class _LangGraph(Framework):
 
     def note_failure(self, call: Call) -> None:
         if not call.by_model and (execution := _execution()):
-            execution.failed[call.origin] = call.print
+            execution.failed.setdefault(call.print, []).append(call.origin)
 
     def is_pause(self, error: BaseException) -> bool:
         return isinstance(error, GraphInterrupt)
@@ -194,17 +190,42 @@ def _execution() -> _Execution | None:
     return known
 
 
-def _with_origin(call: Call, execution: _Execution, counts: Counter[object], is_made: bool) -> Call:
-    # One node may serve several of a model's calls at once, each of which makes guarded calls of its own.
-    place = (commands.call_id(), *call.scope)
-    origin = execution.last.get(place)
-    # A replay succeeds at the first try, so a retry must not use up a number.
-    if not (is_made and origin in execution.failed and execution.failed.pop(origin) == call.print):
-        counts[place, call.tool] += 1
-        origin = digest(execution.info.task_id, list(place), call.tool, counts[place, call.tool])
-    if is_made:
-        execution.last[place] = origin
-    return replace(call, origin=origin)
+def _with_origins(calls: list[Call], execution: _Execution, are_made: bool) -> list[Call]:
+    counts = execution.counts if are_made else execution.counts.copy()
+    beside = _beside_failed(calls, execution)
+    made: dict[object, list[Call]] = {}
+    for index, call in enumerate(calls):
+        if not call.declaration.is_write:
+            continue
+        place = _place(call)
+        # A replay succeeds at the first try, so a retry must not use up a number.
+        if are_made and (origins := execution.failed.get(call.print) or beside.get(call.print)):
+            origin = origins.pop(0)
+        else:
+            counts[place, call.tool] += 1
+            origin = digest(execution.info.task_id, list(place), call.tool, counts[place, call.tool])
+        calls[index] = replace(call, origin=origin)
+        made.setdefault(place, []).append(calls[index])
+    if are_made:
+        execution.last.update(made)
+    return calls
+
+
+def _beside_failed(calls: list[Call], execution: _Execution) -> dict[str, list[str | None]]:
+    """If `calls` retry a member of the last batch: by `print`, the origins of its members that did not fail."""
+    last = [one for place in {_place(call) for call in calls} for one in execution.last.get(place, ())]
+    failed = {one for one in last if one.origin in execution.failed.get(one.print, ())}
+    origins: dict[str, list[str | None]] = {}
+    if {call.print for call in calls} & {one.print for one in failed}:
+        for one in last:
+            if one not in failed:
+                origins.setdefault(one.print, []).append(one.origin)
+    return origins
+
+
+def _place(call: Call) -> tuple[str | None, ...]:
+    """One node may serve several of a model's calls at once, each of which makes guarded calls of its own."""
+    return (commands.call_id(), *call.scope)
 
 
 FRAMEWORK = _LangGraph()

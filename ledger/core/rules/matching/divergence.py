@@ -12,7 +12,7 @@ MOST_NAMED = 10
 
 def note_replay(draft: Draft, step: Step) -> None:
     run, attempt = draft.run, draft.work.attempt(draft.run.name, draft.run.attempt)
-    if attempt.paused_seq:  # After a pause, a program is meant to go another way.
+    if attempt.paused_seq and not step.branches:  # After a pause, the code around a graph is meant to go another way.
         return
     draft.set_step(step, replayed_seq=attempt.started_seq)
     draft.set_run(replayed_from=min(run.replayed_from or step.position, step.position))
@@ -27,7 +27,7 @@ def check(draft: Draft) -> bool:
     pairs = []
     for step in draft.work.outline(run.name, run.replayed_from - 1):
         replay = replays.get(step.scope)
-        if replay and step.stands and not step.by_model and max(step.seen_seq, step.seen_in) < replay.replayed_seq:
+        if replay and step.stands and not step.by_model and _is_unasked(step, replay):
             pairs.append((replay, step))
         if step.replayed_seq > (replay.replayed_seq if replay else run.finished_seq):
             replays[step.scope] = step
@@ -37,3 +37,9 @@ def check(draft: Draft) -> bool:
         draft.set_run(divergence="\n".join(names))
         draft.facts.update(replayed=names[0], unasked=names[1:])
     return bool(pairs)
+
+
+def _is_unasked(step: Step, replay: Step) -> bool:
+    """A graph's checkpoint excuses the steps behind it, unless their own node ran again."""
+    is_same_node = bool(step.branches) and step.branches == replay.branches
+    return max(step.seen_seq, 0 if is_same_node else step.seen_in) < replay.replayed_seq
