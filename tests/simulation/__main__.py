@@ -9,15 +9,16 @@ from tests.simulation.simulation import Simulation
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("seeds", type=int)
 parser.add_argument("--first", type=int, default=0)
+parser.add_argument("--ungated", action="store_true", help="with no gates or stops")
 options = parser.parse_args()
 
 tally = Counter()
 for seed in range(options.first, options.first + options.seeds):
-    simulation = Simulation(seed)
+    simulation = Simulation(seed, gated=not options.ungated)
     try:
         tally += simulation.run()
-    except AssertionError as violation:
-        print(*simulation.scripts.items(), *simulation.story(), sep="\n")
-        sys.exit(f"Seed {seed}: {violation}")
+    except Exception as violation:
+        print(simulation.gating and simulation.gating.gates, *simulation.scripts.items(), *simulation.story(), sep="\n")
+        sys.exit(f"Seed {seed}: {violation!r}")
 print(*(f"{count:>12,} {name}" for name, count in sorted(tally.items())), sep="\n")
 print(f"{options.seeds:,} seeds, no violation")

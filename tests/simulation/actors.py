@@ -30,7 +30,10 @@ class Agent:
     def live(self):
         sim = self.sim
         budget = {"steps": sim.rng.randint(0, 2)} if sim.fault(0.1, "small budget") else None
-        started = yield from self.send("start", agent="a", lease=LEASE, resume=sim.resume[self.run], budget=budget)
+        terms = {"agent": "a", "lease": LEASE, "resume": sim.resume[self.run], "budget": budget}
+        if sim.gating and not sim.stormy:  # A denial holds for its turn.
+            terms["turn"] = sim.new_id()
+        started = yield from self.send("start", **terms)
         if started["decision"] != "go":
             return
         self.attempt = started["attempt"]
@@ -65,11 +68,18 @@ class Agent:
 
     def step(self, declaration):
         sim = self.sim
+        if "args" in declaration and sim.fault(0.1, "reworded call"):
+            declaration = declaration | {"args": declaration["args"] | {"memo": sim.new_id()}}
         for _ in range(3):
             answer = yield from self.send("intent", **declaration)
-            if answer["decision"] != "wait":
+            if answer["decision"] != "wait" and answer.get("reason") != "limit":
                 break
-            yield 2
+            yield 2 if answer["decision"] == "wait" or sim.stormy else answer["retry_after"]
+        if answer.get("approval") and sim.rng.random() < 0.9:
+            if not sim.fault(0.3, "crash while waiting"):
+                yield from self.send("hold", approval=answer["approval"])
+                yield from self.send("release")
+            return "crash"
         if answer["decision"] != "go":
             return "ok" if answer["decision"] == "done" else "stop"
 
@@ -84,7 +94,7 @@ class Agent:
         if not stalled and sim.fault(0.2, "failing call"):
             outcome = sim.rng.choice(["error", "unknown"])
         if outcome == "ok" or (outcome == "unknown" and sim.rng.random() < 0.5):
-            sim.execute(self.run, declaration, answer["idempotency_key"])
+            sim.execute(self.run, declaration, answer, stalled=stalled)
         if not stalled and sim.fault(0.07, "crash after the effect"):
             return "crash"
         receipt = {"step": declaration["step"], "try": answer["try"], "outcome": outcome, "result": sim.new_id()}

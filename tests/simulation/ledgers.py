@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 from unittest.mock import patch
 
+from ledger.core.gates.definitions import Controls
 from ledger.core.memory_store import MemoryStore
 from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
 from ledger.schema_check import expectations
@@ -13,6 +14,9 @@ SETTINGS = ProjectSettings("simulation", b"secret", expectations, pickup_seconds
 class InMemory:
     def __init__(self):
         self.seen = MemoryStore()
+
+    def set_controls(self, gates, stops):
+        self.seen.in_force = Controls(sorted(gates, key=lambda gate: gate.name), stops)
 
     def transact(self, now, run, rule, events=()):
         work = UnitOfWork(self.seen, SETTINGS, now, salt=lambda _: "")
@@ -26,6 +30,16 @@ class InDatabase:
 
     def __init__(self, project):
         self.project, self.seen = project, MemoryStore()
+
+    def set_controls(self, gates, stops):
+        from ledger.gates import changes
+
+        changes.replace_gates(self.project, "oncall", gates, "Why")
+        for row in self.project.stops.all():
+            changes.lift(self.project, "oncall", row.id)
+        for stop in stops:
+            with patch.object(changes, "secrets", SimpleNamespace(token_hex=lambda _, stop=stop: stop.id[5:])):
+                changes.stop(self.project, stop.actor, stop.reach)
 
     def transact(self, now, run, rule, events=()):
         from ledger import append

@@ -17,6 +17,7 @@ from ledger.core.rules import deadlines, deliveries, dispatch
 from ledger.core.state import Action
 from ledger.core.unit_of_work import UnitOfWork
 from tests.simulation import actors
+from tests.simulation.gating import Gating
 from tests.simulation.ledgers import SETTINGS, InMemory
 from tests.simulation.world import Call, Violation, World
 
@@ -26,7 +27,7 @@ ENDED = ("completed", "compensated", "closed")
 
 
 class Simulation:
-    def __init__(self, seed, ledger=None):
+    def __init__(self, seed, ledger=None, *, gated=True):
         self.rng = random.Random(seed)
         self.now, self.stormy = BEGINNING, True
         self.ledger = ledger or InMemory()
@@ -36,6 +37,7 @@ class Simulation:
         idempotent_keys = {key: self.rng.random() < 0.4 for key in ("k1", "k2")}
         self.scripts = {run: self._script(run, idempotent_keys) for run in "ABC"[: self.rng.randint(1, 3)]}
         self.resume = {run: self.rng.choice(["auto", "approval"]) for run in self.scripts}
+        self.gating = Gating(self, seed) if gated else None
 
     def _script(self, run, idempotent_keys):
         rng, script, keys = self.rng, {}, list(idempotent_keys)
@@ -79,14 +81,20 @@ class Simulation:
         if result["status"] == "rejected":
             raise Violation(f"a good event was rejected: {event} {result}")
         self.world.tally[" ".join(filter(None, (result.get("decision"), result.get("reason")))) or "recorded"] += 1
+        if self.gating:
+            self.gating.watch(event, result)
         return result
 
-    def execute(self, run, declaration, idempotency_key):
+    def execute(self, run, declaration, grant, *, stalled):
+        effects, key = self.world.tally["effects"], grant["idempotency_key"]
         if "undoes" in declaration:
             self.undos_made.add((run, declaration["step"]))
-            self.world.undo(self.calls[run, declaration["undoes"]], idempotency_key)
+            self.world.undo(self.calls[run, declaration["undoes"]], key)
         elif declaration["effect"] != "read":
-            self.world.do(self.calls[run, declaration["step"]], idempotency_key)
+            self.world.do(self.calls[run, declaration["step"]], key)
+        # A stalled call may land after it was ruled out, which no gate can prevent. It is flagged instead.
+        if self.gating and self.world.tally["effects"] > effects and not stalled:
+            self.gating.note_effect(run, declaration["step"], grant["try"])
 
     def rule(self, rule, subject, *args, **options):
         """Runs a rule on a run or an action, as the ledger has that now."""
@@ -106,6 +114,8 @@ class Simulation:
                 refusal = refused
 
         for written in self.ledger.transact(self.now, run, attempt, events).written:
+            if written.record["facts"].get("approval"):
+                self.world.tally[f"approval: {written.record['type']}"] += 1
             for name, facts in written.record["changes"].get("steps", {}).items():
                 if facts.get("disputed") and (call := self.calls.get((written.record["run"], name))):
                     self.flagged.add(call.effect)
@@ -122,6 +132,8 @@ class Simulation:
         self.spawn(actors.operator(self))
         self._advance(BEGINNING + STORM)
         self.stormy = False
+        if self.gating:
+            self.gating.calm()
         for _ in range(12):
             self._advance(self.now + 600)
             if all(self._ended(self.store.run(name)) for name in self.scripts):
@@ -131,6 +143,8 @@ class Simulation:
             raise Violation(f"no end: {[(run.name, run.status, run.reason) for run in self.store.runs.values()]}")
         self._check_world()
         self._check_replay()
+        if self.gating:
+            self.gating.check()
         self.world.tally.update(run.status for run in self.store.runs.values())
         self.world.tally.update({"repeated and flagged": len(self.world.repeated)})
         return self.world.tally
@@ -187,7 +201,7 @@ class Simulation:
             for written in self.store.events[run]:
                 apply.replay(work, json.loads(written.text), written.hash, json.loads(written.payload or "{}"))
         copy.save(work)
-        for name in ("all_steps", "attempts", "groups"):
+        for name in ("all_steps", "attempts", "groups", "approvals", "hits"):
             if getattr(copy, name) != getattr(self.store, name):
                 raise Violation(f"replay gives other {name}")
         if any(key.version and copy.effect_keys.get(name) != key for name, key in self.store.effect_keys.items()):

@@ -3,9 +3,11 @@ from collections import Counter
 import pytest
 
 from ledger.audit.rebuild import rebuild
+from ledger.core.gates.definitions import Controls
 from ledger.core.rules import intents, runs, steps
+from ledger.core.rules.gates import limits, requests
 from ledger.core.state import Step
-from ledger.db.tables import ACTIONS, ATTEMPTS, GROUPS, STEPS
+from ledger.db.tables import ACTIONS, APPROVALS, ATTEMPTS, GROUPS, HITS, STEPS
 from ledger.models import Project
 from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.simulation import Simulation
@@ -22,16 +24,18 @@ RARE = {
 
 
 def test_no_history_repeats_an_effect_unflagged_undoes_nothing_or_leaves_a_run_without_an_end():
-    tally = sum((Simulation(seed).run() for seed in SEEDS), Counter())
+    tally = sum((Simulation(seed, gated=seed % 3 > 0).run() for seed in SEEDS), Counter())
     # A simulation that never got this far would prove nothing.
     reached = ("stop fenced", "stop orphaned", "stop disputed", "stop undone", "stop budget", "stop group_failed")
+    reached += ("stop stopped", "stop denied", "stop limit", "approved effect")
+    reached += tuple(f"approval: {event}" for event in ("verdict", "expiry", "hold", "lapse"))
     for what in (*reached, "done", "undos", "repeated and flagged", "completed", "compensated"):
         assert tally[what], what
 
 
 @pytest.mark.parametrize("seed", RARE)
 def test_a_rare_history_leaves_the_ledger_and_the_world_agreeing(seed):
-    assert Simulation(seed).run()["undos"]
+    assert Simulation(seed, gated=False).run()["undos"]
 
 
 @pytest.mark.parametrize(
@@ -42,11 +46,12 @@ def test_the_real_store_gives_the_history_and_the_state_that_memory_gives(db, se
     project = Project.objects.create(
         slug=SETTINGS.project, secret=SETTINGS.secret.hex(), pickup_seconds=SETTINGS.pickup_seconds
     )
-    real, model = Simulation(seed, InDatabase(project)), Simulation(seed)
+    real, model = (Simulation(seed, ledger, gated=seed not in RARE) for ledger in (InDatabase(project), None))
 
     assert real.run() == model.run()
     assert list(real.story()) == list(model.story())
-    for table, kept in ((STEPS, "all_steps"), (ATTEMPTS, "attempts"), (GROUPS, "groups"), (ACTIONS, "actions")):
+    tables = {"all_steps": STEPS, "attempts": ATTEMPTS, "groups": GROUPS, "actions": ACTIONS}
+    for kept, table in (tables | {"approvals": APPROVALS, "hits": HITS}).items():
         stored, expected = table.select("1 = 1", []), getattr(model.store, kept).values()
         assert [row for row in stored if row not in expected] == []
         assert len(stored) == len(expected)
@@ -65,6 +70,10 @@ BROKEN_RULES = {
     "late evidence disputes nothing": (steps, "dispute", lambda *args: None),
     "an orphan counts as committed": (steps, "orphan", lambda draft, step, reason, **_: steps.commit(draft, step)),
     "an ended attempt leaves its steps running": (runs, "running_steps", lambda work, run: []),
+    "an approval covers other arguments": (requests.Asked, "_digest", property(lambda asked: asked._step.name)),
+    "an approval never runs out": (requests.Asked, "_covers", lambda asked, approval: approval.decided_seq),
+    "a grant takes nothing from its limit": (limits, "take", lambda *args: None),
+    "a stop applies to nothing": (Controls, "_applying", lambda *args, real=Controls._applying: ([], real(*args)[1])),
 }
 
 

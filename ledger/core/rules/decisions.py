@@ -83,7 +83,7 @@ def repair(
         raise not_allowed(run, f"Step {name} is {step.state}. Wait for its outcome, or pause the run.")
     if seen is not None and seen != step.changed_seq:
         raise not_allowed(run, f"Step {name} has changed since you looked: it is now {step.state}.", "stale_step")
-    if seen is None and (step.verdict or step.late) and not step.blocking:
+    if seen is None and (step.verdict or step.late) and not step.blocking and step.state != State.ORPHANED:
         detail = f"Step {name} has been settled as {step.state}. To overrule that, send its `version` as `seen`."
         raise not_allowed(run, detail, "stale_step")
 
