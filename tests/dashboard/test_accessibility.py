@@ -21,6 +21,8 @@ VARIANTS = (
     "runs/undoing/approved",
     "runs/fleet-1/undo?scope=steps&pick=1",
     "runs/fleet-1/resume",
+    "runs/asking",
+    "gates/edit?name=few",
     "runs?q=cus_81",
     "runs/nowhere",
 )
@@ -46,6 +48,13 @@ def fill(project):
         *call("busy", "coupon", "coupon", "error", attempt=1),
         *call("busy", "edit", "edit_file", **edit),
         {"type": "intent", "run": "busy", "step": "slow", "tool": "slow", "attempt": 1},
+    )
+    project.set_gate("large", tool="refund", when="args.amount > 100", then="approve")
+    project.set_gate("few", agent="shop", tool="mail", then="limit", max=0, per=3600)
+    project.operator.post("/stops", {"agent": "runaway", "reason": "It runs wild"})
+    asking = {"type": "intent", "run": "asking", "agent": "shop", "args": {"amount": 500}}
+    send(
+        project.agent, *(asking | {"step": str(n), "tool": tool} for n, tool in enumerate(["refund", "refund", "mail"]))
     )
 
 

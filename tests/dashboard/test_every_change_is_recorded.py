@@ -24,12 +24,14 @@ from ledger.accounts import api_keys, invitations, members, users
 from ledger.alerts import channels
 from ledger.audit import seals
 from ledger.core.event_types import DECISIONS
+from ledger.core.gates.definitions import Gate, Reach
 from ledger.db.store import DatabaseStore
 from ledger.decisions import single
 from ledger.delivery import default_undos, executors
-from ledger.models import Event, Member, Run
+from ledger.gates import changes
+from ledger.models import Approval, Event, Member, Run
 from ledger.reads import queries
-from tests.dashboard.api.test_access import AGENTS, POSTS
+from tests.dashboard.api.test_access import AGENTS, CHANGES
 from tests.dashboard.auth.test_page_access import patterns
 from tests.support.pages import Site, hidden
 from tests.support.receivers import Hook
@@ -44,7 +46,7 @@ EXCUSED = {
     "forgot": "Anyone can ask for the mail. The reset itself is recorded.",
     "/runs/{run}/previews": "It changes nothing.",
     "/previews": "It changes nothing.",
-    **{path: "An agent's or an executor's own work." for path, roles in POSTS.items() if roles == AGENTS},
+    **{path: "An agent's or an executor's own work." for path, roles in CHANGES.items() if roles == AGENTS},
     **dict.fromkeys(("audit-seal", "/seals"), "A seal changes no chain, and is a signed record of itself."),
     **dict.fromkeys(("audit-verify", "afterlog verify", "afterlog report", "afterlog doctor"), "It only reads."),
     "afterlog backup": "It copies the database's file, which it must not migrate or change.",
@@ -78,15 +80,19 @@ class Stage:
         asked = {"type": "intent", "run": "order", "attempt": 1, "step": "pay", "tool": "pay", "probe": {"tool": "p"}}
         site.send(asked)
         site.lapse()
+        changes.set_gate(self.project, "test", Gate(name="ask", tool="wire", then="approve", reason="Why"))
+        self.stop = changes.stop(self.project, "test", Reach(tool="sleep", reason="Why")).id
+        site.send({"type": "intent", "run": "live", "attempt": 1, "tool": "wire"})
+        self.request = Approval.objects.get()
         seals.seal(self.project)
 
     def post(self, page, run=None, query="", **form):
         return self.admin.post(reverse(page, args=["shop", run] if run else ["shop"]) + query, {"reason": "Why"} | form)
 
-    def api(self, path, run="", **body):
-        headers = {"Authorization": f"Bearer {self.key}"}
-        url = "/api/v1" + path.format(run=run)
-        return Client().post(url, {"reason": "Why"} | body, "application/json", headers=headers)
+    def api(self, path, run="", method="POST", **body):
+        url = "/api/v1" + path.format(run=run, name="ask", stop=self.stop, approval=self.request.id)
+        headers, text = {"Authorization": f"Bearer {self.key}"}, json.dumps({"reason": "Why"} | body)
+        return Client().generic(method, url, text, "application/json", headers=headers)
 
     def digest(self, kind):
         return single.preview(self.site.run("halted"), kind).digest
@@ -111,6 +117,7 @@ class Stage:
     def run(self, name, *arguments):
         self.monkeypatch.setattr("dashboard.management.commands.changepassword.getpass", lambda *_: PHRASE)
         (self.folder / "log.jsonl").write_bytes(LOG)
+        (self.folder / "gates.json").write_text('{"gates": []}')
         call_command(name.removeprefix("afterlog "), *map(str, arguments), stdout=io.StringIO())
 
 
@@ -150,6 +157,21 @@ ACTS = [
     ),
     ("erase", "erasure", form("halted", understood="on")),
     ("/erasures", "erasure", lambda s, path: s.api(path, label="customer=cus_81")),
+    ("gates-edit", "gate_set", form(do="save", name="new", then="deny")),
+    ("gates-edit", "gate_removed", form(query="?name=ask", do="remove", why="Why")),
+    ("/gates/{name}", "gate_set", body("", method="PUT", then="deny")),
+    ("/gates/{name}", "gate_removed", body("", method="DELETE")),
+    ("afterlog gate", "gate_removed", lambda s, name: s.run(name, "apply", *SHOP, s.folder / "gates.json")),
+    ("gates-stop", "stop_made", form()),
+    ("/stops", "stop_made", body("")),
+    ("gates-lift", "stop_lifted", lambda s, page: s.post(page, query=f"?stop={s.stop}")),
+    ("/stops/{stop}", "stop_lifted", body("", method="DELETE")),
+    (
+        "approvals-decide",
+        "verdict",
+        lambda s, page: s.post(page, verdict="deny", request=f"{s.request.id}:{s.request.digest}"),
+    ),
+    ("/approvals/{approval}", "verdict", lambda s, path: s.api(path, verdict="approve", digest=s.request.digest)),
     ("audit-export", "exported", form()),
     ("run-export", "exported", form("order")),
     ("first-key", "key_created", form()),
@@ -230,7 +252,7 @@ def test_no_route_or_command_is_left_out(site):
         f"afterlog {name}" for name, app in get_commands().items() if app in {"afterlog", "dashboard", "ingest"}
     }
 
-    assert posts | set(POSTS) | commands == {way for way, _, _ in ACTS} | set(EXCUSED)
+    assert posts | set(CHANGES) | commands == {way for way, _, _ in ACTS} | set(EXCUSED)
 
 
 def test_every_act_is_recorded_with_its_person_and_no_secret(stage):

@@ -16,6 +16,9 @@ def desk(db, monkeypatch):
         "delivery.executors",
         "db.liveness",
         "audit.rebuild",
+        "gates.changes",
+        "reads.approvals",
+        "reads.gate_use",
     ):
         monkeypatch.setattr(f"ledger.{module}.time", clock)
     yield Desk(Project.objects.create(slug="shop"), clock)

@@ -90,6 +90,22 @@ def test_the_held_run_is_woken_and_answers(snippets, terminal, project):
     assert statuses(project) == {"question-1": "completed"}
 
 
+@manual.runs("docs/how-to/gates.md", "sh", "python")
+def test_the_large_refund_waits_for_its_approval_and_is_made_once(snippets, terminal, project):
+    (terminal.folder / "support.py").write_text(snippets["python"][0])
+
+    printed = terminal.sh(*snippets["sh"])
+
+    assert re.findall(r"^(refunded \d+|waiting at)", printed, re.MULTILINE) == [
+        "refunded 20",
+        "waiting at",
+        "refunded 500",
+    ]
+    assert statuses(project) == {"ticket-7": "completed"}
+    changes = [item["change"] for item in project.viewer.get("/decisions", type="config").json["items"]]
+    assert changes[:2] == ["stop_lifted", "stop_made"]
+
+
 @manual.runs("docs/how-to/send-once.md", "python")
 def test_both_runs_that_want_the_email_complete(snippets, terminal, project):
     terminal.python(*snippets["python"])

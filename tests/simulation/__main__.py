@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections import Counter
 
+from ledger.core.errors import Refused
 from tests.simulation.simulation import Simulation
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -17,7 +18,7 @@ for seed in range(options.first, options.first + options.seeds):
     simulation = Simulation(seed, gated=not options.ungated)
     try:
         tally += simulation.run()
-    except Exception as violation:
+    except (AssertionError, Refused) as violation:
         print(simulation.gating and simulation.gating.gates, *simulation.scripts.items(), *simulation.story(), sep="\n")
         sys.exit(f"Seed {seed}: {violation!r}")
 print(*(f"{count:>12,} {name}" for name, count in sorted(tally.items())), sep="\n")

@@ -26,9 +26,12 @@ class Caller:
         return self.request("GET", path, fields=query)
 
     def post(self, path, body=None, headers=None):
+        return self.send("POST", path, body, headers)
+
+    def send(self, method, path, body=None, headers=None):
         """Bytes are sent as they are, and anything else as JSON."""
         data = body if isinstance(body, bytes) else json.dumps({} if body is None else body).encode()
-        return self.request("POST", path, {"Content-Type": "application/json", **(headers or {})}, body=data)
+        return self.request(method, path, {"Content-Type": "application/json", **(headers or {})}, body=data)
 
     def request(self, method, path, headers=None, **options):
         headers = ({"Authorization": f"Bearer {self.key}"} if self.key else {}) | (headers or {})

@@ -3,11 +3,13 @@
 import json
 
 from ledger import append
+from ledger.core.gates.definitions import Gate, Reach
 from ledger.core.rules import decisions
 from ledger.db import liveness
 from ledger.decisions import single
 from ledger.delivery import actions, executors
-from ledger.models import Action, Event, Pulse, Run, Step
+from ledger.gates import changes, verdicts
+from ledger.models import Action, Approval, Event, Pulse, Run, Step
 from ledger.reads import brief, serializers
 
 UNDO = {"tool": "take_back", "args": {}}
@@ -61,6 +63,23 @@ class Desk:
         liveness.beat(self.clock.now)
         self.clock.now += seconds
         actions.sweep()
+
+    def gate(self, name="gate", **terms):
+        changes.set_gate(self.project, OPERATOR, Gate(name=name, **{"reason": "The rule"} | terms))
+
+    def stop(self, **reach):
+        return changes.stop(self.project, OPERATOR, Reach(reason="It runs wild", **reach)).id
+
+    def lift(self, stop):
+        changes.lift(self.project, OPERATOR, stop)
+
+    def decide(self, asked, approved=True, actor=OPERATOR):
+        """`asked` is the answer that named the request."""
+        digest = Approval.objects.get(id=asked["approval"]).digest
+        verdicts.give(self.project, actor, "I checked", asked["approval"], digest, approved=approved)
+
+    def request_state(self, asked):
+        return Approval.objects.get(id=asked["approval"]).state
 
     def add_executor(self, agent, url):
         return executors.register(self.project, agent, url, OPERATOR)

@@ -163,6 +163,22 @@ class Project:
         user = ["--user", self.users[role]] if role in self.users else []
         return self.server.quick_cli("key", "create", "--project", self.name, "--role", role, *user)
 
+    def bound(self, agent):
+        """A caller whose key is bound to the agent."""
+        key = self.server.quick_cli("key", "create", "--project", self.name, "--role", "agent", "--agent", agent)
+        return Caller(self.agent.base, key)
+
+    def set_gate(self, name, **terms):
+        answer = self.admin.send("PUT", f"/gates/{name}", {"reason": "The rule"} | terms)
+        assert answer.status == 200, answer.text
+
+    def pending(self):
+        return self.viewer.get("/approvals", state="pending", limit=1000).json["items"]
+
+    def decide(self, request, verdict="approve", reason="Checked"):
+        body = {"verdict": verdict, "digest": request["digest"], "reason": reason}
+        return self.operator.post(f"/approvals/{request['approval']}", body)
+
     def link(self, role="operator"):
         """A fresh sign-in address."""
         return self.server.quick_cli("user", "link", "--user", self.users[role])

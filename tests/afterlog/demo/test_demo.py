@@ -151,6 +151,23 @@ def test_the_examples_leave_a_run_in_every_other_status(demo):
     assert demo.shop("SELECT count(*) FROM mail WHERE subject LIKE 'Invoice 1:%'") == [(1,)]
 
 
+def test_a_large_refund_waits_for_a_person_and_a_runaway_is_limited_and_stopped(demo):
+    demo.reaches("claim-2", "held")
+    demo.reaches("offers-1", "interrupted")
+    assert demo.shop("SELECT paid FROM claims ORDER BY id") == [(2500,), (0,)]
+    assert demo.shop("SELECT count(*) FROM mail WHERE subject LIKE 'Offer %'") == [(5,)]
+    assert demo.run("offers-1")["reason"] == "stopped"
+
+    operator = Caller(demo.server.anonymous.base, (demo.server.home / "demo-operator.key").read_text().strip())
+    (request,) = operator.get("/approvals", state="pending").json["items"]
+    operator.post(
+        f"/approvals/{request['approval']}", {"verdict": "approve", "digest": request["digest"], "reason": "Due"}
+    )
+
+    demo.reaches("claim-2", "completed")
+    assert demo.shop("SELECT paid FROM claims ORDER BY id") == [(2500,), (50_000,)]
+
+
 def test_a_second_start_kills_another_agent_whose_charge_can_be_refunded(demo, page):
     wait_for(lambda: "order-1042: SIGKILL" in demo.server.output)
     before = demo.stock("SKU-77", "SKU-12")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from afterlog_client import Afterlog, NoRun, Refused, Stopped
+from afterlog_client import Afterlog, NeedsApproval, NoRun, Refused, Stopped
 from tests.support import manual
 from tests.support.waiting import wait_for
 
@@ -229,3 +229,28 @@ def test_the_pages_snippets_run(module, snippets, agent_env, project, monkeypatc
     exec("\n".join(snippets["python"]), {"model": framework.scripted(turns)})
     steps = project.viewer.get("/runs/order-1042/steps").json["items"]
     assert [(step["effect"], step["state"]) for step in steps] == [("read", "committed"), ("write", "committed")]
+
+
+@pytest.mark.parametrize("verdict", ["approve", "deny"])
+def test_an_agent_parks_and_its_model_hears_of_a_denial_and_a_limit(converse, log, project, ledger, verdict):
+    project.set_gate("large", tool="refund", when="args.amount > 100", then="approve")
+    project.set_gate("no-mail", tool="mail", then="limit", max=0, per=60, reason="The provider is down.")
+    made = []
+
+    def refund(amount: int):
+        made.append(amount)
+        return "Refunded."
+
+    def mail():
+        made.append("mail")
+
+    turns = [[("refund", {"amount": 20})], [("refund", {"amount": 500})], [("mail", {})]]
+    with pytest.raises(NeedsApproval), log.run("r", approval_wait=0):
+        converse([refund, mail], turns)
+    project.decide(*project.pending(), verdict, "Too much.")
+    with log.run("r", approval_wait=0) as run:
+        _, large, limited = converse([refund, mail], turns).answers
+
+    assert (made, run.status) == ([20, 500] if verdict == "approve" else [20], "completed")
+    assert large.endswith("Refunded." if verdict == "approve" else "They said: Too much.")
+    assert "The provider is down." in limited

@@ -6,11 +6,13 @@ from dataclasses import replace
 import pytest
 
 from afterlog.api import api
-from tests.support.scenes import assert_problem, interrupted, recover, repair, send
+from ledger.core.event_types import DECISIONS
+from ledger.core.events import EVENTS
+from tests.support.scenes import assert_problem, call, interrupted, recover, repair, send
 from tests.support.server import ROLES
 
 AGENTS, DECIDERS = {"agent", "admin"}, {"operator", "admin"}
-POSTS = {
+CHANGES = {
     "/events": AGENTS,
     "/intents": AGENTS,
     "/receipts": AGENTS,
@@ -28,7 +30,12 @@ POSTS = {
     "/runs/{run}/notes": DECIDERS,
     "/seals": {"viewer", *DECIDERS},
     "/erasures": {"admin"},
+    "/gates/{name}": {"admin"},
+    "/approvals/{approval}": DECIDERS,
+    "/stops": DECIDERS,
+    "/stops/{stop}": DECIDERS,
 }
+NOT_FOR_AGENTS = ("/export", "/seals", "/gates", "/approvals", "/stops")
 ROUTES = [
     (method.upper(), path)
     for path, operations in api.get_openapi_schema(path_prefix="")["paths"].items()
@@ -51,7 +58,10 @@ MORE = {
     "/events": {"type": "receipt"},
     "/previews": {"runs": ["order"]},
     "/recoveries": {"runs": [{"run": "order", "digest": "0"}]},
+    "/approvals/{approval}": {"verdict": "approve"},
 }
+# These take no field that they do not know.
+EXACT = {"/erasures": {"run": "order"}, "/gates/{name}": {"tool": "wire", "then": "deny"}, "/stops": {"tool": "wire"}}
 SECRET = "only-in-the-first-project"
 
 every_route = pytest.mark.parametrize(("method", "path"), ROUTES)
@@ -64,6 +74,12 @@ def with_an_undo_waiting(server):
     repair(project.operator, reason=SECRET)
     assert recover(project.operator, "order", "compensate").status == 202
     project.action = project.viewer.get("/runs/order/actions").json["items"][-1]["action"]
+    project.set_gate("ask", tool="wire", then="approve", reason=SECRET)
+    asked = {"type": "intent", "run": "parked", "attempt": 1, "tool": "wire", "args": {"to": SECRET}}
+    _, request = send(project.agent, {"type": "start", "run": "parked", "agent": "shop"}, asked)
+    project.approval = request["approval"]
+    send(project.agent, {"type": "hold", "run": "parked", "attempt": 1, "approval": project.approval})
+    project.stop = project.operator.post("/stops", {"tool": "sleep", "reason": SECRET}).json["stop"]
     return project
 
 
@@ -90,23 +106,23 @@ def revoked(server, guarded):
 
 
 def snapshot(project):
-    return [project.viewer.get(path).json for path in ("/runs", "/runs/order/events", "/runs/order/actions")]
+    paths = ("/runs", "/runs/order/events", "/runs/order/actions", "/gates", "/approvals", "/stops")
+    return [project.viewer.get(path).json for path in paths]
 
 
 def ask(caller, method, path, project):
-    path = path.format(run="order", action=project.action)
+    address = path.format(run="order", action=project.action, name="ask", approval=project.approval, stop=project.stop)
     if method == "GET":
-        return caller.get(path, **({"run": "order"} if path == "/report" else {}))
-    if path == "/erasures":  # It takes no field that it does not know.
-        return caller.post(path, {"run": "order", "reason": "Because"})
-    return caller.post(path, BODY | MORE.get(path, {}))
+        return caller.get(address, **({"run": "order"} if path == "/report" else {}))
+    body = EXACT[path] | {"reason": "Because"} if path in EXACT else BODY | MORE.get(path, {})
+    return caller.send(method, address, body)
 
 
 def test_the_description_leaves_no_route_out():
     served = {f"/{route.pattern}".replace("<", "{").replace(">", "}") for route in api.urls[0]}
 
     assert served - {"/", "/docs", "/openapi.json"} == {path for _, path in ROUTES}
-    assert {path for method, path in ROUTES if method != "GET"} == set(POSTS)
+    assert {path for method, path in ROUTES if method != "GET"} == set(CHANGES)
 
 
 @every_route
@@ -123,12 +139,14 @@ def test_a_missing_unknown_or_revoked_key_gets_nowhere(server, guarded, revoked,
 @every_route
 def test_each_role_may_use_its_own_routes_and_no_others(guarded, scratch, method, path):
     for role in ROLES:
-        if role == "agent" and path in ("/export", "/seals"):
+        if role == "agent" and path in NOT_FOR_AGENTS:
             assert_problem(ask(guarded.agent, method, path, guarded), 403, "forbidden", role)
         elif method == "GET":
             assert ask(getattr(guarded, role), method, path, guarded).status == 200
-        elif role in POSTS[path]:
-            assert ask(getattr(scratch, role), method, path, scratch).status in {200, 201, 202, 204, 409}
+        elif role in CHANGES[path]:
+            is_gone = (role, path) == ("admin", "/stops/{stop}")  # The operator has lifted it.
+            expected = {404} if is_gone else {200, 201, 202, 204, 409}
+            assert ask(getattr(scratch, role), method, path, scratch).status in expected
         else:
             assert_problem(ask(getattr(guarded, role), method, path, guarded), 403, "forbidden", role)
     assert snapshot(guarded) == guarded.before
@@ -139,7 +157,9 @@ def test_each_role_may_use_its_own_routes_and_no_others(guarded, scratch, method
 def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method, path):
     answer = ask(server.new_project().admin, method, path, guarded)
 
-    if "{" in path or path == "/report" or path == "/erasures":
+    if (method, path) in (("PUT", "/gates/{name}"), ("POST", "/stops")):
+        assert answer.status == 200
+    elif "{" in path or path == "/report" or path == "/erasures":
         assert_problem(answer, 404, "not_found")
     elif path in ("/export", "/seals"):
         assert answer.status in {200, 201}
@@ -159,6 +179,59 @@ def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method
     assert snapshot(guarded) == guarded.before
 
 
+@pytest.fixture(scope="module")
+def bound(guarded):
+    return {agent: guarded.bound(agent) for agent in ("shop", "rival")}
+
+
+@every_route
+def test_a_bound_key_reaches_nothing_of_another_agent(guarded, bound, method, path):
+    answer = ask(bound["rival"], method, path, guarded)
+
+    if path in ("/runs", "/steps"):
+        assert answer.json["items"] == []
+    elif path == "/whoami":
+        assert answer.json["agent"] == "rival"
+    else:
+        assert_problem(answer, 403, "forbidden")
+    if "{run}" in path and method == "GET":
+        assert ask(bound["shop"], method, path, guarded).status == 200
+    assert snapshot(guarded) == guarded.before
+
+
+@pytest.mark.parametrize("kind", EVENTS)
+def test_a_bound_key_can_send_no_event_to_another_agents_run(guarded, bound, kind):
+    event = {name: value for name, value in BODY.items() if name != "agent"} | {"type": kind}
+    event |= {"steps": [], "state": 1, "usage": {}, "budget": {}, "cause": "c", "action": "a"}
+    assert_problem(bound["rival"].post("/events", event), 403, "forbidden", "another's")
+    assert snapshot(guarded) == guarded.before
+
+
+def test_a_bound_key_gets_neither_the_result_nor_the_action_of_another_agent(server):
+    project = with_an_undo_waiting(server)
+    rival = project.bound("rival")
+    send(project.agent, *call("theirs", "s", key="once", result=SECRET, agent="shop"))
+
+    (reused,) = send(rival, {"type": "intent", "run": "ours", "step": "s", "tool": "charge", "key": "once"})
+
+    assert (reused["decision"], reused["result_missing"]) == ("done", True)
+    assert SECRET not in "".join(rival.get(f"/runs/ours/{part}").text for part in ("steps", "events", "brief"))
+    assert rival.post("/actions/claim", {"agent": "*"}).status == 403
+    assert rival.post("/actions/claim", {"agent": "rival"}).status == 204
+    assert project.agent.post("/actions/claim", {"agent": "shop"}).status == 200
+    assert project.admin.post(f"/actions/{project.action}/result", {"outcome": "ok"}).status == 403  # Not its claim.
+
+
+def test_no_agents_key_releases_a_parked_run(server):
+    project = with_an_undo_waiting(server)
+    for caller in (project.agent, project.bound("shop")):
+        for kind in ("release", "start"):
+            send(caller, {"type": kind, "run": "parked"})
+        for kind in ("finish", "hold"):
+            send(caller, {"type": kind, "run": "parked", "attempt": 1, "outcome": "handoff"})
+    assert project.viewer.get("/runs/parked").json["approval"] == project.approval
+
+
 def test_filters_do_not_reach_into_another_project(server, guarded):
     stranger = server.new_project().admin
     queries = [
@@ -174,7 +247,7 @@ def test_filters_do_not_reach_into_another_project(server, guarded):
         assert stranger.get(path, **query).json["items"] == []
 
 
-@pytest.mark.parametrize("kind", ["repair", "recovery", "close", "pause", "probe", "note", "config", "action", "lapse"])
+@pytest.mark.parametrize("kind", [*DECISIONS, "action", "lapse", "request"])
 def test_an_agent_cannot_pass_a_decision_off_as_an_event(guarded, kind):
     assert_problem(guarded.agent.post("/events", BODY | {"type": kind}), 422, naming="type")
     assert snapshot(guarded) == guarded.before

@@ -13,7 +13,7 @@ OPEN = {"home", "sign-in", "sign-out", "link", "join", "sso", "sso-callback", "a
 READING = {"abort-budget", "abort-budget-csv", "inbox", "incident", "start", "runs", "run", "value"}
 READING |= {"audit", "audit-csv", "approved", "audit-verify", "audit-seal"}
 EXPORTS = {"audit-export", "run-export"}  # A viewer may use these, and they are recorded.
-READING |= {"report"}
+READING |= {"report", "gates", "approvals"}
 FORM = {"reason": "Because", "verdict": "applied", "digest": "0"}
 
 

@@ -172,3 +172,23 @@ def test_the_sweep_calls_no_channel_and_a_removed_channel_hears_nothing(desk, fa
     channels.remove(hook.channel, "admin")
     wait(6)
     assert hook.paths == []
+
+
+def test_a_request_is_told_at_once_with_a_link_and_no_arguments(desk, hook, wait):
+    desk.gate("large", then="approve", reason="PRIVATE")
+    asked = desk.observed().ask("PRIVATE", args={"card": "PRIVATE"})
+    assert wait(0) == ["[shop] shop asks for an approval"]
+    assert hook.messages[0]["message"].endswith(asked["url"])
+    assert "PRIVATE" not in str(hook.messages)
+    desk.decide(asked)
+    assert wait(0) + wait(6) == ["Cleared: [shop] shop asks for an approval"]
+
+
+def test_a_limit_that_refuses_many_calls_is_one_alert(desk, hook, wait):
+    desk.gate("hourly", then="limit", max=0, per=60)
+    heard = []
+    for number in range(5):
+        desk.observed().ask(f"s{number}")
+        heard += wait(4)
+    assert heard == ["[shop] The limit hourly is reached"]
+    assert wait(400) + wait(6) == [f"Cleared: {heard[0]}"]
