@@ -25,7 +25,8 @@ from tests.support.waiting import wait_for
 ROUNDS = 10
 AGENTS = 8
 APPROVALS = 50
-PARTS = ("steps", "crowd", "batches", "approvals", "growth", "repeats")
+PARTS = ("steps", "crowd", "batches", "approvals", "growth", "repeats", "gates", "waiting")
+GATES, WAITING = 50, 200
 
 
 class Bench:
@@ -59,9 +60,9 @@ class Bench:
         return stack.enter_context(closing(Agent("dbos", self.dbos_url)))
 
 
-def in_turns(contestants, size):
+def in_turns(contestants, size, rounds=ROUNDS):
     seconds = {name: [] for name in contestants}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, contestant in contestants.items():
             seconds[name] += contestant.turn(size)
     return seconds
@@ -151,6 +152,41 @@ def repeats(bench, stack, options):
     new = SimpleNamespace(turn=lambda steps: bench.agent(stack, "same").turn(steps))
     agents = {"Calls 51 to 150 of a run": new, f"After call {options.repeats:,}": old}
     table("An identical write", in_turns(agents, 100))
+
+
+def gates(bench, stack, options):
+    """In projects of one server."""
+    kinds = {
+        "With no gate": None,
+        f"With {GATES} gates for other tools": lambda number: {"tool": f"tool_{number}_*", "when": "args.amount > 100"},
+        f"With {GATES} gates whose conditions do not hold": lambda number: {"when": f"args.order == 'order-{number}'"},
+    }
+    agents = {}
+    for name, terms in kinds.items():
+        project = bench.project.server.new_project()
+        for number in range(GATES if terms else 0):
+            project.set_gate(f"gate-{number}", then="approve", **terms(number))
+        agents[name] = bench.agent(stack, project=project)
+    table("A guarded write", in_turns(agents, 30, rounds=100))
+
+
+def waiting(bench, stack, options):
+    """The waiting agents are threads of one process. Each round has new ones, once they ask at their steady pace."""
+    project = bench.project.server.new_project()
+    project.set_gate("ask", tool="refund", then="approve")
+    agent, alone, beside = bench.agent(stack, project=project), [], []
+    for _ in range(5):
+        alone += agent.turn(500)
+        with ExitStack() as crowd:
+            bench.agent(crowd, f"waiting:{WAITING}", project=project)
+            wait_for(lambda: len(project.pending()) == WAITING)
+            time.sleep(20)
+            beside += agent.turn(1000)
+            for request in project.pending():
+                project.decide(request, "deny")
+        alone += agent.turn(500)
+    table("A guarded write", {"Alone": alone, f"Beside {WAITING} agents that wait for approval": beside})
+    print(f"\nThe ratio of the means is {statistics.mean(beside) / statistics.mean(alone):.2f}.")
 
 
 @contextmanager

@@ -1,14 +1,17 @@
 """One agent. For each number on standard input it takes that many steps, and prints each one's seconds.
 
-python -m benchmarks.agent afterlog RUN [keyed | apart | same]
+python -m benchmarks.agent afterlog RUN [keyed | apart | same | waiting:AGENTS]
 python -m benchmarks.agent dbos DATABASE_URL
 """
 
 import itertools
 import json
+import logging
 import os
 import sys
+import threading
 import time
+from contextlib import suppress
 
 _numbers = itertools.count()
 
@@ -35,6 +38,9 @@ def afterlog(run, style=""):
     from afterlog_client import Afterlog
 
     log = Afterlog(agent="bench")
+    for number in range(int(style.partition("waiting:")[2] or 0)):
+        threading.Thread(target=wait_for_approval, args=[f"{run}-{number}"]).start()
+        time.sleep(0.025)
     guarded = log.tool(key="order:{order}" if style == "keyed" else None, repeat="execute")(nothing)
 
     def apart(order):
@@ -45,6 +51,15 @@ def afterlog(run, style=""):
     with log.run(run):
         step = {"apart": apart, "same": lambda _: guarded("7")}.get(style, guarded)
         serve(lambda count: timed(step, count))
+
+
+def wait_for_approval(run):
+    from afterlog_client import Afterlog, Stopped
+
+    logging.disable(logging.WARNING)
+    log = Afterlog(agent="waiting", approval_wait=600)
+    with log.run(run), suppress(Stopped):
+        log.tool(name="refund")(nothing)(run)
 
 
 def dbos(url):

@@ -57,6 +57,10 @@ class Attempt:
         self.remaining: Json | None = answer.get("remaining")
         self.halt: Halted | None = None
         self.approval_wait = 0.0
+        self.gated: list[str] = answer.get("gated") or []
+        """Patterns of the tools that gates and stops name. Not even a read of one is made without an answer."""
+        self.awaiting: dict[str, object] = {}
+        """By `print`, the call that waits for a person. An alike call would void its request, so it waits its turn."""
         self.has_secrets = False
         self.has_seen_all = self.number == 1
         self.is_forked = False

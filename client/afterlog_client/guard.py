@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from fnmatch import fnmatchcase
 from typing import Any
 
 from afterlog_client import frameworks
@@ -23,7 +24,8 @@ from afterlog_client.termination import Terminated, sigterm
 logger = logging.getLogger("afterlog_client")
 
 LONGEST_ERROR = 4000
-ONLY_ASKED = ("origin", "mention", "by_model", "scope", "branches", "repeat", "hidden", "undoes_key")
+TURN_PAUSE = 0.1
+ONLY_ASKED = ("origin", "mention", "by_model", "scope", "branches", "repeat", "hidden", "hidden_rest", "undoes_key")
 
 # The event loop holds tasks weakly, and a shielded write may outlive its caller.
 _shielded: set[object] = set()
@@ -55,8 +57,9 @@ class Guard:
                 self._attempt.in_flight.writes.add(self)
                 protection.callback(self._attempt.in_flight.writes.discard, self)
                 protection.enter_context(sigterm.deferred())
-            while (pause := self._ask()) is not None:
-                time.sleep(pause)
+            with self._waiting():
+                while (pause := self._ask()) is not None:
+                    time.sleep(pause)
             result = self._stored_result() if self._is_settled() else self._perform(effect)
         sigterm.check()
         return result
@@ -72,8 +75,9 @@ class Guard:
                 raise asyncio.CancelledError from None
 
         async def perform() -> Any:
-            while (pause := await ask()) is not None:
-                await asyncio.sleep(pause)
+            with self._waiting():
+                while (pause := await ask()) is not None:
+                    await asyncio.sleep(pause)
             if self._is_settled():
                 return self._stored_result()
             timeout = self.call.declaration.timeout
@@ -123,11 +127,21 @@ class Guard:
             raise TypeError(f"{self.call.tool} returned a generator, which would run after its receipt. Return a list.")
         return result
 
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if self._parks_at is not None and self._attempt.awaiting.get(self.call.print) is self:
+                del self._attempt.awaiting[self.call.print]
+
     def _ask(self) -> float | None:
         """Send the intent. Returns the pause before the next one, if the answer is `wait`."""
         sigterm.check()
         if isinstance(self._attempt.halt, Parked) and not self._attempt.is_forked:
             raise self._attempt.halt
+        if (awaiting := self._attempt.awaiting) and awaiting.get(self.call.print, self) is not self:
+            return TURN_PAUSE
         if prepare := self.call.declaration.prepare:
             self._prepared = prepare(self.call.args)
             self._fields.update(self.call.fields(self._prepared))
@@ -151,6 +165,8 @@ class Guard:
         if self._parks_at is None:
             self._parks_at = time.monotonic() + self._attempt.approval_wait
             logger.warning("%s waits for a person's approval at %s", self.call.tool, self.answer.get("url"))
+        if self._attempt.awaiting.setdefault(self.call.print, self) is not self:
+            return TURN_PAUSE
         if (left := self._parks_at - time.monotonic()) <= 0:
             self._attempt.park(self.answer)
         return min(left, pause_asked(self.answer))
@@ -158,7 +174,8 @@ class Guard:
     def _send(self) -> Json:
         request = new_id()
         planned = None if self._is_write else self._attempt.planned_reads.pop(self.call.print, None)
-        is_optional = not self._is_write and self._parks_at is None
+        is_gated = self._parks_at is not None or any(fnmatchcase(self.call.tool, one) for one in self._attempt.gated)
+        is_optional = not (self._is_write or is_gated)
         try:
             return self._attempt.send("intent", {**self._fields, "id": request}, optional=is_optional)
         except Unavailable:

@@ -56,7 +56,8 @@ def list_steps(
 def list_events(request: KeyedRequest, run: Term, window: Query[Window]) -> HttpResponse:
     """A run's ledger, oldest first."""
     events = Event.objects.filter(run=find_run(request, run))
-    return page(events, ["seq"], window, lambda rows: [serializers.event(entry) for entry in queries.entries(rows)])
+    document = serializers.event_alone if request.auth.agent else serializers.event
+    return page(events, ["seq"], window, lambda rows: [document(entry) for entry in queries.entries(rows)])
 
 
 @router.get("/runs/{run}/brief", response=Brief)

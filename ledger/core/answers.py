@@ -56,6 +56,7 @@ class Go(Answer):
     lease: float | None = optional()
     group: str | None = optional("To an intent: the group that the step is in.")
     on_exit: str | None = optional("To a start: as it was sent, or inherited.")
+    gated: list[str] | None = optional("To a start: patterns of the tools that must not be called without an answer.")
 
 
 class Done(Answer):
@@ -68,7 +69,7 @@ class Done(Answer):
 
 class StepDone(Done):
     args: Any = Field(description="What the call was made with.")
-    source: StepRef = Field(description="The step that did it.")
+    source: StepRef | None = optional("The step that did it, unless this API key is bound to another agent.")
     result_form: str | None = optional("As the receipt gave it.")
     detail: str | None = optional("For a model that may have meant the call to happen again. Add it to the result.")
 

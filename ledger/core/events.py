@@ -123,6 +123,7 @@ class Ask(Declaration):
     )
     repeat: Literal["execute", "reuse"] | None = Field(None, description="What an alike call means for this tool.")
     hidden: Text | None = Field(None, description="A digest of the redacted arguments. It is not kept.")
+    hidden_rest: Text | None = Field(None, description="The same of those outside `match`. Only approvals go by it.")
     undoes_key: Text | None = Field(None, description="In place of `undoes`: the `key` of that step.")
 
 

@@ -81,7 +81,9 @@ def read(sent: object, allowance: Allowance) -> Arrival:
 
 def _without_digests(content: Json) -> Json:
     """These are made of the whole arguments, and a short secret could be guessed from its digest."""
-    kept = {name: value for name, value in content.items() if name not in ("hidden", "origin", "mention")}
+    kept = {
+        name: value for name, value in content.items() if name not in ("hidden", "hidden_rest", "origin", "mention")
+    }
     for name in ("steps", "seen", "lost", "find"):
         if isinstance(asks := kept.get(name), list):
             kept[name] = [_without_digests(ask) if isinstance(ask, dict) else ask for ask in asks]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
@@ -133,7 +134,7 @@ def steps(listed: Sequence[models.Step]) -> list[Json]:
 def _step(run: str, step: models.Step, outcome: Json) -> Json:
     # Ids come from the record: they may have been sent as numbers, and they outlast an erasure.
     ids = {"group": step.group, "batch": step.batch, "undoes": step.undoes, "after": step.after.splitlines()}
-    source = StepRef(run=step.source_run, step=step.source_step) if step.reused else None
+    source = StepRef(run=step.source_run, step=step.source_step) if step.reused and not step.withheld else None
     declared = {"step": step.name, "args": None, **step.declared, **{name: one for name, one in ids.items() if one}}
     return declared | StepState.of(vars(step), run=run, flags=step.flags, source=source) | {"result": None} | outcome
 
@@ -156,6 +157,13 @@ class Event(Recorded):
 
 def event(entry: Entry) -> Json:
     return (entry.content or {}) | ({"step": entry.step} if entry.step else {}) | Event.of(vars(entry))
+
+
+def event_alone(entry: Entry) -> Json:
+    """Without what may tell of other agents' runs."""
+    facts = {name: fact for name, fact in entry.facts.items() if not name.startswith("source_")}
+    content = entry.content and {name: one for name, one in entry.content.items() if name != "preview"}
+    return event(replace(entry, facts=facts, content=content))
 
 
 class Decision(Recorded):

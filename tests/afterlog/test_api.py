@@ -65,10 +65,10 @@ class Described:
         errors = [f"{error.instance_path}: {error.message}" for error in jsonschema_rs.iter_errors(schema, value)]
         assert not errors
 
-    def __call__(self, route, body=None, run="order", action="", query=""):
-        path = route.format(run=run, action=action) + query
-        operation = self.document["paths"][f"/api/v1{route}"]["get" if body is None else "post"]
-        answer = self.caller.get(path) if body is None else self.caller.post(path, body)
+    def __call__(self, route, body=None, run="order", query="", method="POST", **parts):
+        path = route.format(run=run, **parts) + query
+        operation = self.document["paths"][f"/api/v1{route}"]["get" if body is None else method.lower()]
+        answer = self.caller.get(path) if body is None else self.caller.send(method, path, body)
         described = operation["responses"][str(answer.status)]
         if answer.status < 300:
             self.called.add(f"/api/v1{route}")
@@ -128,6 +128,18 @@ def test_real_requests_and_answers_match_the_description(server):
     ask("/recoveries", {"kind": "resume", "runs": runs, **why})
     wait_for(lambda: ask("/actions/claim", {"agent": "shop"}))
     ask("/events", {"type": "start", "run": "order"})
+    for name, terms in {"wire": {"then": "approve"}, "mail": {"then": "limit", "max": 0, "per": 60}}.items():
+        ask("/gates/{name}", {"tool": name, **terms, **why}, method="PUT", name=name)
+        ask("/intents", {"run": "gated", "step": name, "tool": name})
+    ask("/events", {"type": "start", "run": "gated-too"})
+    (request,) = ask("/approvals")["items"]
+    for _ in range(2):
+        verdict = {"verdict": "approve", "digest": request["digest"], **why}
+        ask("/approvals/{approval}", verdict, approval=request["approval"])
+    ask("/runs/{run}/brief", run="gated")
+    ask("/gates/{name}", why, method="DELETE", name="wire")
+    ask("/stops/{stop}", why, method="DELETE", stop=ask("/stops", why)["stop"])
+    ask("/stops", {"tool": "sleep", **why})
     ask("/seals", {})
     ask("/erasures", {"run": "other", **why})
     read_everything()

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from afterlog_client import Afterlog, NeedsApproval, Stopped
+from afterlog_client import Afterlog, NeedsApproval, Stopped, Unavailable
 from tests.support.waiting import wait_for
 
 
@@ -86,3 +86,53 @@ def test_a_limit_can_be_caught_and_a_stop_cannot(log, project, ledger, refund, m
                 project.operator.post("/stops", {"reason": "Enough"})
 
     assert (made, stopped.value.reason, ledger.run()["reason"]) == ([0, ("limit", True)], "stopped", "stopped")
+
+
+def test_an_approval_covers_a_redacted_argument_that_is_not_matched(log, project, made):
+    @log.tool(match=["amount"], redact=["iban"])
+    def refund(amount, iban):
+        made.append(iban)
+
+    for iban in ("the right one", "another"):
+        with pytest.raises(NeedsApproval), log.run("r", approval_wait=0):
+            refund(500, iban)
+        project.decide(*project.pending())
+    with log.run("r"):
+        refund(500, "another")
+    assert made == ["another"]
+
+
+def test_alike_calls_that_are_made_together_do_not_void_each_others_requests(log, project, made):
+    @log.tool(key="refund")
+    async def refund(amount, memo):
+        made.append(memo)
+
+    async def work():
+        async with log.run("r", approval_wait=2):
+            await asyncio.gather(refund(500, "a"), refund(500, "b"))
+
+    with pytest.raises(NeedsApproval):
+        asyncio.run(work())
+    assert len(project.pending()) == 1
+    assert len(project.viewer.get("/approvals").json["items"]) <= 3
+
+
+def test_a_read_that_a_gate_names_is_not_made_while_the_ledger_is_down(relayed_log, relay, project, made):
+    project.set_gate("no-exports", tool="export*", then="deny")
+    look, export = (relayed_log.tool(name=name, effect="read")(made.append) for name in ("look", "export_all"))
+
+    with relayed_log.run("r"):
+        relay.drops_requests = True
+        look("looked")
+        with pytest.raises(Unavailable):
+            export("exported")
+        relay.drops_requests = False
+    assert made == ["looked"]
+
+
+@pytest.mark.parametrize(("effect", "status"), [("write", "interrupted"), ("read", "resuming")])
+def test_parking_inside_a_write_leaves_that_in_doubt(log, project, ledger, refund, effect, status):
+    with pytest.raises(NeedsApproval), log.run("r", approval_wait=0):
+        log.tool(name="outer", effect=effect)(lambda: refund(500))()
+    project.decide(*project.pending())
+    assert ledger.run()["status"] == status

@@ -36,6 +36,10 @@ def stage(project):
     preview = project.admin.post(f"/runs/{run}/previews", {"kind": "compensate", "scope": ["reserve"]}).json
     action = project.admin.post("/actions/claim", {"agent": run}).json["data"]["action"]
     known = {"run": run, "agent": run, "action": action, "step": "charge", "cursor": "", "reason": "Checked"}
+    project.set_gate("wire", tool="wire", then="approve")
+    (asked,) = scenes.send(project.admin, {"type": "intent", "run": f"{run}-gated", "step": "s", "tool": "wire"})
+    stop = project.admin.post("/stops", {"agent": "nobody", "reason": "Checked"}).json["stop"]
+    known |= {"name": "wire", "approval": asked["approval"], "stop": stop}
     return known | {"kind": "compensate", "scope": ["reserve"], "digest": preview["digest"]}
 
 

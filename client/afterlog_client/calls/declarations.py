@@ -175,13 +175,15 @@ class Call:
                 name for name, one in self._matched(args).items() if name not in unwritable or not isinstance(one, str)
             ]
         revealed = self._matched(self._revealed)
-        is_hidden = (self.declaration.redact or self.secrets) and revealed != self._matched(args)
+        may_hide = self.declaration.redact or self.secrets
+        rest = {name: one for name, one in self._revealed.items() if name not in revealed and one != args.get(name)}
         fields = {
             "tool": self.tool,
             "args": args,
             "match": match,
             "key": self.key,
-            "hidden": digest(revealed) if is_hidden else None,
+            "hidden": digest(revealed) if may_hide and revealed != self._matched(args) else None,
+            "hidden_rest": digest(rest) if may_hide and rest else None,
             "scope": list(self.scope) or None,
             "origin": self.origin,
             "mention": self.mention,

@@ -27,7 +27,8 @@ PAGE = 50
 PREVIEW_PAGE = 100
 COLUMNS = ("recorded_at", "actor", "type", "change", "run", "step", "act", "reason", "preview_digest", "seq", "hash")
 TYPES = {
-    "recovery": "Approvals",
+    "verdict": "Verdicts on requests",
+    "recovery": "Resumes and undos",
     "proposal": "First of two approvals",
     "repair": "Repairs",
     "probe": "Probes",

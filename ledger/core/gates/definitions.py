@@ -122,6 +122,10 @@ class Controls:
         self.stops = stops
         self.applying = lru_cache(maxsize=1_024)(self._applying)
 
+    def tools_named(self, agent: str) -> list[str]:
+        every = (*self.gates, *(stop.reach for stop in self.stops))
+        return sorted({one.tool for one in every if fnmatchcase(agent, one.agent)} - {EVERY})
+
     def _applying(self, agent: str, tool: str, is_write: bool) -> tuple[list[Stop], list[Gate]]:
         stops = [stop for stop in self.stops if stop.reach.applies(agent, tool, is_write)]
         return stops, [gate for gate in self.gates if gate.applies(agent, tool, is_write)]

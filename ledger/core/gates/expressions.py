@@ -102,16 +102,18 @@ class _Measure:
         self._items = self._text = 0
         self._redacted: set[str] = set()
 
-    def without_redacted(self, value: Any) -> Any:
+    def without_redacted(self, value: Any, field: str = "") -> Any:
         if isinstance(value, str):
             self._text += len(value)
+            if REDACTED in value:  # A secret is also masked in a list, and where other text repeats it.
+                self._redacted.add(field)
         elif isinstance(value, list):
             self._items += len(value)
-            return [self.without_redacted(item) for item in value]
+            return [self.without_redacted(item, field) for item in value]
         elif isinstance(value, dict):
             self._items += len(value)
-            self._redacted.update(name for name, item in value.items() if item == REDACTED)
-            return {name: self.without_redacted(item) for name, item in value.items() if item != REDACTED}
+            seen = {name: self.without_redacted(item, name) for name, item in value.items()}
+            return {name: item for name, item in seen.items() if item != REDACTED}
         return value
 
     def check(self, expression: Expression) -> None:

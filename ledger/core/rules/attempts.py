@@ -2,7 +2,7 @@
 
 from ledger.core.answers import Done, Go, Noted, Stop, Wait
 from ledger.core.draft import Draft
-from ledger.core.enums import FINISHED, Reason, Status
+from ledger.core.enums import FINISHED, ApprovalState, Reason, Status
 from ledger.core.errors import Invalid
 from ledger.core.events import Finish, Hold, Release, Start
 from ledger.core.rules import budgets, runs, steps
@@ -75,7 +75,8 @@ def start(draft: Draft, event: Start) -> Go:
 
 def granted(draft: Draft) -> Go:
     run = draft.run
-    return Go(attempt=run.attempt, lease=run.lease, on_exit=draft.work.attempt(run.name, run.attempt).on_exit)
+    on_exit, gated = draft.work.attempt(run.name, run.attempt).on_exit, draft.work.controls.tools_named(run.owner)
+    return Go(attempt=run.attempt, lease=run.lease, on_exit=on_exit, gated=gated or None)
 
 
 def finish(draft: Draft, event: Finish) -> Noted | Stop:
@@ -115,7 +116,8 @@ def hold(draft: Draft, event: Hold) -> Noted | Stop:
     if run.stopped_by:
         runs.move(draft, Status.INTERRUPTED, Reason.STOPPED)
     elif approval:
-        runs.park(draft, approval)
+        is_replaced = approval.state == ApprovalState.VOID  # As by an alike call that was made beside it.
+        runs.park(draft, (is_replaced and runs.awaited(draft.work, run)) or approval)
     else:
         barren = 0 if draft.work.attempt(run.name, run.attempt).commits else run.barren_holds + 1
         until = round(draft.now + (event.seconds or HOLD_SECONDS), 6)

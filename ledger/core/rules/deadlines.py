@@ -47,7 +47,9 @@ def hear_observed(work: UnitOfWork, run: Run, kind: str) -> None:
     if run.status == Status.INTERRUPTED:
         # A receipt speaks of the past, so it does not take back the agent's own word that it had finished.
         revives = run.reason == Reason.LEASE_EXPIRED or kind not in ("receipt", "release")
-        revives = revives and not run.pinned and run.reason not in (Reason.PAUSED, Reason.RECOVERY_FAILED)
+        revives = (
+            revives and not run.pinned and run.reason not in (Reason.PAUSED, Reason.RECOVERY_FAILED, Reason.STOPPED)
+        )
     else:
         revives = run.status == Status.IDLE or (
             run.status == Status.RESUMING and kind in ("intent", "plan", "finish", "hold")

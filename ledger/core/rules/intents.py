@@ -62,10 +62,10 @@ def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go 
             draft.set_attempt(attempt, short_of=short.of, short_needed=short.needed, short_left=short.left)
     if holder and holder is not step:
         if isinstance(answer, StepDone):
-            withheld = bool(work.sender.agent) and work.store.owner(holder.run) != work.sender.agent
+            withheld = _is_withheld(work, holder)
             _reuse(draft, step, holder, event, declared | {"withheld": withheld})
             if withheld:
-                return StepDone(args=event.args, result=None, result_missing=True, source=answer.source)
+                return StepDone(args=event.args, result=None, result_missing=True)
         elif holder.blocking and holder.run != run.name:
             draft.afterwards.append(lambda: _raise(work, holder, step))
     return answer
@@ -123,12 +123,11 @@ def _rulings(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Am
 
     for one in subjects:
         if one.disputed:
-            yield _stop("disputed", f"Evidence about {_named(one, run)} conflicts. A person must settle it.", one)
+            yield _stop("disputed", f"Evidence about {_named(work, one, run)} conflicts. A person must settle it.", one)
     for one in subjects:
         if one.state in _BOUND and not declarations.same_call(one, asked):
-            detail = (
-                f"{_named(one, run)} is already {one.state}, with other arguments. If it must differ, tell a person."
-            )
+            told = f"{_named(work, one, run)} is already {one.state}"
+            detail = f"{told}, with other arguments. If it must differ, tell a person."
             yield _stop("args_changed", detail, one)
     for one in subjects:
         if one.state == State.COMMITTED:
@@ -137,9 +136,9 @@ def _rulings(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Am
         yield _stop(run.status, f"The run is {run.status}, so no step may be executed in it. Stop here.")
     for one in subjects:
         if one.state in (State.RUNNING, State.COMPENSATING):
-            yield _wait(one.state, f"{_named(one, run)} is {one.state}. Ask again shortly.")
+            yield _wait(one.state, f"{_named(work, one, run)} is {one.state}. Ask again shortly.")
     for one in _orphans_in_the_way(work, run, subjects, asked):
-        detail = f"{_named(one, run)} may or may not have happened. Do not repeat it: it must be settled first."
+        detail = f"{_named(work, one, run)} may or may not have happened. Do not repeat it: it must be settled first."
         yield _stop("orphaned", detail, one)
     if max(step.undone_at, work.key(asked.key).undone_at if asked.key else 0) > run.resumed_at:
         yield _stop("undone", f"An operator undid this {asked.tool}. Doing it again needs an approved resume.")
@@ -181,18 +180,19 @@ def _out_of_order(work: UnitOfWork, run: Run, asked: Step) -> Iterator[Ruling]:
     for name in names:
         one = work.step(run.name, name)
         if one is None or one.state != State.COMMITTED:
-            yield blocked_by(one, f"This step comes after {_told(one, name, run)}. That one must be committed first.")
+            yield blocked_by(
+                one, f"This step comes after {_told(work, one, name, run)}. That one must be committed first."
+            )
     if asked.undoes:
         target = work.step(run.name, asked.undoes)
         if target is None or not target.stands or target.disputed:
-            detail = (
-                f"This step undoes {_told(target, asked.undoes, run)}. Only an undisputed write that stands can be."
-            )
+            told = _told(work, target, asked.undoes, run)
+            detail = f"This step undoes {told}. Only an undisputed write that stands can be."
             yield blocked_by(target, detail)
         # Two undos of one write would repeat an effect just as two tries of it would.
         for one in work.steps_where(run.name, "undoes", asked.undoes):
             if one.name != asked.name and one.state in (State.RUNNING, State.ORPHANED):
-                yield blocked_by(one, f"{_named(one, run)} undoes the same step, and is {one.state}.")
+                yield blocked_by(one, f"{_named(work, one, run)} undoes the same step, and is {one.state}.")
 
 
 def _shortfall(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Amounts) -> Shortfall | None:
@@ -246,9 +246,16 @@ def _raise(work: UnitOfWork, holder: Step, stopped: Step) -> None:
         notice.write()
 
 
-def _named(step: Step, run: Run) -> str:
+def _is_withheld(work: UnitOfWork, step: Step) -> bool:
+    """From a key that is bound to another agent."""
+    return bool(work.sender.agent) and work.store.owner(step.run) != work.sender.agent
+
+
+def _named(work: UnitOfWork, step: Step, run: Run) -> str:
+    if step.run != run.name and _is_withheld(work, step):
+        return "another agent's call with this key"
     return f"`{step.tool}` (step {step.name}{'' if step.run == run.name else f' of run {step.run}'})"
 
 
-def _told(step: Step | None, name: str, run: Run) -> str:
-    return f"{_named(step, run)}, which is {step.state}" if step else f"step {name}, which this run does not have"
+def _told(work: UnitOfWork, step: Step | None, name: str, run: Run) -> str:
+    return f"{_named(work, step, run)}, which is {step.state}" if step else f"step {name}, which this run does not have"

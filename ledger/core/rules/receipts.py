@@ -92,7 +92,7 @@ def _weigh(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
             steps.move(draft, step, State.PLANNED, paused=True, likeness=in_any_turn(step.likeness))
     elif outcome == "unknown":
         steps.orphan(draft, step, Orphaned.UNKNOWN_OUTCOME, **_reported(draft, step, event))
-    elif step.state not in (State.RUNNING, State.ORPHANED):
+    elif step.state not in (State.RUNNING, State.ORPHANED) and not (step.approval and draft.run.parked_on):
         steps.move(draft, step, State.SKIPPED)
 
 

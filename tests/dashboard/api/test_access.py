@@ -145,7 +145,8 @@ def test_each_role_may_use_its_own_routes_and_no_others(guarded, scratch, method
             assert ask(getattr(guarded, role), method, path, guarded).status == 200
         elif role in CHANGES[path]:
             is_gone = (role, path) == ("admin", "/stops/{stop}")  # The operator has lifted it.
-            expected = {404} if is_gone else {200, 201, 202, 204, 409}
+            is_anothers = (role, path) == ("admin", "/actions/{action}/result")  # The agent's key has claimed it.
+            expected = {404} if is_gone else {403} if is_anothers else {200, 201, 202, 204, 409}
             assert ask(getattr(scratch, role), method, path, scratch).status in expected
         else:
             assert_problem(ask(getattr(guarded, role), method, path, guarded), 403, "forbidden", role)
@@ -210,12 +211,16 @@ def test_a_bound_key_can_send_no_event_to_another_agents_run(guarded, bound, kin
 def test_a_bound_key_gets_neither_the_result_nor_the_action_of_another_agent(server):
     project = with_an_undo_waiting(server)
     rival = project.bound("rival")
-    send(project.agent, *call("theirs", "s", key="once", result=SECRET, agent="shop"))
+    send(project.agent, *call(SECRET, SECRET + "!", key="once", result=SECRET, agent="shop"))
+    asked = {"type": "intent", "run": "ours", "step": "s", "tool": "charge", "key": "once"}
 
-    (reused,) = send(rival, {"type": "intent", "run": "ours", "step": "s", "tool": "charge", "key": "once"})
+    changed, reused = send(rival, asked | {"args": {"other": 1}}, asked)
 
     assert (reused["decision"], reused["result_missing"]) == ("done", True)
-    assert SECRET not in "".join(rival.get(f"/runs/ours/{part}").text for part in ("steps", "events", "brief"))
+    assert changed["reason"] == "args_changed"
+    assert SECRET not in str([changed, reused]) + "".join(
+        rival.get(f"/runs/ours/{part}").text for part in ("steps", "events", "brief")
+    )
     assert rival.post("/actions/claim", {"agent": "*"}).status == 403
     assert rival.post("/actions/claim", {"agent": "rival"}).status == 204
     assert project.agent.post("/actions/claim", {"agent": "shop"}).status == 200

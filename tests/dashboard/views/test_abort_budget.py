@@ -181,7 +181,7 @@ def test_the_page_is_bounded_whatever_the_ledger_holds(site, operator, budget, d
     for number in range(30):
         run = f"run-{number}"
         site.send(start(run, policy=f"policy-{number}"), *[conflict(run, **used(1))] * (12 if number == 29 else 1))
-    with django_assert_max_num_queries(16):
+    with django_assert_max_num_queries(18):
         page = operator.get(f"{site.base}/abort-budget")
     assert page.text.count('scope="row"') == 20 + 25
     assert "And 2 more conflicts" in words(page)

@@ -9,7 +9,7 @@ import requests
 from ledger.alerts import messages, services
 from ledger.alerts.services import Message, Undelivered
 from ledger.core.errors import BadConfiguration
-from ledger.models import Alert, Project
+from ledger.models import Alert, Channel, Project
 from ledger.reads.incidents import Incident, Section
 from tests.support.receivers import Hook, Mailbox
 
@@ -36,7 +36,10 @@ def built(monkeypatch):
 
 
 def about(agent):
-    return messages.opening(Alert(), Incident(Project(slug="shop"), agent, "failed", {Section.SAFE: 1}, 0, 0, 1))
+    project = Project(slug="shop")
+    return messages.opening(
+        Alert(channel=Channel(project=project)), Incident(project, agent, "failed", {Section.SAFE: 1}, 0, 0, 1)
+    )
 
 
 @pytest.mark.parametrize(

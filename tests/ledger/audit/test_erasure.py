@@ -144,7 +144,7 @@ def test_an_erased_probe_is_never_sent(desk, run):
 def test_a_probe_that_is_erased_just_after_its_lease_is_not_sent(desk, run, monkeypatch):
     run.do("charge", "unknown", probe=PROBE)
     lease = actions._lease
-    monkeypatch.setattr(actions, "_lease", lambda action: (lease(action), erase(run))[0])
+    monkeypatch.setattr(actions, "_lease", lambda *args: (lease(*args), erase(run))[0])
     assert desk.claim() is None
     assert Action.objects.get().tries == 1
 

@@ -26,7 +26,7 @@ class Asked:
         self._asked = asked
         self._args = args
         self._call = [draft.run.name, asked.tool, asked.key, event.hidden]
-        self._scope = event.scope
+        self._event = event
         self._approval = draft.work.approval(draft.run.name, step.approval)
 
     def denial(self, *, anywhere: bool) -> str | None:
@@ -66,6 +66,8 @@ class Asked:
     def _request(self, meetings: Sequence[Meeting], declared: Json) -> Approval:
         """The draft becomes the ledger's own event, so that the intent can be sent again under its `id`."""
         draft, step = self._draft, self._step
+        if self._event.by_model:
+            self._void_reworded()
         draft.type, draft.heading["actor"] = "request", LEDGER
         draft.content = {name: one for name, one in draft.content.items() if name not in ("type", "id", "usage")}
         draft.content.update(tool=self._asked.tool, args=self._args)
@@ -87,15 +89,24 @@ class Asked:
         draft.set_step(step, approval=approval.id)
         return approval
 
+    def _void_reworded(self) -> None:
+        """This may be an earlier attempt's call in other words, and two approvals would then make two effects."""
+        work, run = self._draft.work, self._draft.run
+        began = work.attempt(run.name, run.attempt).started_seq
+        for one in work.open_approvals(run.name) if run.approval_due else ():
+            if one.tool == self._asked.tool and one.asked_seq < began:
+                steps.void_approval(self._draft, one)
+
     @property
     def _digest(self) -> str:
-        return self._draft.work.fingerprint("approved call", [*self._call, self._step.name, self._args])
+        whole = [*self._call, self._step.name, self._args, self._event.hidden_rest]
+        return self._draft.work.fingerprint("approved call", whole)
 
     @property
     def _likeness(self) -> str:
         work, run = self._draft.work, self._draft.run
         turn = turn_of(work, work.attempt(run.name, run.attempt))
-        return work.fingerprint("denied call", [*self._call, self._scope, self._asked.match, turn])
+        return work.fingerprint("denied call", [*self._call, self._event.scope, self._asked.match, turn])
 
 
 def _waiting(draft: Draft, approval: Approval) -> Wait:

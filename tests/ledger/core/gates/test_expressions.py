@@ -45,6 +45,8 @@ def test_a_condition_holds_or_does_not(when, args, expected):
         ("args.to == 'x'", {"to": "\ud800"}, "could not be worked out"),
         ("has(args.card)", {"card": "[redacted]"}, "`card` is redacted"),
         ("has(args.user.pin)", {"user": {"pin": "[redacted]"}}, "`pin` is redacted"),
+        ("'ceo' in args.to", {"to": ["[redacted]"]}, "`to` is redacted"),
+        ("args.to.endsWith('.com')", {"to": "a@[redacted]"}, "`to` is redacted"),
         ("args.to.exists(one, one == 1)", {"to": [0] * 1001}, "at most 1,000 items"),
     ],
     ids=lambda value: repr(value)[:30],

@@ -92,6 +92,13 @@ def test_a_stop_makes_no_orphan_and_its_runs_wait_for_a_person_as_one_incident(d
     assert runs[0].status == "completed"
 
 
+def test_a_stopped_run_without_attempts_does_not_come_back_by_itself(desk):
+    run = desk.observed()
+    desk.stop(), run.ask("a"), run.finish()
+    run.send("usage", usage={"tokens": 1}), run.finish()
+    assert run.status == "interrupted stopped"
+
+
 def test_an_undo_that_a_person_approved_passes_a_stop(desk, run):
     run.do("charge", undo=UNDO), run.finish("failed")
     desk.stop(tool="take_back"), desk.gate(then="deny")

@@ -31,6 +31,7 @@ def test_a_verdict_wakes_the_parked_run_and_no_agent_can(desk, run, asked):
     park(run, asked)
     for fields in ({}, {"ready": False}):
         run.send("release", **fields)
+    run.tell("refund", "skipped")
     assert (run.status, run.start()["approval"]) == ("held", asked["approval"])
 
     desk.decide(asked)
@@ -131,7 +132,7 @@ ENDS = {
     "finished": lambda run: run.finish(),
     "closed": lambda run: (run.pause(), run.finish("halted"), run.close()),
     "undone": lambda run: (run.do("made", undo=UNDO), run.finish("failed"), run.approve()),
-    "erased": lambda run: erase.erase(run.desk.project, "admin", "Asked to", run=run.name),
+    "erased": lambda run: erase.erase_run(run.row, "admin", "Asked to"),
 }
 
 
@@ -144,3 +145,12 @@ def test_a_request_is_void_once_its_run_will_not_come_back_for_it(desk, run, ask
 def test_a_plan_warns_of_a_groups_member_that_will_need_approval(run, asked):
     answer = run.plan(hold={"group": "g", "undo": UNDO}, pay=LARGE | {"group": "g", "undo": UNDO})
     assert ["step pay (refund) will need a person's approval" in one for one in answer["warnings"]] == [True]
+
+
+def test_a_models_reworded_call_voids_the_approval_that_it_did_not_come_for(desk, run):
+    desk.gate(then="approve")
+    first = run.send("intent", tool="refund", args={"memo": "Sorry"}, by_model=True)
+    park(run, first), desk.decide(first), run.start()
+    second = run.send("intent", tool="refund", args={"memo": "So sorry"}, by_model=True)
+    park(run, second), desk.decide(second)
+    assert [one["args"] for one in run.start()["brief"]["approved"]] == [{"memo": "So sorry"}]
