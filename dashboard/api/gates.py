@@ -51,7 +51,7 @@ class NamedTerms(definitions.Terms, frozen=True):
     name: str | None = Field(None, description="If it is given, it must be the name in the address.")
 
 
-class Stop(Document):
+class StopInForce(Document):
     stop: str = Field(validation_alias="id")
     agent: str
     tool: str
@@ -60,7 +60,7 @@ class Stop(Document):
     created_at: Time
 
 
-class Verdict(Reasoned):
+class RequestVerdict(Reasoned):
     verdict: Literal["approve", "deny"]
     digest: Id = Field(description="Of the request that was reviewed.")
 
@@ -102,30 +102,30 @@ def list_approvals(
 
 
 @router.post(
-    "/approvals/{approval}", auth=DECIDERS, response=approvals.Approval, openapi_extra=takes(Verdict, _DECIDED)
+    "/approvals/{approval}", auth=DECIDERS, response=approvals.Approval, openapi_extra=takes(RequestVerdict, _DECIDED)
 )
 def decide_approval(request: KeyedRequest, approval: Term) -> HttpResponse:
     """Approves or denies one call. The first verdict stands, and the agent is told `reason` if it is a denial."""
-    body, key = parse(request, Verdict), request.auth
+    body, key = parse(request, RequestVerdict), request.auth
     decided = verdicts.give(
         key.project, key.actor, body.reason, approval, body.digest, approved=body.verdict == "approve"
     )
     return answer(approvals.documents([decided])[0])
 
 
-@router.get("/stops", response=Page[Stop])
+@router.get("/stops", response=Page[StopInForce])
 def list_stops(request: KeyedRequest) -> HttpResponse:
     """Those that are in force."""
     return answer(Page(items=[_stop(row) for row in request.auth.project.stops.order_by("created_at")]))
 
 
-@router.post("/stops", auth=DECIDERS, response=Stop, openapi_extra=takes(definitions.Reach))
+@router.post("/stops", auth=DECIDERS, response=StopInForce, openapi_extra=takes(definitions.Reach))
 def make_stop(request: KeyedRequest) -> HttpResponse:
     """Once this has answered, no matching call is granted."""
     return answer(_stop(changes.stop(request.auth.project, request.auth.actor, parse(request, definitions.Reach))))
 
 
-@router.delete("/stops/{stop}", auth=DECIDERS, response=Stop, openapi_extra=takes(Removal))
+@router.delete("/stops/{stop}", auth=DECIDERS, response=StopInForce, openapi_extra=takes(Removal))
 def lift_stop(request: KeyedRequest, stop: Term, reason: str = "") -> HttpResponse:
     """The runs that it stopped stay interrupted until someone resumes them."""
     reason = parse(request, Removal).reason or reason
@@ -138,4 +138,4 @@ def _gate(row: models.Gate) -> Json:
 
 
 def _stop(row: models.Stop) -> Json:
-    return Stop.of(vars(row) | json.loads(row.terms))
+    return StopInForce.of(vars(row) | json.loads(row.terms))

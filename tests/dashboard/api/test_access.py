@@ -168,6 +168,8 @@ def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method
     elif path == "/decisions":
         assert {item["run"] for item in answer.json["items"]} == {"/project"}
         assert guarded.users["admin"] not in answer.text
+    elif path == "/whoami":
+        assert answer.json["project"] != guarded.name
     elif method == "GET":
         assert answer.json["items"] == []
     elif path in ("/previews", "/recoveries"):
@@ -203,7 +205,7 @@ def test_a_bound_key_reaches_nothing_of_another_agent(guarded, bound, method, pa
 @pytest.mark.parametrize("kind", EVENTS)
 def test_a_bound_key_can_send_no_event_to_another_agents_run(guarded, bound, kind):
     event = {name: value for name, value in BODY.items() if name != "agent"} | {"type": kind}
-    event |= {"steps": [], "state": 1, "usage": {}, "budget": {}, "cause": "c", "action": "a"}
+    event |= {"steps": [], "state": 1, "usage": {}, "budget": {}, "cause": "c", "action": "retry"}
     assert_problem(bound["rival"].post("/events", event), 403, "forbidden", "another's")
     assert snapshot(guarded) == guarded.before
 
