@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -23,6 +22,7 @@ from playwright.sync_api import Locator, Page, expect, sync_playwright
 from tests.manual import tutorial
 from tests.manual.terminal import Terminal
 from tests.support import manual
+from tests.support.chromium import find_chromium
 from tests.support.server import Server
 
 IMAGES = manual.ROOT / "docs" / "images"
@@ -81,6 +81,7 @@ def tour(page: Page, folder: Path, env: dict[str, str], logs: list[Path]) -> Non
     for name, run, sign in EXAMPLES:
         visit(page, f"{site}/p/shop/runs/{run}", sign)
         photograph(page, folder, name)
+    tour_gates(page, folder, f"{site}/p/shop/")
     for name, address in (("inbox", ""), ("done-already", "runs?q=charge:1042")):
         page.goto(f"{site}/p/shop/{address}")
         photograph(page, folder, name)
@@ -121,6 +122,20 @@ def tour(page: Page, folder: Path, env: dict[str, str], logs: list[Path]) -> Non
     photograph(page, folder, "sign-in")
 
 
+def tour_gates(page: Page, folder: Path, project: str) -> None:
+    for name, run, sign in (("stopped", "offers-1", "interrupted"), ("parked", "claim-2", "parked")):
+        visit(page, f"{project}runs/{run}", sign)
+        photograph(page, folder, name)
+    for address in ("approvals", "gates/stop", "gates"):
+        page.goto(project + address)
+        photograph(page, folder, address.replace("/", "-"))
+    page.get_by_role("link", name="Lift…").first.click()
+    photograph(page, folder, "gates-lift")
+    page.goto(f"{project}gates/edit?name=offers")
+    page.get_by_role("button", name="Try it").click()
+    photograph(page, folder, "gates-edit")
+
+
 def photograph_tutorial(program: str) -> None:
     def save(name: str, part: Locator) -> None:
         part.screenshot(path=IMAGES / f"tutorial-{name}.png", animations="disabled")
@@ -142,7 +157,7 @@ def main() -> None:
     parser.add_argument("--log", type=Path, action="append", default=[], help="also import and photograph this log")
     parser.add_argument("--tutorial", action="store_true", help="write the tutorial's pictures")
     arguments = parser.parse_args()
-    program = shutil.which(os.environ.get("CHROMIUM", "chromium")) or sys.exit("Put chromium on PATH, or set CHROMIUM.")
+    program = find_chromium() or sys.exit("Put chromium on PATH, or set CHROMIUM.")
     expect.set_options(timeout=60_000)
     if arguments.tutorial:
         photograph_tutorial(program)

@@ -90,7 +90,7 @@ def remove_gate(request: KeyedRequest, name: Term, reason: str = "") -> HttpResp
     return answer(_gate(changes.remove_gate(request.auth.project, request.auth.actor, name, reason)))
 
 
-@router.get("/approvals", response=Page[approvals.Approval])
+@router.get("/approvals", response=Page[approvals.ApprovalRequest])
 def list_approvals(
     request: KeyedRequest, window: Query[Window], state: ApprovalState | None = None, run: Term | None = None
 ) -> HttpResponse:
@@ -102,7 +102,10 @@ def list_approvals(
 
 
 @router.post(
-    "/approvals/{approval}", auth=DECIDERS, response=approvals.Approval, openapi_extra=takes(RequestVerdict, _DECIDED)
+    "/approvals/{approval}",
+    auth=DECIDERS,
+    response=approvals.ApprovalRequest,
+    openapi_extra=takes(RequestVerdict, _DECIDED),
 )
 def decide_approval(request: KeyedRequest, approval: Term) -> HttpResponse:
     """Approves or denies one call. The first verdict stands, and the agent is told `reason` if it is a denial."""

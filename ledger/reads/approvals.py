@@ -26,7 +26,7 @@ WEIGHT = Coalesce(
 )
 
 
-class Approval(Document):
+class ApprovalRequest(Document):
     approval: str = Field(validation_alias="id")
     url: str = Field(description="Of its page.")
     run: str
@@ -69,7 +69,7 @@ def payloads(listed: Sequence[models.Approval]) -> list[Json]:
 
 def documents(listed: Sequence[models.Approval]) -> list[Json]:
     return [
-        Approval.of(
+        ApprovalRequest.of(
             vars(one),
             url=serializers.approval_url(one.run.project, one.id),
             run=one.run.name,

@@ -29,7 +29,7 @@ _ENDINGS = {
 }
 
 
-class Note(Document):
+class BriefNote(Document):
     type: str
     actor: str
     step: str | None
@@ -47,9 +47,11 @@ class Brief(Document):
     undone: SkipValidation[list[serializers.Step]]
     remaining: SkipValidation[list[serializers.Step]]
     totals: dict[str, int] = Field(description=f"Of the four lists, each of which holds at most {MOST_LISTED} steps.")
-    approved: SkipValidation[list[approvals.Approval]] = Field(description="Calls to be made with just these `args`.")
+    approved: SkipValidation[list[approvals.ApprovalRequest]] = Field(
+        description="Calls to be made with just these `args`."
+    )
     checkpoint: Any
-    notes: list[Note]
+    notes: list[BriefNote]
     why: str | None = Field(description="Why the run stopped or waited.")
     text: str = Field(description="The same, as a paragraph for a prompt.")
 
@@ -147,18 +149,18 @@ def _leave(approval: Json) -> str:
     )
 
 
-def _notes(run: Run) -> list[Note]:
+def _notes(run: Run) -> list[BriefNote]:
     """Those that operators marked for the agent. Whatever else they wrote is for people."""
     events = Event.objects.filter(run=run, milestone=True, type="note", record__contains='"for_agent":true')
     return [
-        Note(type=one.type, actor=one.actor, step=one.step, text=one.content["reason"], at=one.recorded_at)
+        BriefNote(type=one.type, actor=one.actor, step=one.step, text=one.content["reason"], at=one.recorded_at)
         for one in reversed(queries.entries(events.order_by("-seq")[:_NOTES]) if run.seq > 1 else [])
         if one.content
     ]
 
 
 def _text(
-    lists: dict[str, list[Step]], totals: dict[str, int], why: str | None, checkpoint: object, notes: list[Note]
+    lists: dict[str, list[Step]], totals: dict[str, int], why: str | None, checkpoint: object, notes: list[BriefNote]
 ) -> str:
     leads = {
         "done": "Already done, do not repeat",

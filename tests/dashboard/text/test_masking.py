@@ -83,5 +83,5 @@ def test_no_page_shows_a_secret(site, operator):
     pages += [f"runs/order/value?step=a&part={part}" for part in ("args", "planned_args", "result", "undo")]
     for page in pages:
         shown = operator.get(f"/p/shop/{page}").text
-        assert "Zq7" not in shown, page
+        assert "Zq7Zq7" not in shown, page  # Three characters alone turn up in a CSRF token now and then.
         assert MASK in shown, page
