@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ledger.core.apply import erase_values
-from ledger.core.enums import State
+from ledger.core.enums import ApprovalState, State, Status
 from ledger.core.gates import definitions
 from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json
@@ -122,6 +122,10 @@ class MemoryStore:
 
     def open_approvals(self, run: str) -> list[Approval]:
         return [one for one in self.approvals.values() if one.open and one.run == run]
+
+    def crowd(self, since: float) -> int:
+        pending = (one for one in self.approvals.values() if one.state == ApprovalState.PENDING)
+        return sum(one.asked_at > since and self.runs[one.run].status == Status.ACTIVE for one in pending)
 
     def hit(self, run: str, name: str) -> Hit | None:
         return self.hits.get((run, name))

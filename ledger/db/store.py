@@ -180,6 +180,13 @@ class DatabaseStore:
     def open_approvals(self, run: str) -> list[Approval]:
         return APPROVALS.select("t.run_id = %s AND t.open = TRUE", [self.ids[run]])
 
+    def crowd(self, since: float) -> int:
+        sql = (
+            "SELECT COUNT(*) FROM ledger_approval a JOIN ledger_run r ON r.id = a.run_id"
+            " WHERE a.state = 'pending' AND a.asked_at > %s AND r.status = 'active'"
+        )
+        return int(prepared(sql, [since])[0][0])
+
     def hit(self, run: str, name: str) -> Hit | None:
         return next(iter(HITS.named(self.ids[run], [name])), None)
 

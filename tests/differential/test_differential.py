@@ -22,11 +22,11 @@ def try_seeds(kind, seeds, ledger=None):
 @pytest.mark.parametrize(
     ("kind", "seeds"),
     [
-        ("plain", range(30)),
+        ("plain", range(10)),
         ("nodes", [12, 36]),
         ("langchain", [10, 16, 37]),
         ("openai", [35, 100]),
-        pytest.param("plain", range(30, 150), marks=extended),
+        pytest.param("plain", range(10, 150), marks=extended),
         pytest.param("nodes", [97, 337, 634, 1297], marks=extended),  # Retries and fallbacks in a node that runs again.
         *(pytest.param(kind, range(10), marks=extended) for kind in ("nodes", "langchain", "openai")),
     ],

@@ -13,8 +13,11 @@ from ledger.core.rules import steps
 from ledger.core.rules.matching.likeness import turn_of
 from ledger.core.state import Approval, Step
 
-# Seconds between an agent's questions: a third of its wait so far, since hundreds may be waiting at once.
+# Seconds between an agent's questions: a third of its wait so far, within these bounds.
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.5, 5.0
+# Where many are waiting, they pause for longer, so as to ask about this often between them.
+QUESTIONS_A_SECOND, LONGEST_PAUSE_IN_A_CROWD = 8, 30.0
+CROWD_SECONDS = 3600  # Older requests are not counted: few processes wait so long, and a backlog of them costs nothing.
 
 
 class Asked:
@@ -110,6 +113,9 @@ class Asked:
 
 
 def _waiting(draft: Draft, approval: Approval) -> Wait:
-    pause = round(min(max((draft.now - approval.asked_at) / 3, SHORTEST_PAUSE), LONGEST_PAUSE), 1)
+    alone = min((draft.now - approval.asked_at) / 3, LONGEST_PAUSE)
+    in_a_crowd = min(draft.work.store.crowd(draft.now - CROWD_SECONDS) / QUESTIONS_A_SECOND, LONGEST_PAUSE_IN_A_CROWD)
+    # An approval must not expire between two questions.
+    pause = round(max(min(max(alone, in_a_crowd), approval.seconds / 2), SHORTEST_PAUSE), 1)
     detail = f"A person must approve this call ({', '.join(approval.gates.split())}). Ask again, or park with `hold`."
     return Wait(reason="approval", detail=detail, retry_after=pause, approval=approval.id)

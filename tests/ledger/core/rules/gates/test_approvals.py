@@ -27,6 +27,18 @@ def test_a_request_is_stored_once_without_the_intents_id(run, asked):
     assert asked["url"].endswith(asked["approval"])
 
 
+def test_agents_ask_less_often_the_more_of_them_wait_but_not_so_that_an_approval_expires(desk, run, asked):
+    desk.gate("brief", tool="wire", then="approve", expires=2)
+    others = [desk.managed(f"other-{number}") for number in range(15)]
+    requests = [other.ask("refund", **LARGE) for other in others]
+
+    assert (asked["retry_after"], run.ask("refund", **LARGE)["retry_after"]) == (0.5, 2)
+    assert run.ask("wire", tool="wire")["retry_after"] == 1
+    for other, request in zip(others, requests, strict=True):
+        park(other, request)
+    assert run.ask("refund", **LARGE)["retry_after"] == 0.5
+
+
 def test_a_verdict_wakes_the_parked_run_and_no_agent_can(desk, run, asked):
     park(run, asked)
     for fields in ({}, {"ready": False}):
