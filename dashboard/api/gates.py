@@ -60,6 +60,10 @@ class StopInForce(Document):
     created_at: Time
 
 
+class NewStop(StopInForce):
+    warnings: list[str] = Field(description="Signs that it may miss what it was meant for.")
+
+
 class RequestVerdict(Reasoned):
     verdict: Literal["approve", "deny"]
     digest: Id = Field(description="Of the request that was reviewed.")
@@ -122,10 +126,12 @@ def list_stops(request: KeyedRequest) -> HttpResponse:
     return answer(Page(items=[_stop(row) for row in request.auth.project.stops.order_by("created_at")]))
 
 
-@router.post("/stops", auth=DECIDERS, response=StopInForce, openapi_extra=takes(definitions.Reach))
+@router.post("/stops", auth=DECIDERS, response=NewStop, openapi_extra=takes(definitions.Reach))
 def make_stop(request: KeyedRequest) -> HttpResponse:
     """Once this has answered, no matching call is granted."""
-    return answer(_stop(changes.stop(request.auth.project, request.auth.actor, parse(request, definitions.Reach))))
+    project, reach = request.auth.project, parse(request, definitions.Reach)
+    made = _stop(changes.stop(project, request.auth.actor, reach))
+    return answer(made | {"warnings": gate_use.warnings(project, reach)})
 
 
 @router.delete("/stops/{stop}", auth=DECIDERS, response=StopInForce, openapi_extra=takes(Removal))

@@ -2,14 +2,16 @@
 
 import time
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from django.conf import settings
 from django.db.models import Count, Max, Min, QuerySet, Sum
 
 from ledger.core.enums import HitKind
-from ledger.core.gates.definitions import DAY
+from ledger.core.gates.definitions import DAY, EVERY, Reach
 from ledger.core.json_text import fingerprint
 from ledger.models import Gate, Hit, Project
+from ledger.reads import search
 
 LINGER = 300.0  # Seconds for which a refusal is an incident at least, so that a short limit's does not come and go.
 
@@ -65,3 +67,11 @@ def _hits(gate: Gate, *kinds: HitKind) -> QuerySet[Hit]:
 
 def _print(gate: Gate, purpose: str, value: object) -> str:
     return fingerprint(bytes.fromhex(gate.project.secret), purpose, value)
+
+
+def warnings(project: Project, reach: Reach) -> list[str]:
+    """A misspelt name would leave an agent running while its stop is in force."""
+    known = search.agents(project)
+    if reach.agent == EVERY or len(known) >= search.MOST_AGENTS or any(fnmatchcase(one, reach.agent) for one in known):
+        return []
+    return [f"No run has an agent that matches {reach.agent}. Check its spelling."]

@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Any, Literal
 
 from afterlog_client.calls.declarations import Call
+from afterlog_client.calls.values import attribute_names
 from afterlog_client.errors import Refused
 from afterlog_client.run import current_run
 from afterlog_client.tools import Definition
 
 Parallel = Literal["batch", "all_or_nothing"]
+_Scalar = int | float | str | Enum
 
 
 @dataclass(frozen=True)
@@ -33,16 +36,35 @@ class Asked:
         return replace(call, by_model=True, **names)  # type: ignore[arg-type]
 
     def checked(self, schema: Any) -> "Asked":
-        """This call after validation by a pydantic model. A decorator sees converted arguments: 5.0 for 5."""
+        """This call after validation by a pydantic model. Gates must see what the tool will get: True for "true"."""
         if not hasattr(schema, "model_validate"):
             return self
         try:
             parsed = schema.model_validate(self.args)
         except ValueError as error:
             return replace(self, misfit=str(error))
-        if self.definition is None:
-            return self
-        return replace(self, args={name: getattr(parsed, name) for name in parsed.model_fields_set})
+        if self.definition:
+            return replace(self, args={name: getattr(parsed, name) for name in parsed.model_fields_set})
+        fields = type(parsed).model_fields.items()
+        defaults = {
+            field.alias or name: field.default
+            for name, field in fields
+            if name not in parsed.model_fields_set and isinstance(field.default, _Scalar)
+        }
+        return replace(self, args=_converted(self.args, parsed) | defaults)
+
+
+def _converted(sent: Any, parsed: Any) -> Any:
+    """`sent` in its own shape, with the scalars of `parsed`. The rest of that may differ from one try to the next."""
+    if isinstance(sent, Mapping):
+        if not isinstance(parsed, Mapping):
+            names = attribute_names(parsed)
+            parsed = {key: getattr(parsed, names.get(key) or str(key), None) for key in sent}
+        return {key: _converted(item, parsed.get(key)) for key, item in sent.items()}
+    if isinstance(sent, list):
+        is_aligned = isinstance(parsed, list | tuple) and len(parsed) == len(sent)
+        return list(map(_converted, sent, parsed)) if is_aligned else sent
+    return parsed if isinstance(parsed, _Scalar) and type(parsed) is not type(sent) else sent
 
 
 @dataclass(frozen=True)

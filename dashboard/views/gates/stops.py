@@ -11,7 +11,7 @@ from ledger.core.enums import Reason
 from ledger.core.errors import Problem
 from ledger.core.json_text import line
 from ledger.gates import changes
-from ledger.reads import incidents
+from ledger.reads import gate_use, incidents
 
 
 @project_page(DECIDERS, FORM)
@@ -24,7 +24,7 @@ def make(request: MemberRequest) -> HttpResponse:
         except Problem as problem:
             form.add_error(None, problem.detail)
         else:
-            messages.success(request, "The stop is in force.")
+            messages.success(request, " ".join(["The stop is in force.", *gate_use.warnings(project, form.definition)]))
             return redirect("inbox", project.slug)
     return render(request, "dashboard/gates/stop.html", {"form": form}, status=422 if form.errors else 200)
 

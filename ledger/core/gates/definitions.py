@@ -32,6 +32,13 @@ def _said(reason: str) -> str:
     return reason
 
 
+def _one_pattern(pattern: str) -> str:
+    if "," in pattern or pattern != pattern.strip():
+        raise ValueError("must be one pattern, with no comma and no space at either end. `?` stands for any character")
+    return pattern
+
+
+Pattern = Annotated[Id, AfterValidator(_one_pattern)]
 Source = Annotated[StrictStr, AfterValidator(_parsed)]
 Reason = Annotated[StrictStr, Field(max_length=LONGEST_REASON), AfterValidator(_said)]
 Name = Annotated[StrictStr, Field(pattern=NAME)]
@@ -41,8 +48,8 @@ Name = Annotated[StrictStr, Field(pattern=NAME)]
 class Reach(BaseModel, frozen=True, extra="forbid"):
     """The calls that something applies to, and why it is there."""
 
-    agent: Id = Field(EVERY, description="A glob pattern for the run's first agent.")
-    tool: Id = Field(EVERY, description="A glob pattern. Left out, it applies to every write and to no read.")
+    agent: Pattern = Field(EVERY, description="A glob pattern for the run's first agent.")
+    tool: Pattern = Field(EVERY, description="A glob pattern. Left out, it applies to every write and to no read.")
     reason: Reason = Field(description="Why. An agent that is refused is told this.")
 
     @model_validator(mode="before")

@@ -27,6 +27,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _PLAIN_TEXT = re.compile(r"""(["'])([^"'\\]*)\1""")
+_UNDEFINED = re.compile(r"Undefined variable or function: '(\w+)'")
 _WHERE = re.compile(r"<input>:(\d+):(\d+): (?:Syntax error: )?(.*?)(?: expecting .*)?$", re.MULTILINE)
 
 
@@ -86,6 +87,8 @@ class Call:
         except TypeError:
             raise Failure("it compares or combines values of different types") from None
         except (ArithmeticError, LookupError, RuntimeError, ValueError) as error:
+            if function := _UNDEFINED.search(str(error)):  # `parse` has seen that it exists.
+                raise Failure(f"`{function[1]}` was given null, or a value of another type than it takes") from None
             raise Failure(line(str(error).rstrip("."), 120)) from None
 
     def _context(self, arguments: frozenset[str]) -> tuple["cel.Context", "_Measure"]:

@@ -254,3 +254,62 @@ def test_an_agent_parks_and_its_model_hears_of_a_denial_and_a_limit(converse, lo
     assert (made, run.status) == ([20, 500] if verdict == "approve" else [20], "completed")
     assert large.endswith("Refunded." if verdict == "approve" else "They said: Too much.")
     assert "The provider is down." in limited
+
+
+def test_a_woken_model_that_makes_only_the_approved_call_is_not_asked_if_it_means_an_earlier_one(
+    converse, log, project
+):
+    project.set_gate("large", tool="refund", when="args.amount > 100", then="approve")
+    made = []
+
+    def refund(amount: int):
+        made.append(amount)
+
+    small, large = [("refund", {"amount": 20})], [("refund", {"amount": 500})]
+    with pytest.raises(NeedsApproval), log.run("r", approval_wait=0):
+        converse([refund], [small, large])
+    project.decide(*project.pending(), "approve")
+    with log.run("r", approval_wait=0):
+        converse([refund], [large])
+
+    assert made == [20, 500]
+
+
+def test_gates_see_the_arguments_that_an_undecorated_tool_would_get(converse, log, project):
+    project.set_gate("force", tool="drop", when="args.force == true || 1 in args.tables", then="deny")
+    made = []
+
+    def drop(tables: list[int], force: bool = True):
+        made.append(tables)
+
+    calls = [{"tables": [2], "force": "true"}, {"tables": [3], "force": 1}, {"tables": ["1"], "force": False}]
+    calls += [{"tables": [4]}, {"tables": ["5"], "force": "no"}]
+    with log.run("r"):
+        answers = converse([drop], [[("drop", args)] for args in calls]).answers
+
+    assert made == [[5]]
+    assert ["(denied)" in answer and "could not" not in answer for answer in answers] == [True] * 4 + [False]
+
+
+@pytest.mark.extended
+def test_calls_that_the_first_releases_client_recorded_as_the_model_wrote_them_are_not_made_again(spawn, ledger):
+    source = """
+        import sys
+        from afterlog_client import Afterlog
+        from tests.client.adapters.with_langchain import converse
+
+        def pay(order: str, amount: int = 5):
+            print("paid")
+
+        def drop(table: int):
+            print("dropped")
+
+        log = Afterlog("tester")
+        with log.run("r"):
+            converse(log, [pay, drop], [[("pay", {"order": "a"})], [("drop", {"table": "7"})]])
+            assert sys.argv[1:]
+    """
+    before = spawn(source, PYTHONPATH=f"{ROOT / 'tests/released/client-1.zip'}:{ROOT}").communicate()[0]
+    ledger.approve("resume")
+    after = spawn(source, "finish", PYTHONPATH=str(ROOT)).communicate()[0]
+    assert (before.split(), after, ledger.run()["status"]) == (["paid", "dropped"], "", "completed")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ledger.core import payload_fields
 from ledger.core.apply import LAST_COMMIT, LAST_FAILURE
+from ledger.core.enums import State
 from ledger.core.events import Ask
 from ledger.core.json_text import Json, canonical
 from ledger.core.rules import declarations
@@ -51,7 +52,7 @@ def choose(place: Place, ask: Ask, match: str) -> Choice | Refusal:
 
     unseen, beside = branches.unseen(place, ask, likenesses, _FEW if ask.by_model else 1)
     seen = place.seen(likenesses, 1) or [step for step in beside if step.stands]
-    if ask.by_model and is_write and not any(step.stands for step in unseen) and (other := _similar(place, ask)):
+    if ask.by_model and is_write and not any(map(_is_known, unseen)) and (other := _similar(place, ask)):
         return Refusal("similar", other)
     if unseen:
         return Choice(unseen[0], By.LIKENESS)
@@ -89,6 +90,11 @@ def _new_read(place: Place, ask: Ask) -> Step:
     if not name or place.work.step(place.run.name, name):
         name = name_for(place.work, "read", place.run.seq)
     return Step(place.run.name, name)
+
+
+def _is_known(step: Step) -> bool:
+    """To be a call of its own, and no other step in new words: it was made, or it was put to a person."""
+    return step.stands or (step.state == State.PLANNED and bool(step.approval))
 
 
 def _similar(place: Place, ask: Ask) -> Step | None:

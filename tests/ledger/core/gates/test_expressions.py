@@ -41,6 +41,7 @@ def test_a_condition_holds_or_does_not(when, args, expected):
         ("args.amount > 100", {"amount": "500"}, "different types"),
         ("args.amount > 100", {"amount": None}, "different types"),
         ("args.amount * 1.1 > 100", {"amount": 500}, "could not be worked out"),
+        ("size(args.cc) > 0", {"cc": None}, "`size` was given null"),
         ("args.amount", {"amount": 1}, "neither true nor false"),
         ("args.to == 'x'", {"to": "\ud800"}, "could not be worked out"),
         ("has(args.card)", {"card": "[redacted]"}, "`card` is redacted"),
@@ -57,14 +58,19 @@ def test_a_condition_with_no_answer_fails_closed_and_says_why(when, args, why):
 
 def test_the_manuals_examples_catch_what_they_are_said_to():
     examples = re.findall(r"^\| (?:An?|One) .*? \| `(.*)` \|$", manual.page("docs/reference/gates.md"), re.MULTILINE)
-    assert [meets(when, {"amount": 5, "to": ["a@example.com"]}) for when in examples] == [False] * 4
-    assert [meets(when, {"amount": 500, "cc": ["b"], "to": ["a@b.test"]}) for when in examples] == [True] * 3 + [False]
+    for absent in ({}, {"cc": None}):
+        harmless = {"amount": 5, "price": "5.00", "to": ["a@example.com"], **absent}
+        assert [meets(when, harmless) for when in examples] == [False] * 5
+    caught = {"amount": 500, "price": "100.01", "cc": ["b"], "to": ["a@b.test"]}
+    assert [meets(when, caught) for when in examples] == [True] * 4 + [False]
 
 
 @pytest.mark.parametrize(
     ("terms", "message"),
     [
         ({"when": "args.amount >\n > 100"}, "`when` does not parse at line 2, column 2"),
+        ({"tool": "refund,charge"}, "`tool` must be one pattern"),
+        ({"agent": "support "}, "`agent` must be one pattern"),
         ({"when": "amount > 100"}, "unknown name at line 1, column 1: amount"),
         ({"when": "args.to.lower() == 'x'"}, "unknown function at line 1, column 9: lower"),
         ({"when": "size(args) > 1"}, "must name an argument"),
