@@ -50,7 +50,7 @@ LEAST = {
 }
 INNER = {"undo": {"tool": "t"}, "probe": {"tool": "t"}}
 # These tie events together, so a scene sets them itself.
-TIES = {"run", "step", "id", "after", "undoes", "key"}
+TIES = {"run", "step", "id", "after", "undoes", "undoes_key", "key"}
 
 
 def within(annotation):
@@ -150,7 +150,8 @@ class Scene:
     def begin(self, run, shape=-1):
         self.send(run, "start", shape)
         step = {"step": "1", "tool": self.name, "key": self.text[: MIB - 200] + run, "expect": None}
-        assert self.send(run, "intent", shape, **step)["decision"] == "go"
+        answer = self.send(run, "intent", shape, **step)
+        assert answer["decision"] == "go", answer
 
     def execute(self, run, outcome):
         action = actions.claim(self.site.project, "*")["data"]
