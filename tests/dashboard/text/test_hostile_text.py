@@ -50,7 +50,7 @@ LEAST = {
 }
 INNER = {"undo": {"tool": "t"}, "probe": {"tool": "t"}}
 # These tie events together, so a scene sets them itself.
-TIES = {"run", "step", "id", "after", "undoes", "undoes_key", "key"}
+TIES = {"run", "step", "id", "after", "undoes", "undoes_key", "key", "approval"}
 
 
 def within(annotation):
@@ -161,7 +161,7 @@ class Scene:
     def play(self):
         site, name = self.site, self.name
         self.begin("undone", shape=0)
-        self.send("undone", "receipt", 0, step="1", outcome="ok", expect=None)
+        self.send("undone", "receipt", 0, step="1", outcome="ok", expect=None, result_form=self.name)
         self.send("undone", "finish", 0, outcome="halted")
         run = site.run(name + "undone")
         single.approve(run, "oncall", "Checked", "compensate", "all", single.preview(run, "compensate", "all").digest)
@@ -175,7 +175,8 @@ class Scene:
 
         self.begin("failed")
         self.send("failed", "plan", steps=[{"step": name + "2", "tool": name, "after": [name + "1"]}])
-        self.send("failed", "receipt", step="1", outcome="error", expect=None)
+        self.send("failed", "receipt", step="1", outcome="error", expect=None, result_form=self.name)
+        self.send("failed", "recall", **{field: [{"tool": name}] for field in ("seen", "lost", "find")})
         self.send("failed", "checkpoint")
         self.send("failed", "usage", usage={"tokens": 1})
         self.send("failed", "budget", budget={"tokens": 9})
