@@ -47,7 +47,7 @@ def work(run_id: str, lease: float) -> None:
         run.plan([*asked, buy.step(purchase)])
 
         for tries_left in reversed(range(TRIES)):
-            # Quotes that stand come back from the ledger, so a retry asks only for the missing one.
+            # A retry reads every quote again. The missing one then mends the group.
             quotes = pool.map(run.bind(partial(get_quote, purchase)), SUPPLIERS)
             cheapest = min(filter(None, quotes), key=lambda quote: quote["price"])
             try:

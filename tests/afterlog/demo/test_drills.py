@@ -63,6 +63,7 @@ def test_the_rename_reaches_all_seven_files_or_none(passes):
     before = {}
 
     def prepare(trial):
+        rename.log._executor.tools.clear()  # They are for another folder.
         rename.files = Files(rename.log, trial.folder)
         run = f"rename-{trial.id}"
         Path(rename.begin()).rename(run)

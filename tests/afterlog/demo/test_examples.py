@@ -169,7 +169,7 @@ def test_an_empty_answer_stops_the_next_write_and_the_retry_mends_the_group(stag
     run = stage.begin("restock")
     assert stage.work("restock", run) == 0
     assert bought(shop, run) == ["north"]  # the cheapest, which is the one that answered with nothing
-    assert [step["try"] for step in run.steps()] == [1, 2, 1, 1]
+    assert [step["try"] for step in run.steps()] == [1, 2, 1, 1, 1, 1]  # The last two are the quotes read again.
     assert (run.run()["status"], run.run()["groups"]) == ("completed", {"quotes": "whole"})
     asked = [event for event in run.events() if event["type"] == "intent" and event["tool"] == "buy"]
     assert [(event["args"]["supplier"], event["facts"].get("reason")) for event in asked] == [

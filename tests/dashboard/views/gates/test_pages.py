@@ -96,7 +96,7 @@ def test_the_inbox_shows_requests_as_text_and_several_are_decided_together(site,
 def test_a_stop_for_an_unknown_agent_is_made_with_a_warning(site, operator, agent, is_warned):
     site.begin(writes=())
     made = operator.post("/p/shop/gates/stop", {"agent": agent, "reason": "Wrong labels"}, follow=True)
-    assert (site.project.stops.count(), "Check its spelling" in words(made)) == (1, is_warned)
+    assert (site.project.stops.count(), "Check its spelling" in made.text) == (1, is_warned)
 
 
 def test_a_stop_is_on_every_page_and_lifting_it_leads_to_its_runs(site, operator):

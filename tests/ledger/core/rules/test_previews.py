@@ -1,6 +1,5 @@
 import pytest
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from ledger.core.errors import Invalid, Refused
 from tests.support.desk import UNDO
@@ -110,11 +109,11 @@ def test_a_preview_records_a_deadline_that_has_passed_and_otherwise_writes_and_l
     silent.ask("look", key="look:1", effect="read")
     desk.wait(61, sweep=False)
     assert (listed(silent.preview()), silent.state("look")) == ("undo reserve", "orphaned lease_expired")
-    with CaptureQueriesContext(connection) as queries:
+    sent = []
+    with connection.execute_wrapper(lambda execute, sql, *rest: sent.append(sql) or execute(sql, *rest)):
         preview = silent.preview()
-    assert [
-        one["sql"] for one in queries if not one["sql"].lstrip().startswith("SELECT") or " FOR " in one["sql"]
-    ] == []
+    assert sent
+    assert [sql for sql in sent if not sql.lstrip().startswith("SELECT") or " FOR " in sql] == []
     silent.approve(digest=preview.digest)
     assert silent.status == "compensating"
 
