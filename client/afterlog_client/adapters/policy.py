@@ -1,6 +1,6 @@
 """What an adapter makes of a model's tool call, whatever the framework."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, Literal
@@ -45,26 +45,26 @@ class Asked:
             return replace(self, misfit=str(error))
         if self.definition:
             return replace(self, args={name: getattr(parsed, name) for name in parsed.model_fields_set})
-        fields = type(parsed).model_fields.items()
-        defaults = {
-            field.alias or name: field.default
-            for name, field in fields
-            if name not in parsed.model_fields_set and isinstance(field.default, _Scalar)
-        }
-        return replace(self, args=_converted(self.args, parsed) | defaults)
+        # Not its defaults: one may be a secret, or differ from one process to the next.
+        return replace(self, args=_converted(self.args, parsed))
 
 
 def _converted(sent: Any, parsed: Any) -> Any:
-    """`sent` in its own shape, with the scalars of `parsed`. The rest of that may differ from one try to the next."""
+    """`sent` in its own shape, with the scalars of `parsed`."""
+    if getattr(parsed, "__pydantic_root_model__", False):
+        parsed = parsed.root
     if isinstance(sent, Mapping):
-        if not isinstance(parsed, Mapping):
-            names = attribute_names(parsed)
-            parsed = {key: getattr(parsed, names.get(key) or str(key), None) for key in sent}
-        return {key: _converted(item, parsed.get(key)) for key, item in sent.items()}
-    if isinstance(sent, list):
-        is_aligned = isinstance(parsed, list | tuple) and len(parsed) == len(sent)
-        return list(map(_converted, sent, parsed)) if is_aligned else sent
-    return parsed if isinstance(parsed, _Scalar) and type(parsed) is not type(sent) else sent
+        if isinstance(parsed, Mapping):
+            theirs = {str(key): item for key, item in parsed.items()}
+        else:
+            theirs = {key: getattr(parsed, name) for key, name in attribute_names(parsed).items()}
+        return {key: _converted(item, theirs.get(key)) for key, item in sent.items()}
+    if not isinstance(sent, list):
+        return parsed if isinstance(parsed, _Scalar) else sent
+    if isinstance(parsed, Set) and all(isinstance(item, _Scalar) for item in parsed):
+        return sorted(parsed, key=repr)
+    is_aligned = isinstance(parsed, list | tuple) and len(parsed) == len(sent)
+    return list(map(_converted, sent, parsed)) if is_aligned else sent
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -275,20 +276,41 @@ def test_a_woken_model_that_makes_only_the_approved_call_is_not_asked_if_it_mean
     assert made == [20, 500]
 
 
-def test_gates_see_the_arguments_that_an_undecorated_tool_would_get(converse, log, project):
+def test_an_approved_call_that_may_have_been_made_in_other_words_is_not_made_unasked(converse, log, project, ledger):
+    project.set_gate("large", tool="refund", when="args.amount > 100", then="approve")
+    made = []
+
+    def refund(amount: int):
+        made.append(amount)
+
+    with pytest.raises(NeedsApproval), log.run("r", approval_wait=0):
+        converse([refund], [[("refund", {"amount": 101})]])
+    project.decide(*project.pending(), "approve")
+    with suppress(KeyError), log.run("r"):
+        converse([refund], [[("refund", {"amount": 100})]])
+        raise KeyError
+    ledger.approve("resume")
+    with log.run("r"):
+        (answer,) = converse([refund], [[("refund", {"amount": 101})]]).answers
+
+    assert (made, "(similar)" in answer) == ([100], True)
+
+
+def test_gates_see_the_arguments_that_an_undecorated_tool_would_get(converse, log, project, ledger):
     project.set_gate("force", tool="drop", when="args.force == true || 1 in args.tables", then="deny")
     made = []
 
-    def drop(tables: list[int], force: bool = True):
+    def drop(tables: set[int], force: bool, token: str = "sk-default"):
         made.append(tables)
 
     calls = [{"tables": [2], "force": "true"}, {"tables": [3], "force": 1}, {"tables": ["1"], "force": False}]
-    calls += [{"tables": [4]}, {"tables": ["5"], "force": "no"}]
+    calls += [{"tables": ["5"], "force": "no"}]
     with log.run("r"):
         answers = converse([drop], [[("drop", args)] for args in calls]).answers
 
-    assert made == [[5]]
-    assert ["(denied)" in answer and "could not" not in answer for answer in answers] == [True] * 4 + [False]
+    assert made == [{5}]
+    assert "sk-default" not in str(ledger.events())
+    assert ["(denied)" in answer and "could not" not in answer for answer in answers] == [True] * 3 + [False]
 
 
 @pytest.mark.extended

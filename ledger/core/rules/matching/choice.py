@@ -52,7 +52,8 @@ def choose(place: Place, ask: Ask, match: str) -> Choice | Refusal:
 
     unseen, beside = branches.unseen(place, ask, likenesses, _FEW if ask.by_model else 1)
     seen = place.seen(likenesses, 1) or [step for step in beside if step.stands]
-    if ask.by_model and is_write and not any(map(_is_known, unseen)) and (other := _similar(place, ask)):
+    may_be_reworded = ask.by_model and is_write and not any(step.stands or _is_awaited(place, step) for step in unseen)
+    if may_be_reworded and (other := _similar(place, ask)):
         return Refusal("similar", other)
     if unseen:
         return Choice(unseen[0], By.LIKENESS)
@@ -92,9 +93,14 @@ def _new_read(place: Place, ask: Ask) -> Step:
     return Step(place.run.name, name)
 
 
-def _is_known(step: Step) -> bool:
-    """To be a call of its own, and no other step in new words: it was made, or it was put to a person."""
-    return step.stands or (step.state == State.PLANNED and bool(step.approval))
+def _is_awaited(place: Place, step: Step) -> bool:
+    """It was put to a person, and no later attempt can have made it in other words."""
+    work, run = place.work, place.run
+    approval = work.approval(run.name, step.approval)
+    if not (approval and approval.open and step.state == State.PLANNED):
+        return False
+    tried = (one for one in work.last_seen("family", step.family, _COMPARED, place.epoch) if one.tries)
+    return all(work.attempt(run.name, one.attempt).started_seq < approval.asked_seq for one in tried)
 
 
 def _similar(place: Place, ask: Ask) -> Step | None:
