@@ -133,9 +133,9 @@ class _Trial:
         raise AssertionError(problem)
 
     def _skipped_its_fallback(self):
-        """A call that had failed now works, and the program goes on to a call that equals its fallback."""
+        """A call that had failed now works, and the program goes on to a call that equals its fallback or its retry."""
         is_whole = any(Counter(bare) == Counter(self._world.effects) for bare, _ in self._allowed)
-        return is_whole and self._world.life and "'caught'" in str(self._program)
+        return is_whole and self._world.life and any(kind in str(self._program) for kind in ("'caught'", "'retry'"))
 
     def _is_like(self, bare, effects):
         def order(made):

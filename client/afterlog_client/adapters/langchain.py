@@ -21,6 +21,9 @@ from afterlog_client.calls.values import digest, to_json
 from afterlog_client.context import setting
 from afterlog_client.run import current_run
 
+# On a model's message: it had been given the ledger's answers to calls that have none in the state.
+_WAS_TOLD = "afterlog_was_told"
+
 
 class AfterlogMiddleware(AgentMiddleware):
     def __init__(self, reads: Collection[str], parallel: Parallel, brief: bool) -> None:
@@ -28,14 +31,16 @@ class AfterlogMiddleware(AgentMiddleware):
         self._policy = Policy(reads, parallel, brief)
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
-        response = handler(self._informed(request))
+        response = handler(informed := self._informed(request))
+        _mark(response, request, informed)
         _report_usage(response)
         return response
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        response = await handler(await asyncio.to_thread(self._informed, request))
+        response = await handler(informed := await asyncio.to_thread(self._informed, request))
+        _mark(response, request, informed)
         await asyncio.to_thread(_report_usage, response)
         return response
 
@@ -43,6 +48,7 @@ class AfterlogMiddleware(AgentMiddleware):
         if request.tool is None:
             return handler(request)  # LangChain tells the model that there is no such tool
         listener, tool_call = _ErrorListener(request), self._tool_call(request, is_async=False)
+        self._recall_unanswered(request)
         with setting(commands.ASKING, (request.tool_call["id"], _history(request.state))):
             outcome = tool_call.carry_out(lambda: listener.account(handler(listener.request)))
         return _message(outcome, request.tool_call, tool_call.remark)
@@ -53,6 +59,7 @@ class AfterlogMiddleware(AgentMiddleware):
         if request.tool is None:
             return await handler(request)
         listener, tool_call = _ErrorListener(request), self._tool_call(request, is_async=True)
+        await asyncio.to_thread(self._recall_unanswered, request)
 
         async def execute() -> Executed:
             return listener.account(await handler(listener.request))
@@ -75,6 +82,13 @@ class AfterlogMiddleware(AgentMiddleware):
             batch = invocation.batches.setdefault(digest([one.mention for one in asked]), Batch(self._policy, asked))
         where = Setting(invocation, conversation.results, batch)
         return GuardedToolCall(self._policy, conversation.asked(last, request.tool_call), where)
+
+    def _recall_unanswered(self, request: ToolCallRequest) -> None:
+        """The model was given answers that the state lacks. If it then paused, this attempt has not heard of them."""
+        messages = _history(request.state)
+        asking = [at for at, message in enumerate(messages) if isinstance(message, AIMessage)]
+        if asking and messages[asking[-1]].response_metadata.get(_WAS_TOLD) and not current_run().is_off:
+            self._with_answers(messages[: asking[-1]], {tool.name: tool for tool in request.runtime.tools})
 
     def _informed(self, request: ModelRequest) -> ModelRequest:
         if current_run().is_off:
@@ -218,6 +232,12 @@ def _is_blocks(content: Any) -> bool:
     kinds = ("text", "image", "image_url", "file")
     parts = content if isinstance(content, list) else []
     return bool(parts) and all(isinstance(part, dict) and part.get("type") in kinds for part in parts)
+
+
+def _mark(response: ModelResponse, request: ModelRequest, informed: ModelRequest) -> None:
+    if len(informed.messages) > len(request.messages):
+        for message in response.result:
+            message.response_metadata[_WAS_TOLD] = True
 
 
 def _report_usage(response: ModelResponse) -> None:
