@@ -72,6 +72,7 @@ def test_an_interrupted_run_waits_for_approval_and_is_then_briefed(log, ledger):
     assert "reserve" in run.brief.text
 
 
+@pytest.mark.extended
 def test_heartbeats_keep_a_tool_running_for_longer_than_the_lease(relayed_log, relay, ledger):
     def slow():
         wait_for(lambda: relay.sent.count(b"/heartbeat") >= 5)

@@ -23,9 +23,9 @@ def try_seeds(kind, seeds, ledger=None):
     ("kind", "seeds"),
     [
         ("plain", range(10)),
-        ("nodes", [12, 36]),
+        pytest.param("nodes", [12, 36], marks=extended),
         ("langchain", [10, 16, 37]),
-        ("openai", [35, 100]),
+        pytest.param("openai", [35, 100], marks=extended),
         pytest.param("plain", range(10, 150), marks=extended),
         pytest.param("nodes", [97, 337, 634, 1297], marks=extended),  # Retries and fallbacks in a node that runs again.
         pytest.param("langchain", [2675], marks=extended),  # A call that a crash left unanswered, and then a pause.

@@ -91,6 +91,7 @@ def test_the_held_run_is_woken_and_answers(snippets, terminal, project):
 
 
 @manual.runs("docs/how-to/gates.md", "sh", "python")
+@pytest.mark.extended
 def test_the_large_refund_waits_for_its_approval_and_is_made_once(snippets, terminal, project):
     (terminal.folder / "support.py").write_text(snippets["python"][0])
 

@@ -23,6 +23,7 @@ RARE = {
 }
 
 
+@pytest.mark.extended
 def test_no_history_repeats_an_effect_unflagged_undoes_nothing_or_leaves_a_run_without_an_end():
     tally = sum((Simulation(seed, gated=seed % 3 > 0).run() for seed in SEEDS), Counter())
     # A simulation that never got this far would prove nothing.

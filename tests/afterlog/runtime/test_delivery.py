@@ -68,6 +68,7 @@ def test_an_undo_with_no_outcome_yet_is_sent_again_under_the_same_keys(order, ex
     assert order.action("charge")["tries"] == 2
 
 
+@pytest.mark.extended
 def test_retry_after_is_honoured(order, executor):
     executor.replies["ship"] = [Reply(429, headers={"Retry-After": 3})]
     order.approve()

@@ -13,6 +13,7 @@ from tests.support.server import CHILDREN
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.extended
 def test_up_welcomes_a_newcomer_and_later_commands_know_its_address(start_server):
     server = start_server(first_start=True)
     wait_for(lambda: "Ctrl-C" in server.output)
@@ -49,6 +50,7 @@ def test_children_that_are_killed_are_replaced(start_server):
     assert "The worker process was killed by signal 9; starting it again." in server.output
 
 
+@pytest.mark.extended
 def test_a_busy_port_is_named(installation):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

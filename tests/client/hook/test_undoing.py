@@ -16,6 +16,7 @@ def executor(claude):
         assert process.wait(timeout=60) == 0
 
 
+@pytest.mark.extended
 def test_edits_undone_from_the_dashboard_restore_the_files(claude, executor, project, ledger, page, tmp_path):
     script, new, notebook = claude.work / "run.sh", claude.work / "new" / "a.txt", tmp_path / "outside.ipynb"
     script.write_bytes(b"one\r\ntwo\r\n")

@@ -56,6 +56,7 @@ def test_an_agent_in_a_task_group_is_crashed_and_does_not_tidy_up(ledger):
 
 
 @manual.runs("docs/how-to/test-an-agent.md", "python", "sh")
+@pytest.mark.extended
 def test_the_guides_tests_pass_and_so_does_its_agent_with_afterlog_off(snippets, tmp_path):
     for name, source in zip(("shop.py", "test_shop.py", "test_more.py"), (*snippets["python"], MORE), strict=True):
         (tmp_path / name).write_text(source)

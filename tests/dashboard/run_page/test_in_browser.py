@@ -70,6 +70,7 @@ def test_selecting_a_step_gives_it_an_address_without_a_reload(page, project, vi
     assert page.evaluate("window.same")
 
 
+@pytest.mark.extended
 def test_the_dialog_settles_a_blocker_then_approves_the_chosen_undo(page, project, visit):
     scenes.interrupted(project.agent)
     visit("/runs/order")

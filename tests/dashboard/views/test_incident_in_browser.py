@@ -58,6 +58,7 @@ def test_a_deploy_that_kills_200_runs_is_one_alert_one_row_and_two_taps(server, 
         assert len(pager.messages) == 1
 
 
+@pytest.mark.extended
 def test_selected_rows_are_resumed_by_keyboard_without_javascript(server, browser):
     project = server.new_project()
     for name, agent in (("a", "billing"), ("b", "billing"), ("c", "mailer"), ("d", "sorter")):
