@@ -15,7 +15,19 @@ from ninja.errors import ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
-from dashboard.api import abort_budget, audit, bulk, decisions, erasures, gates, reads, report
+from dashboard.api import (
+    abort_budget,
+    audit,
+    bulk,
+    decisions,
+    erasures,
+    gates,
+    reads,
+    report,
+    requests,
+    resources,
+    rollbacks,
+)
 from ingest import api as agents
 from ledger.core.errors import Excessive, Forbidden, Missing, Problem, Refused
 from ledger.db.outages import is_outage
@@ -81,11 +93,14 @@ api = Api(
 )
 api.add_router("", agents.router, tags=["Agents"])
 api.add_router("", reads.router, tags=["Reading"])
+api.add_router("", resources.router, tags=["Reading"])
 api.add_router("", abort_budget.router, tags=["Reading"])
 api.add_router("", audit.router, tags=["Reading"])
 api.add_router("", report.router, tags=["Reading"])
 api.add_router("", decisions.router, tags=["Deciding"])
 api.add_router("", bulk.router, tags=["Deciding"])
+api.add_router("", rollbacks.router, tags=["Deciding"])
+api.add_router("", requests.router, tags=["Deciding"])
 api.add_router("", erasures.router, tags=["Deciding"])
 api.add_router("", gates.router, tags=["Gates"])
 

@@ -8,7 +8,7 @@ from ninja import Router
 from pydantic import Field
 
 from dashboard.api import schemas
-from ledger.core.answers import Document
+from ledger.core.answers import Document, optional
 from ledger.core.errors import Problem
 from ledger.core.rules.previews import Preview
 from ledger.decisions import bulk
@@ -41,6 +41,7 @@ class RunApproved(Document):
     run: str
     status: Literal["approved", "proposed"] = Field(description="`proposed` waits for a second person.")
     seq: int
+    rollback: str | None = optional("The one that its undos are a part of.")
 
 
 @router.post("/previews", response=Page[RunPreview | NoPreview], openapi_extra=takes(schemas.BulkRecovery))

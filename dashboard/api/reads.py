@@ -1,5 +1,7 @@
 """The routes that read."""
 
+from functools import partial
+
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from ninja import Query, Router
@@ -49,7 +51,7 @@ def list_steps(
         steps = steps.filter(state=state)
     if step is not None:
         steps = steps.filter(name=step)
-    return page(steps, ["position"], window, _steps)
+    return page(steps, ["position"], window, partial(_steps, request))
 
 
 @router.get("/runs/{run}/events", response=Page[serializers.Event])
@@ -83,8 +85,8 @@ def find_steps(
 ) -> HttpResponse:
     """Was this done already? Steps across the project's runs, newest run first."""
     steps = queries.effects(request.auth.project, key, resource, tool).filter(owned_by(request.auth.agent, "run__"))
-    return page(steps, ["-run_id", "-position"], window, _steps)
+    return page(steps, ["-run_id", "-position"], window, partial(_steps, request))
 
 
-def _steps(rows: QuerySet[Step]) -> list[dict[str, object]]:
-    return serializers.steps(list(rows))
+def _steps(request: KeyedRequest, rows: QuerySet[Step]) -> list[dict[str, object]]:
+    return serializers.steps(list(rows), across_runs=not request.auth.agent)

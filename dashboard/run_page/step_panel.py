@@ -17,7 +17,8 @@ from dashboard.text.labels import Look
 from dashboard.text.markup import code, text
 from dashboard.text.values import Shown
 from ledger.core.enums import ActionType, Effect, Orphaned, State
-from ledger.core.rules import previews
+from ledger.core.json_text import Json
+from ledger.core.rules import planner
 from ledger.core.rules.previews import SERVES
 from ledger.delivery import default_undos
 from ledger.models import Action, Event, Group, Run, Step
@@ -125,7 +126,7 @@ def describe(run: Run, step: Step) -> Panel:
         result_missing=bool(found.get("result_missing")) and not 0 < step.evidence_seq < run.erased_seq,
         erased=_erased(run, step),
         handles=[(name, values.line(value, 300)) for name, value in handles if value],
-        undo=values.call(step.undo_call(_default_undo(run, step))),
+        undo=values.call(_undo(run, step)),
         evidence=timeline.evidence(run, step, entries),
         evidence_left_out=max(0, len(seqs) - MAX_EVIDENCE),
         probe=probes.first() if step.has_probe and step.state == State.ORPHANED else None,
@@ -139,9 +140,11 @@ def _erased(run: Run, step: Step) -> str:
     return ("arguments and result were" if told else "arguments were") if asked else "result was" if told else ""
 
 
-def _default_undo(run: Run, step: Step) -> str:
+def _undo(run: Run, step: Step) -> Json | None:
     """The one that an approval would use now, or else the one that was used."""
-    return previews.default_undo(step, default_undos.of(run.project)) if step.stands else step.default_undo
+    if step.stands and not step.has_undo:
+        return planner.write_of(run.name, step, run.status, default_undos.of(run.project)).call
+    return queries.undo_call(step)
 
 
 def _mismatch(found: dict[str, Any]) -> Mismatch | None:

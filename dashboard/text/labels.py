@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from ledger.core.apply import AT_REST
 from ledger.core.enums import Orphaned
+from ledger.core.state import Run
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ FLAG = _looks(
     ("repeat", "", "quiet", "An earlier step made the same call. This one was taken to mean it again."),
     ("paused", "", "quiet", "Its framework stopped to ask a person. It is made when that goes on."),
     ("ungated", "", "doubt", "It was made without asking, so a gate or a stop that it met could not hold it."),
+    ("stale", "", "doubt", "Another run changed its resource after this one had read it, so that change may be lost."),
     ("irreversible", "", "quiet", "It cannot be undone."),
 )
 
@@ -55,6 +58,26 @@ RUN = _looks(
     ("compensated", "↺", "undo", "All of its writes were undone."),
     ("closed", "■", "quiet", "A person accepted it as it is."),
     ("idle", "○", "quiet", "Nothing is open, and more may follow."),
+)
+
+PARTLY_UNDONE = Look("partly undone", "◐", "undo", "An undo has left some of its writes standing.")
+NOT_UNDONE = Look("not undone", "◐", "doubt", "An undo was approved, and has left all of its writes standing.")
+
+ROLLBACK = _looks(
+    ("proposed", "○", "doubt", "It waits for a second person."),
+    ("running", "▶", "busy", "Its undos are being sent."),
+    ("paused", "‖", "quiet", "A person stopped it."),
+    ("done", "✓", "good", "Every undo in its plan succeeded."),
+    ("incomplete", "!", "doubt", "Some of its writes were blocked, or their undos did not succeed."),
+)
+
+PROGRESS = _looks(
+    ("waiting", "○", "quiet", "It waits for its turn."),
+    ("undoing", "▶", "busy", "Its undo is under way."),
+    ("undone", "↺", "undo", "It no longer stands."),
+    ("failed", "✕", "bad", "Its undo was given up."),
+    ("overwritten", "≠", "doubt", "Its resource changed after the approval, so its undo was not sent."),
+    ("stopped", "⊘", "doubt", "Its undo was not sent."),
 )
 
 GROUP = _looks(
@@ -77,10 +100,19 @@ PREVIEW = _looks(
     ("undo", "↺", "undo", "Its undo will be called."),
     ("manual", "!", "doubt", "It has no undo, so a person has to reverse it."),
     ("stays", "■", "quiet", "It cannot be undone."),
+    ("overwritten", "≠", "doubt", "Its resource has changed since, so it is left alone."),
+    ("blocked", "!", "doubt", "It cannot be undone now."),
     ("stands", "✓", "good", "It is outside what you chose."),
     ("keep", "✓", "good", "It is done, and will not be repeated."),
     ("run", "▶", "busy", "The agent may execute it."),
 )
+
+
+def of_run(run: Run) -> Look:
+    if run.partly_undone and run.status in AT_REST:
+        return PARTLY_UNDONE if run.compensated else NOT_UNDONE
+    return RUN[run.status]
+
 
 WHY_ORPHANED: dict[str, str] = {
     Orphaned.LEASE_EXPIRED: "the agent went silent before its receipt",
@@ -102,6 +134,7 @@ WHY_STOPPED = {
     "undone": "a person had undone it",
     "group_failed": "a group was broken",
     "order": "a step that it depends on was not committed",
+    "stale": "another run had changed its resource since this one read it",
     "budget": "the budget could not cover it",
     "denied": "a person had denied it",
     "stopped": "a stop was in force",

@@ -81,9 +81,12 @@ def show(value: object) -> Shown:
 
 
 def call(declared: object) -> str:
-    """A declared undo or probe, written as a function call."""
+    """A declared undo or probe, written as a function call, or an HTTP request."""
     if not isinstance(declared, dict):
         return ""
+    if "tool" not in declared:
+        body = f" {line(declared['json'], 300)}" if declared.get("json") is not None else ""
+        return f"{line(declared.get('method', ''))} {line(declared.get('url', ''), 300)}{body}"
     args = declared.get("args")
     if isinstance(args, dict) and "path" in args and args.keys() & _FILE_STATE:
         args = f"path={_argument('path', args['path'])}, …"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ledger.core import payload_fields
 from ledger.core.enums import PROJECT_RUN, Effect, GroupState, Reason, State, Status
 from ledger.core.json_text import Json
-from ledger.core.state import Approval, Attempt, EffectKey, Group, Hit, Run, Step
+from ledger.core.state import VERSIONED, Approval, Attempt, EffectKey, Group, Hit, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 UNSTARTED = 1 << 40  # Ranks a step after every `seq`.
@@ -62,10 +62,10 @@ def replay(work: UnitOfWork, record: Json, record_hash: str, payload: Json) -> N
         to_gate_work(context, work.hit(run.name, name) or Hit(run.name, name), facts)
     for fingerprint, facts in changes.get("keys", {}).items():
         to_key(context, work.key(fingerprint), facts)
-    to_head(context, record.get("step"), record_hash)
+    to_head(context, record, record_hash)
 
 
-def to_head(context: EventContext, about: str | None, record_hash: str) -> None:
+def to_head(context: EventContext, record: Json, record_hash: str) -> None:
     run = context.run
     run.seq, run.head, run.updated_at = context.seq, record_hash, context.now
     run.created_at, run.unsealed = run.created_at or context.now, True
@@ -75,8 +75,9 @@ def to_head(context: EventContext, about: str | None, record_hash: str) -> None:
     at_rest = run.status in AT_REST and not run.needs_attention and not run.running and run.name != PROJECT_RUN
     run.retained_since = context.now if at_rest and run.erased_seq != run.seq else None
     context.work.touch(run)
-    if about and (step := context.work.step(run.name, about)):
-        _mention(context, step)
+    for about in (record.get("step"), *record["facts"].get("not_sent", ())):
+        if about and (step := context.work.step(run.name, about)):
+            _mention(context, step)
 
 
 def to_run(context: EventContext, facts: Json) -> None:
@@ -140,6 +141,10 @@ def to_step(context: EventContext, step: Step, facts: Json) -> None:
     step.blocking = step.disputed or (step.state == _ORPHANED and not step.repeatable)
     step.stands = step.state == _COMMITTED and step.effect != _READ and not step.undoes and not step.reused
     step.watched = step.disputed or step.owed or step.state in _WATCHED
+    if step.resource or step.mark:
+        crossing = VERSIONED + step.undo_version if step.crossed else 0.0
+        step.mark = max(step.place if step.holds_resource else 0.0, crossing)
+        context.work.resources.index(step)
     _count(context, step, +1)
 
     if "declared_seq" in facts:

@@ -46,6 +46,8 @@ class Draft(apply.EventContext):
         if (step.key or "key" in facts) and ("state" in facts or "disputed" in facts or "reused" in facts):
             # Other runs decide by this step while they hold its key's lock, but not its run's.
             self.work.lock_keys([step.key, facts.get("key", "")])
+        if not step.mark and ("state" in facts or "disputed" in facts) and step.tries and step.is_write:
+            self.work.lock_keys((), [facts.get("resource", step.resource)])  # The same goes for its resource.
         if facts or not step.position:
             self._noted("steps", step.name).update(facts)
             apply.to_step(self, step, facts)
@@ -105,7 +107,7 @@ class Draft(apply.EventContext):
             "changes": self.changes,
         }
         written = records.write(record, self.content, self.findings, self.work.salt(16))
-        apply.to_head(self, self.heading.get("step"), written.hash)
+        apply.to_head(self, record, written.hash)
         self.work.add_written(written)
         for consequence in self.afterwards:
             consequence()

@@ -102,6 +102,28 @@ class ApprovalState(StrEnum):
     VOID = "void"
 
 
+class Phase(StrEnum):
+    """Of a rollback."""
+
+    PROPOSED = "proposed"
+    STARTING = "starting"  # Its runs are still being given the approval, and nothing is sent.
+    RUNNING = "running"
+    PAUSED = "paused"
+    ABANDONED = "abandoned"  # The approval broke off.
+
+
+class Progress(StrEnum):
+    """Of one write in a rollback."""
+
+    WAITING = "waiting"
+    UNDOING = "undoing"
+    UNDONE = "undone"
+    FAILED = "failed"
+    OVERWRITTEN = "overwritten"  # Since the approval.
+    STOPPED = "stopped"
+    LEFT = "left"  # As the plan said.
+
+
 class HitKind(StrEnum):
     """What a gate did about a call."""
 
@@ -112,7 +134,9 @@ class HitKind(StrEnum):
     ASKED = "asked"
 
 
+FLAGS: tuple[str, ...]
 FLAGS = ("repaired", "disputed", "late", "no_intent", "unplanned", "changed", "reused", "repeat", "paused", "ungated")
+FLAGS += ("stale",)
 FINISHED = ("ok", "idle", "waiting")  # The outcomes of an attempt that nothing cut short.
 
 LEDGER = "afterlog"  # The actor of a notice.

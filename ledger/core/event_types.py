@@ -6,7 +6,7 @@ from ledger.core.events import EVENTS
 DECISIONS = ("pause", "repair", "probe", "proposal", "recovery", "close", "note", "config", "erasure", "verdict")
 # The ledger makes these itself.
 RUN_NOTICES = ("lapse", "revival", "expiry", "auto_resume", "raised", "request")
-STEP_NOTICES = ("timeout", "action", "dispute", "sighting")
+STEP_NOTICES = ("timeout", "action", "dispute", "sighting", "turn")
 
 EVENT_TYPES = frozenset({*EVENTS, *DECISIONS, *RUN_NOTICES, *STEP_NOTICES})
 # These concern the whole run, and so stand between the steps of a timeline.

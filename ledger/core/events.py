@@ -95,6 +95,7 @@ class Declaration(Shape):
     key: Text | None = None
     match: Annotated[list[StrictStr], Field(fail_fast=True)] | None = None
     resource: Text | None = None
+    commutes: StrictBool | None = Field(None, description="Its order among other such writes does not matter.")
     after: Annotated[list[Id], Field(fail_fast=True)] | None = None
     group: Id | None = None
     batch: Id | None = None
@@ -124,6 +125,9 @@ class Ask(Declaration):
     repeat: Literal["execute", "reuse"] | None = Field(None, description="What an alike call means for this tool.")
     hidden: Text | None = Field(None, description="A digest of the redacted arguments. It is not kept.")
     hidden_rest: Text | None = Field(None, description="The same of those outside `match`. Only approvals go by it.")
+    on_stale: Literal["flag", "stop"] | None = Field(
+        None, description="What to do if another run has written its `resource` since this attempt read it."
+    )
     undoes_key: Text | None = Field(None, description="In place of `undoes`: the `key` of that step.")
 
 

@@ -5,6 +5,7 @@ import hmac
 import json
 import math
 import re
+from collections.abc import Collection
 from typing import Any
 
 Json = dict[str, Any]
@@ -50,6 +51,12 @@ def finite(value: Any) -> Any:
 def encodable(value: Any) -> Any:
     """With lone surrogates, which UTF-8 lacks, replaced."""
     return _mapped(value, lambda leaf: _SURROGATE.sub("\ufffd", leaf) if isinstance(leaf, str) else leaf)
+
+
+def without(value: Any, texts: Collection[str], stand_in: str) -> Any:
+    """With these texts replaced, wherever they are."""
+    pattern = re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))))
+    return _mapped(value, lambda leaf: pattern.sub(stand_in, leaf) if texts and isinstance(leaf, str) else leaf)
 
 
 def line(value: Any, most: int = 200) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Collection
 
 from ledger.core.apply import erase_values
-from ledger.core.enums import ApprovalState, State, Status
+from ledger.core.enums import ApprovalState, Status
 from ledger.core.gates import definitions
 from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json
 from ledger.core.records import Written
-from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Pointer, Run, Step
+from ledger.core.requests import Request
+from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Item, Pointer, Run, Step
 from ledger.core.unit_of_work import Taken, UnitOfWork
 
 
@@ -25,6 +26,8 @@ class MemoryStore:
         self.actions: dict[str, Action] = {}
         self.approvals: dict[str, Approval] = {}
         self.hits: dict[tuple[str, str], Hit] = {}
+        self.all_items: dict[tuple[str, str], Item] = {}
+        self.phases: dict[str, str] = {}
         self.in_force = definitions.NONE
         self.events: dict[str, list[Written]] = {}
         self.back_at = 0.0
@@ -51,6 +54,8 @@ class MemoryStore:
                 self.approvals[thing.id] = thing
             elif isinstance(thing, Hit):
                 self.hits[thing.run, thing.name] = thing
+            elif isinstance(thing, Item):
+                self.all_items[thing.run, thing.name] = thing
             elif isinstance(thing, Run):
                 self.runs[thing.name] = thing
             else:
@@ -81,14 +86,36 @@ class MemoryStore:
     def outline(self, run: str, after: int = 0) -> list[Step]:
         return [step for step in self.all_steps.values() if step.run == run and step.position > after]
 
-    def later_writes(self, run: str) -> list[Step]:
-        resources = {step.resource for step in self.outline(run) if step.stands and step.resource}
-        return [
-            step
-            for step in self.all_steps.values()
-            if step.resource in resources
-            and (step.stands or (step.is_write and not step.undoes and step.state in (State.RUNNING, State.ORPHANED)))
+    def marks(self, resource: str, commutes: bool, above: float, most: int) -> list[Step]:
+        found = (step for step in self.all_marks([resource], above) if step.commutes == commutes)
+        return sorted(found, key=lambda step: step.mark)[:most]
+
+    def all_marks(self, resources: Collection[str], above: float) -> list[Step]:
+        return [step for step in self.all_steps.values() if step.resource in resources and step.mark > above]
+
+    def unsettled(self, resource: str) -> list[Step]:
+        return [step for step in self.all_marks([resource], 0) if step.watched]
+
+    def undone_since(self, resource: str, version: int, but_run: str) -> list[Step]:
+        return [step for step in self.all_steps.values() if step.resource == resource and step.undo_version > version]
+
+    def request(self, kind: str, subject: str) -> Request | None:
+        return None
+
+    def phase(self, rollback: str) -> str:
+        return self.phases[rollback]
+
+    def items(self, run: str, names: Collection[str]) -> list[Item]:
+        return [self.all_items[run, name] for name in names]
+
+    def items_ahead(self, rollback: str, kind: str, lane: int, stage: int, most: int) -> list[Item]:
+        found = [
+            (one_stage, item.open, item.position, item)
+            for item in self.all_items.values()
+            for one_kind, one_lane, one_stage in item.lanes
+            if (item.rollback, one_kind, one_lane) == (rollback, kind, lane) and one_stage < stage
         ]
+        return [one[-1] for one in sorted(found)[:most]]
 
     def attempt(self, run: str, number: int) -> Attempt | None:
         return self.attempts.get((run, number))

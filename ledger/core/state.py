@@ -1,4 +1,4 @@
-"""What the ledger knows about a run, a step, an attempt, a group, a pointer, a key, an action and a gate's work.
+"""What the ledger knows about a run, a step, an attempt, a group, a pointer, a key, an action and the like.
 
 Rules read these freely, and change them only through a `Draft`. Each class has three kinds of field:
 
@@ -12,10 +12,22 @@ Times are epoch seconds. Each field is also a column, so a new one needs a migra
 from dataclasses import dataclass, fields
 from operator import attrgetter
 
-from ledger.core.enums import ActionStatus, ApprovalState, Effect, GroupState, HitKind, Orphaned, State, Status
+from ledger.core.enums import (
+    ActionStatus,
+    ApprovalState,
+    Effect,
+    GroupState,
+    HitKind,
+    Orphaned,
+    Progress,
+    Reason,
+    State,
+    Status,
+)
 
 MANAGED_LEASE = 60.0
 OBSERVED_LEASE = 900.0  # Also an observed step's default timeout: nothing heartbeats for it.
+VERSIONED = 1e12  # Past every time. Writes in format 1 have no version, and come first, in order of time.
 
 
 @dataclass(slots=True)
@@ -46,6 +58,9 @@ class Run:
     earlier_reason: str = ""
     undoing_groups: str = ""  # The groups that the compensation undoes, one to a line.
     pausing: bool = False  # The compensation stops after the undo in flight.
+    undo_seq: int = 0  # When a compensation was last approved, unless the agent has worked since.
+    undo_paused: bool = False
+    rollback: str = ""  # The one that this compensation is a part of.
     decided_by: str = ""
     decided: str = ""
     decided_at: float | None = None
@@ -111,6 +126,16 @@ class Run:
         return self.first_agent or self.agent
 
     @property
+    def undo_halted(self) -> bool:
+        """A compensation failed or was paused, and nothing has moved the run since."""
+        return self.reason == Reason.RECOVERY_FAILED or self.undo_paused
+
+    @property
+    def partly_undone(self) -> bool:
+        """A compensation has ended, and left writes standing."""
+        return bool(self.undo_seq and self.standing) and self.status != Status.COMPENSATING
+
+    @property
     def open(self) -> bool:
         return bool(self.planned > self.paused or self.unsettled or self.broken_groups or self.partial_groups)
 
@@ -129,6 +154,7 @@ class Step:
     idempotent: bool = False
     key: str = ""
     resource: str = ""
+    commutes: bool = False
     match: str = ""
     args_print: str = ""  # The fingerprint of all the arguments, only where `match` leaves some out.
     group: str = ""
@@ -195,7 +221,14 @@ class Step:
     declared_seq: int = 0
     evidence_seq: int = 0
     undo_seq: int = 0
+    # Its resource. Another run's step is written "run/step".
+    resource_version: int = 0  # The one that this try made, or found if it is a read.
+    undo_version: int = 0  # The one that its last undo made.
+    crossed: float = 0.0  # Its `place`, if it was undone while a later write stood.
+    pending: str = ""  # Of a read: the writes that were running or in doubt as it began, one to a line.
+    missed: str = ""  # Of a stale write: the one that it missed.
     # Derived
+    mark: float = 0.0  # The last `place` at which it changed its resource in a way that no earlier undo may ignore.
     position: int = 0  # In order of first mention.
     rank: int = 0  # In order of latest start, with the unstarted last.
     changed_seq: int = 0  # When its state, reason or try last changed.
@@ -225,6 +258,24 @@ class Step:
     @property
     def repeatable(self) -> bool:
         return (self.idempotent or not self.is_write) and self.reason != Orphaned.UNDO_UNKNOWN
+
+    @property
+    def stale(self) -> bool:
+        return bool(self.missed)
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.disputed or self.state in (State.RUNNING, State.ORPHANED)
+
+    @property
+    def place(self) -> float:
+        """Among the writes to its resource."""
+        return VERSIONED + self.resource_version if self.resource_version else self.granted_at or 0.0
+
+    @property
+    def holds_resource(self) -> bool:
+        """Whether it has, or may have, changed its resource. An agent's own undo counts through its target."""
+        return bool(self.resource and self.is_write and (self.resource_version or not self.undoes)) and self.holds_key
 
     @property
     def holds_key(self) -> bool:
@@ -349,7 +400,10 @@ class Hit:
 
 @dataclass(slots=True)
 class EffectKey:
-    """What outlives the steps that have a `key`. Its row is also the lock on all of them."""
+    """What outlives the steps that have a `key`. Its row is also the lock on all of them.
+
+    A resource has such a row too. Its `generation` is the `version` that its last undo made.
+    """
 
     fingerprint: str
     version: int = 0
@@ -371,6 +425,8 @@ class Action:
     step: str = ""
     tool: str = ""  # The step's, and the name of its undo or probe. An executor claims by these.
     handler: str = ""
+    request: str = ""  # The HTTP request that carries it out, in place of an executor.
+    over: float = 0.0  # An undo may overwrite what happened to its resource up to this `place`.
     idempotency_key: str = ""
     status: str = ActionStatus.PENDING
     open: bool = True
@@ -381,3 +437,32 @@ class Action:
     uncertain: bool = False  # A delivery had an unknown outcome.
     outcome: str = ""
     last_error: str = ""
+
+
+@dataclass(slots=True)
+class Item:
+    """One write of a rollback. Wholly operational: its run's chain has the approval, and what came of it."""
+
+    run: str
+    name: str  # The rollback, a space and the step.
+    rollback: str
+    position: int
+    step: str
+    tool: str
+    action: str  # As it was approved.
+    approved_seq: int = 0
+    progress: str = Progress.WAITING
+    why: str = ""  # It is not undone: a key of `planner.WHY`.
+    because: str = ""  # The "run/step" that stands in its way.
+    open: bool = True
+    parked: bool = False  # It is its run's next, and waits for other runs.
+    # It waits for the items of each lane that have a lower stage. One that holds up no other leaves its lanes.
+    resource_lane: int = 0
+    resource_stage: int = 0
+    tool_lane: int = 0
+    tool_stage: int = 0
+
+    @property
+    def lanes(self) -> list[tuple[str, int, int]]:
+        both = ("resource", self.resource_lane, self.resource_stage), ("tool", self.tool_lane, self.tool_stage)
+        return [one for one in both if one[1]]

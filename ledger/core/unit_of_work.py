@@ -16,10 +16,12 @@ from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json, fingerprint
 from ledger.core.limits import Checker, Limits
 from ledger.core.records import Written
-from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Pointer, Run, Step
+from ledger.core.requests import Request
+from ledger.core.resource_steps import ResourceSteps, ResourceStore
+from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Item, Pointer, Run, Step
 
 EVER = 1 << 62  # Beyond every epoch.
-Thing = Run | Step | Attempt | Group | Pointer | EffectKey | Action | Approval | Hit
+Thing = Run | Step | Attempt | Group | Pointer | EffectKey | Action | Approval | Hit | Item
 Taken = tuple[int, float, float, str]  # A hit's number, time, amount and kind.
 
 
@@ -44,7 +46,7 @@ class Sender:
     imports: bool = False  # It tells of the past, so no gate has anything to say.
 
 
-class Store(Protocol):
+class Store(ResourceStore, Protocol):
     """Stored state. `run` and `keys` return only what is locked, and may raise to have the work started again."""
 
     def run(self, name: str) -> Run: ...
@@ -61,14 +63,19 @@ class Store(Protocol):
     def outline(self, run: str, after: int = 0) -> list[Step]:
         """Every step of the run beyond a position, without its texts."""
 
-    def later_writes(self, run: str) -> list[Step]:
-        """The writes, in any run, that may have touched a resource after one of this run's standing writes."""
-
     def attempt(self, run: str, number: int) -> Attempt | None: ...
     def group(self, run: str, name: str) -> Group | None: ...
     def pointers(self, run: str, names: Collection[str]) -> list[Pointer]: ...
     def action(self, action_id: str) -> Action | None: ...
     def open_actions(self, run: str, kind: str, most: int | None) -> list[Action]: ...
+    def request(self, kind: str, subject: str) -> Request | None:
+        """The one that an admin has set as a tool's "undo" or "probe", or as an agent's "resume"."""
+
+    def phase(self, rollback: str) -> str: ...
+    def items(self, run: str, names: Collection[str]) -> list[Item]: ...
+    def items_ahead(self, rollback: str, kind: str, lane: int, stage: int, most: int) -> list[Item]:
+        """The first of a lane that have a lower stage. Within a stage, those that have ended come first."""
+
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]: ...
     def payload(self, run: str, seq: int) -> str | None: ...
     def owner(self, run: str) -> str:
@@ -110,6 +117,7 @@ class UnitOfWork:
         self.written: list[Written] = []
         self.touched: dict[int, Thing] = {}
         self.new_steps: set[int] = set()  # Those of `touched` that have no row yet.
+        self.vacated: list[tuple[str, str, int, int]] = []  # The rollback and lane of each item that has ended.
         self._runs: dict[str, Run] = {}
         self._new_runs: set[str] = set()  # Runs with nothing stored, which need no look-ups.
         self._steps: dict[str, dict[str, Step | None]] = {}
@@ -126,6 +134,8 @@ class UnitOfWork:
         self._approvals: dict[str, Approval] = {}
         self._hits: dict[tuple[str, str], Hit] = {}
         self._last_hits: dict[str, Hit | None] = {}
+        self._items: dict[tuple[str, str], Item] = {}
+        self.resources = ResourceSteps(store, self._adopt)
 
     def touch(self, thing: Thing) -> None:
         self.touched[id(thing)] = thing
@@ -190,6 +200,8 @@ class UnitOfWork:
         for step in steps:
             if self._steps.setdefault(step.run, {}).setdefault(step.name, step) is step:
                 self.index(step)
+                if step.mark:
+                    self.resources.index(step)
 
     def index(self, step: Step) -> None:
         if step.key:
@@ -250,10 +262,16 @@ class UnitOfWork:
 
     # Keys
 
-    def lock_keys(self, fingerprints: Iterable[str]) -> None:
-        if missing := {one for one in fingerprints if one and one not in self._keys}:
-            self._keys.update((key.fingerprint, key) for key in self.store.keys(missing))
+    def lock_keys(self, fingerprints: Iterable[str], resources: Iterable[str] = ()) -> None:
+        missing = {one for one in fingerprints if one and one not in self._keys}
+        if rows := missing | {one for one in resources if one and one not in self._keys}:
+            self._keys.update((key.fingerprint, key) for key in self.store.keys(rows))
+        if missing:
             self._adopt(self.store.steps_with_keys(missing, reused=False))
+
+    def resource(self, fingerprint: str) -> EffectKey:
+        self.lock_keys((), [fingerprint])
+        return self._keys[fingerprint]
 
     def key(self, fingerprint: str) -> EffectKey:
         if fingerprint not in self._keys:
@@ -328,6 +346,24 @@ class UnitOfWork:
         ours = (hit for hit in self._hits.values() if hit.bucket == bucket and hit.at > since)
         found.update((hit.number, (hit.number, hit.at, hit.amount, hit.kind)) for hit in ours)
         return sorted(found.values(), reverse=True)
+
+    # Rollbacks
+
+    def add_item(self, item: Item) -> None:
+        self._items[item.run, item.name] = item
+        self.touch(item)
+
+    def items(self, run: Run, steps: Iterable[str]) -> list[Item]:
+        """Of the run's latest compensation, if that is a part of a rollback."""
+        names = [f"{run.rollback} {step}" for step in steps] if run.rollback else []
+        if missing := [name for name in names if (run.name, name) not in self._items]:
+            self._items.update(((one.run, one.name), one) for one in self.store.items(run.name, missing))
+        return [self._items[run.name, name] for name in names]
+
+    def item_ahead(self, rollback: str, kind: str, lane: int, stage: int) -> Item | None:
+        stored = self.store.items_ahead(rollback, kind, lane, stage, len(self._items) + 1)
+        current = (self._items.get((one.run, one.name), one) for one in stored)
+        return next((one for one in current if one.lanes), None)
 
     # The rest
 

@@ -11,8 +11,9 @@ from ledger.core import payload_fields
 from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json
 from ledger.core.records import COPIES, copies
+from ledger.core.requests import Request
 from ledger.core.rules.erasure import By
-from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Pointer, Run, Step
+from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Item, Pointer, Run, Step
 from ledger.core.unit_of_work import Preloaded, Taken, UnitOfWork
 from ledger.db import controls, liveness, prefetch
 from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, quoted
@@ -22,6 +23,7 @@ from ledger.db.tables import (
     ATTEMPTS,
     GROUPS,
     HITS,
+    ITEMS,
     KEYS,
     OF_A_RUN,
     POINTERS,
@@ -58,6 +60,7 @@ class DatabaseStore:
         self._runs: dict[str, Run] = {}
         self._keys: dict[str, EffectKey] = {}
         self._last_key = ""
+        self._requests: dict[str, dict[str, Request]] = {}
         self.preloaded: Preloaded | None = None
         self._lock_runs(sorted(runs), wanted)
         if keys:
@@ -131,14 +134,37 @@ class DatabaseStore:
     def outline(self, run: str, after: int = 0) -> list[Step]:
         return STEPS.select("t.run_id = %s AND t.position > %s", [self.ids[run], after], _STEP_FACTS)
 
-    def later_writes(self, run: str) -> list[Step]:
-        where = """
-            t.resource > '' AND t.effect <> 'read' AND NOT t.reused AND t.undoes = ''
-            AND t.state IN ('running', 'committed', 'orphaned')
-            AND t.resource IN (SELECT resource FROM ledger_step WHERE run_id = %s AND stands)
-            AND t.granted_at > (SELECT MIN(granted_at) FROM ledger_step WHERE run_id = %s AND stands)
-        """
-        return STEPS.select(where, [self.ids[run]] * 2, _STEP_FACTS)
+    def marks(self, resource: str, commutes: bool, above: float, most: int) -> list[Step]:
+        where = "t.resource = n.value AND t.commutes = %s AND t.mark > 0 AND t.mark > %s ORDER BY t.mark LIMIT %s"
+        return sorted(STEPS.select_each(where, [commutes, above, most], [resource]), key=lambda step: step.mark)
+
+    def all_marks(self, resources: Collection[str], above: float) -> list[Step]:
+        where = "t.resource = n.value AND t.commutes IN (FALSE, TRUE) AND t.mark > 0 AND t.mark > %s"
+        return STEPS.select_each(where, [above], resources, _STEP_FACTS)
+
+    def unsettled(self, resource: str) -> list[Step]:
+        return STEPS.select_each("t.resource = n.value AND t.watched AND t.mark > 0", [], [resource])
+
+    def undone_since(self, resource: str, version: int, but_run: str) -> list[Step]:
+        where = "t.resource = %s AND t.resource > '' AND t.undo_version > %s AND t.run_id <> %s"
+        return STEPS.select(f"{where} ORDER BY t.undo_version LIMIT 1", [resource, version, self.ids[but_run]])
+
+    def request(self, kind: str, subject: str) -> Request | None:
+        if kind not in self._requests:
+            rows = models.HttpRequest.objects.filter(project=self.project_id, kind=kind, current=True)
+            self._requests[kind] = {row.subject: row.definition for row in rows}
+        return self._requests[kind].get(subject)
+
+    def phase(self, rollback: str) -> str:
+        return str(prepared("SELECT phase FROM ledger_rollback WHERE id = %s", [rollback])[0][0])
+
+    def items(self, run: str, names: Collection[str]) -> list[Item]:
+        return ITEMS.named(self.ids[run], names)
+
+    def items_ahead(self, rollback: str, kind: str, lane: int, stage: int, most: int) -> list[Item]:
+        where = f't."rollback" = %s AND t.{kind}_lane = %s AND t.{kind}_lane > 0 AND t.{kind}_stage < %s'
+        order = f"ORDER BY t.{kind}_stage, t.open, t.position LIMIT %s"
+        return ITEMS.select(f"{where} {order}", [rollback, lane, stage, most])
 
     def attempt(self, run: str, number: int) -> Attempt | None:
         return ATTEMPTS.one(self.ids[run], number)
@@ -246,7 +272,7 @@ def _rows(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> list[t
         (KEYS.upsert, [(project_id, *KEYS.values(key)) for key in by_kind.get(EffectKey, ())]),
         *(
             (table.upsert, [(ids[thing.run], *table.values(thing)) for thing in by_kind.get(table.kind, ())])
-            for table in (*OF_A_RUN, ACTIONS)
+            for table in (*OF_A_RUN, ACTIONS, ITEMS)
         ),
     ]
 

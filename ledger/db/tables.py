@@ -49,8 +49,8 @@ class Table(Generic[T]):
     def named(self, owner: int, names: Collection[str]) -> list[T]:
         return [self.kind(*row) for row in look_up(self._run + self.columns, self.name, self._name, owner, names)]
 
-    def select_each(self, where: str, params: Sequence[Any], values: Collection[str]) -> list[T]:
-        rows = query_each(self._run + self.columns, self.name, where, params, values)
+    def select_each(self, where: str, params: Sequence[Any], values: Collection[str], columns: str = "") -> list[T]:
+        rows = query_each(self._run + (columns or self.columns), self.name, where, params, values)
         return [self.kind(*row) for row in rows]
 
 
@@ -63,4 +63,5 @@ KEYS = Table(state.EffectKey, "ledger_effectkey", "project_id", ("project_id", "
 ACTIONS = Table(state.Action, "ledger_action", "run_id", ("id",))
 APPROVALS = Table(state.Approval, "ledger_approval", "run_id", ("id",))
 HITS = Table(state.Hit, "ledger_hit", "run_id", ("run_id", "name"))
+ITEMS = Table(state.Item, "ledger_item", "run_id", ("run_id", "name"))
 OF_A_RUN: tuple[Table[Any], ...] = (STEPS, ATTEMPTS, GROUPS, POINTERS, APPROVALS, HITS)  # What its events add up to.

@@ -6,9 +6,10 @@ from django.contrib.sessions.models import Session
 from django.db.models import F, Q
 
 from ledger.append import configure, transact
+from ledger.core.enums import Phase
 from ledger.core.rules import decisions, restoring
 from ledger.core.unit_of_work import UnitOfWork
-from ledger.models import Invitation, Project, Run, SignInLink
+from ledger.models import Invitation, Project, Rollback, Run, SignInLink
 
 _UNFINISHED = Q(status__in=decisions.PAUSABLE) | Q(needs_attention=True) | Q(proposed_seq__gt=F("status_seq"))
 _UNFINISHED |= Q(approval_due__gt=0)
@@ -21,6 +22,7 @@ def settle(actor: str, backup_at: str | None) -> int:
     # Any of these may have been used, ended or withdrawn in the time that was lost.
     for model in (Session, SignInLink, Invitation):
         model.objects.all().delete()
+    Rollback.objects.filter(phase__in=[Phase.PROPOSED, Phase.STARTING]).update(phase=Phase.ABANDONED)
     stopped = 0
     for project in Project.objects.order_by("pk"):
         names = list(Run.objects.of(project).filter(_UNFINISHED).values_list("name", flat=True))

@@ -1,15 +1,17 @@
-"""Previews and approvals of many runs. Each run has a transaction of its own, so a refusal stops only that run."""
+"""Previews and approvals of many runs. A refusal stops only that run, and the undos of the others are one rollback."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from ledger.core.errors import Missing, Problem
+from ledger.core.errors import Missing, Problem, Refused
 from ledger.core.rules import decisions, previews
-from ledger.core.rules.previews import Preview
-from ledger.decisions import single
-from ledger.models import Event, Project, Run
+from ledger.core.rules import rollbacks as rules
+from ledger.core.rules.previews import Preview, Reviewed
+from ledger.db.store import ReadOnlyStore
+from ledger.decisions import rollbacks, single
+from ledger.models import Project, Run
 
 MOST_RUNS = 1_000
 
@@ -33,35 +35,67 @@ class Outcome:
     verdict: ApprovalStatus
     seq: int | None = None
     problem: Problem | None = None
+    rollback: str | None = None
 
 
 def preview(project: Project, kind: str, choices: Sequence[Choice]) -> list[Preview | Problem]:
-    """One for each choice, in order."""
+    """One for each choice, in order. Each undo is shown as it would go beside all the others that are not blocked."""
     runs = _runs(project, choices)
-    found: list[Preview | Problem] = []
+    found: list[Reviewed | Problem] = []
     for choice in choices:
         try:
-            found.append(single.preview(_pick(runs, choice), kind, choice.scope))
+            found.append(single.review(_pick(runs, choice), kind, choice.scope))
         except Problem as problem:
             found.append(problem)
-    return found
+    ready = [one for one in found if isinstance(one, Reviewed) and kind == "compensate" and not one.preview.blockers]
+    together = {part.run: rules.shown(part) for part in _plan(project, ready).parts}
+    return [one if isinstance(one, Problem) else together.get(one.run.name, one.preview) for one in found]
 
 
 def approve(project: Project, actor: str, reason: str, kind: str, choices: Sequence[Choice]) -> list[Outcome]:
     """One for each choice, in order. Repeating a call that broke off is safe: no digest is approved twice."""
     decisions.check_reason(reason)
     runs = _runs(project, choices)
-    outcomes = []
-    for choice in choices:
+    outcomes: dict[int, Outcome] = {}
+    undoing: dict[str, Reviewed] = {}
+    for index, choice in enumerate(choices):
         try:
             run = _pick(runs, choice)
-            seq = single.approve(run, actor, reason, kind, choice.scope, choice.digest)
+            if kind == "compensate":
+                reviewed = single.review(run, kind, choice.scope)
+                decisions.check(reviewed.run, reviewed.preview, choice.digest, actor)
+                if run.name in undoing:
+                    raise Refused("stale_preview", "The request names this run twice.")
+                if reviewed.preview.proposed_by or not reviewed.preview.second_person:
+                    undoing[run.name] = reviewed
+                    continue
+            seq = single.approve(run, actor, reason, kind, choice.scope, choice.digest, confirming=False)
         except Problem as problem:
-            outcomes.append(Outcome(choice.run, ApprovalStatus.REJECTED, problem=problem))
+            outcomes[index] = Outcome(choice.run, ApprovalStatus.REJECTED, problem=problem)
         else:
-            proposed = Event.objects.filter(run=run, seq=seq, type="proposal").exists()
-            outcomes.append(Outcome(choice.run, ApprovalStatus.PROPOSED if proposed else ApprovalStatus.APPROVED, seq))
-    return outcomes
+            verdict = ApprovalStatus.APPROVED if kind == "resume" else ApprovalStatus.PROPOSED
+            outcomes[index] = Outcome(choice.run, verdict, seq)
+    undone = _undo(project, actor, reason, list(undoing.values())) if undoing else {}
+    return [outcomes.get(index) or undone[choice.run] for index, choice in enumerate(choices)]
+
+
+def _undo(project: Project, actor: str, reason: str, reviews: Sequence[Reviewed]) -> dict[str, Outcome]:
+    refusal: Problem = Refused("stale_preview", "The run has changed since that preview. Look at a new one.")
+    try:
+        rollback, seqs = rollbacks.start(project, actor, reason, _plan(project, reviews), {})
+    except Problem as problem:
+        refusal, seqs = problem, {}
+    return {
+        name: Outcome(name, ApprovalStatus.APPROVED, seqs[name], rollback=rollback.id)
+        if seqs.get(name)
+        else Outcome(name, ApprovalStatus.REJECTED, problem=refusal)
+        for name in (one.run.name for one in reviews)
+    }
+
+
+def _plan(project: Project, reviews: Sequence[Reviewed]) -> rules.Plan:
+    parts = {one.run.name: rules.part_of(one) for one in reviews}
+    return rules.plan(ReadOnlyStore(project.pk, (), ()), list(parts.values()))
 
 
 def _runs(project: Project, choices: Sequence[Choice]) -> dict[str, Run]:

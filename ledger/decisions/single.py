@@ -6,14 +6,14 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ledger.append import settings_of, transact
 from ledger.core import state
-from ledger.core.enums import ActionStatus, ActionType, Reason
+from ledger.core.enums import ActionStatus, ActionType
 from ledger.core.json_text import Json
 from ledger.core.rules import deadlines, decisions, previews
-from ledger.core.rules.previews import Preview
+from ledger.core.rules.previews import Preview, Reviewed
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db.snapshot import snapshot
 from ledger.db.store import ReadOnlyStore
-from ledger.delivery import default_undos, executors
+from ledger.delivery import default_undos, executors, turns
 from ledger.models import Action, Run
 from ledger.reads import queries
 
@@ -23,21 +23,33 @@ T = TypeVar("T")
 
 def decide(run: Run, rule: Callable[Concatenate[UnitOfWork, state.Run, P], T], *args: P.args, **options: P.kwargs) -> T:
     """As in `decide(run, decisions.pause, actor, reason)`."""
-    return transact(run.project, [run.name], lambda work: rule(work, work.run(run.name), *args, **options))
+
+    def locked(work: UnitOfWork) -> tuple[T, list[turns.Lane]]:
+        return rule(work, work.run(run.name), *args, **options), work.vacated
+
+    result, vacated = transact(run.project, [run.name], locked)
+    turns.after(run.project, vacated)
+    return result
 
 
 def preview(run: Run, kind: str, scope: Any = "all") -> Preview:
+    return review(run, kind, scope).preview
+
+
+def review(run: Run, kind: str, scope: Any = "all") -> Reviewed:
     """Only reads, unless a deadline has passed that the sweep has yet to record."""
     if run.due_at is not None and run.due_at <= time.time():
         decide(run, deadlines.catch_up)
         run.refresh_from_db()
     with snapshot():
         work = UnitOfWork(ReadOnlyStore(run.project_id, [run.name], ()), settings_of(run.project), time.time())
-        return previews.preview(work, work.run(run.name), kind, _resolved(run, scope), **_surroundings(run))
+        return previews.review(work, work.run(run.name), kind, _resolved(run, scope), **_surroundings(run))
 
 
-def approve(run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str) -> int:
-    return decide(run, decisions.approve, actor, reason, kind, _resolved(run, scope), digest, **_surroundings(run))
+def approve(run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str, *, confirming: bool = True) -> int:
+    """Without `confirming`, an undo may only be given the first of two approvals."""
+    options: Json = _surroundings(run) | {"confirming": confirming}
+    return decide(run, decisions.approve, actor, reason, kind, _resolved(run, scope), digest, **options)
 
 
 def proposal(run: Run) -> Json:
@@ -47,18 +59,18 @@ def proposal(run: Run) -> Json:
 
 def suggested_scope(run: Run) -> str:
     """Trying again must not widen what was chosen the first time, and an unfinished group is undone before the rest."""
-    if run.reason == Reason.RECOVERY_FAILED:
+    if run.undo_halted:
         return previews.REST
     return "unsafe" if run.broken_groups or run.partial_groups else "all"
 
 
 def _resolved(run: Run, scope: Any) -> Any:
-    """The record names the steps that "rest" stood for: those whose undos a failed recovery did not get through."""
+    """The record names the steps that "rest" stood for: those that a failed or paused undo did not get through."""
     if scope != previews.REST:
         return scope
     undos = Action.objects.filter(run=run, type=ActionType.COMPENSATE)
     last = undos.filter(seq__in=undos.order_by("-seq").values("seq")[:1]).exclude(status=ActionStatus.SUCCEEDED)
-    return list(last.values_list("step", flat=True)) if run.reason == Reason.RECOVERY_FAILED else []
+    return list(last.values_list("step", flat=True)) if run.undo_halted else []
 
 
 def _surroundings(run: Run) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from ledger.core.rules.dispatch import check_owner
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db import liveness
 from ledger.db.notify import wake
-from ledger.delivery import executors, webhooks
+from ledger.delivery import executors, requests, turns, webhooks
 from ledger.models import Action, Executor, Project, Run, Step
 from ledger.models.projections import owned_by
 from ledger.reads import brief, serializers
@@ -107,28 +107,31 @@ def report(
         raise Forbidden("forbidden", "Another key has claimed this action, and only that one can report it.")
     if outcome not in (outcomes := deliveries.OUTCOMES[action.type]):
         raise Invalid("invalid_request", f"`outcome` of a {action.type} action must be one of {', '.join(outcomes)}.")
-    if not action.tries:
+    if not action.tries or action.request:
         raise Refused("not_delivered", "This action has not been handed to an executor. Claim it first.")
     _with(action, partial(deliveries.hear, reply=Reply(Heard.OUTCOME, outcome, result, error), actor=actor))
     return serializers.action(found.get(id=action_id))
 
 
 def deliver(action_id: str) -> None:
-    """Pushes an action to its executor's address. Safe to call at any time, and any number of times."""
+    """Sends an action's request, or pushes it to its executor. Safe to call at any time, and any number of times."""
     action = Action.objects.select_related("run__project").filter(id=action_id, status=ActionStatus.PENDING).first()
-    executor = action and executors.find(action.run.project, action.agent)
-    if not action or not executor or not (leased := _lease(action)):
-        return
-    if not (message := _message(action.run, leased)):
+    executor = executors.find(action.run.project, action.agent) if action and not action.request else None
+    if not action or not (executor or action.request) or not (leased := _lease(action)):
         return
     began = monotonic()
-    reply = webhooks.push(executor, leased, message)
+    if not executor:
+        reply = requests.send(action.run, leased)
+    elif message := _message(action.run, leased):
+        reply = webhooks.push(executor, leased, message)
+    else:
+        return
     about = {"project": action.run.project.slug, "run": action.run.name, "action": action.id}
     took = {"duration_ms": round((monotonic() - began) * 1000, 2)}
     heard = reply.outcome or reply.heard.name.lower()
     logger.info("Try %d of a %s: %s.", leased.tries, action.type, heard, extra=about | took)
     _with(action, partial(deliveries.hear, reply=reply, number=leased.tries))
-    if reply.heard in (Heard.OUTCOME, Heard.ACCEPTED, Heard.MUTE):
+    if executor and reply.heard in (Heard.OUTCOME, Heard.ACCEPTED, Heard.MUTE):
         Executor.objects.filter(pk=executor.pk).update(seen_at=time.time())
 
 
@@ -150,6 +153,9 @@ def sweep() -> None:
     for action in _due(now).filter(lost)[:SWEEP_BATCH]:
         _alone(partial(_with, action, partial(deliveries.expire, pulled=action.status == ActionStatus.PENDING)))
 
+    for rollback in turns.under_way(now):
+        _alone(partial(turns.of, rollback))
+
     unsent = Q(queued_at=None) | Q(queued_at__lt=F("due_at")) | Q(queued_at__lt=now - REQUEUE_SECONDS)
     if ids := list(_due(time.time()).filter(pending, unsent, _pushed()).values_list("id", flat=True)[:SWEEP_BATCH]):
         for action_id in ids:  # One row at a time: a write that holds a run's lock may be updating several.
@@ -161,21 +167,23 @@ def _due(now: float) -> QuerySet[Action]:
     return Action.objects.filter(due_at__lte=now).select_related("run__project").order_by("due_at")
 
 
-def _pushed() -> Exists:
+def _pushed() -> Q:
     addresses = Executor.objects.filter(
         Q(agent=OuterRef("agent")) | Q(agent=executors.ANY_AGENT), project=OuterRef("run__project")
     ).exclude(url="")
-    return Exists(addresses)
+    return Q(Exists(addresses)) | Q(request__gt="")
 
 
 def _with(action: Action, rule: Callable[[UnitOfWork, state.Action], T]) -> T:
-    def locked(work: UnitOfWork) -> T:
+    def locked(work: UnitOfWork) -> tuple[T, list[turns.Lane]]:
         found = work.action(action.id)
         if found is None:
             raise Missing("not_found", f"The project has no action {action.id}.")
-        return rule(work, found)
+        return rule(work, found), work.vacated
 
-    return transact(action.run.project, [action.run.name], locked)
+    result, vacated = transact(action.run.project, [action.run.name], locked)
+    turns.after(action.run.project, vacated)
+    return result
 
 
 def _lease(action: Action, actor: str = "") -> state.Action | None:

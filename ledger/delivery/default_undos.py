@@ -5,10 +5,17 @@ from django.db import transaction
 from ledger.append import configure
 from ledger.core.errors import BadConfiguration
 from ledger.core.events import read_id
-from ledger.models import DefaultUndo, Project
+from ledger.core.rules.planner import Defaults
+from ledger.models import DefaultUndo, HttpRequest, Project
 
 
-def of(project: Project) -> dict[str, str]:
+def of(project: Project) -> Defaults:
+    """A tool's request comes before another tool that is named as its undo."""
+    requests = HttpRequest.objects.filter(project=project, kind="undo", current=True)
+    return {**tools(project), **{row.subject: row.definition for row in requests}}
+
+
+def tools(project: Project) -> dict[str, str]:
     return dict(DefaultUndo.objects.filter(project=project).order_by("tool").values_list("tool", "undo"))
 
 

@@ -1,4 +1,4 @@
-"""Which addresses the ledger may call, and one POST that is checked before connecting and bounded in time and size."""
+"""Which addresses the ledger may call, and one request that is checked first, and bounded in time and size."""
 
 import errno
 import socket
@@ -44,7 +44,9 @@ class Answer:
     body: bytes
 
 
-def post(url: str, headers: dict[str, str], body: bytes, seconds: float, most_bytes: int) -> Answer:
+def request(
+    method: str, url: str, headers: dict[str, str], body: bytes | None, seconds: float, most_bytes: int
+) -> Answer:
     """Follows no redirect, and reads at most `most_bytes` of the answer."""
     parts = parse_url(url)
     connection = _connect(parts, seconds)
@@ -54,7 +56,7 @@ def post(url: str, headers: dict[str, str], body: bytes, seconds: float, most_by
     try:
         connection.timeout = seconds
         headers = headers | {"Host": str(parts.netloc)}
-        connection.request("POST", parts.request_uri, body=body, headers=headers, preload_content=False)
+        connection.request(method, parts.request_uri, body=body, headers=headers, preload_content=False)
         response = connection.getresponse()
         answer = Answer(response.status, response.headers.get("Retry-After", ""), response.read(most_bytes))
     except (OSError, HTTPException, HTTPError) as error:

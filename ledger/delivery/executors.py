@@ -26,7 +26,7 @@ def register(project: Project, agent: str, url: str, actor: str) -> str:
     """Push the agent's actions to this address from now on, and return the new secret that signs them."""
     if not (0 < len(agent) <= 200 and agent.isprintable()):
         raise BadConfiguration(f"An agent's name is 1 to 200 printable characters, or {ANY_AGENT} for every agent.")
-    origin = _origin(url)
+    origin = origin_of(url)
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
     fresh = {"url": url, "secret": secret, "seen_at": None}
     replaced = Executor.objects.filter(project=project, agent=agent).exclude(url="").exists()
@@ -55,14 +55,16 @@ def ping(project: Project, agent: str, actor: str) -> None:
     Executor.objects.filter(pk=executor.pk).update(seen_at=time.time())
 
 
-def _origin(url: str) -> str:
-    refusal = BadConfiguration(f"An executor's address is like https://HOST/PATH, which {url!r} is not.")
+def origin_of(url: str) -> str:
+    refusal = BadConfiguration(f"An address is like https://HOST/PATH, which {url!r} is not.")
     try:
         parts = parse_url(url)
     except LocationParseError as error:
         raise refusal from error
     if parts.auth:
-        raise BadConfiguration("An executor's address cannot hold a user or password. Check the signature instead.")
+        raise BadConfiguration(
+            "An address cannot hold a user or password. Use a request's header, or an executor's signature."
+        )
     if parts.scheme not in {"http", "https"} or not parts.host or not url.isprintable() or " " in url:
         raise refusal
     try:

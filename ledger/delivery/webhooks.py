@@ -2,7 +2,9 @@
 
 import json
 import secrets
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from http import HTTPStatus
 
 from django.conf import settings
@@ -21,17 +23,21 @@ PING_SECONDS = 10.0  # A person is waiting for the page.
 
 
 def push(executor: Executor, action: Action, message: Json) -> Reply:
-    # It must be over before the action's lease is, or the next delivery would overlap it.
-    seconds = min(settings.AFTERLOG_DELIVERY_TIMEOUT, settings.AFTERLOG_ACTION_LEASE)
+    answer = attempt(partial(post, executor.url, executor.secret, action.id, message))
+    return answer if isinstance(answer, Reply) else _reply(action, answer)
+
+
+def attempt(send: Callable[[float], egress.Answer]) -> egress.Answer | Reply:
+    """The answer to one delivery, or what its absence proves. `send` is given the seconds that it may take."""
     try:
-        answer = post(executor.url, executor.secret, action.id, message, seconds)
+        # It must be over before the action's lease is, or the next delivery would overlap it.
+        return send(min(settings.AFTERLOG_DELIVERY_TIMEOUT, settings.AFTERLOG_ACTION_LEASE))
     except egress.Forbidden as error:
         return Reply(Heard.REFUSED, error=str(error))
     except egress.Unreached as error:
         return Reply(Heard.UNREACHED, error=str(error))
     except egress.Unanswered as error:
         return Reply(Heard.LOST, error=str(error))
-    return _reply(action, answer)
 
 
 def ping(executor: Executor) -> str:
@@ -56,7 +62,7 @@ def post(url: str, secret: str, message_id: str, message: Json, seconds: float) 
     }
     if secret:
         headers["webhook-signature"] = Webhook(secret).sign(message_id, now, body)
-    return egress.post(url, headers, body.encode(), seconds, settings.AFTERLOG_MAX_BODY)
+    return egress.request("POST", url, headers, body.encode(), seconds, settings.AFTERLOG_MAX_BODY)
 
 
 def _complaint(answer: egress.Answer) -> str:
@@ -77,7 +83,7 @@ def _reply(action: Action, answer: egress.Answer) -> Reply:
         return Reply(Heard.ACCEPTED)
     if status in _BUSY or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         heard = Heard.UNREACHED if status in _BUSY else Heard.LOST
-        return Reply(heard, error=error, retry_after=_seconds(answer.retry_after))
+        return Reply(heard, error=error, retry_after=wait_of(answer.retry_after))
     if status >= HTTPStatus.MULTIPLE_CHOICES:
         return Reply(Heard.REFUSED, error=error)
     said = _said(answer)
@@ -86,7 +92,7 @@ def _reply(action: Action, answer: egress.Answer) -> Reply:
     return Reply(Heard.OUTCOME, said["outcome"], said.get("result"), line(said.get("error") or "", 2000))
 
 
-def _seconds(retry_after: str) -> float:
+def wait_of(retry_after: str) -> float:
     try:
         return Retry().parse_retry_after(retry_after)
     except (InvalidHeader, ValueError, OverflowError):

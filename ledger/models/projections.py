@@ -82,6 +82,8 @@ class Step(columns.Step, models.Model):
             models.Index(fields=["run", "group"], name="step_group", condition=Q(group__gt="")),
             models.Index(fields=["key", "reused"], name="step_key", condition=Q(key__gt="")),
             models.Index(fields=["resource", "granted_at"], name="step_resource", condition=Q(resource__gt="")),
+            models.Index(fields=["resource", "commutes", "mark"], name="step_mark", condition=Q(mark__gt=0)),
+            models.Index(fields=["resource"], name="step_unsettled", condition=Q(mark__gt=0, watched=True)),
             models.Index(
                 fields=["likeness", "seen_in", "position"], name="step_likeness", condition=Q(likeness__gt="")
             ),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -11,10 +12,12 @@ from django.db.models.functions import Left, Length, StrIndex
 from django.db.models.lookups import GreaterThan, LessThanOrEqual
 from pydantic_core import from_json
 
+from ledger.core.enums import ActionType
 from ledger.core.errors import Missing
 from ledger.core.json_text import Json, dumps, fingerprint, line
 from ledger.core.payload_fields import NO_EVIDENCE
-from ledger.models import Event, Payload, Project, Run, Step
+from ledger.core.requests import Lacking, values_of_step
+from ledger.models import Action, Event, HttpRequest, Payload, Project, Run, Step
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,17 @@ def head(text: str) -> Json:
 def content(run: Run, seq: int) -> Json | None:
     text = Payload.objects.filter(run=run, seq=seq).values_list("text", flat=True).first() if seq else None
     return json.loads(text)["content"] if text else None
+
+
+def undo_call(step: Step) -> Json | None:
+    """The undo that was last approved for the step, or else the one that it declared."""
+    if step.has_undo or step.default_undo:
+        return step.undo_call(step.default_undo)
+    sent = Action.objects.filter(run=step.run_id, type=ActionType.COMPENSATE, step=step.name).order_by("-seq")
+    if row := HttpRequest.objects.filter(id=Subquery(sent.values("request")[:1])).first():
+        with suppress(Lacking):
+            return row.definition.call(values_of_step(Run.objects.get(pk=step.run_id).name, step))
+    return None
 
 
 def outcome(step: Step) -> Json:

@@ -28,8 +28,18 @@ def url(project: models.Project, run: str) -> str:
     return f"{settings.AFTERLOG_URL}/p/{project.slug}/runs/{quote(run, safe='')}"
 
 
+def rollback_url(project: models.Project, rollback: str) -> str:
+    return f"{settings.AFTERLOG_URL}/p/{project.slug}/rollbacks/{rollback}"
+
+
 def approval_url(project: models.Project, approval: str) -> str:
     return f"{settings.AFTERLOG_URL}/p/{project.slug}/approvals?approval={approval}"
+
+
+def reference(text: str) -> StepRef | None:
+    """Of a step that is stored as "run/step"."""
+    run, _, step = text.partition("/")
+    return StepRef(run=run, step=step) if text else None
 
 
 def timestamp(seconds: float) -> str:
@@ -53,6 +63,8 @@ class Run(Document):
     reason: Annotated[Reason | None, EMPTY_IS_NULL]
     attempt: Annotated[int | None, EMPTY_IS_NULL]
     needs_attention: bool
+    partly_undone: bool = Field(description="An undo has ended or halted, and has left writes standing.")
+    rollback: Name = Field(description="The one that its latest undo was a part of.")
     counts: dict[State, int]
     groups: dict[str, GroupState] = Field(description=f"At most {MOST_LISTED}, troubled ones first.")
     totals: dict[Literal["steps", "groups", "standing", "blocking"], int]
@@ -87,6 +99,7 @@ def _run(run: models.Run, groups: dict[str, str], total_groups: int) -> Json:
         url=url(run.project, run.name),
         labels=json.loads(run.labels),
         counts=run.counts,
+        partly_undone=run.partly_undone,
         groups=groups,
         totals={"steps": run.steps, "groups": total_groups, "standing": run.standing, "blocking": run.blocking},
         usage={"tokens": run.tokens, "cost": run.cost, "seconds": run.seconds},
@@ -109,6 +122,7 @@ class StepState(Document):
     attempt: Annotated[int | None, EMPTY_IS_NULL]
     idempotency_key: Name
     source: StepRef | None = Field(description="Whose result a reused step got.")
+    resource_version: Annotated[int | None, EMPTY_IS_NULL] = Field(description="That it made, or that a read found.")
     started_at: Time | None
     ended_at: Time | None
 
@@ -117,6 +131,7 @@ class Step(StepState, Declaration, json_schema_serialization_defaults_required=F
     """With its declaration and its outcome, as they were reported."""
 
     planned_args: Any = Field(None, description="If the arguments changed since the plan.")
+    missed: StepRef | None = Field(None, description="Of a `stale` write. Not for a key that is bound to an agent.")
     result: Any
     error: Any = None
     observed: Any = None
@@ -125,10 +140,16 @@ class Step(StepState, Declaration, json_schema_serialization_defaults_required=F
     omitted: bool = Field(False, description="In a brief: large values were left out. Fetch the step for them.")
 
 
-def steps(listed: Sequence[models.Step]) -> list[Json]:
+def steps(listed: Sequence[models.Step], *, across_runs: bool = False) -> list[Json]:
     names = dict(models.Run.objects.filter(pk__in={step.run_id for step in listed}).values_list("pk", "name"))
     pairs = zip(listed, queries.outcomes(listed), strict=True)
-    return [_step(names[step.run_id], step, outcome) for step, outcome in pairs]
+    return [
+        _step(names[step.run_id], step, outcome | (_missed(step) if across_runs else {})) for step, outcome in pairs
+    ]
+
+
+def _missed(step: models.Step) -> Json:
+    return {"missed": missed.fields()} if (missed := reference(step.missed)) else {}
 
 
 def _step(run: str, step: models.Step, outcome: Json) -> Json:
@@ -172,6 +193,7 @@ class Decision(Recorded):
     preview: SkipValidation[Preview | None] = Field(None, description="What was approved.")
     erased: bool = Field(description="Whether the reason and the preview were erased.")
     kind: Kind | None = None
+    rollback: str | None = Field(None, description="The one that an approval was a part of.")
     verdict: Verdict | None = None
     approval: str | None = Field(None, description="The request that a `verdict` event decided.")
     approved: bool | None = None

@@ -63,7 +63,7 @@ class InProcess:
         self._rule(run, decisions.repair, "oncall", "I looked", step, verdict, result=result)
 
     def resume(self, run):
-        digest = self._rule(run, previews.preview, "resume", "all", listening=True).digest
+        digest = self._rule(run, previews.review, "resume", "all", listening=True).preview.digest
         self._rule(run, decisions.approve, "oncall", "Go on", "resume", "all", digest, listening=True)
 
     def forget(self, run):

@@ -160,7 +160,7 @@ def operator(sim):
 
 
 def approve(sim, run, kind, scope="all"):
-    digest = sim.rule(previews.preview, run, kind, scope, listening=True).digest
+    digest = sim.rule(previews.review, run, kind, scope, listening=True).preview.digest
     if sim.stormy:
         yield sim.rng.uniform(0, 2)
     sim.rule(decisions.approve, run, "oncall", "looks right", kind, scope, digest, listening=True)

@@ -43,6 +43,11 @@ CHANGES = {
     "executor_tested": "made a test call to the executor for {agent}",
     "default_undo_named": "made {undo} the default undo of {tool}",
     "default_undo_removed": "removed the default undo of {tool}",
+    "request_set": "made the {kind} of {subject} the request {request}",
+    "request_removed": "removed the request that was the {kind} of {subject}",
+    "rollback_proposed": "approved the rollback {rollback}, for a second person to confirm",
+    "rollback_declined": "declined the rollback {rollback}",
+    "rollback_paused": "paused the rollback {rollback}",
     "gate_set": "set the gate {gate}: {terms}",
     "gate_removed": "removed the gate {gate}",
     "stop_made": "stopped {terms}",
@@ -57,7 +62,7 @@ CHANGES = {
     "restored": "restored the ledger from a backup",
     "seal_key_rotated": "changed the key that signs seals to {key}",
 }
-_CODE = {"gate", "key", "agent", "origin", "tool", "undo"}
+_CODE = {"gate", "key", "agent", "origin", "tool", "undo", "subject", "rollback"}
 _SWITCHES = {
     "second_person": ("one person can approve an undo", "a second person confirms every undo"),
     "allow_auto_resume": ("no run resumes by itself", "runs may resume by themselves"),
@@ -120,6 +125,8 @@ def _change(project: Project, entry: Entry) -> SafeString:
             parts["terms"] = gates.sentence(details)
         case "stop_made" | "stop_lifted":
             parts["terms"] = gates.reach(details)
+        case "request_set":
+            parts["request"] = code(values.call(details["request"]))
         case "invited":
             parts["label"] = quote(details["label"])
         case "channel_changed":

@@ -120,7 +120,9 @@ def _saying(words: str, entry: Entry, field: str = "reason", limit: int = 200) -
 def _recovery(facts: Json) -> str:
     if facts["kind"] == "resume":
         return "approved a resume{of_run}"
-    return "confirmed {undos}{of_run}, as the second person" if "confirms" in facts else "approved {undos}{of_run}"
+    what = "{undos}{of_run}" + (" in a rollback" if "rollback" in facts else "")
+    is_second = "confirms" in facts or "proposed_by" in facts
+    return f"confirmed {what}, as the second person" if is_second else f"approved {what}"
 
 
 def _start(told: Told) -> str | None:
@@ -279,5 +281,6 @@ SENTENCES: dict[str, str | Callable[[Told], str | None]] = {
     "raised": lambda told: format_html("An effect in doubt here stopped run {}", code(told.entry.facts["source_run"])),
     "timeout": "Its timeout passed",
     "action": _action,
+    "turn": "Its turn came",
     "dispute": _dispute,
 }

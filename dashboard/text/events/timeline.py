@@ -14,6 +14,7 @@ from dashboard.text.events.sentences import Told, divergence, tell, why_answered
 from dashboard.text.markup import code, text
 from ledger.core.enums import LEDGER, State
 from ledger.core.event_types import DECISIONS
+from ledger.core.rules import planner
 from ledger.models import Attempt, Event, Run, Step
 from ledger.reads.queries import Entry
 
@@ -80,6 +81,8 @@ def evidence(run: Run, step: Step, entries: list[Entry]) -> list[Line]:
     for entry in entries:
         if entry.type in ("intent", "receipt") and entry.step != step.name:
             words = text("Another step was reported" if entry.type == "receipt" else "Another step was started")
+        elif why := entry.facts.get("not_sent", {}).get(step.name):
+            words = text(f"Its undo was not sent. {planner.WHY[why]}")
         elif entry.type == "action" and entry.step != step.name:
             words = text("Its turn came")
         else:

@@ -30,7 +30,7 @@ def page(request: MemberRequest) -> HttpResponse:
     return respond(
         request,
         "dashboard/settings/undos.html",
-        lambda: {"undos": list(default_undos.of(project).items()), "form": NewUndo()},
+        lambda: {"undos": list(default_undos.tools(project).items()), "form": NewUndo()},
         add=lambda: submit(NewUndo(request.POST), add),
         remove=remove,
     )

@@ -1,7 +1,8 @@
-"""A gate's CEL expressions. The library cannot be interrupted, so their cost is bounded before they run."""
+"""CEL expressions, over a call or over an HTTP answer. The library cannot be stopped, so cost is bounded first."""
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,8 @@ REDACTED = "[redacted]"  # What a client sends in place of a value.
 _LOOPS = {"all", "exists", "exists_one", "map", "filter"}
 _FUNCTIONS = {"has", "size", "contains", "startsWith", "endsWith", "matches", "int", "uint", "double", "string"}
 _FUNCTIONS |= {"type", "timestamp", "duration", "in", *_LOOPS}
-_NAMES = {"args", "tool", "agent", "true", "false", "null", "in", "int", "double", "string", "bool", "list", "map"}
+OF_A_CALL, OF_AN_ANSWER = ("args", "tool", "agent"), ("body", "status")
+_NAMES = {"true", "false", "null", "in", "int", "double", "string", "bool", "list", "map"}
 _TOKEN = re.compile(
     r"""//[^\n]* | [bB]?(?:[rR](?P<r>"{3}|'{3}|["']).*?(?P=r) | (?P<q>"{3}|'{3}|["'])(?:\\.|[^\\])*?(?P=q))
       | \d[\w.]* | \w+ | \S""",
@@ -45,7 +47,7 @@ class Expression:
 
 
 @lru_cache(maxsize=2_048)
-def parse(source: str) -> Expression:
+def parse(source: str, names: tuple[str, ...] = OF_A_CALL) -> Expression:
     """Raises `ValueError`, with words that follow the field's name."""
     import cel  # It brings its command line with it, which a project with no gates need not load.
 
@@ -59,7 +61,7 @@ def parse(source: str) -> Expression:
         raise ValueError(f"does not parse at line {row}, column {column}: {line(what)}") from None
     tokens = [token for token in _TOKEN.finditer(source) if not token[0].startswith("//")]
     words = [token[0] for token in tokens]
-    for index, fault in _faults(words):
+    for index, fault in _faults(words, names):
         before = source[: tokens[index].start()]
         row, column = before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1
         raise ValueError(f"{fault[0]} at line {row}, column {column}: {fault[1]}")
@@ -78,18 +80,10 @@ class Call:
 
     def value(self, source: str) -> Any:
         expression = parse(source)
-        try:
+        with _explained("call"):
             context, measure = self._contexts.get(expression.arguments) or self._context(expression.arguments)
             measure.check(expression)
             return expression.program.execute(context)
-        except KeyError as error:
-            raise Failure(f"the call has no `{line(error.args[0], 60)}`") from None
-        except TypeError:
-            raise Failure("it compares or combines values of different types") from None
-        except (ArithmeticError, LookupError, RuntimeError, ValueError) as error:
-            if function := _UNDEFINED.search(str(error)):  # `parse` has seen that it exists.
-                raise Failure(f"`{function[1]}` was given null, or a value of another type than it takes") from None
-            raise Failure(line(str(error).rstrip("."), 120)) from None
 
     def _context(self, arguments: frozenset[str]) -> tuple["cel.Context", "_Measure"]:
         import cel
@@ -98,6 +92,30 @@ class Call:
         args = measure.without_redacted({name: self._args[name] for name in arguments if name in self._args})
         self._contexts[arguments] = cel.Context({**self._names, "args": args}), measure
         return self._contexts[arguments]
+
+
+def of_answer(source: str, status: int, body: Any) -> Any:
+    import cel
+
+    expression, measure = parse(source, OF_AN_ANSWER), _Measure()
+    with _explained("answer"):
+        context = cel.Context({"status": status, "body": measure.without_redacted(body)})
+        measure.check(expression)
+        return expression.program.execute(context)
+
+
+@contextmanager
+def _explained(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise Failure(f"the {subject} has no `{line(error.args[0], 60)}`") from None
+    except TypeError:
+        raise Failure("it compares or combines values of different types") from None
+    except (ArithmeticError, LookupError, RuntimeError, ValueError) as error:
+        if function := _UNDEFINED.search(str(error)):  # `parse` has seen that it exists.
+            raise Failure(f"`{function[1]}` was given null, or a value of another type than it takes") from None
+        raise Failure(line(str(error).rstrip("."), 120)) from None
 
 
 class _Measure:
@@ -143,7 +161,7 @@ def _argument(words: list[str], index: int) -> str | None:
     return found[2] if (found := _PLAIN_TEXT.fullmatch(text)) else None
 
 
-def _faults(words: list[str]) -> Iterator[tuple[int, tuple[str, str]]]:
+def _faults(words: list[str], names: tuple[str, ...]) -> Iterator[tuple[int, tuple[str, str]]]:
     loops = _loops(words)
     bound, depth, loop_depth = {_at(words, index + 2) for index in loops}, 0, None
     for index, word in enumerate(words):
@@ -161,8 +179,9 @@ def _faults(words: list[str]) -> Iterator[tuple[int, tuple[str, str]]]:
                 yield index, ("has an unknown function", word)
         elif _at(words, index - 1) == ".":
             continue
-        elif word not in _NAMES | bound:
-            yield index, ("has an unknown name", f"{word}. It can use args, tool and agent, as in args.{word}")
+        elif word not in {*_NAMES, *names, *bound}:
+            known = f"{', '.join(names[:-1])} and {names[-1]}"
+            yield index, ("has an unknown name", f"{word}. It can use {known}, as in {names[0]}.{word}")
         elif word == "args" and _argument(words, index) is None:
             yield index, ("must name an argument", "write it as in args.amount")
 

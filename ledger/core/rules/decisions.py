@@ -1,6 +1,5 @@
 """People's decisions. Each is an event that names who made it, and why."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from ledger.core import validation
@@ -8,8 +7,9 @@ from ledger.core.draft import Draft
 from ledger.core.enums import PROJECT_RUN, Orphaned, Reason, State, Status, Verdict
 from ledger.core.errors import Invalid, Missing, Refused
 from ledger.core.json_text import Json, line
-from ledger.core.rules import compensation, deadlines, previews, runs, steps
-from ledger.core.rules.previews import not_allowed
+from ledger.core.rules import compensation, deadlines, previews, resources, runs, steps
+from ledger.core.rules.planner import Defaults
+from ledger.core.rules.previews import Preview, not_allowed
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
@@ -30,7 +30,7 @@ def pause(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
         if run.status == Status.ACTIVE:
             runs.stop_attempt(draft, Reason.PAUSED)
         runs.move(draft, Status.INTERRUPTED, Reason.PAUSED, live=False)
-    return _decided(draft)
+    return decided(draft)
 
 
 def close(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
@@ -41,7 +41,7 @@ def close(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
         raise not_allowed(run, "The run is closed already.")
     steps.withdraw_requests(draft)
     runs.move(draft, Status.CLOSED, live=False, accepted=True)
-    return _decided(draft)
+    return decided(draft)
 
 
 def note(work: UnitOfWork, run: Run, actor: str, reason: str, for_agent: bool = False) -> int:
@@ -57,11 +57,11 @@ def probe(work: UnitOfWork, run: Run, actor: str, reason: str, name: str) -> int
     step = _step(draft, name)
     if step.state != State.ORPHANED or step.reason == Orphaned.UNDO_UNKNOWN:
         raise not_allowed(run, f"Step {name} is {step.reason or step.state}, which a probe cannot settle.")
-    if not step.has_probe:
+    if not (step.has_probe or steps.probe_request(work, step)):
         raise not_allowed(run, f"Step {name} declared no probe. Find out what happened, and mark a repair.")
     steps.cancel_probes(draft, step)
     steps.ask_probe(draft, step, draft.now)
-    return _decided(draft)
+    return decided(draft)
 
 
 def repair(
@@ -90,17 +90,21 @@ def repair(
     relied_on = step.is_write and step.state in (State.COMMITTED, State.ORPHANED)
     if not step.started_seq:
         draft.set_step(step, attempt=run.attempt, started_seq=draft.seq, granted_at=draft.now)
+        if step.resource and verdict != Verdict.NOT_APPLIED:
+            resources.begin(draft, step)
     _settle(draft, step, Verdict(verdict), has_result=result is not None)
     draft.facts["verdict"] = verdict
     attempt = work.attempt(run.name, step.attempt)
     draft.set_attempt(attempt, repairs=attempt.repairs + 1)
     runs.fence_if_lapsed(draft)
-    taken = run.status == Status.COMPLETED and relied_on and verdict != Verdict.APPLIED
+    taken = run.status == Status.COMPLETED and relied_on and verdict != Verdict.APPLIED and not run.undo_seq
     if taken or (run.status == Status.COMPENSATED and run.standing):
         runs.move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, pinned=True)
+    elif run.undo_seq and run.status != Status.COMPENSATING and not (run.standing or run.unsettled):
+        runs.move(draft, Status.COMPENSATED)  # What a compensation had left is now done by hand.
     elif verdict == Verdict.UNDONE:
         draft.set_run(finishing="")  # As after a compensation: the agent's word that it finished no longer holds.
-    return _decided(draft)
+    return decided(draft)
 
 
 def approve(
@@ -113,30 +117,38 @@ def approve(
     digest: str,
     *,
     listening: bool,
-    defaults: Mapping[str, str] = previews.NO_DEFAULTS,
+    defaults: Defaults = previews.NO_DEFAULTS,
+    confirming: bool = True,
 ) -> int:
     draft = begin(work, run, "recovery", actor, reason)
-    preview = previews.preview(work, run, kind, scope, listening=listening, defaults=defaults)
+    preview, writes, _ = previews.review(work, run, kind, scope, listening=listening, defaults=defaults)
+    check(run, preview, digest, actor)
+    draft.content["preview"] = preview.fields()
+    draft.facts.update(kind=kind, digest=digest)
+    if kind == "resume":
+        runs.move(draft, Status.RESUMING, resumed_at=draft.now, accepted=False)
+        return decided(draft, kind)
+    if preview.second_person:
+        if not (preview.proposed_by and confirming):
+            return _propose(draft, digest)
+        draft.facts["confirms"] = run.proposed_seq
+    compensation.begin(draft, writes, preview.groups)
+    return decided(draft, kind)
+
+
+def check(run: Run, preview: Preview, digest: str, actor: str) -> None:
+    """Raises unless this person may approve this preview now."""
     if digest != preview.digest:
         raise not_allowed(run, "The run has changed since that preview. Look at a new one.", "stale_preview")
     if preview.blockers:
         names = line(", ".join(blocker.step for blocker in preview.blockers), 400)
         raise not_allowed(run, f"These steps must be settled first: {names}.", "blocked")
-    draft.content["preview"] = preview.fields()
-    draft.facts.update(kind=kind, digest=digest)
-    if kind == "resume":
-        runs.move(draft, Status.RESUMING, resumed_at=draft.now, accepted=False)
-        return _decided(draft, kind)
-    if preview.second_person:
-        if not preview.proposed_by:
-            return _propose(draft, digest)
-        if preview.proposed_by == actor:
-            raise Refused(
-                "same_person", f"You ({actor}) have approved this undo already. Someone else must confirm it."
-            )
-        draft.facts["confirms"] = run.proposed_seq
-    compensation.begin(draft, preview)
-    return _decided(draft, kind)
+    if preview.proposed_by == actor:
+        raise same_person(actor)
+
+
+def same_person(actor: str) -> Refused:
+    return Refused("same_person", f"You ({actor}) have approved this undo already. Someone else must confirm it.")
 
 
 def _propose(draft: Draft, digest: str) -> int:
@@ -147,11 +159,12 @@ def _propose(draft: Draft, digest: str) -> int:
     return draft.seq
 
 
-def configure(work: UnitOfWork, actor: str, change: str, details: Json) -> None:
+def configure(work: UnitOfWork, actor: str, change: str, details: Json) -> int:
     draft = Draft(work, work.run(PROJECT_RUN), "config", actor, details)
     draft.facts["change"] = change
     draft.set_run(status=Status.IDLE)
     draft.write()
+    return draft.seq
 
 
 def check_reason(reason: str) -> None:
@@ -195,7 +208,7 @@ def _step(draft: Draft, name: str) -> Step:
     return step
 
 
-def _decided(draft: Draft, what: str = "") -> int:
+def decided(draft: Draft, what: str = "") -> int:
     draft.set_run(acted=True, decided_by=draft.heading["actor"], decided=what or draft.type, decided_at=draft.now)
     draft.set_run(proposed_by="", proposed_digest="", proposed_seq=0)
     runs.conclude(draft)

@@ -11,7 +11,7 @@ from ledger.core.rules.budgets import Amounts
 from ledger.core.state import Step
 from ledger.core.unit_of_work import UnitOfWork
 
-_PLAIN = ("tool", "effect", "idempotent", "group", "batch", "undoes", "timeout")
+_PLAIN = ("tool", "effect", "idempotent", "commutes", "group", "batch", "undoes", "timeout")
 _ALL = (
     *_PLAIN,
     *("key", "resource", "after", "has_undo", "has_probe", "has_expect"),
@@ -22,6 +22,10 @@ _UNDECLARED = {name: getattr(Step("", ""), name) for name in _ALL}
 
 def key_of(work: UnitOfWork, given: Declaration) -> str:
     return work.fingerprint("key", given.key) if given.key else ""
+
+
+def resource_of(work: UnitOfWork, given: Declaration) -> str:
+    return work.fingerprint("resource", given.resource) if given.resource else ""
 
 
 def planned(draft: Draft, given: Declaration) -> Json:
@@ -61,7 +65,7 @@ def _given(work: UnitOfWork, given: Declaration) -> Json:
     if given.key is not None:
         facts["key"] = key_of(work, given)
     if given.resource is not None:
-        facts["resource"] = given.resource and work.fingerprint("resource", given.resource)
+        facts["resource"] = resource_of(work, given)
     if given.after is not None:
         facts["after"] = "\n".join(given.after)
     if given.undo:

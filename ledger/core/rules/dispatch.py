@@ -6,7 +6,7 @@ from typing import assert_never
 from ledger.core import events, payload_fields
 from ledger.core.answers import Answer, Done, Go, Noted, Rejected, Renewal, Stop, Wait
 from ledger.core.draft import Draft
-from ledger.core.enums import Status
+from ledger.core.enums import State, Status
 from ledger.core.errors import Forbidden, Invalid
 from ledger.core.events import AgentEvent, Event, Intent, Plan, Recall, Receipt, Release, Start
 from ledger.core.json_text import Json
@@ -80,13 +80,17 @@ def _load_ahead(work: UnitOfWork, arrivals: Sequence[Arrival]) -> None:
     for arrival in arrivals:
         by_run.setdefault(arrival.event.run, []).append(arrival.event)
     keys: list[str] = []
+    resources: list[str] = []
     for name, sent in by_run.items():
         work.run(name)
         work.load_records(name, [event.id for event in sent if event.id])
         about_steps = [event for event in sent if isinstance(event, (Receipt, Intent))]
-        keys += (step.key for step in work.load_steps(name, [event.step for event in about_steps if event.step]))
+        steps = work.load_steps(name, [event.step for event in about_steps if event.step])
+        keys += (step.key for step in steps)
+        resources += (step.resource for step in steps if step.state != State.RUNNING)
+        resources += (declarations.resource_of(work, event) for event in about_steps if event.resource)
         keys += (declarations.key_of(work, event) for event in about_steps if event.key)
-    work.lock_keys(keys)
+    work.lock_keys(keys, resources)
     for name in by_run:
         deadlines.catch_up(work, work.run(name))
 

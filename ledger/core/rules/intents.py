@@ -11,7 +11,7 @@ from ledger.core.enums import GroupState, State, Status
 from ledger.core.errors import Invalid
 from ledger.core.events import Intent
 from ledger.core.json_text import Json
-from ledger.core.rules import budgets, declarations, runs, steps
+from ledger.core.rules import budgets, declarations, resources, runs, steps
 from ledger.core.rules.budgets import Amounts, Shortfall
 from ledger.core.rules.gates import admission, limits
 from ledger.core.state import OBSERVED_LEASE, Run, Step
@@ -26,6 +26,7 @@ class Ruling(NamedTuple):
     answer: Go | StepDone | Wait | Stop
     by: Step | None = None  # The step whose state gave this answer.
     short: Shortfall | None = None
+    missed: Step | None = None
 
 
 def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go | StepDone | Wait | Stop:
@@ -33,7 +34,7 @@ def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go 
     work, run = draft.work, draft.run
     declared = declarations.inherited(draft, step, event)
     unreported = budgets.NOTHING if resent else Amounts.of(event.usage)
-    answer, holder, short = next(_rulings(work, run, step, step.copy(declared), unreported))
+    answer, holder, short, missed = next(_rulings(work, run, step, step.copy(declared), unreported, event.on_stale))
     if resent and isinstance(answer, Go):
         detail = "This request was answered before. To try again, send it with a new `id`."
         return Stop(reason="try_ended", detail=detail)
@@ -60,14 +61,24 @@ def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go 
         budgets.spend(draft, attempt, event.usage)
         if short:
             draft.set_attempt(attempt, short_of=short.of, short_needed=short.needed, short_left=short.left)
-    if holder and holder is not step:
-        if isinstance(answer, StepDone):
-            withheld = _is_withheld(work, holder)
-            _reuse(draft, step, holder, event, declared | {"withheld": withheld})
-            if withheld:
-                return StepDone(args=event.args, result=None, result_missing=True)
-        elif holder.blocking and holder.run != run.name:
-            draft.afterwards.append(lambda: _raise(work, holder, step))
+        if missed:
+            resources.note_conflict(draft, missed)
+        if holder is step and isinstance(answer, StepDone):
+            resources.note_read(draft, step)
+    return _because_of(draft, event, step, holder, declared, answer) if holder and holder is not step else answer
+
+
+def _because_of(
+    draft: Draft, event: Intent, step: Step, holder: Step, declared: Json, answer: StepDone | Stop
+) -> StepDone | Stop:
+    """Another step's state gave the answer."""
+    if isinstance(answer, StepDone):
+        withheld = _is_withheld(draft.work, holder)
+        _reuse(draft, step, holder, event, declared | {"withheld": withheld})
+        if withheld:
+            return StepDone(args=event.args, result=None, result_missing=True)
+    elif holder.blocking and holder.run != draft.run.name:
+        draft.afterwards.append(lambda: _raise(draft.work, holder, step))
     return answer
 
 
@@ -85,7 +96,10 @@ def tell(draft: Draft, event: Intent) -> Noted:
     if step.no_intent and step.tries == 1:  # Its receipt overtook it.
         # The key stays: claiming one now would skip the check that a receipt gets.
         declared = declarations.inherited(draft, step, event) | {"key": step.key}
+        has_moved = declared.get("resource", step.resource) != step.resource
         draft.set_step(step, no_intent=False, started_at=event.at or step.started_at, **declared)
+        if has_moved:
+            resources.begin(draft, step)
     budgets.spend(draft, draft.work.attempt(step.run, draft.run.attempt), event.usage)
     return Noted()
 
@@ -112,7 +126,9 @@ def _done(by: Step) -> Ruling:
     return Ruling(StepDone(args=args, result=result, result_form=form, result_missing=missing, source=source), by)
 
 
-def _rulings(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Amounts) -> Iterator[Ruling]:
+def _rulings(
+    work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Amounts, on_stale: str | None
+) -> Iterator[Ruling]:
     """The protocol's table, from its second row on. The first ruling decides.
 
     `step` is as the ledger has it, and `asked` is as this intent declares it.
@@ -146,10 +162,25 @@ def _rulings(work: UnitOfWork, run: Run, step: Step, asked: Step, unreported: Am
         detail = "A step of an all-or-nothing group failed. Retry it first. If it cannot succeed, tell a person."
         yield _stop("group_failed", detail)
     yield from sorted(_out_of_order(work, run, asked), key=lambda ruling: isinstance(ruling.answer, Wait))
+    yield from _of_its_resource(work, run, asked, on_stale)
     if short := _shortfall(work, run, step, asked, unreported):
         detail = f"The attempt cannot go on: {short}. Save a checkpoint and finish as `halted`."
         yield _stop("budget", detail, short=short)
     yield Ruling(Go())
+
+
+def _of_its_resource(work: UnitOfWork, run: Run, asked: Step, on_stale: str | None) -> Iterator[Ruling]:
+    if resources.undo_in_flight(work, asked):
+        yield _wait("compensating", "An earlier write to this resource is being undone. Ask again shortly.")
+    if on_stale == "stop" and (missed := resources.missed(work, run, asked)):
+        yield Ruling(Stop(reason="stale", detail=_stale(work, missed)), missed=missed)
+
+
+def _stale(work: UnitOfWork, missed: Step) -> str:
+    who = "Another agent" if _is_withheld(work, missed) else f"`{missed.tool}` of run {missed.run}"
+    if missed.in_doubt and missed.state != State.RUNNING:
+        return f"{who} may or may not have changed this resource. Once that is settled, read it again and start over."
+    return f"{who} has changed this resource since you read it. Read it again, and work from what it holds now."
 
 
 def _orphans_in_the_way(work: UnitOfWork, run: Run, subjects: list[Step], asked: Step) -> Iterator[Step]:

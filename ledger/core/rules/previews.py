@@ -1,26 +1,28 @@
 """What a resume or a compensation would do. An approval is bound to exactly that, by its digest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from ledger.core import payload_fields
 from ledger.core.answers import Document, optional
-from ledger.core.enums import Effect, GroupState, State, Status
+from ledger.core.enums import GroupState, State, Status
 from ledger.core.errors import Invalid, Refused
 from ledger.core.events import read_id
-from ledger.core.json_text import canonical, line, sha256
+from ledger.core.json_text import Json, canonical, line, sha256
+from ledger.core.requests import values_of_run
+from ledger.core.rules import planner, runs
+from ledger.core.rules.planner import Defaults, Write
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 SERVES = {
     "resume": (Status.INTERRUPTED, Status.COMPENSATED),
-    "compensate": (Status.INTERRUPTED, Status.COMPLETED, Status.CLOSED, Status.IDLE),
+    "compensate": planner.UNDOABLE,
 }
-NO_DEFAULTS: Mapping[str, str] = MappingProxyType({})
+NO_DEFAULTS: Defaults = MappingProxyType({})
 REST = "rest"  # A scope that `ledger.decisions` turns into a list of steps.
 _UNSAFE = (GroupState.BROKEN, GroupState.PARTIAL)
 _SCOPES = '`scope` must be "all", "unsafe", "rest", {"since": STEP} or a list of step ids.'
@@ -30,8 +32,10 @@ Kind = Literal["resume", "compensate"]
 @dataclass(frozen=True, slots=True)
 class PreviewStep:
     step: str
-    action: Literal["keep", "run", "undo", "manual", "stays"]  # The first two in a resume, the others in an undo.
+    action: Literal["keep", "run"] | planner.Action  # The first two in a resume, the others in an undo.
     tool: str
+    call: Json | None = None  # The undo.
+    detail: str | None = None  # Why it is not undone.
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,7 @@ class Preview(Document):
     warnings: list[Remark]
     groups: list[str] = Field(description="Those that a compensation undoes.")
     default_undos: dict[str, str] = Field(description="By step id, the tool that undoes a step that declared no undo.")
+    request: Json | None = optional("The HTTP request that a resume sends.")
     second_person: bool | None = optional("It takes two people's approval.")
     proposed_by: str | None = optional("Who has given the first of those.")
 
@@ -59,10 +64,15 @@ def not_allowed(run: Run, what: str, code: str = "not_allowed") -> Refused:
     return Refused(code, what + last)
 
 
-def preview(
-    work: UnitOfWork, run: Run, kind: str, scope: Any, *, listening: bool, defaults: Mapping[str, str] = NO_DEFAULTS
-) -> Preview:
-    """`defaults` is the project's default undo for each tool that has one."""
+class Reviewed(NamedTuple):
+    preview: Preview
+    writes: list[Write]  # Of a compensation. Approving it for this run alone overwrites whatever it warns of.
+    run: Run
+
+
+def review(
+    work: UnitOfWork, run: Run, kind: str, scope: Any, *, listening: bool, defaults: Defaults = NO_DEFAULTS
+) -> Reviewed:
     if kind not in SERVES:
         raise Invalid("invalid_request", '`kind` must be "resume" or "compensate".')
     if run.status not in SERVES[kind]:
@@ -71,7 +81,8 @@ def preview(
     steps = work.outline(run.name)
     warnings: list[Remark] = []
     groups: list[str] = []
-    lent: dict[str, str] = {}
+    writes: list[Write] = []
+    request = runs.resume_request(work, run) if kind == "resume" else None
     if kind == "resume":
         scope, chosen = "all", steps
         items = [
@@ -83,25 +94,24 @@ def preview(
     else:
         scope = read_scope(scope)
         chosen = _chosen(work, run, steps, scope)
-        standing = sorted((step for step in chosen if step.stands), key=lambda step: -step.rank)
-        lent = _default_undos(work, run, standing, defaults)
-        items = [PreviewStep(step.name, _undoing(step, lent), step.tool) for step in standing]
+        standing = work.load_steps(run.name, [step.name for step in chosen if step.stands and not step.disputed])
+        writes = [planner.write_of(run.name, step, run.status, defaults) for step in standing]
+        writes = planner.plan(work.store, writes, lambda write: True)
+        items = listed(writes)
         blocking = _unsettled(steps, chosen)
         groups = sorted({step.group for step in chosen if step.group and (step.stands or _unsafe(work, step))})
-        warnings = [*_overwritten(work, run, standing, lent), *_split(steps, standing)]
+        warnings = [*overwriting(writes), *_split(steps, [step for step in chosen if step.stands])]
     blockers = [_blocker(step) for step in blocking]
 
     # The last move of the run is in it, so that one preview can never be approved twice.
     seen = [(step.name, step.changed_seq, step.undo_seq) for step in chosen]
     remarks = [(remark.code, remark.step) for remark in blockers + warnings]
-    actions = [item.action for item in items]
-    digest = sha256(canonical([run.name, run.status_seq, kind, scope, seen, actions, lent, remarks]))
-    if not listening and (kind == "resume" or any(item.action == "undo" for item in items)):
-        who = f"for {run.agent}" if run.agent else "for this run, which names no agent"
-        then = "Start the agent yourself after approving." if kind == "resume" else "The undos will wait for one."
-        warnings.append(Remark("no_executor", f"No executor is listening {who}. {then}"))
+    calls = [request and request.id, *(write.covered for write in writes)]
+    digest = sha256(canonical([run.name, run.status_seq, kind, scope, seen, calls, remarks]))
+    if not listening and ((kind == "resume" and not request) or any(map(needs_executor, writes))):
+        warnings.append(no_executor(run.agent, kind))
     two = kind == "compensate" and work.settings.second_person
-    return Preview(
+    preview = Preview(
         kind="resume" if kind == "resume" else "compensate",
         scope=scope,
         digest=digest,
@@ -109,10 +119,34 @@ def preview(
         blockers=blockers,
         warnings=warnings,
         groups=groups,
-        default_undos=lent,
+        default_undos=default_tools(writes),
+        request=request.call(values_of_run(run)) if request else None,
         second_person=two,
         proposed_by=run.proposed_by if two and run.proposed_digest == digest else None,
     )
+    return Reviewed(preview, writes, run)
+
+
+def listed(writes: Iterable[Write]) -> list[PreviewStep]:
+    return [PreviewStep(write.step, write.action, write.tool, write.call, explain(write)) for write in writes]
+
+
+def explain(write: Write) -> str | None:
+    return planner.WHY[write.why] + (write.lacking and f" It lacks {{{write.lacking}}}.") if write.why else None
+
+
+def default_tools(writes: Iterable[Write]) -> dict[str, str]:
+    return {write.step: write.default for write in writes if write.default and isinstance(write.default, str)}
+
+
+def needs_executor(write: Write) -> bool:
+    return write.action == "undo" and isinstance(write.default, str)
+
+
+def no_executor(agent: str, kind: str) -> Remark:
+    who = f"for {agent}" if agent else "for this run, which names no agent"
+    then = "Start the agent yourself after approving." if kind == "resume" else "The undos will wait for one."
+    return Remark("no_executor", f"No executor is listening {who}. {then}")
 
 
 def read_scope(scope: Any) -> Any:
@@ -146,32 +180,10 @@ def _unsafe(work: UnitOfWork, step: Step) -> bool:
     return bool(step.group) and work.group(step.run, step.group).state in _UNSAFE
 
 
-def _default_undos(work: UnitOfWork, run: Run, standing: list[Step], defaults: Mapping[str, str]) -> dict[str, str]:
-    loaded = work.load_steps(run.name, [step.name for step in standing if step.tool in defaults and not step.has_undo])
-    return {step.name: undo for step in loaded if (undo := default_undo(step, defaults))}
-
-
-def default_undo(step: Step, defaults: Mapping[str, str]) -> str:
-    """A default undo gets the step's arguments, so it is no use where those were not kept whole."""
-    bare = step.effect == Effect.WRITE and not step.has_undo and step.tool in defaults
-    return defaults[step.tool] if bare and payload_fields.is_whole(payload_fields.declared(step).get("args")) else ""
-
-
-def _undoing(step: Step, lent: Mapping[str, str]) -> Literal["undo", "manual", "stays"]:
-    if step.effect == Effect.IRREVERSIBLE:
-        return "stays"
-    return "undo" if step.has_undo or step.name in lent else "manual"
-
-
 def _unsettled(steps: list[Step], chosen: list[Step]) -> list[Step]:
     """Nothing undoes an effect whose outcome, or whose earlier undo's outcome, is unknown."""
     writes = {step.name for step in chosen if step.is_write}
-    return [
-        step
-        for step in steps
-        if (step.name in writes or step.undoes in writes)
-        and (step.disputed or step.state in (State.ORPHANED, State.RUNNING))
-    ]
+    return [step for step in steps if (step.name in writes or step.undoes in writes) and step.in_doubt]
 
 
 def _blocker(step: Step) -> Remark:
@@ -182,19 +194,14 @@ def _blocker(step: Step) -> Remark:
     return Remark("orphaned", f"{step.tool} may or may not have happened. Settle it first.", step.name)
 
 
-def _overwritten(work: UnitOfWork, run: Run, standing: list[Step], lent: Mapping[str, str]) -> Iterator[Remark]:
-    if not any(step.resource for step in standing):
-        return
-    undone = {step.name for step in standing if _undoing(step, lent) == "undo"}
-    latest: dict[str, Step] = {}
-    for other in sorted(work.store.later_writes(run.name), key=lambda step: step.granted_at or 0):
-        if other.run != run.name or other.name not in undone:
-            latest[other.resource] = other
-    for step in standing:
-        later = latest.get(step.resource)
-        if later and (later.granted_at or 0) > (step.granted_at or 0) and step.effect != Effect.IRREVERSIBLE:
-            who = f"A later {later.tool} in this run" if later.run == run.name else f"Later, run {later.run}"
-            yield Remark("later_write", f"{who} wrote the same resource. The undo may overwrite that.", step.name)
+def overwriting(writes: Iterable[Write]) -> Iterator[Remark]:
+    for write in writes:
+        if write.over:
+            run = write.because.partition("/")[0]
+            who = "Another step of this run" if run == write.run else f"Run {run}"
+            yield Remark(
+                "later_write", f"{who} has since changed the same resource. The undo may overwrite that.", write.step
+            )
 
 
 def _split(steps: list[Step], standing: list[Step]) -> Iterator[Remark]:

@@ -5,6 +5,7 @@ from typing import Any
 from ledger.core.answers import Stop
 from ledger.core.draft import Draft
 from ledger.core.enums import FINISHED, ActionStatus, ActionType, ApprovalState, Orphaned, Reason, State, Status
+from ledger.core.requests import Request, values_of_run
 from ledger.core.rules import steps
 from ledger.core.state import Approval, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
@@ -20,16 +21,24 @@ def move(draft: Draft, status: str, reason: str = "", **facts: Any) -> None:
         facts = {"pinned": False} | facts
     if was == Status.ACTIVE:
         facts = {"acted": False} | facts
-    facts = {"finishing": "", "held_until": None, "parked_on": ""} | facts
+    if status in (Status.ACTIVE, Status.RESUMING):
+        facts = {"undo_seq": 0} | facts
+    facts = {"finishing": "", "held_until": None, "parked_on": "", "undo_paused": False} | facts
     draft.set_run(status=status, reason=reason, status_at=draft.now, status_seq=draft.seq, **facts)
     if was == Status.RESUMING:
         for action in draft.work.open_actions(run.name, ActionType.RESUME):
             draft.end_action(action, ActionStatus.SUCCEEDED if status == Status.ACTIVE else ActionStatus.CANCELLED)
     if status == Status.RESUMING:
         draft.set_run(live=False, stopped_by="")
-        draft.add_action(ActionType.RESUME, due_at=draft.now)
+        request = resume_request(draft.work, run)
+        draft.add_action(ActionType.RESUME, due_at=draft.now, request=request.id if request else "")
     elif status == Status.ACTIVE:
         renew(draft.work, run)
+
+
+def resume_request(work: UnitOfWork, run: Run) -> Request | None:
+    request = work.store.request("resume", run.agent)
+    return request if request and not request.lacking(values_of_run(run)) else None
 
 
 def renew(work: UnitOfWork, run: Run) -> None:

@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from ledger.core import payload_fields
+from ledger.core import payload_fields, requests
 from ledger.core.draft import Draft
 from ledger.core.enums import ActionStatus, ActionType, ApprovalState, Orphaned, State
+from ledger.core.rules import resources
 from ledger.core.rules.gates import limits
 from ledger.core.state import Approval, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 _NOT_REUSED = {"reused": False, "source_run": "", "source_step": "", "withheld": False}
+_UNDONE = (State.COMPENSATING, State.COMPENSATED)
 _ASKS_NO_MORE = (State.RUNNING, State.COMMITTED, State.SKIPPED)
 
 
@@ -21,8 +23,10 @@ def idempotency_key(work: UnitOfWork, step: Step) -> str:
 
 def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any) -> None:
     was, own = step.state, not step.reused
-    if was == State.ORPHANED and step.has_probe:
+    if was == State.ORPHANED:
         cancel_probes(draft, step)
+    if step.undo_version and state == State.COMMITTED and (was in _UNDONE or step.reason == Orphaned.UNDO_UNKNOWN):
+        facts |= resources.not_undone(step)
     if not own:
         facts = _NOT_REUSED | facts
     if step.seen_in > 0 and state not in (State.RUNNING, State.COMMITTED):
@@ -81,18 +85,29 @@ def begin(draft: Draft, step: Step, at: float | None, **facts: Any) -> None:
         started_at=draft.now if at is None else at,
         **facts,
     )
+    if step.resource or step.resource_version:
+        resources.begin(draft, step)
 
 
 def orphan(draft: Draft, step: Step, reason: str, **facts: Any) -> None:
     move(draft, step, State.ORPHANED, reason, **facts)
-    if step.has_probe and reason != Orphaned.UNDO_UNKNOWN:
+    if reason != Orphaned.UNDO_UNKNOWN:
         ask_probe(draft, step, max(draft.now, draft.run.quiet_until))
 
 
 def ask_probe(draft: Draft, step: Step, due_at: float) -> None:
-    key = "al_" + draft.work.fingerprint("probe", [step.run, step.name, step.tries])
-    about = {"tool": step.tool, "handler": handler(step, "probe")}
-    draft.add_action(ActionType.PROBE, step.name, due_at=due_at, idempotency_key=key, **about)
+    """Does nothing for a step that has no probe."""
+    request = probe_request(draft.work, step)
+    if step.has_probe or request:
+        key = "al_" + draft.work.fingerprint("probe", [step.run, step.name, step.tries])
+        about = {"tool": step.tool, "handler": handler(step, "probe"), "request": request}
+        draft.add_action(ActionType.PROBE, step.name, due_at=due_at, idempotency_key=key, **about)
+
+
+def probe_request(work: UnitOfWork, step: Step) -> str:
+    """The id of the request that stands in for the probe that a write did not declare."""
+    request = work.store.request("probe", step.tool) if step.is_write and not step.has_probe else None
+    return request.id if request and not request.lacking(requests.values_of_step(step.run, step)) else ""
 
 
 def handler(step: Step, kind: str) -> str:
@@ -114,6 +129,8 @@ def commit(draft: Draft, step: Step, **facts: Any) -> None:
     move(draft, step, State.COMMITTED, **facts)
     if not news:
         return
+    if step.attempt == draft.run.attempt:
+        resources.note_read(draft, step)
     attempt = draft.work.attempt(step.run, step.attempt)
     draft.set_attempt(attempt, commits=attempt.commits + 1, writes=attempt.writes + step.is_write)
     if step.undoes and (target := draft.work.step(step.run, step.undoes)):
@@ -144,6 +161,8 @@ def compensate(draft: Draft, step: Step, *, by_operator: bool, **facts: Any) -> 
     facts.update(undone_at=undone_at, undo_generation=step.undo_generation + 1)
     if (approval := draft.work.approval(step.run, step.approval)) and approval.idempotency_key:
         facts["approval"] = ""  # It has had its effect, whatever a repair may say later.
+    if step.state not in _UNDONE:
+        resources.begin_undo(draft, step)
     move(draft, step, State.COMPENSATED, **facts)
     renew_idempotency_key(draft, step)
     if step.key:
@@ -170,7 +189,7 @@ def renew_idempotency_key(draft: Draft, step: Step) -> None:
 def dispute(draft: Draft, step: Step, because: Step | None = None) -> None:
     """`because` is the step whose fate contradicts this one's, which may be in another run."""
     if because is None or step.run == draft.run.name:
-        if step.state == State.ORPHANED and step.has_probe:
+        if step.state == State.ORPHANED:
             cancel_probes(draft, step)
         draft.set_step(step, disputed=True, seen_in=-abs(step.seen_in))
         draft.set_run(accepted=False)
