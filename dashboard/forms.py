@@ -19,6 +19,8 @@ from ledger.jsonio.parsing import value_flaw
 from ledger.reads import incidents
 
 MAX_REASON = 2_000
+_STATUSES = (*Status, "attention")
+_MOMENT = forms.DateTimeInput({"type": "datetime-local", "step": 1})
 
 
 def _number() -> forms.IntegerField:
@@ -63,7 +65,7 @@ class RunsQuery(Query):
     PERIODS = {"hour": 3600, "day": 86400, "week": 7 * 86400}
 
     q = forms.CharField(required=False)
-    status = _choice([*Status, "attention"])
+    status = _choice(_STATUSES)
     agent = forms.CharField(required=False, strip=False)
     parent = forms.CharField(required=False, strip=False)
     label = forms.CharField(required=False)
@@ -72,6 +74,25 @@ class RunsQuery(Query):
     until = Moment(required=False)
     all = forms.BooleanField(required=False)
     before = _number()
+
+
+class ResourceQuery(Query):
+    before = _number()  # Microseconds.
+
+
+class RollbackQuery(forms.Form):
+    """Unlike a `Query`, it refuses what it cannot read: leaving that out would select more."""
+
+    agent = forms.CharField(required=False, max_length=200)
+    tool = forms.CharField(required=False, max_length=200)
+    label = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "name=value"}))
+    since = Moment(label="Written from (UTC)", required=False, widget=_MOMENT)
+    until = Moment(label="Written before (UTC)", required=False, widget=_MOMENT)
+    # What the run list was narrowed by, and an earlier rollback.
+    q = forms.CharField(required=False, widget=forms.HiddenInput)
+    status = forms.ChoiceField(required=False, choices=[(one, one) for one in _STATUSES], widget=forms.HiddenInput)
+    parent = forms.CharField(required=False, strip=False, widget=forms.HiddenInput)
+    rollback = forms.CharField(required=False, widget=forms.HiddenInput)
 
 
 class AuditQuery(Query):

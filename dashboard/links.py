@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
-from ledger.models import Run
+from dashboard.text import values
+from ledger.models import Project, Run
 
 
 def run_url(run: Run, page: str = "run", **query: str | int | None) -> str:
@@ -32,3 +35,9 @@ def view_url(view: View, **changes: str | int | None) -> str:
 def source_url(run: Run, name: str, step: str) -> str:
     """Of a step in another run of the same project."""
     return reverse("run", args=[run.project.slug, name], query={"step": step})
+
+
+def resource_link(project: Project, resource: str, name: str) -> SafeString:
+    """By its fingerprint, since its name may have been cut short, masked or erased."""
+    shown = format_html("<code>{}</code>", values.line(name, 300)) if name else "an erased resource"
+    return format_html('<a href="{}">{}</a>', reverse("resource", args=[project.slug, resource]), shown)

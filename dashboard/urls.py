@@ -9,6 +9,7 @@ from dashboard.views import (
     incident,
     preview,
     report,
+    resource,
     run,
     runs,
     sessions,
@@ -18,7 +19,8 @@ from dashboard.views import (
 from dashboard.views.account import joining, passwords, profile, sso
 from dashboard.views.audit import log, proof
 from dashboard.views.gates import approvals, gates, stops
-from dashboard.views.settings import alerts, executors, keys, members, project, undos
+from dashboard.views.rollbacks import plan, progress
+from dashboard.views.settings import alerts, executors, keys, members, project, requests, undos
 
 of_a_run = [
     path("value", run.value, name="value"),
@@ -44,6 +46,11 @@ of_a_project: list[URLPattern | URLResolver] = [
     path("gates/edit", gates.edit, name="gates-edit"),
     path("gates/stop", stops.make, name="gates-stop"),
     path("gates/lift", stops.lift, name="gates-lift"),
+    path("rollbacks", progress.index, name="rollbacks"),
+    path("rollbacks/new", plan.page, name="rollback-plan"),
+    path("rollbacks/<str:name>", progress.page, name="rollback"),
+    path("rollbacks/<str:name>/pause", progress.pause, name="rollback-pause"),
+    path("resources/<path:name>", resource.page, name="resource"),
     path("report", report.report, name="report"),
     path("start", start.start, name="start"),
     path("start/key", start.first_key, name="first-key"),
@@ -60,6 +67,7 @@ of_a_project: list[URLPattern | URLResolver] = [
     path("settings/keys", keys.page, name="settings-keys"),
     path("settings/executors", executors.page, name="settings-executors"),
     path("settings/undos", undos.page, name="settings-undos"),
+    path("settings/undos/request", requests.page, name="settings-request"),
     path("settings/rules", project.rules, name="settings-rules"),
     path("settings/new-project", project.create, name="settings-new-project"),
     path("runs", runs.runs, name="runs"),

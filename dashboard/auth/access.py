@@ -34,7 +34,7 @@ def project_page(roles: tuple[Role, ...] = READERS, methods: tuple[str, ...] = R
     def guard(view: ProjectView) -> View:
         @require_http_methods(methods)
         @wraps(view)
-        def guarded(request: MemberRequest, project: str, run: str | None = None) -> HttpResponseBase:
+        def guarded(request: MemberRequest, project: str, run: str | None = None, **more: str) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 # A form's address cannot be opened with a GET after signing in.
                 return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
@@ -44,7 +44,7 @@ def project_page(roles: tuple[Role, ...] = READERS, methods: tuple[str, ...] = R
             if request.member.role not in roles:
                 raise PermissionDenied(f"This needs the role {' or '.join(roles)}, and yours is {request.member.role}.")
             if run is None:
-                return view(request)
+                return view(request, **more)
             if "\0" in run:  # PostgreSQL refuses even to look for it.
                 raise Http404
             found = get_object_or_404(Run.objects.of(request.member.project), name=run)

@@ -11,6 +11,7 @@ from ledger.core.plurals import count, noun
 from ledger.models import Project, Step
 from ledger.models.projections import IN_DOUBT, UNDER_WAY
 from ledger.reads import queries
+from ledger.reads.resources import print_of
 
 SHOWN = 5
 # An error in an imported log does not prove that nothing changed.
@@ -25,11 +26,12 @@ class Sighting:
 
 @dataclass(frozen=True)
 class Answer:
-    word: str  # "Yes", "No" or "Unknown"
+    word: str  # It begins with "Yes", "No" or "Unknown".
     tone: str
     why: str
     sightings: list[Sighting]  # Those that decide the answer come first.
     more: int = 0
+    resource: str = ""  # Its fingerprint, if a resource was asked about.
 
 
 NEVER = Answer("No", "quiet", "No step in this project has exactly this key or resource.", [])
@@ -44,11 +46,18 @@ def answer(project: Project, asked: str) -> Answer | None:
             return None
         found = found.exclude(effect=Effect.READ)
     tests = {"doubt": IN_DOUBT | _LOGGED_ERROR, "busy": UNDER_WAY, "done": done, "undone": Q(state=State.COMPENSATED)}
+    if not by_key:
+        tests = {"doubt": tests["doubt"], "stale": Q(stands=True, missed__gt="")} | tests
     sums = found.aggregate(all=Count("name"), **{name: Count("name", filter=test) for name, test in tests.items()})
     weight = Case(*(When(test, then=place) for place, test in enumerate(tests.values())), default=len(tests))
     shown = found.defer(*step_queries.TEXTS).select_related("run__project").order_by(weight, "-changed_at")[:SHOWN]
     sightings = [Sighting(step, step_queries.look(step, step.run.from_log)) for step in shown]
-    return Answer(*_verdict(sums, by_key=by_key), sightings, sums["all"] - len(sightings))
+    return Answer(
+        *_verdict(sums, by_key=by_key),
+        sightings,
+        sums["all"] - len(sightings),
+        "" if by_key else print_of(project, asked),
+    )
 
 
 def _verdict(sums: dict[str, int], *, by_key: bool) -> tuple[str, str, str]:
@@ -59,6 +68,9 @@ def _verdict(sums: dict[str, int], *, by_key: bool) -> tuple[str, str, str]:
         return "Unknown", "doubt", f"{subject} may or may not have happened. Settle it before it is repeated.{besides}"
     if sums["busy"]:
         return "Unknown", "busy", f"{subject} is being done or undone right now.{besides}"
+    if sums.get("stale"):
+        lost = f"{count(sums['stale'], 'is', 'are')} stale: another run's change may have been lost."
+        return "Yes, with a conflict", "doubt", f"{standing} {lost}"
     if sums["done"]:
         return "Yes", "good", "It happened, and an agent that asks for this key is told so." if by_key else standing
     if sums["undone"]:

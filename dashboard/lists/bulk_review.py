@@ -17,6 +17,7 @@ MOST_STEPS = 100_000  # A preview reads every step of its run.
 MOST_TOOLS = 5
 MOST_WARNINGS = 5
 _TALLIES = {"run": "to do", "undo": "to undo", "manual": "to reverse by hand", "stays": "irreversible", "keep": "kept"}
+_TALLIES["overwritten"] = "overwritten since, and left alone"
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ def review(project: Project, runs: Sequence[Run], plan: Plan) -> Review:
             besides = f" {count(more, 'more step blocks', 'more steps block')} it." if more else ""
             staying.append(Staying(run, preview.blockers[0].detail + besides))
         elif plan.kind == "compensate" and not any(item.action == "undo" for item in preview.steps):
-            staying.append(Staying(run, "Nothing in this scope has an undo to run."))
+            why = next((item.detail for item in preview.steps if item.action == "overwritten"), None)
+            staying.append(Staying(run, why or "Nothing in this scope has an undo to run."))
         else:
             going.append(Going(run, preview))
     return Review(sorted(going, key=lambda one: not one.warnings), staying)

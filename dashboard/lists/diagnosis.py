@@ -14,7 +14,8 @@ from dashboard.text import labels, units, values
 from dashboard.text.events.sentences import divergence
 from dashboard.text.markup import code, joined, quote, text, until
 from ledger.core.enums import Orphaned, Reason, State, Status
-from ledger.core.plurals import count
+from ledger.core.plurals import count, noun
+from ledger.core.rules.compensation import NOT_SENT
 from ledger.core.rules.runs import PATIENCE
 from ledger.models import Run, Step
 from ledger.reads import queries
@@ -49,7 +50,7 @@ def diagnose(runs: Sequence[Run]) -> dict[int, Diagnosis]:
 
 def _diagnose(run: Run, data: DiagnosisData) -> Diagnosis:
     advice, move = _advise(run, data)
-    tone = "doubt" if run.needs_attention else labels.RUN[run.status].tone
+    tone = "doubt" if run.needs_attention else labels.of_run(run).tone
     at_risk = _at_risk(run, data.standing)
     if data.breaker and run.status not in (Status.COMPENSATING, Status.COMPENSATED):
         at_risk = format_html("{} {}", _broken(data.breaker, _unsettled(run, data)), at_risk)
@@ -75,6 +76,8 @@ def _happened(run: Run, data: DiagnosisData) -> SafeString:
         return _saying(format_html("The undo of {} got no clear answer", code(step.tool)), data.undo_error)
     if step and run.from_log:
         return format_html("The log has no result for {}.", code(step.tool))
+    if run.undo_halted:
+        return _why_not_undone(run, data)
     if run.status == Status.INTERRUPTED:
         return _why_interrupted(run, data)
     if step:
@@ -109,12 +112,18 @@ def _why_interrupted(run: Run, data: DiagnosisData) -> SafeString:
             return _saying(f"The agent waited {run.barren_holds} times in a row, and got nothing done", data.said)
         case Reason.HOLD_FAILED:
             return _saying("The agent could not go on after its wait", data.said)
-        case Reason.RECOVERY_FAILED:
-            undo = format_html("The undo of {} failed", code(data.undo_tool)) if data.undo_tool else "An undo failed"
-            return _saying(undo, data.undo_error)
     if run.pinned:
         return text("A repair changed what this run had ended with.")
     return text("The agent finished with work still open.")
+
+
+def _why_not_undone(run: Run, data: DiagnosisData) -> SafeString:
+    if run.undo_paused:
+        return text("A person paused its undos.")
+    undo = format_html("The undo of {}", code(data.undo_tool)) if data.undo_tool else "An undo"
+    if data.undo_error.startswith(NOT_SENT):
+        return format_html("{} was not sent. {}", undo, data.undo_error.removeprefix(NOT_SENT))
+    return _saying(format_html("{} failed", undo), data.undo_error)
 
 
 def _why_halted(run: Run, data: DiagnosisData, during: SafeString) -> SafeString:
@@ -127,6 +136,9 @@ def _why_halted(run: Run, data: DiagnosisData, during: SafeString) -> SafeString
 
 
 def _how_it_stands(run: Run, data: DiagnosisData) -> SafeString:
+    if run.partly_undone:
+        writes = count(run.compensated + run.standing, "write")
+        return text(f"{run.compensated:,} of its {writes} {noun(run.compensated, 'was', 'were')} undone.")
     match run.status:
         case Status.ACTIVE if run.running:
             return text(f"The agent is at work, with {count(run.running, 'step')} running.")
@@ -191,7 +203,7 @@ def _besides(run: Run, unknown: str) -> list[SafeString]:
     parts = []
     if run.unknown_writes:
         parts.append(format_html("<strong>{} may or may not have happened</strong>", unknown))
-    if run.compensated:
+    if run.compensated and not (run.partly_undone and run.status != Status.INTERRUPTED):
         parts.append(text(count(run.compensated, "was undone", "were undone")))
     if run.failed and run.from_log:
         parts.append(text(f"the log reports {count(run.failed, 'error')}"))
@@ -217,11 +229,15 @@ def _advise(run: Run, data: DiagnosisData) -> tuple[SafeString, Move | None]:
         return format_html("It goes on when released, or needs a person in {}.", until(run.held_until)), None
     if run.reason == Reason.NOT_PICKED_UP:
         return format_html("Start {}, or check its executor.", code(run.agent) if run.agent else "the agent"), None
-    if run.status != Status.INTERRUPTED:
-        return text(""), None
+    return _advise_interrupted(run, data) if run.status == Status.INTERRUPTED else (text(""), None)
+
+
+def _advise_interrupted(run: Run, data: DiagnosisData) -> tuple[SafeString, Move | None]:
     if run.reason == Reason.RECOVERY_FAILED:
         advice = "Mend the cause and try again: what was undone is not undone twice."
         return text(advice), Move("undo", "Try again…", run_url(run, "undo"))
+    if run.undo_paused:
+        return text("Go on with the rest of that undo."), Move("undo", "Go on undoing…", run_url(run, "undo"))
     if run.reason == Reason.DIVERGED:
         advice = "A call may have been skipped, or made as well as its fallback. Check, then close, undo or resume."
         return text(advice), None

@@ -49,7 +49,7 @@ class Kind:
 def _standing(step: Step, run: Run) -> Piece:
     undo = "can be undone" if step.has_undo or step.default_undo else "no undo declared"
     found = "confirmed by a person" if step.repaired else "confirmed by a probe" if step.verdict else ""
-    flags = [flag.replace("_", " ") for flag in step.flags if flag in ("unplanned", "changed", "late")]
+    flags = [flag.replace("_", " ") for flag in step.flags if flag in ("unplanned", "changed", "late", "stale")]
     return listed(["irreversible" if step.effect == Effect.IRREVERSIBLE else undo, found, *flags])
 
 

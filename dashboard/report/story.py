@@ -121,7 +121,7 @@ def _sayings(subject: Subject) -> Iterator[Block]:
 
 def _run_row(subject: Subject, run: Run) -> list[Piece]:
     episode = subject.episodes.get(run.pk)
-    now = text(state(labels.RUN[run.status]), ", needs a person" if run.needs_attention else "")
+    now = text(state(labels.of_run(run)), ", needs a person" if run.needs_attention else "")
     began, cause, took = _course(episode) if episode else ("", "", "")
     return [code(run.name), values.line(run.title, 80), began, "" if subject.cause else cause, now, took]
 

@@ -70,7 +70,7 @@ def _opening(about: Subject, totals: dict[str, int]) -> list[Block]:
             ("Project", code(about.project.slug)),
             ("Run", code(run.name) if run else ""),
             ("Agent", listed([*map(code, agents[:MOST_AGENTS]), more])),
-            ("Status", state(labels.RUN[run.status]) if run else story.outcomes(about)),
+            ("Status", state(labels.of_run(run)) if run else story.outcomes(about)),
             (
                 "Work",
                 f"{count(about.sum('steps'), 'step')} in {count(sum(r.attempt or 1 for r in about.runs), 'attempt')}",

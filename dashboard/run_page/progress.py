@@ -49,7 +49,7 @@ def latest(run: Run) -> Progress | None:
     """None if there was no recovery, or if the agent has since taken the run up again."""
     every = Action.objects.filter(run=run).exclude(type=ActionType.PROBE)
     seq = every.aggregate(last=Max("seq"))["last"]
-    if seq is None:
+    if seq is None or seq < run.undo_seq:  # The latest compensation had no undo to send.
         return None
     batch = every.filter(seq=seq)
     done = Q(status=ActionStatus.SUCCEEDED)

@@ -7,7 +7,7 @@ from typing import Any
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from dashboard.links import run_url, source_url
+from dashboard.links import resource_link, run_url, source_url
 from dashboard.run_page import step_queries
 from dashboard.text import diffs, labels, masking, values
 from dashboard.text.diffs import Diff
@@ -18,10 +18,11 @@ from dashboard.text.markup import code, text
 from dashboard.text.values import Shown
 from ledger.core.enums import ActionType, Effect, Orphaned, State
 from ledger.core.json_text import Json
+from ledger.core.requests import values_of_step
 from ledger.core.rules import planner
 from ledger.core.rules.previews import SERVES
 from ledger.delivery import default_undos
-from ledger.models import Action, Event, Group, Run, Step
+from ledger.models import Action, Event, Group, HttpRequest, Run, Step
 from ledger.reads import queries
 from ledger.reads.queries import Entry
 
@@ -77,6 +78,8 @@ class Panel:
     result_missing: bool
     erased: str  # What of it an erasure took, with the verb.
     handles: list[tuple[str, str]]  # What to search for in the outside system.
+    missed: Step | None
+    can_probe: bool
     undo: str
     evidence: list[Line]
     evidence_left_out: int
@@ -99,7 +102,12 @@ def describe(run: Run, step: Step) -> Panel:
         told.add("planned_args")
     after = step.after.splitlines()
     handles = [("idempotency key", step.idempotency_key if step.effect != Effect.READ and not run.from_log else "")]
-    handles += [("key", step.key_text), ("resource", step.resource_text), ("step id", step.name)]
+    handles += [("key", step.key_text), ("step id", step.name)]
+    shown = [(name, values.line(value, 300)) for name, value in handles if value]
+    if step.resource:
+        version = f" · version {step.resource_version:,}" if step.resource_version else ""
+        link = resource_link(run.project, step.resource, step.resource_text)
+        shown.insert(-1, ("resource", format_html("{}{}", link, version)))
     seqs = [int(seq) for seq in step.trail.split()]
     events = Event.objects.filter(run=run, seq__in=seqs[-MAX_EVIDENCE:]).order_by("seq")
     entries = queries.entries(events, sentences.HEAD)
@@ -125,14 +133,29 @@ def describe(run: Run, step: Step) -> Panel:
         after_left_out=max(0, len(after) - MAX_AFTER),
         result_missing=bool(found.get("result_missing")) and not 0 < step.evidence_seq < run.erased_seq,
         erased=_erased(run, step),
-        handles=[(name, values.line(value, 300)) for name, value in handles if value],
+        handles=shown,
+        missed=_missed(run, step),
+        can_probe=step.state == State.ORPHANED and step.reason != Orphaned.UNDO_UNKNOWN and _has_probe(run, step),
         undo=values.call(_undo(run, step)),
         evidence=timeline.evidence(run, step, entries),
         evidence_left_out=max(0, len(seqs) - MAX_EVIDENCE),
-        probe=probes.first() if step.has_probe and step.state == State.ORPHANED else None,
+        probe=probes.first() if step.state == State.ORPHANED else None,
         repairable=step.state not in (State.RUNNING, State.COMPENSATING),
         undoable=step.stands and run.status in SERVES["compensate"],
     )
+
+
+def _missed(run: Run, step: Step) -> Step | None:
+    other, _, name = step.missed.partition("/")
+    found = step_queries.light().filter(run__project=run.project, run__name=other, name=name)
+    return found.select_related("run__project").first() if step.missed else None
+
+
+def _has_probe(run: Run, step: Step) -> bool:
+    if step.has_probe or not step.is_write:
+        return step.has_probe
+    row = HttpRequest.objects.filter(project=run.project, kind="probe", subject=step.tool, current=True).first()
+    return row is not None and not row.definition.lacking(values_of_step(run.name, step))
 
 
 def _erased(run: Run, step: Step) -> str:

@@ -14,10 +14,13 @@ register.filter(markup.until)
 register.filter(values.line)
 register.simple_tag(links.run_url)
 register.simple_tag(links.view_url)
+register.simple_tag(links.resource_link)
+register.filter("run_look", labels.of_run)
+register.filter(values.call)
 
 _LOOKS = {
     "step": labels.STEP,
-    "run": labels.RUN,
+    "rollback": labels.ROLLBACK,
     "group": labels.GROUP,
     "action": labels.ACTION,
     "preview": labels.PREVIEW,

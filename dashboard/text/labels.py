@@ -63,6 +63,12 @@ RUN = _looks(
 PARTLY_UNDONE = Look("partly undone", "◐", "undo", "An undo has left some of its writes standing.")
 NOT_UNDONE = Look("not undone", "◐", "doubt", "An undo was approved, and has left all of its writes standing.")
 
+UNDO = {
+    "committed": Look("succeeded", "↺", "undo", "The write no longer stands."),
+    "running": Look("under way", "▶", "busy", "The undo has yet to be answered."),
+    "orphaned": Look("unknown", "?", "doubt", "Nobody knows whether the undo went through."),
+}
+
 ROLLBACK = _looks(
     ("proposed", "○", "doubt", "It waits for a second person."),
     ("running", "▶", "busy", "Its undos are being sent."),

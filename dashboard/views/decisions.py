@@ -51,9 +51,9 @@ NOTE = Prompt(
 )
 PROBE = Prompt(
     "Probe a step of",
-    "The agent's executor looks in the outside system for this step's effect. A clear answer settles the step.",
-    "Ask the executor",
-    "The executor will be asked.",
+    "Its probe looks in the outside system for this step's effect. A clear answer settles the step.",
+    "Send the probe",
+    "The probe will be sent.",
 )
 
 

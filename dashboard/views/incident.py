@@ -57,7 +57,8 @@ def approve(request: MemberRequest) -> HttpResponse:
             request, f"{count(proposed, 'run waits', 'runs wait')} for a second person. Nothing of that is undone yet."
         )
     if not verdicts[ApprovalStatus.REJECTED]:
-        return redirect(back)
+        rollback = next((outcome.rollback for outcome in outcomes if outcome.rollback), None)
+        return redirect("rollback", project.slug, rollback) if rollback and not proposed else redirect(back)
     refused = []
     for run, outcome in zip(runs, outcomes, strict=True):
         run.project = project

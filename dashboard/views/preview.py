@@ -14,7 +14,7 @@ from dashboard.links import run_url
 from dashboard.responses import attempt, done, sheet
 from dashboard.run_page import progress, step_panel, step_queries
 from dashboard.text import values
-from ledger.core.errors import Problem
+from ledger.core.errors import Invalid, Problem
 from ledger.core.rules.previews import Preview
 from ledger.decisions import single
 from ledger.delivery import executors
@@ -25,6 +25,7 @@ MAX_BLOCKERS = 3  # With a form each. The next ones appear as these are settled.
 MAX_WARNINGS = 10
 MAX_CHOICES = 200
 MAX_LEFT = 10
+MAX_TICKS = 50
 EXECUTED = ("run", "undo")
 
 
@@ -42,6 +43,7 @@ class Item:
     undo: str = ""
     warnings: tuple[str, ...] = ()
     by_default: bool = False
+    detail: str = ""
 
 
 @project_page(DECIDERS, FORM)
@@ -71,7 +73,7 @@ def _scope(run: Run, query: QueryDict) -> Scope:
 def _review(request: MemberRequest, run: Run, kind: str, scope: Scope) -> HttpResponse:
     context: dict[str, Any] = {}
     if request.method == "POST" and scope.value:
-        approve = partial(single.approve, run, request.user.get_username(), kind=kind, scope=scope.value)
+        approve = partial(_approve, request, run, kind, scope)
         context = attempt(Approval(request.POST), approve)
         run.refresh_from_db()
         if not context:
@@ -92,6 +94,18 @@ def _review(request: MemberRequest, run: Run, kind: str, scope: Scope) -> HttpRe
     return sheet(request, "dashboard/preview.html", context)
 
 
+def _approve(request: MemberRequest, run: Run, kind: str, scope: Scope, reason: str, digest: str) -> None:
+    preview = single.preview(run, kind, scope.value)
+    if digest == preview.digest and not set(_ticks(preview)) <= set(request.POST.getlist("overwrite")):
+        raise Invalid("invalid_request", "Tick each undo that may overwrite a later write, or choose other steps.")
+    single.approve(run, request.user.get_username(), reason, kind, scope.value, digest)
+
+
+def _ticks(preview: Preview) -> list[str]:
+    """The steps that each need a tick. Past `MAX_TICKS`, the last tick is for all the rest."""
+    return [warning.step for warning in preview.warnings if warning.code == "later_write"][: MAX_TICKS + 1]
+
+
 def _second_person(run: Run, preview: Preview | None, name: str) -> dict[str, Any]:
     first = preview and preview.proposed_by
     turn = "first" if not first else "wait" if first == name else "second"
@@ -104,17 +118,14 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
     undoing = preview.kind == "compensate"
     chosen = step_queries.of(run).filter(name__in=[item.step for item in page])
     found = {step.name: step for step in chosen}
-    undos = {
-        step.name: values.call(step.undo_call(preview.default_undos.get(step.name, "")))
-        for step in chosen.defer(None).only("declaration", "has_undo")
-    }
     items = [
         Item(
             item.action,
             found[item.step],
-            undos[item.step] if item.action == "undo" else "",
+            values.call(item.call),
             tuple(warning.detail for warning in preview.warnings if warning.step == item.step),
-            item.step in preview.default_undos,
+            item.step in preview.default_undos or "url" in (item.call or ()),
+            item.detail or "",
         )
         for item in page
     ]
@@ -126,10 +137,22 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
         some = step_queries.of(run).filter(stands=True)[: MAX_LEFT + PAGE]
         shown = [Item("stands", step) for step in some if step.name not in inside][:MAX_LEFT]
         left, outside = left + shown, outside - len(shown)
+    ticks = _ticks(preview)
+    ticked = (
+        step_queries.of(run)
+        .filter(name__in=ticks)
+        .defer(None)
+        .only("name", "position", "tool", "resource", "resource_text")
+    )
     blocking = [blocker.step for blocker in preview.blockers][:MAX_BLOCKERS]
     warnings = [warning.detail for warning in preview.warnings if warning.step not in found]
     return {
         "preview": preview,
+        "ticks": sorted(ticked, key=lambda step: ticks.index(step.name)),
+        "more_ticks": max(sum(warning.code == "later_write" for warning in preview.warnings) - len(ticks), 0),
+        "needs_executor": any(item.call and "url" not in item.call for item in preview.steps)
+        if undoing
+        else not preview.request,
         "page": page,
         "executed": [item for item in items if item.action in EXECUTED],
         "executed_total": sum(item.action in EXECUTED for item in ordered),

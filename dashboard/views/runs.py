@@ -7,11 +7,13 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 
 from dashboard.auth.access import MemberRequest, project_page
 from dashboard.forms import RunsQuery
 from dashboard.lists import already_done, run_rows
 from dashboard.text import labels, values
+from dashboard.text.markup import moment
 from dashboard.views.start import instructions
 from ledger.models import Project, Run
 from ledger.reads import queries, search
@@ -43,6 +45,7 @@ def runs(request: MemberRequest) -> HttpResponse:
         "older": page[-1].pk if len(found.runs) > PAGE else None,
         "searched": search.RECENT if found.partial else None,
         "query": query,
+        "undo_url": _undo_url(project, query),
         "filtered": any(query.values()),
         "live": not (query["q"] or query["label"]),  # These two read rows one by one: too dear to repeat unasked.
         "statuses": labels.RUN,
@@ -56,10 +59,23 @@ def _filtered(project: Project, query: dict[str, Any]) -> QuerySet[Run]:
     needy = query["status"] == "attention"
     status = "" if needy else query["status"]
     found = queries.runs(project, status, query["agent"], needy or None, label=query["label"], parent=query["parent"])
+    return search.started(project, found, *_period(query))
+
+
+def _period(query: dict[str, Any]) -> tuple[float | None, float | None]:
     since, until = (query[name] and query[name].timestamp() for name in ("since", "until"))
     if query["within"]:
         since = max(since or 0, time.time() - RunsQuery.PERIODS[query["within"]])
-    return search.started(project, found, since, until)
+    return since, until
+
+
+def _undo_url(project: Project, query: dict[str, Any]) -> str:
+    """The plan takes the period for that of the writes."""
+    terms = {name: query[name] for name in ("agent", "label", "q", "status", "parent") if query[name]}
+    for name, at in zip(("since", "until"), _period(query), strict=True):
+        if at is not None:
+            terms[name] = f"{moment(at):%Y-%m-%dT%H:%M:%S}"
+    return reverse("rollback-plan", args=[project.slug], query=terms)
 
 
 def _labels(run: Run) -> list[tuple[str, str]]:

@@ -23,7 +23,9 @@ class Draft(apply.EventContext):
 
     def __init__(self, work: UnitOfWork, run: Run, kind: str, actor: str = LEDGER, content: Json | None = None) -> None:
         # Time rises strictly within a run, whatever the clocks of several servers do, so rules may compare it.
-        now = round(max(work.now, run.updated_at + _TICK), 6)
+        # It also rises within a transaction, which orders the writes that one request makes in several runs.
+        latest = work.written[-1].record["recorded_at"] if work.written else 0.0
+        now = round(max(work.now, run.updated_at + _TICK, latest + _TICK), 6)
         super().__init__(work, run, run.seq + 1, now, kind, content or {})
         self.heading: Json = {"actor": actor}  # Also `id`, `request`, `step`, `attempt` and `at`.
         self.facts: Json = {}  # What was answered or found, for whoever reads the record. Ids, enums and numbers only.

@@ -7,7 +7,8 @@ import { localise } from "./times.js";
 document.documentElement.classList.add("scripted");
 const dialog = document.getElementById("dialog");
 
-document.addEventListener("htmx:afterSwap", () => {
+document.addEventListener("htmx:afterSwap", ({ detail }) => {
+  if (detail.target !== dialog) return;
   localise(dialog);
   if (!dialog.open) dialog.showModal();
 });
@@ -54,6 +55,14 @@ document.addEventListener("click", (event) => {
     event.preventDefault();
     dialog.close();
   }
+});
+
+// A plan that no longer matches the fields above it must not be approved.
+document.addEventListener("input", ({ target: { form } }) => {
+  const approval = document.getElementById(form?.dataset.outdates);
+  if (!approval) return;
+  approval.querySelector(".outdated").hidden = false;
+  approval.querySelector("button").disabled = true;
 });
 
 // An address that names a step opens at that step, unless the panel is above the timeline, as on a phone.

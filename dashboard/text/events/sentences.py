@@ -7,6 +7,7 @@ from typing import NamedTuple
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from dashboard.links import resource_link, source_url
 from dashboard.text import labels, units
 from dashboard.text.markup import clock, code, joined, quote, text
 from ledger.core.enums import ActionType, ApprovalState, Reason, State, Status, Verdict
@@ -178,11 +179,22 @@ def _conflict(told: Told) -> str:
     entry = told.entry
     words = _saying(format_html("<b>{}</b>", "Conflict"), entry, "cause")
     if sources := (entry.content or {}).get("sources"):
-        read = [format_html("{} at {}", code(name), code(seen)) for name, seen in islice(sources.items(), MAX_SOURCES)]
+        read = [
+            format_html("{} at {}", _source(told, name), code(seen))
+            for name, seen in islice(sources.items(), MAX_SOURCES)
+        ]
         more = [text(f"{len(sources) - MAX_SOURCES:,} more")] if len(sources) > MAX_SOURCES else []
         words = format_html("{} · it had read {}", words, joined(read + more))
+    if other := entry.facts.get("source_run"):  # The ledger found it.
+        url = source_url(told.run, other, entry.facts["source_step"])
+        return format_html('{} · it missed <a href="{}">a write of {}</a>', words, url, code(other))
     choice = labels.CHOICES.get(entry.facts.get("action", ""))
     return format_html("{} · the agent chose {}", words, choice) if choice else words
+
+
+def _source(told: Told, name: str) -> SafeString:
+    found = told.entry.facts.get("resource")
+    return resource_link(told.run.project, found, name) if found else code(name)
 
 
 def _hold(told: Told) -> str:

@@ -1,11 +1,12 @@
-"""The default undo of each tool."""
+"""What undoes the steps that declared no undo: a request, or another tool."""
 
 from django import forms
 from django.http import HttpResponse
 
 from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
 from dashboard.views.settings.changes import posted, respond, submit
-from ledger.delivery import default_undos
+from ledger.core.errors import BadConfiguration, Problem
+from ledger.delivery import default_undos, request_settings
 
 
 class NewUndo(forms.Form):
@@ -27,10 +28,23 @@ def page(request: MemberRequest) -> HttpResponse:
         default_undos.remove(project, posted(request, "tool"), actor)
         return "The default undo was removed."
 
+    def delete() -> str:
+        kind, _, subject = posted(request, "request").partition(" ")
+        try:
+            request_settings.put(project, actor, "Deleted in the dashboard", subject, {kind: None})
+        except Problem as problem:
+            raise BadConfiguration(problem.detail) from None
+        return "The request was deleted."
+
     return respond(
         request,
         "dashboard/settings/undos.html",
-        lambda: {"undos": list(default_undos.tools(project).items()), "form": NewUndo()},
+        lambda: {
+            "undos": list(default_undos.tools(project).items()),
+            "form": NewUndo(),
+            "requests": request_settings.current(project),
+        },
         add=lambda: submit(NewUndo(request.POST), add),
         remove=remove,
+        delete=delete,
     )

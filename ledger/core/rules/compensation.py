@@ -10,6 +10,7 @@ from ledger.core.rules.planner import WHY, Write
 from ledger.core.state import Action, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
+NOT_SENT = "Not sent. "
 _WAIT = "wait"
 _LETS_OTHERS_GO = (Progress.UNDONE, Progress.OVERWRITTEN)
 
@@ -89,7 +90,7 @@ def _next(draft: Draft) -> None:
         if not why:
             _send(draft, action, step)
             return
-        action.last_error = f"Not sent. {WHY[why]}"
+        action.last_error = NOT_SENT + WHY[why]
         draft.facts.setdefault("not_sent", {})[step.name] = why
         if why not in ("later_write", "later_undo"):
             _end(draft, action, ActionStatus.FAILED, Progress.STOPPED, why, because)

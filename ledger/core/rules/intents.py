@@ -10,7 +10,7 @@ from ledger.core.draft import Draft
 from ledger.core.enums import GroupState, State, Status
 from ledger.core.errors import Invalid
 from ledger.core.events import Intent
-from ledger.core.json_text import Json
+from ledger.core.json_text import Json, line
 from ledger.core.rules import budgets, declarations, resources, runs, steps
 from ledger.core.rules.budgets import Amounts, Shortfall
 from ledger.core.rules.gates import admission, limits
@@ -62,7 +62,8 @@ def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go 
         if short:
             draft.set_attempt(attempt, short_of=short.of, short_needed=short.needed, short_left=short.left)
         if missed:
-            resources.note_conflict(draft, missed)
+            name = line(event.resource or step.resource_text, 500)
+            resources.note_conflict(draft, step.copy(declared), missed, name, stopped=True)
         if holder is step and isinstance(answer, StepDone):
             resources.note_read(draft, step)
     return _because_of(draft, event, step, holder, declared, answer) if holder and holder is not step else answer

@@ -25,7 +25,7 @@ def begin(draft: Draft, step: Step) -> None:
         had_read, other = _last_read(work, run, step.resource), missed(work, run, step)
         draft.set_step(step, resource_version=_raise_version(draft, step), missed=reference(other) if other else "")
         if other:
-            note_conflict(draft, other)
+            note_conflict(draft, step, other, step.resource_text, stopped=False)
         elif had_read and not (step.commutes or step.undoes):  # So that the next one need not look so far back.
             draft.point(step.resource + _LAST_READ, step.name)
     else:
@@ -40,10 +40,21 @@ def note_read(draft: Draft, step: Step) -> None:
         draft.point(step.resource + _LAST_READ, step.name)
 
 
-def note_conflict(draft: Draft, other: Step) -> None:
-    attempt = draft.work.attempt(draft.run.name, draft.run.attempt)
-    draft.set_attempt(attempt, conflicts=attempt.conflicts + 1)
-    draft.facts.update(source_run=other.run, source_step=other.name)
+def note_conflict(draft: Draft, write: Step, other: Step, name: str, *, stopped: bool) -> None:
+    """The ledger reports a stale write as an agent reports a conflict, so that the abort budget counts both."""
+    work, run = draft.work, draft.run
+    read = _last_read(work, run, write.resource)
+    content = {"cause": "stale write", "sources": {name: read and read.resource_version}}
+
+    def report() -> None:
+        notice, attempt = Draft(work, run, "conflict", content=content), work.attempt(run.name, run.attempt)
+        notice.heading["attempt"] = attempt.number
+        notice.facts.update(action="reread" if stopped else None, resource=write.resource)
+        notice.facts.update(source_run=other.run, source_step=other.name)
+        notice.set_attempt(attempt, conflicts=attempt.conflicts + 1, cause_seq=attempt.cause_seq or notice.seq)
+        notice.write()
+
+    draft.afterwards.append(report)
 
 
 def missed(work: UnitOfWork, run: Run, write: Step) -> Step | None:
