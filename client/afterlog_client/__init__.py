@@ -14,6 +14,7 @@ from afterlog_client.errors import (
     NoRun,
     Refused,
     Rejected,
+    Stale,
     Stopped,
     Unavailable,
 )
@@ -37,6 +38,7 @@ __all__ = [
     "Refused",
     "Rejected",
     "Run",
+    "Stale",
     "Step",
     "Stopped",
     "Tool",

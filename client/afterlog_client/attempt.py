@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 from urllib.parse import quote, urlencode
 
 from afterlog_client import forks
-from afterlog_client.calls.declarations import Call
+from afterlog_client.calls.declarations import Call, OnStale
 from afterlog_client.connection.outbox import Outbox, new_event
 from afterlog_client.connection.transport import TIMEOUT, Json
 from afterlog_client.errors import (
@@ -21,6 +21,7 @@ from afterlog_client.errors import (
     NeedsApproval,
     Parked,
     Rejected,
+    Stale,
     Stopped,
     Unavailable,
 )
@@ -57,6 +58,7 @@ class Attempt:
         self.remaining: Json | None = answer.get("remaining")
         self.halt: Halted | None = None
         self.approval_wait = 0.0
+        self.on_stale: OnStale | None = None
         self.gated: list[str] = answer.get("gated") or []
         """Patterns of the tools that gates and stops name. Not even a read of one is made without an answer."""
         self.awaiting: dict[str, object] = {}
@@ -71,6 +73,10 @@ class Attempt:
         self.names: dict[Call | str, str] = {}
         """What the ledger has named each planned call, and the latest call with each `print`."""
         self.planned_reads: dict[str, str] = {}
+        self.unheard_reads: set[str] = set()
+        """The resources last read while the ledger was down, so that it cannot tell which version was seen."""
+        self.stale_plans: dict[tuple[str, str], set[str]] = {}
+        """By tool and resource, the planned steps that were stopped as stale. A retry takes their place."""
         self._path = f"/runs/{quote(self.run, safe='')}"
         self._ended = threading.Event()
         self._begin()
@@ -138,6 +144,8 @@ class Attempt:
             self.remaining = answer.get("remaining")
         if answer.get("decision") == "stop":
             reason, detail = answer.get("reason") or "", answer.get("detail") or ""
+            if reason == "stale":
+                raise Stale(reason, detail, answer.get("step"))
             if reason in MENDABLE or self.is_forked:  # A pool waits for ever for a worker that `Halted` has ended.
                 raise Stopped(reason, detail, answer.get("step"), answer.get("retry_after"))
             self.halt = Halted(reason, detail)

@@ -44,6 +44,10 @@ class Stopped(_Stop, AfterlogError):
     """The ledger answered `stop`. `detail` is a sentence that a model can act on."""
 
 
+class Stale(Stopped):
+    """The write was not executed, as its resource may have changed since it was read. Read it again, and retry."""
+
+
 class Halted(_Stop):
     """This attempt must not go on. It leaves the run's block as `Stopped`.
 

@@ -8,6 +8,7 @@ import base64
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ParamSpec
 
 from afterlog_client.calls.declarations import Prepared
@@ -99,7 +100,7 @@ class Images:
 
 
 class Files(Images):
-    """The tools `write`, `edit`, `move` and `delete`, for the files under `root`."""
+    """The tools `read`, `write`, `edit`, `move` and `delete`, for the files under `root`."""
 
     def __init__(self, log: Afterlog, root: Where = ".") -> None:
         super().__init__(root)
@@ -127,6 +128,16 @@ class Files(Images):
         self.edit = self._tool(edit_file, self._edited)
         self.move = self._tool(move_file, self._moved, "{path} to {to}")
         self.delete = self._tool(delete_file, self._deleted)
+
+    @cached_property
+    def read(self) -> Tool[[Where], str]:
+        """Made at its first use, since the agent may have a `read_file` of its own."""
+
+        def read_file(path: Where) -> str:
+            """Give the text of the file at `path`."""
+            return self._existing(self._folder.name(path)).decode()
+
+        return self._log.tool(effect="read", resource="{path}", title="{path}", recorded_as=self._recorded)(read_file)
 
     def _tool(
         self, function: Callable[P, Json], foresee: Callable[[Args], Change], title: str = "{path}"

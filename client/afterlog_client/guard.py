@@ -17,7 +17,7 @@ from afterlog_client.calls.declarations import Call, Prepared
 from afterlog_client.connection.outbox import new_id
 from afterlog_client.connection.transport import Json
 from afterlog_client.context import SCOPE, STEP, setting
-from afterlog_client.errors import NotKept, Parked, Paused, Refused, Rejected, Unavailable
+from afterlog_client.errors import NotKept, Parked, Paused, Refused, Rejected, Stale, Unavailable
 from afterlog_client.steps import Step
 from afterlog_client.termination import Terminated, sigterm
 
@@ -26,6 +26,7 @@ logger = logging.getLogger("afterlog_client")
 LONGEST_ERROR = 4000
 TURN_PAUSE = 0.1
 ONLY_ASKED = ("origin", "mention", "by_model", "scope", "branches", "repeat", "hidden", "hidden_rest", "undoes_key")
+UNHEARD_READ = "This resource was read while the ledger was down, and may have changed since. Read it again."
 
 # The event loop holds tasks weakly, and a shielded write may outlive its caller.
 _shielded: set[object] = set()
@@ -45,6 +46,9 @@ class Guard:
         self._asking = threading.Lock()
         self._parks_at: float | None = None
         self._fields = call.fields()
+        self._resource: str = self._fields.get("resource", "")
+        may_be_stale = self._is_write and self._resource and not call.declaration.commutes
+        self._stops_if_stale = may_be_stale and (call.declaration.on_stale or attempt.on_stale) == "stop"
         if call.after:
             self._fields["after"] = [attempt.name_of(step) for step in call.after]
         if call.declaration.redact or call.secrets:
@@ -157,6 +161,9 @@ class Guard:
                 return pause_asked(self.answer)
             case "go" | "done":
                 self._attempt.names[self.call.print] = self.answer["step"]
+                for step in self._attempt.stale_plans.pop((self.call.tool, self._resource), set()):
+                    if step != self.answer["step"]:
+                        self._attempt.receipt(step, "skipped", None)
             case _ if not self.is_abandoned:
                 raise Rejected("no_decision", f"The intent of {self.call.tool} got no decision.")
         return None
@@ -176,12 +183,31 @@ class Guard:
         planned = None if self._is_write else self._attempt.planned_reads.pop(self.call.print, None)
         is_gated = self._parks_at is not None or any(fnmatchcase(self.call.tool, one) for one in self._attempt.gated)
         is_optional = not (self._is_write or is_gated)
+        intent = {**self._fields, "id": request}
+        if self._stops_if_stale:
+            intent["on_stale"] = "stop"
+            if self._resource in self._attempt.unheard_reads:
+                self._attempt.read()  # Raises while the ledger is still down, or a retry would spin.
+                raise Stale("stale", UNHEARD_READ)
         try:
-            return self._attempt.send("intent", {**self._fields, "id": request}, optional=is_optional)
+            answer = self._attempt.send("intent", intent, optional=is_optional)
+        except Stale as stale:
+            self._note_if_planned(stale.step or "")
+            raise
         except Unavailable:
             if not is_optional:
                 raise
+            self._attempt.unheard_reads.add(self._resource)
             return {"decision": "go", "step": planned or request}  # as the ledger would name it
+        if not self._is_write:
+            self._attempt.unheard_reads.discard(self._resource)
+        return answer
+
+    def _note_if_planned(self, step: str) -> None:
+        """It stays planned until the retry, so that its group does not look whole if the agent dies before that."""
+        with suppress(Rejected):  # A refusal alone makes no step.
+            if self._attempt.step(step).state == "planned":
+                self._attempt.stale_plans.setdefault((self.call.tool, self._resource), set()).add(step)
 
     def _is_settled(self) -> bool:
         """Whether there is nothing to execute."""

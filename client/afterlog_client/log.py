@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, Unpack, overload
 
-from afterlog_client.calls.declarations import Declaration, Options, Repeat, check_repeat
+from afterlog_client.calls.declarations import Declaration, OnStale, Options, Repeat, check_on_stale, check_repeat
 from afterlog_client.calls.redaction import with_names
 from afterlog_client.calls.values import to_json
 from afterlog_client.connection.outbox import Outbox, new_event
@@ -89,11 +89,13 @@ class Afterlog:
         resume: Literal["approval", "auto"] | None = None,
         wait: float = 0,
         approval_wait: float | None = None,
+        on_stale: OnStale | None = None,
         on_exit: Literal["ok", "idle"] | None = None,
         on_hold: Callable[[str], object] | None = None,
         on_resume: Callable[[Brief], object] | None = None,
     ) -> RunContext:
         """Take the next attempt at a run, for the length of a `with` or `async with` block."""
+        check_on_stale(on_stale)
         if on_exit not in (None, "ok", "idle"):
             raise ValueError(f"on_exit must be 'ok' or 'idle', not {on_exit!r}.")
         if on_exit == "idle" and turn is None:
@@ -121,6 +123,7 @@ class Afterlog:
             grace=self._grace,
             approval_wait=self._approval_wait if approval_wait is None else approval_wait,
             repeat=self._repeat,
+            on_stale=on_stale,
             redacted=self._redacted,
             on_hold=on_hold or self._on_hold,
             on_resume=on_resume or self._on_resume,

@@ -10,7 +10,7 @@ from types import TracebackType
 
 from afterlog_client import frameworks
 from afterlog_client.attempt import POLL_SECONDS, Attempt
-from afterlog_client.calls.declarations import Repeat
+from afterlog_client.calls.declarations import OnStale, Repeat
 from afterlog_client.connection.outbox import Outbox
 from afterlog_client.connection.transport import Json
 from afterlog_client.context import GROUP, SCOPE, setting
@@ -34,6 +34,7 @@ class RunSettings:
     grace: float
     approval_wait: float
     repeat: Repeat | None
+    on_stale: OnStale | None
     redacted: frozenset[str]
     on_hold: Callable[[str], object] | None
     on_resume: Callable[[Brief], object] | None
@@ -125,6 +126,7 @@ class RunContext:
 
     def _open(self, attempt: Attempt, interrupt: Callable[[], object], *, is_async: bool) -> None:
         self._attempt, attempt.approval_wait = attempt, self._settings.approval_wait
+        attempt.on_stale = self._settings.on_stale
         self._run = Run(attempt, self._settings.redacted, self._settings.repeat, is_async=is_async)
         self._inside.enter_context(setting(RUN, self._run))
         self._inside.enter_context(setting(GROUP, None))

@@ -14,6 +14,7 @@ from afterlog_client.errors import Refused
 T = TypeVar("T")
 Effect = Literal["read", "write", "irreversible"]
 Repeat = Literal["execute", "reuse"]
+OnStale = Literal["flag", "stop"]
 Exceptions = type[BaseException] | tuple[type[BaseException], ...]
 TEMPLATES = ("key", "resource", "title", "undoes")
 
@@ -33,6 +34,8 @@ class Options(TypedDict, total=False):
     idempotent: bool
     key: str
     resource: str
+    commutes: bool
+    on_stale: OnStale | None
     title: str
     undoes: str
     match: Sequence[str]
@@ -80,11 +83,16 @@ class Declaration:
     probe: str | None = None
     returns: Callable[[], Any] = lambda: Any
     """Gives the type of the result. It is asked late, when forward references resolve."""
+    commutes: bool = False
+    on_stale: OnStale | None = None
 
     def __post_init__(self) -> None:
         if self.effect not in ("read", "write", "irreversible"):
             raise ValueError(f"{self.tool}: effect must be 'read', 'write' or 'irreversible'.")
         check_repeat(self.repeat)
+        check_on_stale(self.on_stale)
+        if self.on_stale == "stop" and not (self.is_write and self.resource):
+            raise ValueError(f"{self.tool}: on_stale is for a write that has a resource=, which its read names too.")
         if isinstance(self.match, str):
             raise TypeError(f"{self.tool}: match takes a list of names, not one string.")
         if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in as_tuple(self.not_applied)):
@@ -196,6 +204,7 @@ class Call:
         fields = {
             "effect": declared.effect,
             "idempotent": declared.idempotent or None,
+            "commutes": declared.commutes or None,
             "repeat": declared.repeat,
             "branches": [list(pair) for pair in self.branches] or None,
             "by_model": self.by_model or None,
@@ -239,6 +248,11 @@ class Call:
 def check_repeat(repeat: object) -> None:
     if repeat not in (None, "execute", "reuse"):
         raise ValueError(f"repeat must be 'execute' or 'reuse', not {repeat!r}.")
+
+
+def check_on_stale(on_stale: object) -> None:
+    if on_stale not in (None, "flag", "stop"):
+        raise ValueError(f"on_stale must be 'flag' or 'stop', not {on_stale!r}.")
 
 
 def as_tuple(kinds: Exceptions) -> tuple[type[BaseException], ...]:

@@ -22,7 +22,7 @@ _TITLES = ("description", "command", "pattern", "url", "query", "file_path")
 
 def of(payload: Json, reads: Iterable[str]) -> Json:
     tool, args = payload["tool_name"], arguments(payload)
-    file = edits.target(tool, args, payload["cwd"])
+    file = edits.named_file(args, payload["cwd"]) if tool in (*edits.TOOLS, "Read", "NotebookRead") else None
     title = str(file) if file else next((args[name] for name in _TITLES if isinstance(args.get(name), str)), "")
     return {
         "step": payload["tool_use_id"],

@@ -23,8 +23,12 @@ _KEEPS_AFTER = ("MultiEdit", "NotebookEdit")
 
 def target(tool: str, args: Json, cwd: str) -> Path | None:
     """The file that the call changes."""
+    return named_file(args, cwd) if tool in TOOLS else None
+
+
+def named_file(args: Json, cwd: str) -> Path | None:
     path = args.get("file_path") or args.get("notebook_path")
-    if tool in TOOLS and isinstance(path, str):
+    if isinstance(path, str):
         with suppress(OSError, RuntimeError, ValueError):
             return Path(cwd, Path(path).expanduser()).resolve()
     return None

@@ -97,6 +97,28 @@ def test_each_call_is_one_step_with_its_batch_and_the_tokens_are_counted(convers
     assert (ledger.run()["usage"]["tokens"], ledger.run()["groups"]) == (40, {})
 
 
+def test_a_model_is_told_of_a_stale_write_and_gets_through_after_a_fresh_read(converse, log, ledger):
+    stock = [10]
+
+    @log.tool(resource="stock")
+    def set_stock(count: int):
+        stock.append(count)
+
+    @log.tool(effect="read", resource="stock")
+    def get_stock():
+        seen = stock[-1]
+        if seen == 10:
+            with log.run("rival"):
+                set_stock(7)
+        return seen
+
+    turns = [[("get_stock", {})], [("set_stock", {"count": 9})], [("get_stock", {})], [("set_stock", {"count": 6})]]
+    with log.run("r", on_stale="stop") as run:
+        model = converse([get_stock, set_stock], turns)
+    assert model.answers[1].startswith("Not executed (stale). `set_stock` of run rival has changed this resource")
+    assert (model.answers[2], stock, run.status) == ("7", [10, 7, 6], "completed")
+
+
 def test_an_empty_read_stops_other_writes_until_its_group_is_mended(converse, log, ledger):
     stock, made = [["a"], [], []], []
 

@@ -95,3 +95,10 @@ def test_the_hook_returns_while_its_request_still_hangs(claude):
             while held.recv(65536):  # The courier was still there, and ends on a refusal.
                 pass
     assert len(claude.waiting()) == 1
+
+
+def test_reading_a_file_names_the_same_resource_as_writing_it(claude, ledger):
+    claude.begin("read", "Read", file_path="a")
+    claude.begin("write", "Write", file_path=str(claude.work / "a"), content="a")
+    states(claude, ledger)
+    assert [step["resource"] for step in ledger.steps()] == [str(claude.work.resolve() / "a")] * 2
