@@ -115,8 +115,8 @@ def _url_fault(url: str) -> str:
     if not re.match(r"https?://[^/?#{}\\]+([/?]|$)", url) or "#" in url:
         return "It must begin with http:// or https:// and a host and port with no blank, and have no #."
     fixed = BLANK.sub("x", url)
-    if not fixed.isascii() or re.search("[{}]", fixed):
-        return "Write a blank as in {args.id}, and percent-encode other braces and what is not ASCII."
+    if not fixed.isascii() or re.search("[{}]|%(?![0-9A-Fa-f]{2})", fixed):
+        return "Write a blank as in {args.id}, and percent-encode other braces, % and what is not ASCII."
     try:
         executors.origin_of(fixed)
     except BadConfiguration as error:

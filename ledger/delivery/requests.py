@@ -1,6 +1,7 @@
 """Sends the HTTP request that stands in for an executor, and says what its answer proves."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
@@ -45,11 +46,16 @@ def send(run: Run, action: Action) -> Reply:
     body = dumps(call["json"]).encode() if "json" in call else None
     most = settings.AFTERLOG_MAX_VALUE
     answer = webhooks.attempt(partial(egress.request, request.method, call["url"], headers, body, most_bytes=most + 1))
-    secrets = {word for text in texts.values() for word in (text, *text.split()) if len(word) >= _SHORTEST_SECRET}
+    secrets = {word for text in texts.values() for word in _words(text) if len(word) >= _SHORTEST_SECRET}
     if isinstance(answer, Reply):
         return Reply(answer.heard, error=without(answer.error, secrets, REDACTED))
     read = _Answer(answer.status, _body(answer.body, most), secrets, webhooks.wait_of(answer.retry_after))
     return _verdict(request, read) if action.type == ActionType.PROBE else _outcome(request, read)
+
+
+def _words(header: str) -> list[str]:
+    """A service may quote only the token of `Token token="…"`, or one cookie."""
+    return [header, *header.split(), *re.split(r'[\s=,;"]', header)]
 
 
 @dataclass(frozen=True)

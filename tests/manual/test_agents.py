@@ -7,8 +7,11 @@ import subprocess
 
 import pytest
 
+from afterlog.demo.shop.caller import ask
 from tests.client.ledger import Ledger
 from tests.support import manual
+from tests.support.shop import running_shop
+from tests.support.waiting import wait_for
 
 
 def statuses(project):
@@ -105,6 +108,40 @@ def test_the_large_refund_waits_for_its_approval_and_is_made_once(snippets, term
     assert statuses(project) == {"ticket-7": "completed"}
     changes = [item["change"] for item in project.viewer.get("/decisions", type="config").json["items"]]
     assert changes[:2] == ["stop_lifted", "stop_made"]
+
+
+@manual.runs("docs/how-to/stale-writes.md", "python")
+def test_the_stale_write_is_flagged_and_then_stopped(snippets, terminal, project):
+    assert "has changed this resource" in terminal.python(*snippets["python"])
+    assert [step["flags"] for step in Ledger(project, "bonus-1").steps() if step["effect"] == "write"] == [["stale"]]
+    assert set(statuses(project).values()) == {"completed"}
+
+
+@manual.runs("docs/how-to/roll-back-a-deploy.md", "python", "sh", "text")
+@pytest.mark.extended
+def test_the_rollback_restores_all_but_the_mended_price(snippets, terminal, project):
+    (terminal.folder / "pricing.py").write_text(snippets["python"][0])
+    terminal.env["OPERATOR_KEY"] = project.keys["operator"]
+    assert terminal.sh(*snippets["sh"]).endswith(snippets["text"][0])
+
+
+@manual.runs("docs/how-to/undo-without-an-executor.md", "sh")
+def test_the_requests_find_a_charge_and_refund_it(snippets, terminal, project, tmp_path, monkeypatch):
+    with running_shop(tmp_path) as shop:
+        terminal.env |= {"ADMIN_KEY": project.keys["admin"], "PAY_URL": shop.url, "PAY_TOKEN": shop.token}
+        terminal.sh(*snippets["sh"])
+        monkeypatch.setenv("SHOP_URL", shop.url)
+        intent = {"type": "intent", "run": "r", "step": "s", "tool": "charge", "args": {"order": 7}}
+        key = project.agent.post("/events", [intent]).json["results"][0]["idempotency_key"]
+        ask("charge", key, order=7, customer="cus_17", amount=900)
+        project.agent.post("/events", {"type": "receipt", "run": "r", "step": "s", "outcome": "unknown"})
+        project.agent.post("/events", {"type": "finish", "run": "r", "outcome": "failed"})
+
+        ledger = Ledger(project)
+        wait_for(lambda: ledger.states() == ["committed"])
+        ledger.approve("compensate")
+        ledger.reaches("compensated")
+        assert shop.column("SELECT amount FROM payments ORDER BY id") == [900, -900]
 
 
 @manual.runs("docs/how-to/send-once.md", "python")

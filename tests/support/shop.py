@@ -14,6 +14,7 @@ from pathlib import Path
 class Shop:
     url: str
     database: Path
+    token: str = "shop_c0ffee5ecret7f3a91"
 
     def column(self, query, *values):
         with closing(sqlite3.connect(self.database)) as db:
@@ -28,7 +29,8 @@ def running_shop(folder):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         shop = Shop(f"http://127.0.0.1:{listener.getsockname()[1]}", folder / "shop.sqlite3")
         command = [sys.executable, "-m", "afterlog.demo.shop", str(listener.fileno()), shop.database]
-        with subprocess.Popen(command, pass_fds=[listener.fileno()], env=os.environ | {"AFTERLOG_URL": "/"}) as process:
+        env = os.environ | {"AFTERLOG_URL": "/", "SHOP_TOKEN": shop.token}
+        with subprocess.Popen(command, pass_fds=[listener.fileno()], env=env) as process:
             try:
                 yield shop
             finally:

@@ -10,4 +10,7 @@ EXAMPLES = (
     "handbook",
     "refunds",
     "runaway",
+    "pricing",
+    "loyalty",
+    "billing",
 )

@@ -107,6 +107,14 @@ class Operations:
         )
         return {"refund": f"re_{payment}", "amount": charge["amount"]}
 
+    def find_charges(self, key: str) -> Answer:
+        query = "SELECT 'ch_' || id AS charge, amount FROM payments WHERE request_key = ? AND refunds IS NULL"
+        return {"data": [dict(row) for row in self.db.execute(query, (key,))]}
+
+    def refund_charge(self, charge: str, note: str = "") -> Answer:
+        found = self._one(f"charge {charge}", "SELECT * FROM payments WHERE 'ch_' || id = ?", charge)
+        return self.refund(found["order_id"], found["request_key"]) | {"note": note}
+
     def book_courier(self, order: int, parcels: int) -> Answer:
         zone = self.get_customer(self.get_order(order)["customer"])["zone"]
         if zone != "city":
@@ -173,6 +181,26 @@ class Operations:
 
     def cancel_purchase(self, purchase: int) -> Answer:
         return {"cancelled": self.db.execute("DELETE FROM bought WHERE purchase = ?", (purchase,)).rowcount}
+
+    def begin_deploy(self) -> Answer:
+        return {"deploy": self._insert("INSERT INTO deploys VALUES (NULL)")}
+
+    def get_price(self, item: str) -> Answer:
+        return self._one(item, "SELECT cents FROM prices WHERE item = ?", item)
+
+    def set_price(self, item: str, cents: int) -> Answer:
+        self.db.execute("UPDATE prices SET cents = ? WHERE item = ?", (cents, item))
+        return self.get_price(item)
+
+    def begin_member(self) -> Answer:
+        return {"member": self._insert("INSERT INTO members VALUES (NULL, 100)")}
+
+    def get_points(self, member: int) -> Answer:
+        return self._one(f"member {member}", "SELECT points FROM members WHERE id = ?", member)
+
+    def set_points(self, member: int, points: int) -> Answer:
+        self.db.execute("UPDATE members SET points = ? WHERE id = ?", (points, member))
+        return self.get_points(member)
 
     def begin_stocktake(self) -> Answer:
         return {"stocktake": self._insert("INSERT INTO stocktakes VALUES (NULL)")}

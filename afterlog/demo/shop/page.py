@@ -18,6 +18,8 @@ def render(db: sqlite3.Connection, dashboard: str) -> str:
         net=_dollars(charged - refunded),
         payments=_payments(db),
         stock=_stock(db),
+        prices=_prices(db),
+        members=_members(db),
         claims=_claims(db),
         mail=_mail(db),
         purchases=_purchases(db),
@@ -49,6 +51,17 @@ def _stock(db: sqlite3.Connection) -> str:
         for item in stock
     )
     return _table(["Item", "Reserved", "Available"], rows, "No stock.")
+
+
+def _prices(db: sqlite3.Connection) -> str:
+    prices = db.execute("SELECT item, cents FROM prices ORDER BY item")
+    return _table(["Item", "Price"], ([escape(item), _dollars(cents)] for item, cents in prices), "No prices.")
+
+
+def _members(db: sqlite3.Connection) -> str:
+    members = db.execute("SELECT id, points FROM members ORDER BY id DESC LIMIT ?", (ROWS,))
+    rows = ([f"Member {member}", escape(str(points))] for member, points in members)
+    return _table(["Member", "Points"], rows, "No members yet.")
 
 
 def _claims(db: sqlite3.Connection) -> str:

@@ -33,6 +33,9 @@ CREATE TABLE IF NOT EXISTS questions (id INTEGER PRIMARY KEY, tokens INTEGER NOT
 CREATE TABLE IF NOT EXISTS invoices (id INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS campaigns (id INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS claims (id INTEGER PRIMARY KEY, cents INTEGER NOT NULL, paid INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS deploys (id INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS prices (item TEXT PRIMARY KEY, cents INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS members (id INTEGER PRIMARY KEY, points INTEGER NOT NULL);
 -- Every change that was carried out, and how often its idempotency key came again.
 CREATE TABLE IF NOT EXISTS requests (
     id INTEGER PRIMARY KEY, request_key TEXT NOT NULL UNIQUE, operation TEXT NOT NULL, order_id INTEGER,
@@ -45,4 +48,5 @@ INSERT OR IGNORE INTO stock VALUES
 INSERT OR IGNORE INTO customers VALUES
     ('cus_81', 'valid', 'city'), ('cus_17', 'valid', 'city'), ('cus_44', 'valid', 'island'),
     ('cus_09', 'expired', 'city');
+INSERT OR IGNORE INTO prices VALUES ('chair', 24000), ('desk', 52000), ('shelf', 9000), ('stool', 7000);
 INSERT OR IGNORE INTO coupons VALUES ('WINTER10', 10, 1), ('WELCOME15', 15, 0);

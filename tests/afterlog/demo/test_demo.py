@@ -26,6 +26,10 @@ class Demo:
 
         return wait_for(latest)
 
+    @property
+    def operator(self):
+        return Caller(self.server.anonymous.base, (self.server.home / "demo-operator.key").read_text().strip())
+
     def restart(self):
         self.server.stop()
         self.server.start()
@@ -158,14 +162,51 @@ def test_a_large_refund_waits_for_a_person_and_a_runaway_is_limited_and_stopped(
     assert demo.shop("SELECT count(*) FROM mail WHERE subject LIKE 'Offer %'") == [(5,)]
     assert demo.run("offers-1")["reason"] == "stopped"
 
-    operator = Caller(demo.server.anonymous.base, (demo.server.home / "demo-operator.key").read_text().strip())
-    (request,) = operator.get("/approvals", state="pending").json["items"]
-    operator.post(
+    (request,) = demo.operator.get("/approvals", state="pending").json["items"]
+    demo.operator.post(
         f"/approvals/{request['approval']}", {"verdict": "approve", "digest": request["digest"], "reason": "Due"}
     )
 
     demo.reaches("claim-2", "completed")
     assert demo.shop("SELECT paid FROM claims ORDER BY id") == [(2500,), (50_000,)]
+
+
+def test_the_bad_deploy_is_rolled_back_but_for_the_price_that_was_mended(demo):
+    demo.reaches("reprice-1-fix", "completed")
+    assert [cents < 1000 for (cents,) in demo.shop("SELECT cents FROM prices ORDER BY item")] == [
+        True,
+        False,
+        True,
+        True,
+    ]
+
+    plan = demo.operator.post("/rollbacks/previews", {"label": "deploy=v1.0"}).json
+    assert sorted(item["action"] for item in plan["items"]) == ["overwritten"] * 3 + ["undo"] * 9
+    approval = {"label": "deploy=v1.0", "digest": plan["digest"], "reason": "Dollars for cents"}
+    rollback = demo.operator.post("/rollbacks", approval).json["rollback"]
+
+    wait_for(lambda: demo.operator.get(f"/rollbacks/{rollback}").json["status"] != "running")
+    assert dict(demo.shop("SELECT * FROM prices")) == {"chair": 24000, "desk": 49900, "shelf": 9000, "stool": 7000}
+
+
+def test_a_stale_write_loses_points_unless_its_run_asked_to_be_stopped(demo):
+    demo.reaches("points-1-careless", "completed")
+    demo.reaches("points-2-careful", "completed")
+    assert demo.shop("SELECT points FROM members ORDER BY id") == [(110,), (160,)]
+    assert demo.operator.get("/runs/points-1-careless/steps").json["items"][-1]["flags"] == ["stale"]
+
+
+def test_the_killed_renewal_is_probed_and_refunded_by_requests(demo, page):
+    order = wait_for(lambda: re.findall(r"renewal-(\d+): SIGKILL", demo.server.output))[0]
+    demo.reaches(f"renewal-{order}", "interrupted")
+    page.goto(demo.server.quick_cli("user", "link", "--user", "oncall"))
+    page.get_by_role("link", name=f"Renew a subscription, order {order}").click()
+    expect(steps(page, "committed")).to_have_count(1)
+
+    approve(page, "Undo…", button="Approve 1 undo")
+
+    demo.reaches(f"renewal-{order}", "compensated")
+    assert demo.payments(order) == [900, -900]
 
 
 def test_a_second_start_kills_another_agent_whose_charge_can_be_refunded(demo, page):

@@ -1,4 +1,4 @@
-"""The five examples, killed at a boundary, and then resumed or undone. DRILLS=all holds every trial."""
+"""The examples, killed at a boundary, and then resumed or undone. DRILLS=all holds every trial."""
 
 import os
 import random
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from afterlog.demo.agents import handbook, reminder, rename, restock, support
+from afterlog.demo.agents import billing, handbook, reminder, rename, restock, support
 from afterlog.demo.shop.caller import ask
 from afterlog.demo.wiki import Wiki
 from afterlog_client import drill
@@ -35,10 +35,14 @@ def run_a_sample(setup, trials, workers):
 
 
 @pytest.fixture
-def passes(server, shop, monkeypatch):
+def project(server):
+    return server.new_project()
+
+
+@pytest.fixture
+def passes(server, project, shop, monkeypatch):
     if os.environ.get("DRILLS") != "all":
         monkeypatch.setattr(drill, "run_trials", run_a_sample)
-    project = server.new_project()
     monkeypatch.setenv("AFTERLOG_URL", server.url)
     monkeypatch.setenv("AFTERLOG_KEY", project.keys["agent"])
     monkeypatch.setenv("AFTERLOG_OPERATOR_KEY", project.keys["operator"])
@@ -119,6 +123,17 @@ def test_the_held_question_is_answered_once(passes, shop):
         prepare=lambda trial: support.begin(),
         clear=lambda trial: ask("add_credit", question=number(trial), tokens=support.TOP_UP),
     )
+
+
+def test_the_renewal_is_paid_once_or_refunded_though_its_tool_has_no_handlers(passes, project, shop):
+    for tool, requests in billing.requests(shop.url, shop.token).items():
+        assert project.admin.send("PUT", f"/tools/{tool}", requests | {"reason": "A drill"}).status == 200
+
+    def check(trial):
+        paid = shop.column("SELECT amount FROM payments WHERE order_id = ? ORDER BY id", number(trial))
+        assert paid == ([900, -900] * sent(trial) if trial.undone else [900])
+
+    passes(billing, check, calls=1, prepare=lambda trial: billing.begin())
 
 
 def test_the_reminder_goes_out_once(passes, shop):
