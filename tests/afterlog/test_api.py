@@ -87,11 +87,15 @@ def test_real_requests_and_answers_match_the_description(server):
     ask = Described(project.admin)
     why = {"reason": "Checked"}
 
+    names = {"name": "cus_81", "tool": "set", "rollback": "absent"}
+
     def read_everything():
         for route, operations in ask.document["paths"].items():
             if "get" in operations:
                 for run in ("order", "other", "absent"):
-                    ask(route.removeprefix("/api/v1"), run=run, query=f"?run={run}" * route.endswith("/report"))
+                    ask(
+                        route.removeprefix("/api/v1"), run=run, query=f"?run={run}" * route.endswith("/report"), **names
+                    )
 
     def carry_out(outcome):
         action = wait_for(lambda: ask("/actions/claim", {"agent": "shop"}))["data"]["action"]
@@ -138,6 +142,19 @@ def test_real_requests_and_answers_match_the_description(server):
         ask("/approvals/{approval}", verdict, approval=request["approval"])
     ask("/runs/{run}/brief", run="gated")
     ask("/gates/{name}", why, method="DELETE", name="wire")
+    request = {"method": "POST", "url": f"{server.url}/nowhere", "headers": {"X-Token": "secret"}}
+    probe = request | {"applied_if": "status == 200", "not_applied_if": "status == 410"}
+    ask("/tools/{tool}", {"undo": request, "probe": probe, **why}, method="PUT", tool="set")
+    ask("/agents/{agent}", {"resume": request, **why}, method="PUT", agent="idle")
+    for run in ("bad", "mend"):
+        writes = call(run, "a", resource="cus_81", undo={"tool": "refund"}) + call(
+            run, "b", resource=run, undo={"tool": "refund"}
+        )
+        ask("/events", [*writes, {"type": "finish", "run": run, "outcome": "ok"}])
+    digest = ask("/rollbacks/previews", {"runs": ["bad"]})["digest"]
+    names["rollback"] = ask("/rollbacks", {"runs": ["bad"], "digest": digest, **why})["rollback"]
+    for _ in range(2):
+        ask("/rollbacks/{rollback}/pause", why, **names)
     ask("/stops/{stop}", why, method="DELETE", stop=ask("/stops", why)["stop"])
     ask("/stops", {"tool": "sleep", **why})
     ask("/seals", {})

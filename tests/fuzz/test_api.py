@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.fuzz.mutations import SCALE, SEED, TEXTS, mutated
 from tests.support import scenes, spans
 from tests.support.caller import Caller
+from tests.support.records import roll_back
 
 pytestmark = pytest.mark.extended
 
@@ -43,6 +44,11 @@ def stage(project):
     (asked,) = scenes.send(project.admin, {"type": "intent", "run": f"{run}-gated", "step": "s", "tool": "wire"})
     stop = project.admin.post("/stops", {"agent": "nobody", "reason": "Checked"}).json["stop"]
     known |= {"name": "wire", "approval": asked["approval"], "stop": stop}
+    for bad in (f"{run}-undone", f"{run}-bad"):
+        write = scenes.call(bad, "set", "set", resource="wire", commutes=True, undo={"tool": "unset"}, agent=bad)
+        scenes.send(project.admin, *write, {"type": "finish", "run": bad, "outcome": "failed"})
+    known |= {"rollback": roll_back(project.admin, runs=[f"{run}-undone"]).json["rollback"], "tool": "set"}
+    known["plan"] = project.admin.post("/rollbacks/previews", {"runs": [bad]}).json["digest"]
     return known | {"kind": "compensate", "scope": ["reserve"], "digest": preview["digest"]}
 
 
@@ -91,11 +97,12 @@ def test_no_request_that_the_description_suggests_gets_a_500_or_an_undescribed_a
     assert trials.outcomes[200] > trials.outcomes[404]
 
 
-def good_bodies(known):
+def good_bodies(known, url):
     run, reason = known["run"], {"reason": "Checked"}
     choice = {"kind": "compensate", "scope": ["reserve"]}
     about = {"run": f"{run}-2", "attempt": 1, "id": "a", "at": 1_800_000_000, "usage": {"tokens": 1, "cost": 0.5}}
     step = {"step": "s", "tool": "t", "args": {"a": 1}, "key": run, "resource": "r", "group": "g", "match": ["a"]}
+    step |= {"commutes": False, "on_stale": "stop"}
     step |= {
         "undo": {"tool": "u"},
         "expect": {"required": ["a"]},
@@ -113,7 +120,16 @@ def good_bodies(known):
         {"type": "hold", "reason": "r", "seconds": 5},
         {"type": "release", "ready": False},
     ]
+    chosen = {"runs": [f"{run}-bad"], "agent": f"{run}-bad", "tool": "set", "since": 1, "until": "2100-01-01T00:00:00Z"}
+    chosen["overwrite"] = [{"run": run, "step": "set"}]
+    request = {"method": "POST", "url": url + "/{run}", "json": {"a": ["{run}"]}, "headers": {"X-Token": "t"}}
+    probe = request | {"applied_if": "status == 200", "not_applied_if": "status == 410", "result": "body"}
     return [
+        ("/tools/unused", reason | {"undo": request | {"ok_if": "body.ok"}, "probe": probe}),
+        ("/agents/unused", reason | {"resume": request}),
+        ("/rollbacks/previews", chosen | {"label": "a=b", "rollback": known["rollback"]}),
+        ("/rollbacks", reason | chosen | {"digest": known["plan"]}),
+        (f"/rollbacks/{known['rollback']}/pause", reason),
         ("/events", [about | event | {"id": number} for number, event in enumerate(events)]),
         (f"/runs/{run}/heartbeat", {"attempt": 1}),
         (f"/runs/{run}/notes", reason),
@@ -139,9 +155,12 @@ def test_no_awkward_value_in_a_good_body_gets_a_500_then_or_when_it_is_read_back
 
     for _ in range(3 * SCALE):
         known = stage(project)
-        for path, good in good_bodies(known):
+        for path, good in good_bodies(known, project.server.url):
             body = mutated(trials.random, good)
-            check(project.admin.post(path, body), (path, body))
+            method = "PUT" if path.startswith(("/tools", "/agents")) else "POST"
+            check(project.admin.send(method, path, body), (path, body))
+        for path in ("/tools", "/agents", "/rollbacks", f"/rollbacks/{known['rollback']}", "/resources/r"):
+            check(project.admin.get(path), (path,))
         for run in (known["run"], f"{known['run']}-2"):
             for path in (f"/runs/{run}/{part}" for part in ("steps", "events", "brief", "actions")):
                 check(project.admin.get(path), (path,))

@@ -5,17 +5,19 @@ import sys
 from collections import Counter
 
 from ledger.core.errors import Refused
+from tests.simulation.rollbacks.simulation import RollbackSimulation
 from tests.simulation.simulation import Simulation
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("seeds", type=int)
 parser.add_argument("--first", type=int, default=0)
 parser.add_argument("--ungated", action="store_true", help="with no gates or stops")
+parser.add_argument("--rollbacks", action="store_true", help="the scenario of rollbacks across runs")
 options = parser.parse_args()
 
 tally = Counter()
 for seed in range(options.first, options.first + options.seeds):
-    simulation = Simulation(seed, gated=not options.ungated)
+    simulation = RollbackSimulation(seed) if options.rollbacks else Simulation(seed, gated=not options.ungated)
     try:
         tally += simulation.run()
     except (AssertionError, Refused) as violation:

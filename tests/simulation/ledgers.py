@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 from unittest.mock import patch
 
+from ledger.core.enums import Phase
 from ledger.core.gates.definitions import Controls
 from ledger.core.memory_store import MemoryStore
 from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
@@ -17,6 +18,20 @@ class InMemory:
 
     def set_controls(self, gates, stops):
         self.seen.in_force = Controls(sorted(gates, key=lambda gate: gate.name), stops)
+
+    def set_phase(self, rollback, phase):
+        self.seen.phases[rollback] = phase
+
+    def due_turns(self, rollback):
+        """The runs that `turns.of` picks."""
+        parked = [item for item in self.seen.all_items.values() if item.parked and item.rollback == rollback]
+        if self.seen.phases[rollback] == Phase.RUNNING:
+            parked = filter(self._is_ready, parked)
+        return [item.run for item in sorted(parked, key=lambda item: item.position)]
+
+    def _is_ready(self, item):
+        ahead = [one for lane in item.lanes for one in self.seen.items_ahead(item.rollback, *lane, 1)]
+        return not ahead or not all(one.open for one in ahead)
 
     def transact(self, now, run, rule, events=()):
         work = UnitOfWork(self.seen, SETTINGS, now, salt=lambda _: "")
@@ -40,6 +55,21 @@ class InDatabase:
         for stop in stops:
             with patch.object(changes, "secrets", SimpleNamespace(token_hex=lambda _, stop=stop: stop.id[5:])):
                 changes.stop(self.project, stop.actor, stop.reach)
+
+    def set_phase(self, rollback, phase):
+        from ledger.models import Rollback
+
+        new = {"project": self.project, "phase": phase, "proposed_seq": 0, "created_at": 0, "moved_at": 0}
+        Rollback.objects.update_or_create({"phase": phase}, new, id=rollback)
+        self.seen.phases[rollback] = phase
+
+    def due_turns(self, rollback):
+        from ledger.delivery import turns
+        from ledger.models import Rollback
+
+        with patch.object(turns, "_give") as give:
+            turns.of(Rollback.objects.get(id=rollback))
+        return give.call_args.args[1]
 
     def transact(self, now, run, rule, events=()):
         from ledger import append

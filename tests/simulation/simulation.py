@@ -31,9 +31,13 @@ class Simulation:
         self.rng = random.Random(seed)
         self.now, self.stormy = BEGINNING, True
         self.ledger = ledger or InMemory()
-        self.store, self.world = self.ledger.seen, World()
-        self.calls, self.undos_made, self.flagged = {}, set(), set()
+        self.store = self.ledger.seen
         self._queue, self._counter = [], itertools.count()
+        self._set_up(seed, gated)
+
+    def _set_up(self, seed, gated):
+        self.world = World()
+        self.calls, self.undos_made, self.flagged = {}, set(), set()
         idempotent_keys = {key: self.rng.random() < 0.4 for key in ("k1", "k2")}
         self.scripts = {run: self._script(run, idempotent_keys) for run in "ABC"[: self.rng.randint(1, 3)]}
         self.resume = {run: self.rng.choice(["auto", "approval"]) for run in self.scripts}
@@ -68,15 +72,22 @@ class Simulation:
     def spawn(self, actor, delay=0):
         heapq.heappush(self._queue, (self.now + delay, next(self._counter), actor))
 
+    def agent(self, run):
+        return actors.Agent(self, run).live()
+
+    def delivery(self, action):
+        return actors.delivery(self, action)
+
+    def settle(self, run):
+        actors.settle(self, run)
+
     def later(self, delay, event):
         yield delay
         self.submit(event)
 
     def submit(self, event):
         arrival = validation.read(event, Allowance(SETTINGS.limits, SETTINGS.checker))
-        (answer,) = self._transact(
-            event["run"], lambda work: dispatch.submit(work, "agent", [arrival]), [arrival.event]
-        )
+        (answer,) = self.transact(event["run"], lambda work: dispatch.submit(work, "agent", [arrival]), [arrival.event])
         result = answer.fields()
         if result["status"] == "rejected":
             raise Violation(f"a good event was rejected: {event} {result}")
@@ -99,10 +110,10 @@ class Simulation:
     def rule(self, rule, subject, *args, **options):
         """Runs a rule on a run or an action, as the ledger has that now."""
         if isinstance(subject, Action):
-            return self._transact(subject.run, lambda work: rule(work, work.action(subject.id), *args, **options))
-        return self._transact(subject.name, lambda work: rule(work, work.run(subject.name), *args, **options))
+            return self.transact(subject.run, lambda work: rule(work, work.action(subject.id), *args, **options))
+        return self.transact(subject.name, lambda work: rule(work, work.run(subject.name), *args, **options))
 
-    def _transact(self, run, rule, events=()):
+    def transact(self, run, rule, events=()):
         self.now += 0.001
         result = refusal = None
 
@@ -113,30 +124,30 @@ class Simulation:
             except Refused as refused:  # It comes before any change of its own, but after the deadlines'.
                 refusal = refused
 
-        for written in self.ledger.transact(self.now, run, attempt, events).written:
+        self._note(self.ledger.transact(self.now, run, attempt, events))
+        if refusal:
+            raise refusal
+        return result
+
+    def _note(self, work):
+        for written in work.written:
             if written.record["facts"].get("approval"):
                 self.world.tally[f"approval: {written.record['type']}"] += 1
             for name, facts in written.record["changes"].get("steps", {}).items():
                 if facts.get("disputed") and (call := self.calls.get((written.record["run"], name))):
                     self.flagged.add(call.effect)
-        if refusal:
-            raise refusal
-        return result
 
     # The history
 
     def run(self):
-        for run in self.scripts:
-            for _ in range(self.rng.choice([1, 1, 2])):  # Sometimes a second process too.
-                self.spawn(actors.Agent(self, run).live(), self.rng.uniform(0, 30))
-        self.spawn(actors.operator(self))
+        self._begin()
         self._advance(BEGINNING + STORM)
         self.stormy = False
         if self.gating:
             self.gating.calm()
         for _ in range(12):
             self._advance(self.now + 600)
-            if all(self._ended(self.store.run(name)) for name in self.scripts):
+            if self._is_over():
                 break
             self._clear_up()
         else:
@@ -146,8 +157,13 @@ class Simulation:
         if self.gating:
             self.gating.check()
         self.world.tally.update(run.status for run in self.store.runs.values())
-        self.world.tally.update({"repeated and flagged": len(self.world.repeated)})
         return self.world.tally
+
+    def _begin(self):
+        for run in self.scripts:
+            for _ in range(self.rng.choice([1, 1, 2])):  # Sometimes a second process too.
+                self.spawn(self.agent(run), self.rng.uniform(0, 30))
+        self.spawn(actors.operator(self))
 
     def _advance(self, until):
         while True:
@@ -163,7 +179,7 @@ class Simulation:
             elif not hasattr(swept, "type"):
                 self.rule(deadlines.catch_up, swept)
             elif swept.status == "pending":
-                self._act(actors.delivery(self, swept))
+                self._act(self.delivery(swept))
             else:
                 self.rule(deliveries.expire, swept, pulled=False)
 
@@ -171,23 +187,25 @@ class Simulation:
         with suppress(StopIteration):
             self.spawn(actor, next(actor))
 
-    def _ended(self, run):
-        return run.status in ENDED and not run.blocking and not run.unknown_writes
+    def _is_over(self):
+        runs = map(self.store.run, self.scripts)
+        return all(run.status in ENDED and not run.blocking and not run.unknown_writes for run in runs)
 
     def _clear_up(self):
         for name in self.scripts:
-            actors.settle(self, self.store.run(name))
+            self.settle(self.store.run(name))
         for name in self.scripts:
             run = self.store.run(name)
             if run.status == "interrupted":
                 with suppress(Refused):
                     list(actors.approve(self, run, "resume"))
             elif run.status == "resuming" or not run.seq:
-                self.spawn(actors.Agent(self, name).live())
+                self.spawn(self.agent(name))
 
     def _check_world(self):
         if unflagged := self.world.repeated - self.flagged:
             raise Violation(f"repeated, and not flagged: {sorted(unflagged)}")
+        self.world.tally["repeated and flagged"] += len(self.world.repeated)
         for effect in {call.effect for call in self.calls.values()}:
             steps = [self.store.all_steps.get(place) for place, call in self.calls.items() if call.effect == effect]
             believed = any(step and step.stands for step in steps)

@@ -8,6 +8,7 @@ import pytest
 from afterlog.api import api
 from ledger.core.event_types import DECISIONS
 from ledger.core.events import EVENTS
+from tests.support.records import roll_back
 from tests.support.scenes import assert_problem, call, interrupted, recover, repair, send
 from tests.support.server import ROLES
 
@@ -34,8 +35,14 @@ CHANGES = {
     "/approvals/{approval}": DECIDERS,
     "/stops": DECIDERS,
     "/stops/{stop}": DECIDERS,
+    "/rollbacks/previews": DECIDERS,
+    "/rollbacks": DECIDERS,
+    "/rollbacks/{rollback}/pause": DECIDERS,
+    "/tools/{tool}": {"admin"},
+    "/agents/{agent}": {"admin"},
 }
-NOT_FOR_AGENTS = ("/export", "/seals", "/gates", "/approvals", "/stops")
+NOT_FOR_AGENTS = ("/export", "/seals", "/gates", "/approvals", "/stops", "/rollbacks", "/rollbacks/{rollback}")
+NOT_FOR_AGENTS += ("/tools", "/tools/{tool}", "/agents")
 ROUTES = [
     (method.upper(), path)
     for path, operations in api.get_openapi_schema(path_prefix="")["paths"].items()
@@ -62,6 +69,7 @@ MORE = {
 }
 # These take no field that they do not know.
 EXACT = {"/erasures": {"run": "order"}, "/gates/{name}": {"tool": "wire", "then": "deny"}, "/stops": {"tool": "wire"}}
+EXACT |= {"/rollbacks": {"runs": ["order"], "digest": "0"}, "/tools/{tool}": {}, "/agents/{agent}": {}}
 SECRET = "only-in-the-first-project"
 
 every_route = pytest.mark.parametrize(("method", "path"), ROUTES)
@@ -80,6 +88,15 @@ def with_an_undo_waiting(server):
     project.approval = request["approval"]
     send(project.agent, {"type": "hold", "run": "parked", "attempt": 1, "approval": project.approval})
     project.stop = project.operator.post("/stops", {"tool": "sleep", "reason": SECRET}).json["stop"]
+    send(
+        project.agent,
+        *call("bad", SECRET, undo={"tool": "refund"}, agent="other"),
+        {"type": "finish", "run": "bad", "outcome": "failed"},
+    )
+    project.rollback = roll_back(project.operator, runs=["bad"]).json["rollback"]
+    request = {"method": "POST", "url": f"{server.url}/{SECRET}"}
+    for path, kind in (("/tools/wire", "undo"), ("/agents/idle", "resume")):
+        assert project.admin.send("PUT", path, {kind: request, "reason": SECRET}).status == 200
     return project
 
 
@@ -107,13 +124,16 @@ def revoked(server, guarded):
 
 def snapshot(project):
     paths = ("/runs", "/runs/order/events", "/runs/order/actions", "/gates", "/approvals", "/stops")
-    return [project.viewer.get(path).json for path in paths]
+    return [project.viewer.get(path).json for path in (*paths, "/rollbacks", "/tools", "/agents")]
 
 
 def ask(caller, method, path, project):
-    address = path.format(run="order", action=project.action, name="ask", approval=project.approval, stop=project.stop)
+    names = {"run": "order", "name": "cus_81" if "resources" in path else "ask", "tool": "wire", "agent": "idle"}
+    address = path.format_map(vars(project) | names)
     if method == "GET":
         return caller.get(address, **({"run": "order"} if path == "/report" else {}))
+    if path == "/rollbacks/previews":
+        return caller.post(address, {"runs": ["order"]})
     body = EXACT[path] | {"reason": "Because"} if path in EXACT else BODY | MORE.get(path, {})
     return caller.send(method, address, body)
 
@@ -158,9 +178,9 @@ def test_each_role_may_use_its_own_routes_and_no_others(guarded, scratch, method
 def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method, path):
     answer = ask(server.new_project().admin, method, path, guarded)
 
-    if (method, path) in (("PUT", "/gates/{name}"), ("POST", "/stops")):
+    if (method, path) in (("PUT", "/gates/{name}"), ("POST", "/stops")) or path in ("/tools/{tool}", "/agents/{agent}"):
         assert answer.status == 200
-    elif "{" in path or path == "/report" or path == "/erasures":
+    elif "{" in path or path in ("/report", "/erasures") or (method == "POST" and "/rollbacks" in path):
         assert_problem(answer, 404, "not_found")
     elif path in ("/export", "/seals"):
         assert answer.status in {200, 201}
