@@ -46,6 +46,7 @@ drills: .venv/.dev
 
 simulate: .venv/.server
 	$(BIN)/python -m tests.simulation $(or $(SEEDS),100000)
+	$(BIN)/python -m tests.simulation $(or $(SEEDS),100000) --rollbacks
 
 differential: .venv/.dev
 	$(BIN)/python -m tests.differential $(or $(SEEDS),10000)

@@ -82,6 +82,7 @@ def tour(page: Page, folder: Path, env: dict[str, str], logs: list[Path]) -> Non
         visit(page, f"{site}/p/shop/runs/{run}", sign)
         photograph(page, folder, name)
     tour_gates(page, folder, f"{site}/p/shop/")
+    tour_rollback(page, folder, f"{site}/p/shop/")
     for name, address in (("inbox", ""), ("done-already", "runs?q=charge:1042")):
         page.goto(f"{site}/p/shop/{address}")
         photograph(page, folder, name)
@@ -134,6 +135,24 @@ def tour_gates(page: Page, folder: Path, project: str) -> None:
     page.goto(f"{project}gates/edit?name=offers")
     page.get_by_role("button", name="Try it").click()
     photograph(page, folder, "gates-edit")
+
+
+def tour_rollback(page: Page, folder: Path, project: str) -> None:
+    visit(page, f"{project}runs/reprice-1-fix", "completed")
+    page.goto(f"{project}runs?label=deploy%3Dv1.0")
+    page.get_by_role("link", name="Undo these…").click()
+    page.get_by_label("Reason").fill("The deploy wrote dollars where cents belong")
+    photograph(page, folder, "rollback-plan")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("link", name="Pause…")).to_be_visible()
+    expect(page.get_by_role("link", name="Pause…")).to_be_hidden()
+    photograph(page, folder, "rollback")
+    visit(page, f"{project}runs?agent=loyalty", "completed")
+    pages = {"rollbacks": "rollbacks", "resource": "resources/price:desk", "partly-undone": "runs/reprice-1-north"}
+    pages |= {"undos": "settings/undos", "request": "settings/undos/request?kind=probe&subject=charge_renewal"}
+    for name, address in pages.items():
+        page.goto(project + address)
+        photograph(page, folder, name)
 
 
 def photograph_tutorial(program: str) -> None:

@@ -34,6 +34,7 @@ from ledger.db.tables import (
 
 _ALL = 1 << 62  # The databases spell "no limit" differently.
 _RUN_NAME = ("project_id", "name")
+_MARKED = "t.mark > 0.0"  # To the letter as in the indexes, or SQLite reads the whole table.
 _STEP_FACTS = quoted(STEPS.fields[: STEPS.fields.index("trail")], "t.")
 _EVENTS = Insert("ledger_event", ("run_id", "seq", "project_id", *COPIES, "hash", "record"))
 _PAYLOADS = Insert("ledger_payload", ("run_id", "seq", "text"))
@@ -135,15 +136,15 @@ class DatabaseStore:
         return STEPS.select("t.run_id = %s AND t.position > %s", [self.ids[run], after], _STEP_FACTS)
 
     def marks(self, resource: str, commutes: bool, above: float, most: int) -> list[Step]:
-        where = "t.resource = n.value AND t.commutes = %s AND t.mark > 0 AND t.mark > %s ORDER BY t.mark LIMIT %s"
+        where = f"t.resource = n.value AND t.commutes = %s AND {_MARKED} AND t.mark > %s ORDER BY t.mark LIMIT %s"
         return sorted(STEPS.select_each(where, [commutes, above, most], [resource]), key=lambda step: step.mark)
 
     def all_marks(self, resources: Collection[str], above: float) -> list[Step]:
-        where = "t.resource = n.value AND t.commutes IN (FALSE, TRUE) AND t.mark > 0 AND t.mark > %s"
+        where = f"t.resource = n.value AND t.commutes IN (FALSE, TRUE) AND {_MARKED} AND t.mark > %s"
         return STEPS.select_each(where, [above], resources, _STEP_FACTS)
 
     def unsettled(self, resource: str) -> list[Step]:
-        return STEPS.select_each("t.resource = n.value AND t.watched AND t.mark > 0", [], [resource])
+        return STEPS.select_each(f"t.resource = n.value AND t.watched AND {_MARKED}", [], [resource])
 
     def undone_since(self, resource: str, version: int, but_run: str) -> list[Step]:
         where = "t.resource = %s AND t.resource > '' AND t.undo_version > %s AND t.run_id <> %s"

@@ -25,6 +25,9 @@ VARIANTS = (
     "gates/edit?name=few",
     "runs?q=cus_81",
     "runs/nowhere",
+    "rollbacks/new?agent=pricer",
+    "resources/price:1",
+    "settings/undos/request?kind=probe",
 )
 # Sifted in the browser: sending out axe's whole report takes longer than the checks.
 SERIOUS = """async rules => (await axe.run({resultTypes: ["violations"], preload: false, ...rules})).violations
@@ -56,11 +59,18 @@ def fill(project):
     send(
         project.agent, *(asking | {"step": str(n), "tool": tool} for n, tool in enumerate(["refund", "refund", "mail"]))
     )
+    for run in ("price-1", "price-2", "price-3"):
+        write = call(run, "s", "set", attempt=1, resource="price:1", undo={"tool": "put_back"})
+        start = {"type": "start", "run": run, "agent": "console" if run == "price-2" else "pricer"}
+        send(project.agent, start, *write, {"type": "finish", "run": run, "attempt": 1, "outcome": "ok"})
+    chosen = {"runs": ["price-1", "price-3"]}
+    digest = project.operator.post("/rollbacks/previews", chosen).json["digest"]
+    return project.operator.post("/rollbacks", chosen | {"digest": digest, "reason": "Bad deploy"}).json["rollback"]
 
 
-def addresses(project):
+def addresses(project, rollback):
     for name, parameters in patterns(urls.urlpatterns):
-        known = {"project": project.name, "run": "order"}
+        known = {"project": project.name, "run": "order", "name": rollback}
         # Any other parameter is a token or an id, and then the page is the one that refuses it.
         path = reverse(name, kwargs={one: known.get(one, "0") for one in parameters})
         yield path + QUERIES.get(name, "?step=charge" if "run" in parameters else "")
@@ -90,8 +100,7 @@ def test_axe_finds_nothing_serious_on_any_page_light_or_dark(page, server):
     page.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")
     page.goto(project.link("admin"))
     visit(f"/p/{project.name}/start")
-    fill(project)
-    for path in addresses(project):
+    for path in addresses(project, fill(project)):
         visit(path)
     for key in "u?":
         page.goto(f"{server.url}/p/{project.name}/runs/order")

@@ -26,15 +26,16 @@ from ledger.audit import seals
 from ledger.core.event_types import DECISIONS
 from ledger.core.gates.definitions import Gate, Reach
 from ledger.db.store import DatabaseStore
-from ledger.decisions import single
+from ledger.decisions import rollbacks, selection, single
 from ledger.delivery import default_undos, executors
 from ledger.gates import changes
-from ledger.models import Approval, Event, Member, Run
+from ledger.models import Approval, Event, Member, Rollback, Run
 from ledger.reads import queries
 from tests.dashboard.api.test_access import AGENTS, CHANGES
 from tests.dashboard.auth.test_page_access import patterns
 from tests.support.pages import Site, hidden
 from tests.support.receivers import Hook
+from tests.support.scenes import call
 
 ADMIN, PHRASE, MAIL, TOKEN = "admin-of-shop", "another long phrase", "night@example.com", "a-token-in-the-path"
 PASSWORDS = {"new_password1": PHRASE, "new_password2": PHRASE}
@@ -45,7 +46,7 @@ EXCUSED = {
     "sign-out": "It ends a session.",
     "forgot": "Anyone can ask for the mail. The reset itself is recorded.",
     "/runs/{run}/previews": "It changes nothing.",
-    "/previews": "It changes nothing.",
+    **dict.fromkeys(("/previews", "/rollbacks/previews"), "It changes nothing."),
     **{path: "An agent's or an executor's own work." for path, roles in CHANGES.items() if roles == AGENTS},
     **dict.fromkeys(("audit-seal", "/seals"), "A seal changes no chain, and is a signed record of itself."),
     **dict.fromkeys(("audit-verify", "afterlog verify", "afterlog report", "afterlog doctor"), "It only reads."),
@@ -76,6 +77,11 @@ class Stage:
         site.begin("live")
         site.begin("halted", labels={"customer": "cus_81"})
         site.finish("halted", "halted")
+        for run in ("done", "undoing"):
+            site.send({"type": "start", "run": run}, *call(run, "s", run, attempt=1, undo={"tool": "u"}))
+            site.finish("ok", run)
+        review = self.review("undoing")
+        self.rollback = rollbacks.approve(self.project, "test", "Why", review, review.plan.digest).id
         site.begin("order")
         asked = {"type": "intent", "run": "order", "attempt": 1, "step": "pay", "tool": "pay", "probe": {"tool": "p"}}
         site.send(asked)
@@ -90,12 +96,16 @@ class Stage:
         return self.admin.post(reverse(page, args=["shop", run] if run else ["shop"]) + query, {"reason": "Why"} | form)
 
     def api(self, path, run="", method="POST", **body):
-        url = "/api/v1" + path.format(run=run, name="ask", stop=self.stop, approval=self.request.id)
+        ids = {"stop": self.stop, "approval": self.request.id, "rollback": self.rollback}
+        url = "/api/v1" + path.format(run=run, name="ask", tool="book", agent="packer", **ids)
         headers, text = {"Authorization": f"Bearer {self.key}"}, json.dumps({"reason": "Why"} | body)
         return Client().generic(method, url, text, "application/json", headers=headers)
 
     def digest(self, kind):
         return single.preview(self.site.run("halted"), kind).digest
+
+    def review(self, tool):
+        return selection.review(self.project, selection.Selection(tool=tool))
 
     def approve_incident(self, page):
         query = "?agent=packer&cause=halted&plan=resume"
@@ -134,6 +144,7 @@ def command(*arguments):
 
 
 SHOP = ("--project", "shop")
+REQUEST = {"method": "POST", "url": "https://pay.example/refunds"}
 # The route or command, the type or change that it must record, and how it is used.
 ACTS = [
     ("note", "note", form("order")),
@@ -155,6 +166,17 @@ ACTS = [
         "recovery",
         lambda s, path: s.api(path, kind="resume", runs=[{"run": "halted", "digest": s.digest("resume")}]),
     ),
+    (
+        "rollback-plan",
+        "recovery",
+        lambda s, page: s.post(page, query="?tool=done", digest=s.review("done").plan.digest),
+    ),
+    ("/rollbacks", "recovery", lambda s, path: s.api(path, tool="done", digest=s.review("done").plan.digest)),
+    ("rollback-pause", "rollback_paused", lambda s, page: s.post(page, s.rollback)),
+    ("/rollbacks/{rollback}/pause", "rollback_paused", body("")),
+    ("settings-request", "request_set", form(subject="book", **REQUEST, headers=f"Authorization: {TOKEN}")),
+    ("/tools/{tool}", "request_set", body("", method="PUT", undo=REQUEST | {"headers": {"Authorization": TOKEN}})),
+    ("/agents/{agent}", "request_set", body("", method="PUT", resume=REQUEST)),
     ("erase", "erasure", form("halted", understood="on")),
     ("/erasures", "erasure", lambda s, path: s.api(path, label="customer=cus_81")),
     ("gates-edit", "gate_set", form(do="save", name="new", then="deny")),
@@ -266,14 +288,15 @@ def test_every_act_is_recorded_with_its_person_and_no_secret(stage):
         assert entry, (way, expected, new)
         assert entry.actor == (users.COMMAND_LINE if way.startswith("afterlog ") else ADMIN), way
         assert not re.search(rf"{PHRASE}|{MAIL}|{TOKEN}|whsec_|al_\w{{20}}|/link/|/join/", repr(new)), way
-        assert expected != "recovery" or entry.content["preview"]["digest"] == entry.facts["digest"]
+        assert expected != "recovery" or entry.content["preview"]["digest"] == entry.facts["digest"], way
         assert not any("made the change" in deed.plain for deed in audit_rows.tell(stage.project, new)), way
 
 
 def test_a_change_that_cannot_be_recorded_is_not_made(stage, monkeypatch):
     def state():
-        models = [model for model in apps.get_app_config("ledger").get_models() if model is not Run]
-        return [list(model.objects.values_list()) for model in models], list(User.objects.values("password", "email"))
+        models = [model for model in apps.get_app_config("ledger").get_models() if model not in (Run, Rollback)]
+        rows = [model.objects.all() for model in models] + [Rollback.objects.exclude(phase="abandoned")]
+        return [list(found.values_list()) for found in rows], list(User.objects.values("password", "email"))
 
     def save(store, work):
         if any(written.record["type"] in DECISIONS for written in work.written):

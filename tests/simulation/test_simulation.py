@@ -4,12 +4,13 @@ import pytest
 
 from ledger.audit.rebuild import rebuild
 from ledger.core.gates.definitions import Controls
-from ledger.core.rules import intents, runs, steps
+from ledger.core.rules import compensation, intents, planner, resources, runs, steps
 from ledger.core.rules.gates import limits, requests
 from ledger.core.state import Step
-from ledger.db.tables import ACTIONS, APPROVALS, ATTEMPTS, GROUPS, HITS, STEPS
+from ledger.db.tables import ACTIONS, APPROVALS, ATTEMPTS, GROUPS, HITS, ITEMS, STEPS
 from ledger.models import Project
 from tests.simulation.ledgers import SETTINGS, InDatabase
+from tests.simulation.rollbacks.simulation import RollbackSimulation
 from tests.simulation.simulation import Simulation
 from tests.simulation.world import Violation
 
@@ -34,25 +35,40 @@ def test_no_history_repeats_an_effect_unflagged_undoes_nothing_or_leaves_a_run_w
         assert tally[what], what
 
 
+@pytest.mark.extended
+def test_no_undo_is_sent_out_of_order_or_over_an_unnamed_write_and_every_rollback_ends():
+    tally = sum((RollbackSimulation(seed).run() for seed in SEEDS), Counter())
+    reached = ("undo: add", "undo: set", "item: failed", "two rollbacks at once", "write during a rollback")
+    reached += ("not sent: later_write", "undo over a named write", "undos side by side", "wait compensating")
+    for what in (*reached, "stop stale", "value checked after an undo"):
+        assert tally[what], what
+
+
 @pytest.mark.parametrize("seed", RARE)
 def test_a_rare_history_leaves_the_ledger_and_the_world_agreeing(seed):
     assert Simulation(seed, gated=False).run()["undos"]
 
 
+def seeds(scenario, quick, extended):
+    marks = pytest.mark.extended
+    return [(scenario, seed) for seed in quick] + [pytest.param(scenario, seed, marks=marks) for seed in extended]
+
+
 @pytest.mark.parametrize(
-    "seed", [*RARE, *range(10), *(pytest.param(n, marks=pytest.mark.extended) for n in range(10, 100))]
+    ("scenario", "seed"),
+    [*seeds(Simulation, [*RARE, *range(10)], range(10, 100)), *seeds(RollbackSimulation, range(3), range(3, 60))],
 )
-def test_the_real_store_gives_the_history_and_the_state_that_memory_gives(db, settings, seed):
+def test_the_real_store_gives_the_history_and_the_state_that_memory_gives(db, settings, scenario, seed):
     settings.AFTERLOG_ACTION_LEASE, settings.AFTERLOG_ACTION_BACKOFF = SETTINGS.action_lease, SETTINGS.action_backoff
     project = Project.objects.create(
         slug=SETTINGS.project, secret=SETTINGS.secret.hex(), pickup_seconds=SETTINGS.pickup_seconds
     )
-    real, model = (Simulation(seed, ledger, gated=seed not in RARE) for ledger in (InDatabase(project), None))
+    real, model = (scenario(seed, ledger, gated=seed not in RARE) for ledger in (InDatabase(project), None))
 
     assert real.run() == model.run()
     assert list(real.story()) == list(model.story())
     tables = {"all_steps": STEPS, "attempts": ATTEMPTS, "groups": GROUPS, "actions": ACTIONS}
-    for kept, table in (tables | {"approvals": APPROVALS, "hits": HITS}).items():
+    for kept, table in (tables | {"approvals": APPROVALS, "hits": HITS, "all_items": ITEMS}).items():
         stored, expected = table.select("1 = 1", []), getattr(model.store, kept).values()
         assert [row for row in stored if row not in expected] == []
         assert len(stored) == len(expected)
@@ -84,3 +100,21 @@ def test_the_simulation_catches_a_broken_rule(rule, monkeypatch):
     with pytest.raises(Violation):  # noqa: PT012
         for seed in SEEDS:
             Simulation(seed).run()
+
+
+BROKEN_UNDO_RULES = {
+    "no undo waits for another run": (compensation, "_held_by_other_runs", lambda *args: ("", "")),
+    "an undo is not checked at its turn": (compensation, "_objection", lambda *args: ("", "")),
+    "a lane has no order": (planner, "_are_ordered", lambda *args: False),
+    "a write does not wait for an undo": (resources, "undo_in_flight", lambda *args: None),
+    "no write is stale": (resources, "missed", lambda *args: None),
+    "a run never gets its turn": (compensation, "take_turn", lambda *args: None),
+}
+
+
+@pytest.mark.parametrize("rule", BROKEN_UNDO_RULES)
+def test_the_simulation_of_rollbacks_catches_a_broken_rule(rule, monkeypatch):
+    monkeypatch.setattr(*BROKEN_UNDO_RULES[rule])
+    with pytest.raises(Violation):  # noqa: PT012
+        for seed in SEEDS:
+            RollbackSimulation(seed).run()

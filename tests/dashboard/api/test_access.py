@@ -139,7 +139,7 @@ def ask(caller, method, path, project):
 
 
 def test_the_description_leaves_no_route_out():
-    served = {f"/{route.pattern}".replace("<", "{").replace(">", "}") for route in api.urls[0]}
+    served = {f"/{route.pattern}".replace("path:", "").replace("<", "{").replace(">", "}") for route in api.urls[0]}
 
     assert served - {"/", "/docs", "/openapi.json"} == {path for _, path in ROUTES}
     assert {path for method, path in ROUTES if method != "GET"} == set(CHANGES)

@@ -6,14 +6,15 @@ from django.urls import URLResolver, reverse
 
 from dashboard import urls
 from ledger.accounts import api_keys
-from ledger.models import Event, Key
+from ledger.models import Event, Key, Rollback
 from tests.support.pages import Site, words
+from tests.support.scenes import call
 
 OPEN = {"home", "sign-in", "sign-out", "link", "join", "sso", "sso-callback", "account", "forgot", "reset"}
 READING = {"abort-budget", "abort-budget-csv", "inbox", "incident", "start", "runs", "run", "value"}
 READING |= {"audit", "audit-csv", "approved", "audit-verify", "audit-seal"}
 EXPORTS = {"audit-export", "run-export"}  # A viewer may use these, and they are recorded.
-READING |= {"report", "gates", "approvals"}
+READING |= {"report", "gates", "approvals", "rollbacks", "rollback", "resource"}
 FORM = {"reason": "Because", "verdict": "applied", "digest": "0"}
 
 
@@ -31,7 +32,7 @@ every_page = pytest.mark.parametrize("page", PAGES)
 
 
 def address(page, project="shop"):
-    values = {"project": project, "run": "order"}
+    values = {"project": project, "run": "order", "name": "card" if page == "resource" else "rb_1"}
     return reverse(page, kwargs={name: values[name] for name in PAGES[page]}) + "?step=charge&part=args"
 
 
@@ -46,6 +47,8 @@ def answers(client, url):
 @pytest.fixture(autouse=True)
 def killed(site):
     site.kill(title="A private title")
+    site.send(*call("other", "look", "look", effect="read", resource="card"))
+    Rollback.objects.create(id="rb_1", project=site.project, phase="proposed", proposed_seq=1, created_at=0, moved_at=0)
 
 
 @every_page
@@ -83,7 +86,7 @@ def test_a_run_cannot_be_reached_through_another_project(page):
     admin = rival.person("admin")
     response = admin.get(address(page, "rival"), follow=True)
     assert b"A private title" not in response.getvalue()
-    if "run" in PAGES[page]:
+    if {"run", "name"} & {*PAGES[page]}:
         assert {response.status_code for response in answers(admin, address(page, "rival"))} == {404}
 
 

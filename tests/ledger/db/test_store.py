@@ -1,8 +1,14 @@
+import re
+
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from ledger.db.sql import query
+from ledger.models import Project
+from tests.simulation.ledgers import SETTINGS, InDatabase
+from tests.simulation.rollbacks.simulation import RollbackSimulation
+from tests.simulation.simulation import Simulation
 from tests.support.desk import UNDO
 
 
@@ -34,3 +40,30 @@ def test_a_write_reads_no_other_rows_of_its_run_while_the_statistics_know_nothin
     receipts(range(1000, 1050))
     receipts([1050])
     assert 0 < rows_read() - before <= 2 * 51  # At most a neighbour, for each step and each id.
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("scenario", [Simulation, RollbackSimulation])
+def test_no_query_of_a_rule_reads_a_whole_table(db, scenario):
+    asked = {}
+
+    def note(execute, sql, params, many, context):
+        if sql.lstrip().startswith("SELECT"):
+            asked[sql] = params
+        return execute(sql, params, many, context)
+
+    for seed in range(8):
+        with transaction.atomic(), connection.execute_wrapper(note):
+            scenario(
+                seed, InDatabase(Project.objects.create(slug=SETTINGS.project, secret=SETTINGS.secret.hex()))
+            ).run()
+            transaction.set_rollback(True)
+
+    plans = {sql: [row[3] for row in query(f"EXPLAIN QUERY PLAN {sql}", params)] for sql, params in asked.items()}
+    scans = [
+        (line, sql[-200:])
+        for sql, plan in plans.items()
+        for line in plan
+        if re.match(r"SCAN (?!n |json|ledger_pulse)", line)
+    ]
+    assert (scans, len(plans) > 20) == ([], True)
