@@ -92,6 +92,8 @@ class RollbackQuery(forms.Form):
     q = forms.CharField(required=False, widget=forms.HiddenInput)
     status = forms.ChoiceField(required=False, choices=[(one, one) for one in _STATUSES], widget=forms.HiddenInput)
     parent = forms.CharField(required=False, strip=False, widget=forms.HiddenInput)
+    started_since = Moment(required=False, widget=forms.HiddenInput)
+    started_until = Moment(required=False, widget=forms.HiddenInput)
     rollback = forms.CharField(required=False, widget=forms.HiddenInput)
 
 

@@ -7,7 +7,7 @@ from celery.worker import state
 
 from ledger.alerts import queue
 from ledger.audit import retention, scheduled_verify, seal_copies, seals, sqlite_scrub
-from ledger.delivery import actions
+from ledger.delivery import actions, request_settings
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ def alert(alert_id: str) -> None:
 @shared_task
 def retain() -> None:
     retention.apply()
+    request_settings.forget_old_headers()
     if left := sqlite_scrub.clear_if_due():
         logger.warning("Erased values may still be in the database's files. %s", left)
 

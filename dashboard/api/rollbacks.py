@@ -112,9 +112,14 @@ def get_rollback(request: KeyedRequest, rollback: Term) -> HttpResponse:
     with snapshot():
         found = reads.named(request.auth.project, rollback)
         rows = reads.items(found).values_list(
-            "run__name", "step", "tool", "action", "because", "why", "progress", named=True
+            "run__name", "step", "tool", "action", "because", "why", "progress", "run_id", named=True
         )
-        items = [_write(row.run__name, row, planner.WHY.get(row.why)) | {"status": row.progress} for row in rows]
+        errors = reads.errors(reads.items(found))
+        items = [
+            _write(row.run__name, row, planner.WHY.get(row.why) or errors.get((row.run_id, row.step)))
+            | {"status": row.progress}
+            for row in rows
+        ]
         return answer(_summary(found) | {"items": items})
 
 

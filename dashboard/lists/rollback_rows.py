@@ -15,7 +15,8 @@ from ledger.core.answers import StepRef
 from ledger.core.enums import Progress
 from ledger.core.rules import planner, previews
 from ledger.core.rules.planner import Write
-from ledger.models import Action, Item, Project, Run, Step
+from ledger.models import Item, Project, Run, Step
+from ledger.reads import rollbacks
 from ledger.reads.serializers import reference
 
 MOST_TOOLS = 12
@@ -29,6 +30,7 @@ class Row:
     because: StepRef | None
     call: str = ""
     error: str = ""
+    overlaps: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ def planned(project: Project, writes: Sequence[Write]) -> list[Row]:
             "It overwrites a later change, as you chose." if write.over else previews.explain(write) or "",
             reference(write.because),
             values.call(write.call) if write.action == "undo" else "",
+            overlaps=write.why == "overlap" or write.over == write.place,
         )
         for write in writes
     ]
@@ -54,9 +57,7 @@ def planned(project: Project, writes: Sequence[Write]) -> list[Row]:
 def under_way(project: Project, items: Sequence[Item]) -> list[Row]:
     """Of items that were loaded with their runs."""
     steps = _steps(project, [(item.run.name, item.step) for item in items])
-    sent = [Q(run=item.run_id, seq=item.approved_seq, step=item.step) for item in items if not item.why]
-    troubled = Action.objects.filter(_any(sent), last_error__gt="").exclude(outcome="ok")
-    errors = {(run, step): error for run, step, error in troubled.values_list("run_id", "step", "last_error")}
+    errors = rollbacks.errors(Item.objects.filter(_any([Q(run=item.run_id, name=item.name) for item in items])))
     return [
         Row(
             steps[item.run.name, item.step],

@@ -155,7 +155,7 @@ def _has_probe(run: Run, step: Step) -> bool:
     if step.has_probe or not step.is_write:
         return step.has_probe
     row = HttpRequest.objects.filter(project=run.project, kind="probe", subject=step.tool, current=True).first()
-    return row is not None and not row.definition.lacking(values_of_step(run.name, step))
+    return row is not None and not row.definition.lacking(values_of_step(run.name, step, run.from_log))
 
 
 def _erased(run: Run, step: Step) -> str:

@@ -70,9 +70,8 @@ def _period(query: dict[str, Any]) -> tuple[float | None, float | None]:
 
 
 def _undo_url(project: Project, query: dict[str, Any]) -> str:
-    """The plan takes the period for that of the writes."""
     terms = {name: query[name] for name in ("agent", "label", "q", "status", "parent") if query[name]}
-    for name, at in zip(("since", "until"), _period(query), strict=True):
+    for name, at in zip(("started_since", "started_until"), _period(query), strict=True):
         if at is not None:
             terms[name] = f"{moment(at):%Y-%m-%dT%H:%M:%S}"
     return reverse("rollback-plan", args=[project.slug], query=terms)

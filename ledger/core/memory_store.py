@@ -1,6 +1,7 @@
 """A `Store` that lives in memory, for replaying a run from nothing and for running the rules with no database."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Mapping
 
 from ledger.core.apply import erase_values
 from ledger.core.enums import ApprovalState, Status
@@ -87,14 +88,14 @@ class MemoryStore:
         return [step for step in self.all_steps.values() if step.run == run and step.position > after]
 
     def marks(self, resource: str, commutes: bool, above: float, most: int) -> list[Step]:
-        found = (step for step in self.all_marks([resource], above) if step.commutes == commutes)
+        found = (step for step in self.all_marks({resource: above}) if step.commutes == commutes and step.mark > above)
         return sorted(found, key=lambda step: step.mark)[:most]
 
-    def all_marks(self, resources: Collection[str], above: float) -> list[Step]:
-        return [step for step in self.all_steps.values() if step.resource in resources and step.mark > above]
+    def all_marks(self, floors: Mapping[str, float]) -> list[Step]:
+        return [step for step in self.all_steps.values() if step.mark >= floors.get(step.resource, math.inf)]
 
     def unsettled(self, resource: str) -> list[Step]:
-        return [step for step in self.all_marks([resource], 0) if step.watched]
+        return [step for step in self.all_marks({resource: 0}) if step.watched and step.mark]
 
     def undone_since(self, resource: str, version: int, but_run: str) -> list[Step]:
         return [step for step in self.all_steps.values() if step.resource == resource and step.undo_version > version]

@@ -67,9 +67,10 @@ class Request(Terms):
         return {name: BLANK.sub(fill, text) for name, text in texts.items()}
 
 
-def values_of_step(run: str, step: Step) -> Json:
+def values_of_step(run: str, step: Step, from_log: bool) -> Json:
+    """A call that is known from a log was never given its idempotency key, so no service knows it by that."""
     declared, evidence = payload_fields.declared(step), json.loads(step.evidence)
-    found = {"run": run, "step": step.name, "idempotency_key": step.idempotency_key or None}
+    found = {"run": run, "step": step.name, "idempotency_key": None if from_log else step.idempotency_key or None}
     found |= {"key": declared.get("key"), "resource": declared.get("resource"), "result": evidence.get("result")}
     found["args"] = declared.get("args")
     return {name: value for name, value in found.items() if payload_fields.is_whole(value)}

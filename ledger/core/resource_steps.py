@@ -1,6 +1,6 @@
 """Finds the steps, in any run, that matter to a resource: those in the store, as this transaction has changed them."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Protocol
 
 from ledger.core.state import Step
@@ -12,8 +12,8 @@ class ResourceStore(Protocol):
     def marks(self, resource: str, commutes: bool, above: float, most: int) -> list[Step]:
         """The first steps whose `mark` is above a place."""
 
-    def all_marks(self, resources: Collection[str], above: float) -> list[Step]:
-        """The same of many resources, without their texts."""
+    def all_marks(self, floors: Mapping[str, float]) -> list[Step]:
+        """For each resource, all whose `mark` is at least its floor, without their texts."""
 
     def unsettled(self, resource: str) -> list[Step]:
         """Those that have a `mark` and are `watched`."""

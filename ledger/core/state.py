@@ -226,6 +226,7 @@ class Step:
     undo_version: int = 0  # The one that its last undo made.
     crossed: float = 0.0  # Its `place`, if it was undone while a later write stood.
     pending: str = ""  # Of a read: the writes that were running or in doubt as it began, one to a line.
+    overlap: float = 0.0  # Of a write: the `place` of the first other one that was running as it began.
     missed: str = ""  # Of a stale write: the one that it missed.
     # Derived
     mark: float = 0.0  # The last `place` at which it changed its resource in a way that no earlier undo may ignore.

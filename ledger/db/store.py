@@ -1,7 +1,7 @@
 """The database behind a `UnitOfWork`: takes the locks, answers the rules' look-ups, and saves what they changed."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from django.db import connection
@@ -139,9 +139,11 @@ class DatabaseStore:
         where = f"t.resource = n.value AND t.commutes = %s AND {_MARKED} AND t.mark > %s ORDER BY t.mark LIMIT %s"
         return sorted(STEPS.select_each(where, [commutes, above, most], [resource]), key=lambda step: step.mark)
 
-    def all_marks(self, resources: Collection[str], above: float) -> list[Step]:
-        where = f"t.resource = n.value AND t.commutes IN (FALSE, TRUE) AND {_MARKED} AND t.mark > %s"
-        return STEPS.select_each(where, [above], resources, _STEP_FACTS)
+    def all_marks(self, floors: Mapping[str, float]) -> list[Step]:
+        resource, floor = "substr(n.value, 1, 32)", "CAST(substr(n.value, 33) AS DOUBLE PRECISION)"
+        where = f"t.resource = {resource} AND t.commutes IN (FALSE, TRUE) AND {_MARKED} AND t.mark >= {floor}"
+        # A second less, since the text of a time may not read back as the very same number.
+        return STEPS.select_each(where, [], [f"{name}{low - 1}" for name, low in floors.items()], _STEP_FACTS)
 
     def unsettled(self, resource: str) -> list[Step]:
         return STEPS.select_each(f"t.resource = n.value AND t.watched AND {_MARKED}", [], [resource])

@@ -44,7 +44,7 @@ def preview(project: Project, kind: str, choices: Sequence[Choice]) -> list[Prev
     found: list[Reviewed | Problem] = []
     for choice in choices:
         try:
-            found.append(single.review(_pick(runs, choice), kind, choice.scope))
+            found.append(_review(_pick(runs, choice), kind, choice.scope))
         except Problem as problem:
             found.append(problem)
     ready = [one for one in found if isinstance(one, Reviewed) and kind == "compensate" and not one.preview.blockers]
@@ -58,18 +58,22 @@ def approve(project: Project, actor: str, reason: str, kind: str, choices: Seque
     runs = _runs(project, choices)
     outcomes: dict[int, Outcome] = {}
     undoing: dict[str, Reviewed] = {}
+    shown = preview(project, kind, choices) if kind == "compensate" and project.second_person else []
     for index, choice in enumerate(choices):
         try:
-            run = _pick(runs, choice)
+            run, seen = _pick(runs, choice), shown[index] if shown else None
+            if isinstance(seen, Problem):
+                raise seen
             if kind == "compensate":
-                reviewed = single.review(run, kind, choice.scope)
+                reviewed = _review(run, kind, choice.scope)
                 decisions.check(reviewed.run, reviewed.preview, choice.digest, actor)
                 if run.name in undoing:
                     raise Refused("stale_preview", "The request names this run twice.")
                 if reviewed.preview.proposed_by or not reviewed.preview.second_person:
                     undoing[run.name] = reviewed
                     continue
-            seq = single.approve(run, actor, reason, kind, choice.scope, choice.digest, confirming=False)
+                seen = seen or reviewed.preview
+            seq = single.approve(run, actor, reason, kind, choice.scope, choice.digest, seen)
         except Problem as problem:
             outcomes[index] = Outcome(choice.run, ApprovalStatus.REJECTED, problem=problem)
         else:
@@ -77,6 +81,13 @@ def approve(project: Project, actor: str, reason: str, kind: str, choices: Seque
             outcomes[index] = Outcome(choice.run, verdict, seq)
     undone = _undo(project, actor, reason, list(undoing.values())) if undoing else {}
     return [outcomes.get(index) or undone[choice.run] for index, choice in enumerate(choices)]
+
+
+def _review(run: Run, kind: str, scope: Any) -> Reviewed:
+    reviewed = single.review(run, kind, scope)
+    if reviewed.preview.second_person and reviewed.run.proposed_digest == reviewed.preview.digest + previews.LEAVING:
+        reviewed.preview.proposed_by = reviewed.run.proposed_by
+    return reviewed
 
 
 def _undo(project: Project, actor: str, reason: str, reviews: Sequence[Reviewed]) -> dict[str, Outcome]:

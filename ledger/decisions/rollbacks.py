@@ -39,7 +39,11 @@ def approve(project: Project, actor: str, reason: str, review: Review, digest: s
         return _propose(project, actor, reason, plan)
     if first and first.proposed_by == actor:
         raise decisions.same_person(actor)
-    return start(project, actor, reason, plan, {"proposed_by": first.proposed_by} if first else {})[0]
+    rollback, seqs = start(project, actor, reason, plan, {"proposed_by": first.proposed_by} if first else {})
+    if not any(seqs.values()):  # No run's chain has the approval.
+        rollback.proposed_seq = _record(project, actor, "rollback_approved", rollback.id, reason, digest=digest)
+        rollback.save(update_fields=["proposed_seq"])
+    return rollback
 
 
 def proposal(project: Project, plan: Plan) -> Rollback | None:

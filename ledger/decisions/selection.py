@@ -79,12 +79,14 @@ def review(project: Project, selection: Selection, among: QuerySet[Run] | None =
         loaded = (state.Step(found[run][0], *row) for run, *row in stored)
         by_run: dict[str, list[Write]] = defaultdict(list)
         statuses = {name: status for name, status, *_ in found.values()}
-        for write in rollbacks.writes_of(loaded, statuses, doubted, default_undos.of(project)):
+        from_logs = set(rows.filter(from_log=True).values_list("name", flat=True))
+        for write in rollbacks.writes_of(loaded, statuses, doubted, default_undos.of(project), from_logs):
             by_run[write.run].append(write)
         parts = [Part(name, moved, erased, by_run[name]) for name, _, moved, erased, _ in found.values()]
-        plan = rollbacks.plan(ReadOnlyStore(project.pk, (), ()), parts, _named(project, selection))
+        overwrite = _named(project, selection)
+        plan = rollbacks.plan(ReadOnlyStore(project.pk, (), ()), parts, overwrite)
     agents = {name: agent for name, *_, agent in found.values()}
-    return Review(plan, list(_warnings(project, plan, agents)))
+    return Review(plan, list(_warnings(project, plan, agents, overwrite)))
 
 
 def _runs(project: Project, selection: Selection, among: QuerySet[Run] | None) -> QuerySet[Run]:
@@ -110,7 +112,8 @@ def _steps(runs: QuerySet[Run], selection: Selection) -> QuerySet[Step]:
     steps = steps.filter(run__in=runs.values("pk"), **{name: one for name, one in terms.items() if one is not None})
     if selection.rollback:
         name = Concat(Value(f"{selection.rollback} "), OuterRef("name"), output_field=TextField())
-        steps = steps.filter(Exists(Item.objects.filter(run=OuterRef("run_id"), name=name)))
+        not_redone = Q(approved_seq=0) | Q(approved_seq__gt=OuterRef("started_seq"))
+        steps = steps.filter(Exists(Item.objects.filter(not_redone, run=OuterRef("run_id"), name=name)))
     return steps
 
 
@@ -123,7 +126,7 @@ def _named(project: Project, selection: Selection) -> set[str]:
     return named
 
 
-def _warnings(project: Project, plan: Plan, agents: dict[str, str]) -> Iterator[Remark]:
+def _warnings(project: Project, plan: Plan, agents: dict[str, str], named: set[str]) -> Iterator[Remark]:
     if not plan.writes:
         yield Remark("nothing_selected", _NOTHING)
     undos = [write for write in plan.writes if write.action == "undo"]
@@ -135,6 +138,12 @@ def _warnings(project: Project, plan: Plan, agents: dict[str, str]) -> Iterator[
         yield Remark(
             "later_write", f"{count(over, 'undo overwrites', 'undos overwrite')} a later change, as you chose."
         )
+    if beside := [write.resource_text or "one that is erased" for write in undos if write.beside]:
+        names = line(", ".join(sorted(set(beside))[:_MOST_TOOLS]))
+        detail = f"{count(len(beside), 'write')} ran beside another to the same resource ({names})."
+        yield Remark("overlap", f"{detail} {previews.OVERLAP}")
+    for stray in sorted(named - {write.reference for write in plan.writes})[:1]:
+        yield Remark("not_selected", f"`overwrite` names {stray}, which is not among the selected writes.")
     for agent in sorted({agents[write.run] for write in undos if previews.needs_executor(write)}):
         if not executors.listening(project, agent):
             yield previews.no_executor(agent, "compensate")

@@ -46,9 +46,10 @@ def review(run: Run, kind: str, scope: Any = "all") -> Reviewed:
         return previews.review(work, work.run(run.name), kind, _resolved(run, scope), **_surroundings(run))
 
 
-def approve(run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str, *, confirming: bool = True) -> int:
-    """Without `confirming`, an undo may only be given the first of two approvals."""
-    options: Json = _surroundings(run) | {"confirming": confirming}
+def approve(
+    run: Run, actor: str, reason: str, kind: str, scope: Any, digest: str, among_others: Preview | None = None
+) -> int:
+    options: Json = _surroundings(run) | {"among_others": among_others}
     return decide(run, decisions.approve, actor, reason, kind, _resolved(run, scope), digest, **options)
 
 

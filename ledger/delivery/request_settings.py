@@ -11,6 +11,7 @@ from pydantic import Field, StrictStr
 
 from ledger import encryption
 from ledger.append import configure
+from ledger.core.enums import Phase
 from ledger.core.errors import BadConfiguration, Invalid
 from ledger.core.events import read_id
 from ledger.core.gates import expressions
@@ -18,7 +19,7 @@ from ledger.core.json_text import dumps, line
 from ledger.core.requests import BLANK, NAMES, Request, Terms, texts
 from ledger.core.rules.decisions import check_reason
 from ledger.delivery import executors
-from ledger.models import Action, HttpRequest, Project
+from ledger.models import Action, HttpRequest, Project, Rollback
 
 LONGEST = 20_000  # Characters of a request, as JSON.
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -53,8 +54,15 @@ def put(project: Project, actor: str, reason: str, subject: str, given: Mapping[
         Project.objects.select_for_update(no_key=True).get(pk=project.pk)  # One change at a time.
         for kind, new in given.items():
             _replace(project, actor, reason, kind, subject, new)
+
+
+def forget_old_headers() -> None:
+    """Those of replaced requests, unless an action has them, or a rollback that is still reaching its runs may."""
     in_use = Action.objects.filter(open=True, request__gt="").values("request")
-    HttpRequest.objects.filter(project=project, current=False, headers__gt="").exclude(id__in=in_use).update(headers="")
+    starting = Rollback.objects.filter(phase=Phase.STARTING).values("project")
+    old = HttpRequest.objects.filter(current=False, headers__gt="").exclude(id__in=in_use).exclude(project__in=starting)
+    if old.exists():
+        old.update(headers="")
 
 
 def _replace(project: Project, actor: str, reason: str, kind: str, subject: str, new: NewRequest | None) -> None:
@@ -97,6 +105,10 @@ def faults(kind: str, new: NewRequest) -> Iterator[tuple[str, str]]:
         yield "json", "A GET has no body."
     if any(BLANK.search(name) for name in texts(new.body, names=True)):
         yield "json", "The name of a field cannot have a blank."
+    known = "|".join(NAMES[kind])
+    for text in texts(new.body):
+        if re.search(rf"\{{\s*({known})[.\[]|\{{\0\}}", BLANK.sub("\0", text)):
+            yield "json", f"{line(text, 60)} is not a blank. Write one with dots and no spaces, as in {{args.items.0}}."
     for field, found in (("url", [new.url]), ("json", texts(new.body))):
         for blank in (blank for text in found for blank in BLANK.findall(text)):
             if blank.partition(".")[0] not in NAMES[kind]:

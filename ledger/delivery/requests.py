@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
@@ -21,16 +22,18 @@ from ledger.delivery import egress, webhooks
 from ledger.models import HttpRequest, Run, Step
 
 _DONE = (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.NO_CONTENT)
+_STARTED = (*_DONE, HTTPStatus.ACCEPTED)
 _UNDECIDED = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 _SHORTEST_SECRET = 8  # A shorter word of a header, such as "Bearer" or "v2", may well be in an answer by right.
-_UNREADABLE = "Its headers were saved under another AFTERLOG_SECRET_KEY. Enter them again under Settings, Undos."
+_UNREADABLE = "Its headers are gone, or were saved under another AFTERLOG_SECRET_KEY. Enter them under Settings, Undos."
 
 
 def send(run: Run, action: Action) -> Reply:
     row = HttpRequest.objects.get(id=action.request)
     request = row.definition
     is_resume = action.type == ActionType.RESUME
-    values = values_of_run(run) if is_resume else values_of_step(run.name, Step.objects.get(run=run, name=action.step))
+    step = None if is_resume else Step.objects.get(run=run, name=action.step)
+    values = values_of_step(run.name, step, run.from_log) if step else values_of_run(run)
     try:
         texts: dict[str, str] = json.loads(encryption.decrypt(row.headers)) if request.header_names else {}
         call, headers = request.call(values), request.headers(texts, values)
@@ -42,15 +45,20 @@ def send(run: Run, action: Action) -> Reply:
     ours |= {"Content-Type": "application/json"} if "json" in call else {}
     given = {name.lower() for name in headers}
     headers |= {name: text for name, text in ours.items() if name.lower() not in given}
-    headers["Idempotency-Key"] = action.idempotency_key or action.id
+    # Under an earlier key, a service might give a probe its earlier answer.
+    is_probe = action.type == ActionType.PROBE
+    headers["Idempotency-Key"] = f"{action.id}-{action.tries}" if is_probe else action.idempotency_key or action.id
     body = dumps(call["json"]).encode() if "json" in call else None
     most = settings.AFTERLOG_MAX_VALUE
     answer = webhooks.attempt(partial(egress.request, request.method, call["url"], headers, body, most_bytes=most + 1))
     secrets = {word for text in texts.values() for word in _words(text) if len(word) >= _SHORTEST_SECRET}
     if isinstance(answer, Reply):
         return Reply(answer.heard, error=without(answer.error, secrets, REDACTED))
-    read = _Answer(answer.status, _body(answer.body, most), secrets, webhooks.wait_of(answer.retry_after))
-    return _verdict(request, read) if action.type == ActionType.PROBE else _outcome(request, read)
+    is_cut = len(answer.body) > most
+    read = _Answer(
+        answer.status, None if is_cut else _body(answer.body), is_cut, secrets, webhooks.wait_of(answer.retry_after)
+    )
+    return _verdict(request, read) if is_probe else _outcome(request, read, _STARTED if is_resume else _DONE)
 
 
 def _words(header: str) -> list[str]:
@@ -62,10 +70,13 @@ def _words(header: str) -> list[str]:
 class _Answer:
     status: int
     body: Any
+    is_cut: bool
     secrets: set[str]  # A service may echo the headers that it was sent.
     retry_after: float
 
     def value(self, source: str) -> Any:
+        if self.is_cut and "body" in expressions.parse(source, expressions.OF_AN_ANSWER).fields:
+            raise Failure("the body is over AFTERLOG_MAX_VALUE")
         return expressions.of_answer(source, self.status, self.body)
 
     def holds(self, source: str | None) -> bool | str:
@@ -81,9 +92,9 @@ class _Answer:
         return str(without(f"The service answered {self.status}{remark}. {said}".strip(), self.secrets, REDACTED))
 
 
-def _body(content: bytes, most: int) -> Any:
-    """JSON, or else text. None if it is empty, or too long to have been read whole."""
-    if not 0 < len(content) <= most:
+def _body(content: bytes) -> Any:
+    """JSON, or else text. None if it is empty."""
+    if not content:
         return None
     text = content.decode("utf-8-sig", "replace")
     try:
@@ -92,8 +103,8 @@ def _body(content: bytes, most: int) -> Any:
         return text
 
 
-def _outcome(request: Request, answer: _Answer) -> Reply:
-    if answer.status in _DONE:
+def _outcome(request: Request, answer: _Answer, good: Container[int]) -> Reply:
+    if answer.status in good:
         if (holds := answer.holds(request.ok_if) if request.ok_if else True) is True:
             return Reply(Heard.OUTCOME, "ok", {"status": answer.status})
         remark = f", and `ok_if` has no answer because {holds}" if holds else ", and `ok_if` is false"

@@ -26,7 +26,7 @@ class Migration(migrations.Migration):
         add_columns("action", request=str, over=float),
         add_columns("run", undo_seq=int, undo_paused=bool, rollback=str),
         add_columns("step", commutes=bool, resource_version=int, undo_version=int, crossed=float),
-        add_columns("step", pending=str, missed=str, mark=float),
+        add_columns("step", pending=str, overlap=float, missed=str, mark=float),
         migrations.RunSQL(_MARK),
         migrations.AddIndex(
             "step", models.Index(fields=["resource", "commutes", "mark"], name="step_mark", condition=Q(mark__gt=0))

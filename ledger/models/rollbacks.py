@@ -16,7 +16,7 @@ class Rollback(models.Model):
     digest = models.TextField()
     phase = models.TextField()
     proposed_by = models.TextField()
-    proposed_seq = models.BigIntegerField()  # In the project's chain.
+    proposed_seq = models.BigIntegerField()  # In the project's chain. Or that of an approval which no run took.
     approved_by = models.TextField()
     paused_by = models.TextField()
     created_at = models.FloatField()

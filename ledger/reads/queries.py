@@ -132,7 +132,8 @@ def undo_call(step: Step) -> Json | None:
     sent = Action.objects.filter(run=step.run_id, type=ActionType.COMPENSATE, step=step.name).order_by("-seq")
     if row := HttpRequest.objects.filter(id=Subquery(sent.values("request")[:1])).first():
         with suppress(Lacking):
-            return row.definition.call(values_of_step(Run.objects.get(pk=step.run_id).name, step))
+            run = Run.objects.get(pk=step.run_id)
+            return row.definition.call(values_of_step(run.name, step, run.from_log))
     return None
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import Literal
 
-from django.db.models import Count, F, Q, QuerySet
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 
 from ledger.core.enums import PROJECT_RUN, Phase, Progress
 from ledger.core.errors import Missing
 from ledger.core.json_text import line
-from ledger.models import Item, Project, Rollback, Run
+from ledger.models import Action, Item, Project, Rollback, Run
 from ledger.reads import queries
 
 Status = Literal["proposed", "running", "paused", "done", "incomplete"]
@@ -49,8 +49,17 @@ def counts(rollback: Rollback) -> Counter[str]:
 
 def reason(rollback: Rollback) -> str:
     """The approver's, or else the first person's. Empty once the runs that held it have been erased."""
-    kept = items(rollback).filter(approved_seq__gt=0).exclude(run__erased_seq__gt=F("approved_seq"))
-    if item := kept.select_related("run").first():
+    approved = items(rollback).filter(approved_seq__gt=0)
+    if item := approved.exclude(run__erased_seq__gt=F("approved_seq")).select_related("run").first():
         return str((queries.content(item.run, item.approved_seq) or {}).get("reason", ""))
+    if approved.exists():
+        return ""
     chain = Run.objects.filter(project=rollback.project, name=PROJECT_RUN).first()
     return str(((chain and queries.content(chain, rollback.proposed_seq)) or {}).get("reason", ""))
+
+
+def errors(found: QuerySet[Item]) -> dict[tuple[int, str], str]:
+    """By run and step, the last error of each undo that was sent and has not succeeded."""
+    sent = found.filter(run=OuterRef("run"), approved_seq=OuterRef("seq"), step=OuterRef("step"), why="")
+    troubled = Action.objects.filter(Exists(sent), run__in=found.values("run"), last_error__gt="").exclude(outcome="ok")
+    return {(run, step): error for run, step, error in troubled.values_list("run_id", "step", "last_error")}

@@ -47,6 +47,7 @@ CHANGES = {
     "request_removed": "removed the request that was the {kind} of {subject}",
     "rollback_proposed": "approved the rollback {rollback}, for a second person to confirm",
     "rollback_declined": "declined the rollback {rollback}",
+    "rollback_approved": "approved the rollback {rollback}, whose runs were all blocked",
     "rollback_paused": "paused the rollback {rollback}",
     "gate_set": "set the gate {gate}: {terms}",
     "gate_removed": "removed the gate {gate}",

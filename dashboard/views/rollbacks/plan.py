@@ -23,7 +23,7 @@ from ledger.core.rules.planner import Write
 from ledger.decisions import rollbacks, selection
 from ledger.decisions.selection import Review, Selection, WriteRef
 from ledger.models import Project, Rollback, Run
-from ledger.reads import queries
+from ledger.reads import queries, search
 from ledger.reads import rollbacks as reads
 
 PAGE = 50
@@ -93,10 +93,12 @@ def _review(request: MemberRequest, form: RollbackQuery) -> Review:
 
 
 def _among(project: Project, given: dict[str, Any], picked: list[str]) -> QuerySet[Run] | None:
-    if not (picked or given["q"] or given["status"] or given["parent"]):
+    period = [given[name] and given[name].timestamp() for name in ("started_since", "started_until")]
+    if not (picked or given["q"] or given["status"] or given["parent"] or any(period)):
         return None
     needy = given["status"] == "attention"
     runs = queries.runs(project, "" if needy else given["status"], "", needy or None, given["q"], "", given["parent"])
+    runs = search.started(project, runs, *period)
     return runs.filter(pk__in=ids(picked)) if picked else runs
 
 

@@ -166,7 +166,7 @@ def _try(project: Project, kind: str, subject: str, request: Request) -> Trial:
         steps = Step.objects.filter(run__in=runs.values("pk")[:_RECENT_RUNS], tool=subject, tries__gt=0)
         steps = steps.filter(state__in=["committed", "compensated"]) if kind == "undo" else steps
         latest = steps.select_related("run__project").order_by("-run_id", "-rank")[:TRIED]
-        found = [(step.run, step, values_of_step(step.run.name, step)) for step in latest]
+        found = [(step.run, step, values_of_step(step.run.name, step, step.run.from_log)) for step in latest]
     if not found:
         return Trial(0, 0)
     filled = [one for one in found if not request.lacking(one[2])]

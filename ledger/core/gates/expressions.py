@@ -99,9 +99,20 @@ def of_answer(source: str, status: int, body: Any) -> Any:
 
     expression, measure = parse(source, OF_AN_ANSWER), _Measure()
     with _explained("answer"):
-        context = cel.Context({"status": status, "body": measure.without_redacted(body)})
+        context = cel.Context({"status": status, "body": _swapped(measure.without_redacted(body))})
         measure.check(expression)
-        return expression.program.execute(context)
+        return _swapped(expression.program.execute(context))
+
+
+def _swapped(value: Any) -> Any:
+    """CEL would round a number past 64 bits, such as an id. It goes through as bytes, which JSON does not have."""
+    if isinstance(value, list):
+        return [_swapped(item) for item in value]
+    if isinstance(value, dict):
+        return {name: _swapped(item) for name, item in value.items()}
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        return b"%d" % value
+    return int(value) if isinstance(value, bytes) else value
 
 
 @contextmanager

@@ -118,8 +118,9 @@ def approve(
     *,
     listening: bool,
     defaults: Defaults = previews.NO_DEFAULTS,
-    confirming: bool = True,
+    among_others: Preview | None = None,
 ) -> int:
+    """With `among_others`, which is what the approver saw, an undo is only given the first of two approvals."""
     draft = begin(work, run, "recovery", actor, reason)
     preview, writes, _ = previews.review(work, run, kind, scope, listening=listening, defaults=defaults)
     check(run, preview, digest, actor)
@@ -129,7 +130,10 @@ def approve(
         runs.move(draft, Status.RESUMING, resumed_at=draft.now, accepted=False)
         return decided(draft, kind)
     if preview.second_person:
-        if not (preview.proposed_by and confirming):
+        if among_others:
+            draft.content["preview"] = among_others.fields()
+            return _propose(draft, digest + (previews.LEAVING if any(write.over for write in writes) else ""))
+        if not preview.proposed_by:
             return _propose(draft, digest)
         draft.facts["confirms"] = run.proposed_seq
     compensation.begin(draft, writes, preview.groups)

@@ -1,6 +1,8 @@
 """The one planner: which of some writes, in any runs, are undone, by what call, and in what order."""
 
 import heapq
+import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -24,6 +26,7 @@ WHY = {
     "lacking": "Its tool's undo needs a value that it does not have, so a person has to reverse it.",
     "later_write": "A later write to its resource is not undone, and this undo would overwrite it.",
     "later_undo": "An earlier write to its resource was undone after it, and this undo would bring that one back.",
+    "overlap": "Another write to its resource was running beside it. That may have landed last, and is not undone.",
     "in_doubt": "It is in doubt, and must be settled first.",
     "busy": "Its run is at work, is about to be, or is being undone.",
     "after": "It comes after a write that is blocked, or whose undo did not succeed.",
@@ -45,6 +48,8 @@ class Write:
     granted_at: float
     rank: int
     place: float
+    overlap: float
+    started_at: float
     group: str
     seen: tuple[int, int, int]  # Differs once the step, or anything that its call is made of, has changed.
     action: Action = "undo"
@@ -53,6 +58,7 @@ class Write:
     why: str = ""
     lacking: str = ""
     because: str = ""  # The "run/step" that stands in its way, or that it may overwrite.
+    beside: str = ""  # The "run/step" of an earlier write in the plan, which may have landed after it.
     over: float = 0.0  # As `Action.over`.
     position: int = 0
     resource_lane: int = 0
@@ -84,10 +90,12 @@ def seen(step: Step) -> tuple[int, int, int]:
     return step.changed_seq, step.undo_seq, max(step.declared_seq, step.evidence_seq)
 
 
-def write_of(run: str, step: Step, status: str, defaults: Defaults, *, undo_in_doubt: bool = False) -> Write:
+def write_of(
+    run: str, step: Step, status: str, defaults: Defaults, from_log: bool, *, undo_in_doubt: bool = False
+) -> Write:
     """What would become of the step if there were no other. It keeps none of the step's large texts but the call."""
     about = run, step.name, step.tool, step.resource, step.resource_text, step.commutes, step.granted_at or 0.0
-    write = Write(*about, step.rank, step.place, step.group, seen(step))
+    write = Write(*about, step.rank, step.place, step.overlap, step.started_at or 0.0, step.group, seen(step))
     default = defaults.get(step.tool, "")
     if step.effect == Effect.IRREVERSIBLE:
         write.leave("stays", "irreversible")
@@ -95,7 +103,7 @@ def write_of(run: str, step: Step, status: str, defaults: Defaults, *, undo_in_d
         write.call = payload_fields.declared(step).get("undo")
     elif isinstance(default, Request):
         try:
-            write.call, write.default = default.call(requests.values_of_step(run, step)), default
+            write.call, write.default = default.call(requests.values_of_step(run, step, from_log)), default
         except Lacking as lack:
             write.leave("manual", "lacking")
             write.lacking = str(lack)
@@ -112,7 +120,12 @@ def write_of(run: str, step: Step, status: str, defaults: Defaults, *, undo_in_d
 
 def plan(store: ResourceStore, writes: list[Write], may_overwrite: Callable[[Write], bool]) -> list[Write]:
     """Decides each write in the light of the others, and gives them in an order in which they could be undone."""
-    later, lanes = _LaterWrites(store, writes), _Lanes(writes)
+    floors: dict[str, float] = {}
+    for write in writes:
+        if write.resource and write.action == "undo":
+            floors[write.resource] = min(floors.get(write.resource, math.inf), write.overlap or write.place)
+    marks = store.all_marks(floors)
+    later, overlaps, lanes = _LaterWrites(marks, writes), _Overlaps(marks, writes), _Lanes(writes)
     ordered = list(_newest_first(writes))
     for write in ordered:
         if write.action == "undo" and (blocker := lanes.blocker(write)):
@@ -122,6 +135,12 @@ def plan(store: ResourceStore, writes: list[Write], may_overwrite: Callable[[Wri
                 write.over, write.because = -change.minus_place, change.reference
             else:
                 write.leave("overwritten", "later_undo" if change.crossed else "later_write", change.reference)
+        elif write.action == "undo" and (rival := overlaps.rival(write, undone=False)):
+            if may_overwrite(write):
+                write.over, write.because = write.place, rival
+            else:
+                write.leave("overwritten", "overlap", rival)
+        write.beside = overlaps.rival(write, undone=True) if write.action == "undo" else ""
         if write.action != "undo":
             later.add(write)
         lanes.add(write)
@@ -166,12 +185,10 @@ class _Change(NamedTuple):
 class _LaterWrites:
     """For each resource, the changes that the plan leaves, latest first. Ask about its writes newest first."""
 
-    def __init__(self, store: ResourceStore, writes: Collection[Write]) -> None:
+    def __init__(self, marks: Iterable[Step], writes: Collection[Write]) -> None:
         self._heaps: dict[tuple[str, bool], list[_Change]] = defaultdict(list)
-        undone = [write for write in writes if write.resource and write.action == "undo"]
         planned = {write.reference for write in writes}
-        floor = min((write.place for write in undone), default=0.0)
-        for step in store.all_marks({write.resource for write in undone}, floor):
+        for step in marks:
             heap, reference = self._heaps[step.resource, step.commutes], f"{step.run}/{step.name}"
             if step.holds_resource and reference not in planned:
                 heapq.heappush(heap, _Change(-step.place, 0.0, reference))
@@ -190,6 +207,34 @@ class _LaterWrites:
                 heapq.heappop(heap)
             found += [change for change in heap[:1] if -change.minus_place > write.place]
         return min(found, default=None)
+
+
+class _Overlaps:
+    """The order of grants is not that of effects where a write began before an earlier one had ended.
+
+    A receipt often arrives late, so the agents' own times decide between writes that the ledger saw running together.
+    """
+
+    def __init__(self, marks: Iterable[Step], writes: Collection[Write]) -> None:
+        undone = {write.reference for write in writes if write.action == "undo"}
+        resources = {write.resource for write in writes if write.overlap}
+        # In order of place, each write that ended later than all before it.
+        self._last: dict[tuple[str, bool, bool], list[tuple[float, float, str]]] = defaultdict(list)
+        for step in sorted((one for one in marks if one.resource in resources), key=lambda step: step.place):
+            reference, end = f"{step.run}/{step.name}", step.ended_at or math.inf
+            found = self._last[step.resource, step.commutes, reference in undone]
+            if step.holds_resource and (not found or end >= found[-1][1]):
+                found.append((step.place, end, reference))
+
+    def rival(self, write: Write, *, undone: bool) -> str:
+        """Among those that the plan undoes, or among the others."""
+        for commutes in (False, True)[: 1 if write.commutes else 2] if write.overlap else ():
+            found = self._last[write.resource, commutes, undone]
+            before = bisect_left(found, (write.place,))
+            for place, end, reference in found[max(before - 1, 0) : before]:
+                if place >= write.overlap and end > write.started_at:
+                    return reference
+        return ""
 
 
 _Sort = tuple[bool, bool]  # Of a write in a lane: whether it commutes, and whether it may touch what any other does.

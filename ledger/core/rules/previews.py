@@ -26,6 +26,9 @@ NO_DEFAULTS: Defaults = MappingProxyType({})
 REST = "rest"  # A scope that `ledger.decisions` turns into a list of steps.
 _UNSAFE = (GroupState.BROKEN, GroupState.PARTIAL)
 _SCOPES = '`scope` must be "all", "unsafe", "rest", {"since": STEP} or a list of step ids.'
+OVERLAP = "Nothing tells which landed first, so check the resource once they are undone."
+# After the digest of a first approval that was given for many runs, and that leaves overwritten writes alone.
+LEAVING = " leaving"
 Kind = Literal["resume", "compensate"]
 
 
@@ -95,7 +98,7 @@ def review(
         scope = read_scope(scope)
         chosen = _chosen(work, run, steps, scope)
         standing = work.load_steps(run.name, [step.name for step in chosen if step.stands and not step.disputed])
-        writes = [planner.write_of(run.name, step, run.status, defaults) for step in standing]
+        writes = [planner.write_of(run.name, step, run.status, defaults, run.from_log) for step in standing]
         writes = planner.plan(work.store, writes, lambda write: True)
         items = listed(writes)
         blocking = _unsettled(steps, chosen)
@@ -201,6 +204,10 @@ def overwriting(writes: Iterable[Write]) -> Iterator[Remark]:
             who = "Another step of this run" if run == write.run else f"Run {run}"
             yield Remark(
                 "later_write", f"{who} has since changed the same resource. The undo may overwrite that.", write.step
+            )
+        if write.beside:
+            yield Remark(
+                "overlap", f"It ran beside a write of run {write.beside.partition('/')[0]}. {OVERLAP}", write.step
             )
 
 

@@ -20,9 +20,11 @@ def begin(draft: Draft, step: Step) -> None:
     work, run = draft.work, draft.run
     target = work.step(run.name, step.undoes) if step.undoes else None
     if not step.resource or (target and target.resource == step.resource):  # That one's undo raises the version.
-        draft.set_step(step, resource_version=0, pending="", missed="")
+        draft.set_step(step, resource_version=0, pending="", overlap=0.0, missed="")
     elif step.is_write:
         had_read, other = _last_read(work, run, step.resource), missed(work, run, step)
+        rivals = under_way(work, step) if work.resource(step.resource).version else []
+        draft.set_step(step, overlap=min((one.place for one in rivals if one.state == State.RUNNING), default=0.0))
         draft.set_step(step, resource_version=_raise_version(draft, step), missed=reference(other) if other else "")
         if other:
             note_conflict(draft, step, other, step.resource_text, stopped=False)

@@ -52,11 +52,17 @@ def plan(store: ResourceStore, parts: list[Part], overwrite: Container[str] = ()
 
 
 def writes_of(
-    steps: Iterable[Step], runs: Mapping[str, str], doubted: Container[str], defaults: Defaults
+    steps: Iterable[Step],
+    runs: Mapping[str, str],
+    doubted: Container[str],
+    defaults: Defaults,
+    from_logs: Container[str] = (),
 ) -> list[Write]:
     """`runs` has each run's status, and `doubted` the "run/step" of the writes whose agent's own undo is in doubt."""
     return [
-        planner.write_of(step.run, step, runs[step.run], defaults, undo_in_doubt=reference(step) in doubted)
+        planner.write_of(
+            step.run, step, runs[step.run], defaults, step.run in from_logs, undo_in_doubt=reference(step) in doubted
+        )
         for step in steps
         if planner.is_candidate(step)
     ]
@@ -74,7 +80,8 @@ def shown(part: Part, digest: str = "") -> Preview:
     if not part.preview:
         return _preview(part, digest)
     left = [write for write in part.writes if write.action == "overwritten"]
-    warnings = [remark for remark in part.preview.warnings if remark.code != "later_write"]
+    warnings = [remark for remark in part.preview.warnings if remark.code not in ("later_write", "overlap")]
+    warnings += previews.overwriting(part.writes)
     warnings += [Remark("later_write", f"{planner.WHY[write.why]} It is left alone.", write.step) for write in left]
     return part.preview.model_copy(update={"steps": previews.listed(part.writes), "warnings": warnings})
 

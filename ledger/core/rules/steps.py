@@ -107,7 +107,8 @@ def ask_probe(draft: Draft, step: Step, due_at: float) -> None:
 def probe_request(work: UnitOfWork, step: Step) -> str:
     """The id of the request that stands in for the probe that a write did not declare."""
     request = work.store.request("probe", step.tool) if step.is_write and not step.has_probe else None
-    return request.id if request and not request.lacking(requests.values_of_step(step.run, step)) else ""
+    is_whole = request and not request.lacking(requests.values_of_step(step.run, step, work.run(step.run).from_log))
+    return request.id if request and is_whole else ""
 
 
 def handler(step: Step, kind: str) -> str:

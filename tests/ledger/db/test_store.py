@@ -18,7 +18,7 @@ def test_the_queries_of_a_write_do_not_grow_with_the_run(desk, run):
             run.do(step, key=step, group="g", resource="cus_81", after=["first"], undo=UNDO)
         return len(captured)
 
-    run.do("first", group="g")
+    run.do("first", group="g", resource="cus_81")
     short = queries("second")
     receipt = {"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok", "group": "g"}
     desk.send(*(receipt | {"step": number, "key": number} for number in range(1000)))

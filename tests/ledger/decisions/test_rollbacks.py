@@ -5,10 +5,11 @@ import pytest
 from ledger.audit.rebuild import rebuild
 from ledger.core.errors import Excessive, Invalid, Missing, Refused
 from ledger.core.rules import rollbacks as rules
-from ledger.decisions import after_restore, bulk, rollbacks, selection
+from ledger.db.store import ReadOnlyStore
+from ledger.decisions import after_restore, bulk, rollbacks, selection, single
 from ledger.decisions.selection import Selection
 from ledger.delivery import turns
-from ledger.models import Rollback
+from ledger.models import Rollback, Step
 from ledger.reads import rollbacks as reads
 from tests.support.desk import OPERATOR, UNDO, said
 
@@ -286,3 +287,68 @@ def test_a_selection_that_is_empty_unknown_or_too_large_says_so(desk, monkeypatc
     monkeypatch.setattr(selection, "MOST_WRITES", 1)
     with pytest.raises(Excessive, match="more than 1 writes"):
         review(desk)
+
+
+def overlapping(desk, ended=None):
+    """`b` is granted before the ledger has the receipt of `a`, which by its own word ended at this time."""
+    slow = desk.managed("a")
+    slow.ask("s", tool="set", undo=UNDO, resource="x")
+    wrote(desk, "b", s="x")
+    slow.tell("s", at=ended)
+    slow.finish()
+
+
+def test_a_write_that_may_have_landed_before_one_that_stays_is_left_alone_unless_named(desk):
+    overlapping(desk)
+    assert listed(desk, runs=["b"]) == "overwritten b/s"
+    assert desk.observed("b").preview().warnings[0].code == "later_write"
+    approve(desk, runs=["b"], overwrite=[{"run": "b", "step": "s"}])
+    assert list(claimed(desk)) == ["b/s"]
+
+
+def test_undoing_two_writes_that_overlapped_says_that_their_order_is_not_known(desk):
+    overlapping(desk)
+    assert (listed(desk), review(desk).warnings[0].code) == ("undo b/s, undo a/s", "overlap")
+
+
+def test_a_receipt_that_only_arrived_late_is_no_overlap(desk):
+    overlapping(desk, ended=desk.clock.now)
+    assert listed(desk, runs=["b"]) == "undo b/s"
+    assert "overlap" not in [one.code for one in review(desk).warnings]
+
+
+def test_going_on_with_a_rollback_leaves_what_has_been_done_again_since(desk):
+    redone, _ = wrote(desk, "a", s="x"), wrote(desk, "b", s="y")
+    rollback, undos = approve(desk), claimed(desk)
+    desk.report(undos["a/s"], "ok")
+    desk.report(undos["b/s"], "error", error="It is locked")
+    redone.resume()
+    redone.do("s", tool="set", undo=UNDO, resource="x")
+    redone.finish()
+    assert listed(desk, rollback=rollback.id) == "undo b/s"
+    assert list(reads.errors(reads.items(rollback)).values()) == ["It is locked"]
+
+
+def test_a_first_approval_that_left_a_write_alone_is_not_confirmed_by_one_that_overwrites(desk):
+    desk.project.second_person = True
+    desk.project.save()
+    run, _ = wrote(desk, "a", s="x", t="y"), wrote(desk, "mend", s="x")
+    choices = [bulk.Choice("a", "all", run.preview().digest)]
+    bulk.approve(desk.project, "first", "Why", "compensate", choices)
+    assert [one["action"] for one in single.proposal(run.row)["preview"]["steps"]] == ["undo", "overwritten"]
+    assert run.preview().proposed_by is None
+
+    bulk.approve(desk.project, "second", "Why", "compensate", choices)
+    assert drain(desk) == [["a/t"]]
+
+
+def test_a_plan_reads_no_write_from_before_its_own(desk):
+    wrote(desk, "old", **{f"s{number}": "stock" for number in range(30)})
+    run = wrote(desk, "a", s="order:1", t="stock")
+    floors = {step.resource: step.place for step in Step.objects.filter(run=run.row)}
+    assert len(ReadOnlyStore(desk.project.pk, (), ()).all_marks(floors)) <= 3
+
+
+def test_an_approval_that_no_run_takes_is_still_recorded(desk):
+    wrote(desk, "a", finish=False, s="x")
+    assert reads.reason(approve(desk)) == "A bad deploy"

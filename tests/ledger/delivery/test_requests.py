@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import pytest
 
+from ledger import append
 from ledger.core.errors import Invalid, Refused
 from ledger.delivery import actions, request_settings
 from ledger.delivery.request_settings import NewRequest
@@ -269,6 +270,7 @@ def test_headers_that_are_left_out_are_kept_for_the_same_host_only(desk, put):
     assert request_settings.current(desk.project)[0].definition.header_names == ["Authorization"]
     put(url="http://127.0.0.1:1/")
     assert request_settings.current(desk.project)[0].definition.header_names == []
+    request_settings.forget_old_headers()
     assert not HttpRequest.objects.exclude(headers="").exists()
 
 
@@ -331,6 +333,7 @@ def test_a_resume_is_a_request_that_only_the_agents_start_completes(desk, put, s
         ("undo", {"json": {"{args.name}": 1}}, "name of a field"),
         ("undo", {"json": {}, "method": "GET"}, "no body"),
         ("undo", {"json": "x" * 20_000}, "over the limit"),
+        *(("undo", {"json": {"v": text}}, "not a blank") for text in ("{result[a]}", "{ args.a }", "{{args.a}}")),
         ("undo", {"headers": {"A B": "c"}}, "no spaces"),
         ("undo", {"headers": {"A": "b\r\nC: d"}}, "one line"),
         ("undo", {"headers": {"HOST": "a"}}, "set by Afterlog"),
@@ -356,3 +359,46 @@ def test_so_is_an_address_that_may_not_be_called(put, settings, tmp_path):
     (tmp_path / "listener").write_text("network")
     with pytest.raises(Invalid, match="AFTERLOG_ALLOWED_NETWORKS"):
         put()
+
+
+def test_a_probe_is_never_sent_under_an_earlier_key(run, put, service):
+    put("probe", "/search", **CONDITIONS)
+    service.answers += [(503, {}), (200, {"data": []})]
+    orphan(run)
+    deliver(run.desk)
+    assert len({got.headers["Idempotency-Key"] for got in service.got}) == 2
+
+
+def test_a_body_that_is_too_long_to_read_proves_nothing(run, put, service, settings):
+    put("probe", "/charge", applied_if="body != null", not_applied_if="body == null")
+    service.answers.append((200, {"note": "x" * settings.AFTERLOG_MAX_VALUE}))
+    orphan(run)
+    assert (len(service.got), run.state("charge").split()[0]) == (1, "orphaned")
+
+
+def test_a_probes_result_keeps_a_number_of_any_size(run, put, service):
+    put("probe", "/charges", result="body.data[0]", **CONDITIONS)
+    found = {"id": 2**64 + 5, "others": [-(2**70), 2**63, True]}
+    service.answers.append((200, {"data": [found]}))
+    orphan(run)
+    assert run.step("charge")["result"] == found
+
+
+def test_a_job_that_is_accepted_is_started_once(run, put, service):
+    put("resume", "/jobs")
+    service.answers.append((202, {}))
+    run.finish("failed")
+    run.approve("resume")
+    for _ in range(2):
+        deliver(run.desk)
+    assert (len(service.got), run.actions("resume")[0]["status"]) == (1, "delivered")
+
+
+def test_a_call_from_a_log_is_not_looked_for_under_a_key_that_it_never_had(desk, put, service):
+    put("probe", "/charges?key={idempotency_key}", **CONDITIONS)
+    about = {"run": "order", "step": "charge", "tool": "charge"}
+    events = [about | {"type": "intent"}, about | {"type": "receipt", "outcome": "unknown"}]
+    append.submit(desk.project, "key:test", events, from_log=True)
+    desk.wait(1000)
+    deliver(desk)
+    assert (service.got, desk.observed().state("charge")) == ([], "orphaned unknown_outcome")

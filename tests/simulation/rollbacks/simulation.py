@@ -75,7 +75,7 @@ class RollbackSimulation(Simulation):
             self.world.tally["write during a rollback"] += any(one.is_open for one in self.rollbacks.values())
         elif write and event["type"] == "receipt" and event["outcome"] != "unknown" and answer["status"] == "recorded":
             call = write.calls[event["try"] - 1]
-            call.open = call.untold = False
+            call.open, call.untold, call.reported = False, False, True
         return answer
 
     def execute(self, run, declaration, grant, *, stalled):

@@ -24,6 +24,8 @@ class Write:
     undoable: bool
     granted: int = 0  # The moment of its latest grant.
     undone: int = 0
+    found_undone: int = 0  # A ledger cannot tell that from an undo by hand at that moment.
+    raced: bool = False  # It was granted while another had sent no receipt.
     calls: list = field(default_factory=list)
 
     def __repr__(self):
@@ -54,6 +56,7 @@ class Call:
     last_change: int  # Of its resource by another run, as it was granted. One that is under way counts as now.
     open: bool = True  # It has not landed, failed or been looked for.
     untold: bool = False  # It landed late, and the ledger has yet to hear of it.
+    reported: bool = False
     stands: bool = False
     before: int = 0
 
@@ -98,6 +101,7 @@ class World:
         if undo := next((one for one in self.undos if one.open and one.call.write.conflicts_with(write)), None):
             raise Violation(f"{write} was granted while the undo of {undo.call.write} was in flight")
         write.granted = self.moment()
+        write.raced = any(not call.reported for one in self._rivals(write) for call in one.calls)
         others = [one for one in self._rivals(write) if one.run != write.run]
         changes = [moment for run, moment in self.changes[write.resource].items() if run != write.run]
         changes += [write.granted for one in others for call in one.calls if call.open]
@@ -137,6 +141,7 @@ class World:
     def inspect(self, write):
         """A person's verdict. They remove a second copy by hand."""
         if not self.look(write):
+            write.found_undone = self.moment() if write.undone > write.granted else 0
             return "undone" if write.undone > write.granted else "not_applied"
         for call in write.copies:
             call.untold = False
@@ -151,10 +156,10 @@ class World:
         return Approval(self.moment(), chosen, named)
 
     def leave(self, write, approval):
-        """The ledger says that it is overwritten, which takes a later grant or undo."""
-        moments = [one.granted for one in self._rivals(write)] + [one.undone for one in self._rivals(write)]
+        """The ledger says that it is overwritten, which takes a later grant or undo, or a race."""
+        moments = [max(one.granted, one.undone, one.found_undone) for one in self._rivals(write)]
         moments += [undo.sent for undo in self.undos if undo.call.write.conflicts_with(write)]
-        if not any(moment > write.granted for moment in moments) and write.resource not in self.muddled:
+        if not (any(moment > write.granted for moment in moments) or write.raced or write.resource in self.muddled):
             raise Violation(f"{write} was left as overwritten, but nothing came after it")
         approval.left.add(write)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from ledger import tasks
 from ledger.models import HttpRequest, Rollback
 from tests.support.pages import hidden, words
 from tests.support.scenes import call
@@ -103,4 +104,5 @@ def test_a_request_is_tried_on_a_real_step_and_its_header_is_never_shown(site):
     assert "Saved: Authorization" in words(saved)
     assert "POST https://shop.example/a%2Fb" in words(admin.get(f"{PLAN}?tool=put"))
     admin.post("/p/shop/settings/undos", {"do": "delete", "request": "undo put"})
+    tasks.retain()
     assert list(HttpRequest.objects.values_list("current", "headers")) == [(False, "")]
