@@ -166,7 +166,7 @@ def _erased(run: Run, step: Step) -> str:
 def _undo(run: Run, step: Step) -> Json | None:
     """The one that an approval would use now, or else the one that was used."""
     if step.stands and not step.has_undo:
-        return planner.write_of(run.name, step, run.status, default_undos.of(run.project)).call
+        return planner.write_of(run.name, step, run.status, default_undos.of(run.project), run.from_log).call
     return queries.undo_call(step)
 
 
