@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import threading
 from collections.abc import Iterable
 from importlib import import_module
@@ -14,9 +13,6 @@ from django.core.wsgi import get_wsgi_application
 from afterlog.runtime import gc_tuning
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "afterlog.settings")
-
-# A write gives up the interpreter at each query. Beside a long preview, it would wait 5 ms to get it back each time.
-sys.setswitchinterval(0.0005)
 
 _BOUNDARY = re.compile(r';\s*boundary=(?:"[^"\\]*"|[^\s;"]*)', re.IGNORECASE)
 
