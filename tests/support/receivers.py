@@ -1,11 +1,9 @@
-"""Places on loopback for alerts to arrive."""
+"""A webhook on loopback, for alerts to arrive at."""
 
-import email
-import email.policy
 import json
 import threading
 from http.server import BaseHTTPRequestHandler
-from socketserver import StreamRequestHandler, ThreadingTCPServer
+from socketserver import ThreadingTCPServer
 
 
 class _Receiver(ThreadingTCPServer):
@@ -49,23 +47,3 @@ class _Post(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
-
-
-class Mailbox(_Receiver):
-    """As much of an SMTP server as it takes to accept mail."""
-
-    def __init__(self):
-        super().__init__(_Smtp)
-        self.url = f"mailto://{self.address}?from=afterlog@example.com&to=oncall@example.com"
-
-
-class _Smtp(StreamRequestHandler):
-    def handle(self):
-        self.wfile.write(b"220 ready\r\n")
-        for command in self.rfile:
-            verb = command[:4].upper()
-            if verb == b"DATA":
-                self.wfile.write(b"354 go on\r\n")
-                data = b"".join(iter(self.rfile.readline, b".\r\n"))
-                self.server.messages.append(email.message_from_bytes(data, policy=email.policy.default))
-            self.wfile.write(b"221 bye\r\n" if verb == b"QUIT" else b"250 ok\r\n")

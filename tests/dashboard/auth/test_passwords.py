@@ -11,7 +11,7 @@ from django.test import Client
 from afterlog.config import environment
 from ledger.accounts import members, users
 from tests.support.pages import words
-from tests.support.receivers import Mailbox
+from tests.support.smtp import Mailbox
 
 OLD, NEW = "the first long phrase", "another long phrase"
 CHANGE = {"do": "password", "new_password1": NEW, "new_password2": NEW}

@@ -11,7 +11,8 @@ from ledger.alerts.services import Message, Undelivered
 from ledger.core.errors import BadConfiguration
 from ledger.models import Alert, Channel, Project
 from ledger.reads.incidents import Incident, Section
-from tests.support.receivers import Hook, Mailbox
+from tests.support.receivers import Hook
+from tests.support.smtp import Mailbox
 
 MESSAGE = Message(
     "[shop] 2 runs of packer failed", "Resume them.", "https://afterlog.example/p?a=1&b=2", "failure", "t1"

@@ -10,7 +10,8 @@ from ledger.alerts import channels, services
 from ledger.core.errors import BadConfiguration
 from ledger.delivery import egress, executors
 from ledger.models import Channel, Executor
-from tests.support.receivers import Hook, Mailbox
+from tests.support.receivers import Hook
+from tests.support.smtp import Mailbox
 
 
 @pytest.fixture(autouse=True)
