@@ -7,8 +7,8 @@ from django.http import HttpRequest
 from dashboard.auth.access import DECIDERS
 from dashboard.lists import run_rows
 from ledger.audit import scheduled_verify
-from ledger.models import Member
-from ledger.reads import approvals, incidents
+from ledger.models import Member, Project
+from ledger.reads import approvals, incidents, proposals
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
@@ -22,7 +22,11 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         "project": member.project,
         "may_decide": member.role in DECIDERS,
         "projects": memberships.values_list("project__slug", flat=True),
-        "attention": lambda: run_rows.tally(incidents.needy(member.project), approvals.pending(member.project).count()),
+        "attention": lambda: run_rows.tally(incidents.needy(member.project), _asking(member.project)),
         "stops": member.project.stops.order_by("created_at"),
         "failed_check": lambda: (check := scheduled_verify.latest(member.project)) and check.problems,
     }
+
+
+def _asking(project: Project) -> int:
+    return approvals.pending(project).count() + proposals.total(project)

@@ -32,6 +32,7 @@ of_a_run = [
     path("probe", decisions.probe, name="probe"),
     path("pause", decisions.pause, name="pause"),
     path("close", decisions.close, name="close"),
+    path("decline", decisions.decline, name="decline"),
     path("note", decisions.note, name="note"),
     path("erase", erasure.page, name="erase"),
 ]

@@ -72,6 +72,13 @@ def approve_recovery(request: KeyedRequest, run: Term) -> HttpResponse:
     return _decided(found, seq, 202)
 
 
+@router.post("/runs/{run}/decline", response=Decided, openapi_extra=takes(schemas.Reasoned, _NOT_ALLOWED))
+def decline_undo(request: KeyedRequest, run: Term) -> HttpResponse:
+    """Turns down, or takes back, the undo that waits for a second person."""
+    found, body = find_run(request, run), parse(request, schemas.Reasoned)
+    return _decided(found, single.decide(found, decisions.decline, request.auth.actor, body.reason))
+
+
 @router.post("/runs/{run}/close", response=Decided, openapi_extra=takes(schemas.Reasoned, _NOT_ALLOWED))
 def close_run(request: KeyedRequest, run: Term) -> HttpResponse:
     """Accepts an interrupted, idle or finished run as it stands."""

@@ -2,20 +2,14 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Case, Count, Q, When
-
 from dashboard.run_page import step_queries
 from dashboard.text.labels import Look
-from ledger.core.enums import Effect, State
 from ledger.core.plurals import count, noun
 from ledger.models import Project, Step
-from ledger.models.projections import IN_DOUBT, UNDER_WAY
-from ledger.reads import queries
+from ledger.reads.already_done import Verdict, verdict
 from ledger.reads.resources import print_of
 
 SHOWN = 5
-# An error in an imported log does not prove that nothing changed.
-_LOGGED_ERROR = Q(state=State.FAILED, repaired=False, run__from_log=True)
 
 
 @dataclass(frozen=True)
@@ -29,50 +23,40 @@ class Answer:
     word: str  # It begins with "Yes", "No" or "Unknown".
     tone: str
     why: str
-    sightings: list[Sighting]  # Those that decide the answer come first.
-    more: int = 0
-    resource: str = ""  # Its fingerprint, if a resource was asked about.
-
-
-NEVER = Answer("No", "quiet", "No step in this project has exactly this key or resource.", [])
+    sightings: list[Sighting]
+    more: int
+    resource: str  # Its fingerprint, if a resource was asked about.
 
 
 def answer(project: Project, asked: str) -> Answer | None:
-    """None if `asked` is neither a key nor a resource of any step."""
-    found, done, by_key = queries.effects(project, key=asked), Q(state=State.COMMITTED, reused=False), True
-    if not found.exists():
-        found, done, by_key = queries.effects(project, resource=asked), Q(stands=True), False
-        if not found.exists():
-            return None
-        found = found.exclude(effect=Effect.READ)
-    tests = {"doubt": IN_DOUBT | _LOGGED_ERROR, "busy": UNDER_WAY, "done": done, "undone": Q(state=State.COMPENSATED)}
-    if not by_key:
-        tests = {"doubt": tests["doubt"], "stale": Q(stands=True, missed__gt="")} | tests
-    sums = found.aggregate(all=Count("name"), **{name: Count("name", filter=test) for name, test in tests.items()})
-    weight = Case(*(When(test, then=place) for place, test in enumerate(tests.values())), default=len(tests))
-    shown = found.defer(*step_queries.TEXTS).select_related("run__project").order_by(weight, "-changed_at")[:SHOWN]
+    if not (found := verdict(project, asked)):
+        return None
+    shown = found.steps.defer(*step_queries.TEXTS).select_related("run__project")[:SHOWN]
     sightings = [Sighting(step, step_queries.look(step, step.run.from_log)) for step in shown]
-    return Answer(
-        *_verdict(sums, by_key=by_key),
-        sightings,
-        sums["all"] - len(sightings),
-        "" if by_key else print_of(project, asked),
-    )
+    resource = "" if found.by_key else print_of(project, asked)
+    return Answer(*_words(found), sightings, found.counts["all"] - len(sightings), resource)
 
 
-def _verdict(sums: dict[str, int], *, by_key: bool) -> tuple[str, str, str]:
-    subject = "A step with this key" if by_key else "A write to this resource"
-    standing = f"{count(sums['done'], 'write')} to this resource {noun(sums['done'], 'stands', 'stand')}."
-    besides = f" Besides that, {standing}" if sums["done"] and not by_key else ""
-    if sums["doubt"]:
-        return "Unknown", "doubt", f"{subject} may or may not have happened. Settle it before it is repeated.{besides}"
-    if sums["busy"]:
-        return "Unknown", "busy", f"{subject} is being done or undone right now.{besides}"
-    if sums.get("stale"):
-        lost = f"{count(sums['stale'], 'is', 'are')} stale: another run's change may have been lost."
-        return "Yes, with a conflict", "doubt", f"{standing} {lost}"
-    if sums["done"]:
-        return "Yes", "good", "It happened, and an agent that asks for this key is told so." if by_key else standing
-    if sums["undone"]:
-        return "No", "undo", f"{subject} happened, but was undone."
-    return "No", "quiet", f"{subject} was declared, but did not happen." if sums["all"] else "It was only read."
+def _words(found: Verdict) -> tuple[str, str, str]:
+    done = found.counts["done"]
+    subject = "A step with this key" if found.by_key else "A write to this resource"
+    standing = f"{count(done, 'write')} to this resource {noun(done, 'stands', 'stand')}."
+    besides = f" Besides that, {standing}" if done and not found.by_key else ""
+    lost = f"{count(found.counts.get('stale', 0), 'is', 'are')} stale: another run's change may have been lost."
+    return {
+        "doubt": (
+            "Unknown",
+            "doubt",
+            f"{subject} may or may not have happened. Settle it before it is repeated.{besides}",
+        ),
+        "busy": ("Unknown", "busy", f"{subject} is being done or undone right now.{besides}"),
+        "stale": ("Yes, with a conflict", "doubt", f"{standing} {lost}"),
+        "done": (
+            "Yes",
+            "good",
+            "It happened, and an agent that asks for this key is told so." if found.by_key else standing,
+        ),
+        "undone": ("No", "undo", f"{subject} happened, but was undone."),
+        "declared": ("No", "quiet", f"{subject} was declared, but did not happen."),
+        "read": ("No", "quiet", "It was only read, as far as steps name it as their resource."),
+    }[found.finding]

@@ -9,7 +9,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from dashboard.links import run_url
-from dashboard.lists.diagnosis_data import DiagnosisData, Standing, gather
+from dashboard.lists.diagnosis_data import FEW, DiagnosisData, Standing, gather
 from dashboard.text import labels, units, values
 from dashboard.text.events.sentences import divergence
 from dashboard.text.markup import code, joined, quote, text, until
@@ -19,6 +19,7 @@ from ledger.core.rules.compensation import NOT_SENT
 from ledger.core.rules.runs import PATIENCE
 from ledger.models import Run, Step
 from ledger.reads import queries
+from ledger.reads.owed import Owed
 
 _UNASKED = {"handoff": "The agent handed over", "held": "The hold was released"}
 
@@ -50,7 +51,7 @@ def diagnose(runs: Sequence[Run]) -> dict[int, Diagnosis]:
 
 def _diagnose(run: Run, data: DiagnosisData) -> Diagnosis:
     advice, move = _advise(run, data)
-    tone = "doubt" if run.needs_attention else labels.of_run(run).tone
+    tone = "doubt" if run.needs_attention or data.unheard or data.owed.by_hand else labels.of_run(run).tone
     at_risk = _at_risk(run, data.standing)
     if data.breaker and run.status not in (Status.COMPENSATING, Status.COMPENSATED):
         at_risk = format_html("{} {}", _broken(data.breaker, _unsettled(run, data)), at_risk)
@@ -148,13 +149,10 @@ def _how_it_stands(run: Run, data: DiagnosisData) -> SafeString:
             return text("The run is parked until a person decides on one of its calls.")
         case Status.HELD:
             return _saying("The agent is waiting", data.said)
-        case Status.RESUMING if run.reason == Reason.NOT_PICKED_UP:
-            return text("The run may go on, but no agent has picked it up.")
-        case Status.RESUMING if data.attempt and not run.acted:
-            how = _UNASKED.get(data.attempt.outcome, "The agent stopped with nothing in doubt")
-            return text(f"{how}, so the run goes on by itself when an agent starts it.")
         case Status.RESUMING:
-            return text("The run may go on, and waits for an agent to start it.")
+            return _how_it_resumes(run, data)
+        case Status.COMPENSATING if data.unheard:
+            return text("Its undo has not been sent: no executor is listening.")
         case Status.COMPENSATING:
             return text("Undoing stops after the undo in flight." if run.pausing else "Its writes are being undone.")
         case Status.COMPENSATED:
@@ -166,6 +164,17 @@ def _how_it_stands(run: Run, data: DiagnosisData) -> SafeString:
     if run.from_log:
         return text(f"The log holds {count(run.steps, 'tool call')}.")
     return text("The run finished." if run.status == Status.COMPLETED else "Nothing is open, and more may follow.")
+
+
+def _how_it_resumes(run: Run, data: DiagnosisData) -> SafeString:
+    if data.resume_error is not None:
+        return _saying("The run may go on, but its agent could not be started", data.resume_error)
+    if run.reason == Reason.NOT_PICKED_UP:
+        return text("The run may go on, but no agent has picked it up.")
+    if data.attempt and not run.acted:
+        how = _UNASKED.get(data.attempt.outcome, "The agent stopped with nothing in doubt")
+        return text(f"{how}, so the run goes on by itself when an agent starts it.")
+    return text("The run may go on, and waits for an agent to start it.")
 
 
 def _broken(member: Step, unsettled: Step | None) -> SafeString:
@@ -191,10 +200,7 @@ def _at_risk(run: Run, standing: Standing) -> SafeString:
         return format_html("{}; {}.", changed, joined(rest)) if rest else format_html("{}.", changed)
     stands = text(count(run.standing, "write stands", "writes stand") if run.standing else "No write stands")
     if standing.tools:
-        times = (
-            (code(tool), {1: "", 2: " twice"}.get(n, f" {n} times")) for tool, n in Counter(standing.tools).items()
-        )
-        stands = format_html("{} ({})", stands, format_html_join(", ", "{}{}", times))
+        stands = format_html("{} ({})", stands, _tools(Counter(standing.tools)))
     return format_html("{}.", joined([stands, *_besides(run, f"{run.unknown_writes:,}")]))
 
 
@@ -203,6 +209,8 @@ def _besides(run: Run, unknown: str) -> list[SafeString]:
     parts = []
     if run.unknown_writes:
         parts.append(format_html("<strong>{} may or may not have happened</strong>", unknown))
+    if run.compensating:
+        parts.append(text(f"{count(run.compensating, 'more waits', 'more wait')} for an undo's answer"))
     if run.compensated and not (run.partly_undone and run.status != Status.INTERRUPTED):
         parts.append(text(count(run.compensated, "was undone", "were undone")))
     if run.failed and run.from_log:
@@ -227,9 +235,28 @@ def _advise(run: Run, data: DiagnosisData) -> tuple[SafeString, Move | None]:
         return text("Approve or deny its call."), Move("request", "Review the request", url)
     if run.status == Status.HELD and run.held_until:
         return format_html("It goes on when released, or needs a person in {}.", until(run.held_until)), None
+    agent = code(run.agent) if run.agent else "the agent"
     if run.reason == Reason.NOT_PICKED_UP:
-        return format_html("Start {}, or check its executor.", code(run.agent) if run.agent else "the agent"), None
+        advice = format_html("Start {}, or check its executor and try again.", agent)
+        return advice, Move("resume", "Try again…", run_url(run, "resume"))
+    if data.unheard:
+        return format_html("Start an executor for {}, and the undo goes by itself.", agent), None
+    if run.partly_undone and run.status != Status.INTERRUPTED:
+        return _owed(data.owed), None
     return _advise_interrupted(run, data) if run.status == Status.INTERRUPTED else (text(""), None)
+
+
+def _owed(owed: Owed) -> SafeString:
+    sentences = (
+        (owed.by_hand, "Still owed: reverse {} by hand, and mark that as a repair."),
+        (owed.irreversible, "{} cannot be undone."),
+    )
+    return format_html_join(" ", "{}", ((format_html(words, _tools(tools)),) for tools, words in sentences if tools))
+
+
+def _tools(tools: Counter[str]) -> SafeString:
+    times = ((code(tool), {1: "", 2: " twice"}.get(n, f" {n:,} times")) for tool, n in list(tools.items())[:FEW])
+    return format_html("{}{}", format_html_join(", ", "{}{}", times), " and more" if len(tools) > FEW else "")
 
 
 def _advise_interrupted(run: Run, data: DiagnosisData) -> tuple[SafeString, Move | None]:
@@ -252,6 +279,8 @@ def _advise_interrupted(run: Run, data: DiagnosisData) -> tuple[SafeString, Move
         return text("It is safe to resume, if the next attempt has the budget."), resume
     if run.broken_groups:
         return text("Resume to try it again."), resume
+    if run.partly_undone and data.owed.by_hand:
+        return format_html("{} Or resume to do the work again.", _owed(data.owed)), resume
     if run.standing:
         return text("Resume to finish the work, or undo it."), resume
     return text("It is safe to resume."), resume

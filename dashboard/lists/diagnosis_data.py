@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
-from django.db.models import Count, OuterRef, Q, Subquery, TextField, Value
+from django.db.models import Count, Exists, OuterRef, Q, Subquery, TextField, Value
 from django.db.models.functions import Coalesce, Left, NullIf
 
 from dashboard.run_page import step_queries
 from dashboard.text import diffs
 from ledger.core.enums import ActionStatus, ActionType, ApprovalState, Effect, Reason, State, Status
 from ledger.core.rules.budgets import Shortfall
+from ledger.delivery import executors
 from ledger.models import Action, Approval, Attempt, Run, Step
 from ledger.models.projections import IN_DOUBT, PROBLEM, WRITE
-from ledger.reads import queries
+from ledger.reads import owed, queries
+from ledger.reads.owed import Owed
 
 FEW = 5  # Writes that a sentence can name.
 _FILE_TOOL = re.compile("file|edit|write", re.IGNORECASE)  # An HTTP call has a `path` too.
@@ -43,6 +45,9 @@ class DiagnosisData:
     standing: Standing
     divergence: list[Step]  # The step that was replayed, and then those that were not asked for.
     request: str  # The id of its oldest pending approval.
+    unheard: bool  # Its undo waits for an executor, and none is listening.
+    resume_error: str | None  # If its resume was given up.
+    owed: Owed
 
     @property
     def said(self) -> str:
@@ -57,13 +62,16 @@ class DiagnosisData:
 
 
 def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
-    """By run id, in five queries at most."""
+    """By run id, in six queries at most."""
     own = Step.objects.filter(run=OuterRef("pk"))
     troubled = own.filter(IN_DOUBT, watched=True).order_by("-blocking", "rank")
     breaking = own.filter(PROBLEM, group__gt="", state__in=[State.FAILED, State.ORPHANED]).order_by("rank")
     failed = Action.objects.filter(run=OuterRef("pk"), type=ActionType.COMPENSATE, status=ActionStatus.FAILED)
     undo = failed.order_by("-seq")
     undone = Step.objects.filter(run=OuterRef("run"), name=OuterRef("step")).values("tool")
+    resume = Action.objects.filter(
+        run=OuterRef("pk"), seq=OuterRef("status_seq"), type=ActionType.RESUME, status=ActionStatus.FAILED
+    )
     asked = Approval.objects.filter(run=OuterRef("pk"), open=True, state=ApprovalState.PENDING)
     rows = Run.objects.filter(pk__in=[run.pk for run in runs]).values_list(
         "pk",
@@ -72,6 +80,8 @@ def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
         Subquery(undo.values_list(Subquery(undone))[:1]),
         Subquery(undo.values_list(Left("last_error", 300))[:1]),
         Subquery(asked.order_by("asked_seq").values("id")[:1]),
+        Exists(executors.unheard_undos().filter(run=OuterRef("pk"))),
+        Subquery(resume.values_list(Left("last_error", 300))[:1]),
     )
     diverged = {run.pk: run.divergence.splitlines() for run in runs if run.reason == Reason.DIVERGED}
     wanted = [
@@ -81,7 +91,9 @@ def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
     found = {(step.run_id, step.name): step for step in named.annotate(gist=Left("evidence", _HEAD))}
     latest = Attempt.objects.filter(_any([Q(run=run.pk, number=run.attempt) for run in runs]))
     attempts = {attempt.run_id: attempt for attempt in latest}
-    standing = _standing([run.pk for run in runs if run.status == Status.INTERRUPTED and 0 < run.standing <= FEW])
+    few = [run for run in runs if 0 < run.standing <= FEW]
+    standing = _standing([run.pk for run in few if run.status == Status.INTERRUPTED or run.partly_undone])
+    left = owed.of([run for run in runs if run.partly_undone])
     return {
         pk: DiagnosisData(
             found.get((pk, culprit)),
@@ -92,8 +104,11 @@ def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
             standing.get(pk, Standing()),
             [found[pk, name] for name in diverged.get(pk, ())],
             request or "",
+            unheard,
+            resume_error,
+            left.get(pk, Owed()),
         )
-        for pk, culprit, breaker, tool, error, request in rows
+        for pk, culprit, breaker, tool, error, request, unheard, resume_error in rows
     }
 
 

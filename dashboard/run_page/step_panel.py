@@ -102,6 +102,10 @@ def describe(run: Run, step: Step) -> Panel:
         told.add("planned_args")
     after = step.after.splitlines()
     handles = [("idempotency key", step.idempotency_key if step.effect != Effect.READ and not run.from_log else "")]
+    if step.reason == Orphaned.UNDO_UNKNOWN or step.state == State.COMPENSATING:
+        sent = Action.objects.filter(run=run, type=ActionType.COMPENSATE, step=step.name, idempotency_key__gt="")
+        undo_key = sent.order_by("-seq").values_list("idempotency_key", flat=True).first() or ""
+        handles = [("the undo's idempotency key", undo_key), ("that of the call itself", handles[0][1])]
     handles += [("key", step.key_text), ("step id", step.name)]
     shown = [(name, values.line(value, 300)) for name, value in handles if value]
     if step.resource:

@@ -24,7 +24,7 @@ def _looks(*rows: tuple[str, str, str, str]) -> dict[str, Look]:
 STEP = _looks(
     ("committed", "✓", "good", "It happened, and it stands."),
     ("compensated", "↺", "undo", "It happened, and was then undone."),
-    ("compensating", "↺", "undo", "Its undo is under way."),
+    ("compensating", "↺", "undo", "Its undo is approved, and has not been answered yet."),
     ("failed", "✕", "bad", "It is known not to have happened."),
     ("orphaned", "?", "doubt", "It may or may not have happened."),
     ("running", "▶", "busy", "It was allowed to start, and has not reported back yet."),

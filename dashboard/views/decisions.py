@@ -1,4 +1,4 @@
-"""The decisions that need no preview: repair, probe, pause, close and note."""
+"""The decisions that need no preview: repair, probe, pause, close, decline and note."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,13 +8,14 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 
 from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
-from dashboard.forms import Decision, Note, Repair
+from dashboard.forms import ApprovedQuery, Decision, Note, Repair
 from dashboard.links import run_url
 from dashboard.responses import attempt, done, sheet
 from dashboard.run_page import step_panel, step_queries
 from ledger.core.rules import decisions
 from ledger.decisions import single
 from ledger.models import Run, Step
+from ledger.reads import notes
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,19 @@ PAUSE = Prompt(
 CLOSE = Prompt(
     "Close",
     "This accepts the run as it is and takes it out of the inbox. Nothing is undone, steps in doubt stay in doubt, "
-    "and the run cannot be resumed.",
+    "and its agent is refused from then on. It can still be undone, and after that resumed.",
     "Close the run",
     "Closed.",
 )
+DECLINE = Prompt(
+    "Decline the undo of",
+    "The first approval stops counting, and nothing is undone. Anyone can approve an undo again later.",
+    "Decline the undo",
+    "Declined.",
+)
 NOTE = Prompt(
     "Add a note to",
-    "The note joins the timeline, for other people to read.",
+    "The note is shown at the top of the run, and beside each decision about it.",
     "Add the note",
     "Note added.",
     label="Note",
@@ -64,7 +71,9 @@ def _ask(request: MemberRequest, run: Run, prompt: Prompt, rule: Callable[..., i
         if not failure:
             return done(request, prompt.recorded, run_url(run, step=step))
     return sheet(
-        request, "dashboard/decision.html", {"run": run, "prompt": prompt, "is_note": prompt is NOTE, **failure}
+        request,
+        "dashboard/decision.html",
+        {"run": run, "prompt": prompt, "is_note": prompt is NOTE, "notes": notes.latest([run]), **failure},
     )
 
 
@@ -82,6 +91,11 @@ def pause(request: MemberRequest, run: Run) -> HttpResponse:
 @project_page(DECIDERS, FORM)
 def close(request: MemberRequest, run: Run) -> HttpResponse:
     return _ask(request, run, CLOSE, decisions.close)
+
+
+@project_page(DECIDERS, FORM)
+def decline(request: MemberRequest, run: Run) -> HttpResponse:
+    return _ask(request, run, DECLINE, partial(decisions.decline, seen=ApprovedQuery(request.GET).values()["seq"]))
 
 
 @project_page(DECIDERS, FORM)

@@ -11,8 +11,9 @@ from dashboard.lists import request_rows, run_rows, strips
 from dashboard.run_page import progress
 from dashboard.views.start import instructions
 from ledger.core.enums import Status
+from ledger.delivery import executors
 from ledger.models import Run
-from ledger.reads import approvals, gate_use, incidents
+from ledger.reads import approvals, gate_use, incidents, proposals
 from ledger.reads.incidents import Incident, Section
 
 SHOWN = 25  # Rows in each section.
@@ -51,7 +52,8 @@ def inbox(request: MemberRequest) -> HttpResponse:
     by_section = {section: [one for one in current if one.section == section] for section in Section}
     alone = [one.worst_run for found in by_section.values() for one in found[:SHOWN] if one.runs == 1]
     held = list(runs.filter(status=Status.HELD, needs_attention=False, parked_on="").order_by("status_at")[: SHOWN + 1])
-    entries = run_rows.entries(project, [*Run.objects.filter(pk__in=alone), *held[:SHOWN]])
+    unheard = list(runs.filter(pk__in=executors.unheard_undos().values("run")).order_by("status_at")[: SHOWN + 1])
+    entries = run_rows.entries(project, [*Run.objects.filter(pk__in=alone), *unheard[:SHOWN], *held[:SHOWN]])
     sections = [
         Rows(
             section,
@@ -65,9 +67,12 @@ def inbox(request: MemberRequest) -> HttpResponse:
         for section, found in by_section.items()
         if found
     ]
-    if held:
-        waiting: list[run_rows.RunRow | Folded] = [entries[run.pk] for run in held[:SHOWN]]
-        sections.append(Rows("held", "Waiting, no action needed", waiting, len(held) > SHOWN))
+    for name, heading, others in (
+        ("compensating", "An undo waits for an executor", unheard),
+        ("held", "Waiting, no action needed", held),
+    ):
+        if others:
+            sections.append(Rows(name, heading, [entries[run.pk] for run in others[:SHOWN]], len(others) > SHOWN))
     totals = {
         "needy": sum(one.runs for one in current),
         "active": run_rows.tally(runs.filter(status=Status.ACTIVE)),
@@ -78,6 +83,9 @@ def inbox(request: MemberRequest) -> HttpResponse:
     context = {
         "requests": request_rows.of(list(pending[:REQUESTS_SHOWN])),
         "pending": pending.count(),
+        "proposals": proposals.waiting(project),
+        "proposed": proposals.total(project),
+        "unheard": bool(unheard),
         "limits": gate_use.reached(project),
         "sections": sections,
         "totals": totals,

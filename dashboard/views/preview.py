@@ -19,6 +19,7 @@ from ledger.core.rules.previews import Preview
 from ledger.decisions import single
 from ledger.delivery import executors
 from ledger.models import Executor, Run, Step
+from ledger.reads import notes
 
 PAGE = 50
 MAX_BLOCKERS = 3  # With a form each. The next ones appear as these are settled.
@@ -89,6 +90,7 @@ def _review(request: MemberRequest, run: Run, kind: str, scope: Scope) -> HttpRe
     if scope.name == "steps":
         context["choices"] = step_queries.of(run).filter(stands=True).reverse()[:MAX_CHOICES]
     context |= {"run": run, "undoing": kind == "compensate", "scope": scope, **_carrier(run)}
+    context["notes"] = notes.latest([run])
     if kind == "compensate" and run.project.second_person:
         context |= _second_person(run, context.get("preview"), request.user.get_username())
     return sheet(request, "dashboard/preview.html", context)
@@ -122,7 +124,7 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
         Item(
             item.action,
             found[item.step],
-            values.call(item.call),
+            values.call(item.call) if undoing else "",
             tuple(warning.detail for warning in preview.warnings if warning.step == item.step),
             item.step in preview.default_undos or "url" in (item.call or ()),
             item.detail or "",

@@ -17,10 +17,13 @@ from dashboard.run_page import jumps, minimap, progress, step_panel, step_querie
 from dashboard.run_page.timescale import MAX_ZOOM
 from dashboard.text import labels, masking, values
 from dashboard.text.labels import Look
-from ledger.core.enums import State
+from ledger.core.enums import State, Status
+from ledger.core.rules import previews
 from ledger.core.rules.decisions import CLOSABLE, PAUSABLE
-from ledger.core.rules.previews import SERVES
+from ledger.decisions import single
+from ledger.delivery import executors
 from ledger.models import Action, Run, Step
+from ledger.reads import notes
 
 MAX_CHILDREN = 8
 MAX_LABELS = 20
@@ -70,13 +73,15 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
         "unknown_step": query["step"] if selected is None else "",
         "panel": step_panel.describe(run, selected) if selected else None,
         "progress": progress.latest(run),
+        "notes": notes.latest([run]),
+        "proposal": single.proposal(run),
         "logged": run.from_log,
         "labels": list(masking.value(json.loads(run.labels)).items())[:MAX_LABELS],
         "parent": family.filter(name=run.parent).first() if run.parent else None,
         "children": family.filter(parent=run.name).order_by("-pk")[:MAX_CHILDREN],
         "can": {
-            "resume": run.status in SERVES["resume"],
-            "undo": run.status in SERVES["compensate"] and bool(run.standing or run.unknown_writes),
+            "resume": previews.serves(run, "resume"),
+            "undo": previews.serves(run, "compensate") and bool(run.standing or run.unknown_writes),
             "pause": run.status in PAUSABLE,
             "close": run.status in CLOSABLE,
         },
@@ -119,6 +124,7 @@ def _version(run: Run, worker_alive: bool) -> str:
         run.seq,
         run.project.gates_version,
         worker_alive,
+        run.status == Status.COMPENSATING and executors.listening(run.project, run.agent),
         list(in_flight.values_list("id", "status", "tries", "last_error")[:20]),
     )
     return hashlib.sha256(ascii(state).encode()).hexdigest()[:16]

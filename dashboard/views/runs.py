@@ -33,8 +33,6 @@ def runs(request: MemberRequest) -> HttpResponse:
     )
     page = found.runs[:PAGE]
     answer = already_done.answer(project, query["q"]) if query["q"] else None
-    if query["q"] and not answer and not page and not found.partial:
-        answer = already_done.NEVER
     children = search.children(project, page)
     context = {
         "answer": answer,

@@ -5,6 +5,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from ledger.accounts.withdrawals import withdraw_proposals
 from ledger.append import configure
 from ledger.core.errors import BadConfiguration
 from ledger.models.projects import Invitation, Key, Member, Project, Role
@@ -36,6 +37,8 @@ def change_role(project: Project, name: str, role: str, actor: str) -> None:
         keys = _keys_of(member).filter(role__in=[one for one, rank in _RANK.items() if rank > _RANK[Role(role)]])
         lowered = list(keys.values_list("prefix", flat=True))
         keys.update(role=role)
+        if role == Role.VIEWER:
+            withdraw_proposals(project, name, actor)
         configure(project, actor, "member_set", user=name, role=str(role), keys_lowered=lowered)
 
 
@@ -46,6 +49,7 @@ def remove_member(project: Project, name: str, actor: str) -> None:
     revoked = list(_keys_of(member).values_list("prefix", flat=True))
     _keys_of(member).update(revoked_at=timezone.now())
     member.delete()
+    withdraw_proposals(project, name, actor)
     configure(project, actor, "member_removed", user=name, keys_revoked=revoked)
 
 

@@ -3,7 +3,10 @@
 from ledger.core.events import EVENTS
 
 # People make these, through a rule in `rules.decisions`, `rules.erasure` or `rules.gates`.
-DECISIONS = ("pause", "repair", "probe", "proposal", "recovery", "close", "note", "config", "erasure", "verdict")
+DECISIONS = (
+    *("pause", "repair", "probe", "proposal", "decline", "recovery"),
+    *("close", "note", "config", "erasure", "verdict"),
+)
 # The ledger makes these itself.
 RUN_NOTICES = ("lapse", "revival", "expiry", "auto_resume", "raised", "request")
 STEP_NOTICES = ("timeout", "action", "dispute", "sighting", "turn")

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from django.db import DatabaseError, IntegrityError, transaction
+from django.db.models import Exists, OuterRef
 
 from ledger.append import settings_of, transact
 from ledger.core.enums import PROJECT_RUN, Phase, Status
@@ -20,6 +21,7 @@ from ledger.core.unit_of_work import UnitOfWork
 from ledger.decisions.selection import Review
 from ledger.delivery import turns
 from ledger.models import Item, Project, Rollback, Run
+from ledger.reads import proposals
 from ledger.reads import rollbacks as reads
 
 _PIECE = 100  # Writes in one transaction, with a run counted as five. A run's own writes are never divided.
@@ -36,13 +38,23 @@ def approve(project: Project, actor: str, reason: str, review: Review, digest: s
         raise Refused("nothing_selected", review.warnings[0].detail)
     first = proposal(project, plan) if project.second_person else None
     if project.second_person and not first:
-        return _propose(project, actor, reason, plan)
+        return _replace_others(_propose(project, actor, reason, plan), actor)
     if first and first.proposed_by == actor:
         raise decisions.same_person(actor)
     rollback, seqs = start(project, actor, reason, plan, {"proposed_by": first.proposed_by} if first else {})
     if not any(seqs.values()):  # No run's chain has the approval.
         rollback.proposed_seq = _record(project, actor, "rollback_approved", rollback.id, reason, digest=digest)
         rollback.save(update_fields=["proposed_seq"])
+    return _replace_others(rollback, actor)
+
+
+def _replace_others(rollback: Rollback, actor: str) -> Rollback:
+    """An earlier first approval of any of the same writes is for a plan that no longer holds."""
+    ours = Item.objects.filter(rollback=rollback.id, run=OuterRef("run"), step=OuterRef("step"))
+    shared = Item.objects.filter(Exists(ours), rollback=OuterRef("id"))
+    for other in proposals.of_rollbacks(rollback.project).filter(Exists(shared)).exclude(id=rollback.id):
+        with suppress(Refused):
+            pause(other, actor, f"The rollback {rollback.id} has taken its place.")
     return rollback
 
 

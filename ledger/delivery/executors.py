@@ -5,14 +5,15 @@ import secrets
 import time
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
 from ledger.append import configure
+from ledger.core.enums import ActionStatus, ActionType
 from ledger.core.errors import BadConfiguration
 from ledger.delivery import egress, webhooks
-from ledger.models.projects import Executor, Project
+from ledger.models import Action, Executor, Project
 
 ANY_AGENT = "*"
 # A puller is silent while it works on an action, which it may hold for a minute.
@@ -90,5 +91,15 @@ def seen(project: Project, agent: str) -> None:
 
 def listening(project: Project, agent: str) -> bool:
     """Whether an action for the agent has anywhere to go."""
-    reachable = ~Q(url="") | Q(seen_at__gt=time.time() - LISTENING_SECONDS)
-    return Executor.objects.filter(reachable, project=project, agent__in=[agent, ANY_AGENT]).exists()
+    return _listeners().filter(project=project, agent__in=[agent, ANY_AGENT]).exists()
+
+
+def unheard_undos() -> QuerySet[Action]:
+    """Those whose turn has come, and that have nowhere to go."""
+    theirs = _listeners().filter(Q(agent=OuterRef("agent")) | Q(agent=ANY_AGENT), project=OuterRef("run__project"))
+    due = Action.objects.filter(type=ActionType.COMPENSATE, status=ActionStatus.PENDING, due_at__isnull=False)
+    return due.filter(~Exists(theirs), request="")
+
+
+def _listeners() -> QuerySet[Executor]:
+    return Executor.objects.filter(~Q(url="") | Q(seen_at__gt=time.time() - LISTENING_SECONDS))

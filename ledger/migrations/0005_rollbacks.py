@@ -32,6 +32,9 @@ class Migration(migrations.Migration):
             "step", models.Index(fields=["resource", "commutes", "mark"], name="step_mark", condition=Q(mark__gt=0))
         ),
         migrations.AddIndex(
+            "run", models.Index(fields=["project", "id"], name="run_proposed", condition=Q(proposed_seq__gt=0))
+        ),
+        migrations.AddIndex(
             "step", models.Index(fields=["resource"], name="step_unsettled", condition=Q(mark__gt=0, watched=True))
         ),
         migrations.CreateModel(

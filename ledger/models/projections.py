@@ -50,6 +50,7 @@ class Run(columns.Run, models.Model):
             models.Index(
                 fields=["project", "retained_since"], name="run_retained", condition=Q(retained_since__isnull=False)
             ),
+            models.Index(fields=["project", "id"], name="run_proposed", condition=Q(proposed_seq__gt=0)),
             models.Index(fields=["due_at"], name="run_due", condition=Q(due_at__isnull=False)),
         )
 

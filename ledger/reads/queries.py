@@ -7,7 +7,20 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
+from django.db.models import (
+    BooleanField,
+    Case,
+    Exists,
+    ExpressionWrapper,
+    F,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    TextField,
+    Value,
+    When,
+)
 from django.db.models.functions import Left, Length, StrIndex
 from django.db.models.lookups import GreaterThan, LessThanOrEqual
 from pydantic_core import from_json
@@ -17,6 +30,7 @@ from ledger.core.errors import Missing
 from ledger.core.json_text import Json, dumps, fingerprint, line
 from ledger.core.payload_fields import NO_EVIDENCE
 from ledger.core.requests import Lacking, values_of_step
+from ledger.core.rules.decisions import LONGEST_REASON
 from ledger.models import Action, Event, HttpRequest, Payload, Project, Run, Step
 
 
@@ -102,8 +116,11 @@ def at_most(column: str, characters: int, otherwise: str) -> Case:
 
 def entries(events: QuerySet[Event], max_content: int | None = None) -> list[Entry]:
     """In the order given. Of a long payload, only what its first `max_content` characters hold is read."""
-    text = F("text") if max_content is None else Left("text", max_content)
-    payload = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values(kept=text)
+    # A decision begins with its reason, which is read whole. A character may take twelve in JSON.
+    most = Case(When(Q(is_decision=True), then=Value(13 * LONGEST_REASON)), default=Value(max_content))
+    text = F("text") if max_content is None else Left("text", most)
+    own = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq"))
+    payload = own.alias(is_decision=ExpressionWrapper(OuterRef("decision"), BooleanField())).values(kept=text)
     rows = events.annotate(payload=Subquery(payload)).values_list("record", "hash", "payload")
     return [_entry(json.loads(record), record_hash, text) for record, record_hash, text in rows]
 

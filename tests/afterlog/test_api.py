@@ -119,6 +119,7 @@ def test_real_requests_and_answers_match_the_description(server):
     ask("/intents", step)
     ask("/runs/{run}/close", why, run="other")
     ask("/runs/{run}/notes", why)
+    ask("/runs/{run}/decline", why)
     approve("resume")
     read_everything()
     ask("/runs/{run}/probes", {"step": "charge", **why})

@@ -20,7 +20,7 @@ from django.utils.http import urlsafe_base64_encode
 
 from dashboard import urls
 from dashboard.text.events import audit_rows
-from ledger.accounts import api_keys, invitations, members, users
+from ledger.accounts import api_keys, invitations, members, projects, users
 from ledger.alerts import channels
 from ledger.audit import seals
 from ledger.core.event_types import DECISIONS
@@ -82,6 +82,12 @@ class Stage:
             site.finish("ok", run)
         review = self.review("undoing")
         self.rollback = rollbacks.approve(self.project, "test", "Why", review, review.plan.digest).id
+        site.begin("proposed")
+        site.finish("failed", "proposed")
+        projects.set_rules(self.project, "test", second_person=True)
+        proposed = site.run("proposed")
+        single.approve(proposed, "test", "Why", "compensate", "all", single.preview(proposed, "compensate").digest)
+        projects.set_rules(self.project, "test", second_person=False)
         site.begin("order")
         asked = {"type": "intent", "run": "order", "attempt": 1, "step": "pay", "tool": "pay", "probe": {"tool": "p"}}
         site.send(asked)
@@ -155,6 +161,8 @@ ACTS = [
     ("/runs/{run}/repairs", "repair", body("order", step="pay", verdict="applied")),
     ("pause", "pause", form("live")),
     ("/runs/{run}/pause", "pause", body("live")),
+    ("decline", "decline", form("proposed")),
+    ("/runs/{run}/decline", "decline", body("proposed")),
     ("close", "close", form("halted")),
     ("/runs/{run}/close", "close", body("halted")),
     ("resume", "recovery", lambda s, page: s.post(page, "halted", digest=s.digest("resume"))),

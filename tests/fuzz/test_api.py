@@ -143,6 +143,7 @@ def good_bodies(known, url):
         (f"/runs/{run}/pause", reason),
         (f"/runs/{run}/repairs", reason | {"step": "charge", "verdict": "applied", "result": {"a": 1}}),
         (f"/runs/{run}/close", reason),
+        (f"/runs/{run}/decline", reason),
         ("/erasures", reason | {"label": "a=b", "dry_run": True}),
     ]
 

@@ -248,6 +248,8 @@ def _action(told: Told) -> str:
         early = ", but the call may still be in flight" if entry.facts.get("too_early") else ""
         said = "error" if "error" in (entry.content or {}) else "result"
         return _saying(f"Probe: {_PROBES.get(outcome, 'no clear answer')}{early}", entry, said)
+    if entry.facts["kind"] == ActionType.RESUME:
+        return _saying("The agent could not be started", entry, "error")
     words = {"ok": "Its undo succeeded", "error": "Its undo failed"}.get(outcome, "Its undo got no clear answer")
     return _saying(words, entry, "error")
 
@@ -265,6 +267,7 @@ DECISION_SENTENCES: dict[str, str | Callable[[Json], str]] = {
     "probe": "asked for {step}{of_run} to be probed",
     "repair": "marked {step}{of_run} {verdict}",
     "proposal": "approved an undo{of_run}, for a second person to confirm",
+    "decline": "declined the undo{of_run} that waited for a second person",
     "recovery": _recovery,
     "verdict": lambda facts: ("approved" if facts["approved"] else "denied") + " the call in {step}{of_run}",
     "erasure": lambda facts: "erased the values of {run}" + (", under the retention rule" if "days" in facts else ""),

@@ -30,6 +30,7 @@ TYPES = {
     "verdict": "Verdicts on requests",
     "recovery": "Resumes and undos",
     "proposal": "First of two approvals",
+    "decline": "Declined undos",
     "repair": "Repairs",
     "probe": "Probes",
     "pause": "Pauses",

@@ -13,11 +13,11 @@ from dashboard.forms import Decision
 from dashboard.lists import rollback_rows
 from dashboard.responses import attempt, done, sheet
 from dashboard.run_page import progress
-from ledger.core.enums import ActionType, Progress, Status
+from ledger.core.enums import Progress
 from ledger.core.errors import Missing
 from ledger.decisions import rollbacks
 from ledger.delivery import executors
-from ledger.models import Action, Rollback, Run
+from ledger.models import Rollback
 from ledger.reads import rollbacks as reads
 
 PAGE = 50
@@ -75,10 +75,8 @@ def pause(request: MemberRequest, name: str) -> HttpResponse:
 
 def _unheard(rollback: Rollback) -> list[str]:
     """The agents whose undos are due, and for which no executor is listening."""
-    runs = Run.objects.filter(project=rollback.project, status=Status.COMPENSATING, rollback=rollback.id)
-    due = Action.objects.filter(run__in=runs, due_at__isnull=False, request="", type=ActionType.COMPENSATE)
-    agents = due.order_by("agent").values_list("agent", flat=True).distinct()[:MOST_TROUBLES]
-    return [agent for agent in agents if not executors.listening(rollback.project, agent)]
+    unheard = executors.unheard_undos().filter(run__project=rollback.project, run__rollback=rollback.id)
+    return list(unheard.order_by("agent").values_list("agent", flat=True).distinct()[:MOST_TROUBLES])
 
 
 def _named(request: MemberRequest, name: str) -> Rollback:

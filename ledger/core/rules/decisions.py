@@ -86,6 +86,9 @@ def repair(
     if seen is None and (step.verdict or step.late) and not step.blocking and step.state != State.ORPHANED:
         detail = f"Step {name} has been settled as {step.state}. To overrule that, send its `version` as `seen`."
         raise not_allowed(run, detail, "stale_step")
+    if verdict == Verdict.NOT_APPLIED and step.reason == Orphaned.UNDO_UNKNOWN and not step.disputed:
+        detail = f"Step {name} happened, and it is its undo that is in doubt."
+        raise Refused("not_allowed", f"{detail} Say `undone` if the undo went through, and `applied` if it did not.")
 
     relied_on = step.is_write and step.state in (State.COMMITTED, State.ORPHANED)
     if not step.started_seq:
@@ -159,6 +162,19 @@ def _propose(draft: Draft, digest: str) -> int:
     """The first of two approvals. It takes the place of any earlier one, and touches nothing that the digest covers."""
     draft.type = "proposal"
     draft.set_run(proposed_by=draft.heading["actor"], proposed_digest=digest, proposed_seq=draft.seq)
+    runs.conclude(draft)
+    return draft.seq
+
+
+def decline(work: UnitOfWork, run: Run, actor: str, reason: str, seen: int | None = None) -> int:
+    """Ends the wait for a second person. `seen` is the `proposed_seq` that this person saw."""
+    draft = begin(work, run, "decline", actor, reason)
+    if run.proposed_seq <= run.status_seq:
+        raise not_allowed(run, "No undo of this run waits for a second person.")
+    if seen not in (None, run.proposed_seq):
+        raise Refused("stale_preview", f"{run.proposed_by} has since approved another undo. Look at that one.")
+    draft.facts["declines"] = run.proposed_seq
+    draft.set_run(proposed_by="", proposed_digest="", proposed_seq=0)
     runs.conclude(draft)
     return draft.seq
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ledger.core import validation
 from ledger.core.draft import Draft
-from ledger.core.enums import LEDGER, ActionStatus, ActionType, State, Verdict
+from ledger.core.enums import LEDGER, ActionStatus, ActionType, Reason, State, Verdict
 from ledger.core.json_text import Json, line
 from ledger.core.rules import compensation, deadlines, runs, steps
 from ledger.core.state import Action, Run, Step
@@ -122,6 +122,8 @@ def _end(draft: Draft, action: Action, reply: Reply) -> None:
         _weigh_verdict(draft, draft.work.load_steps(action.run, [action.step])[0], action, reply)
     else:
         draft.end_action(action, ActionStatus.FAILED)
+        if action.type == ActionType.RESUME:
+            draft.set_run(reason=Reason.NOT_PICKED_UP)
     runs.conclude(draft)
 
 

@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from ledger.core import payload_fields
 from ledger.core.answers import Document, optional
-from ledger.core.enums import GroupState, State, Status
+from ledger.core.enums import GroupState, Reason, State, Status
 from ledger.core.errors import Invalid, Refused
 from ledger.core.events import read_id
 from ledger.core.json_text import Json, canonical, line, sha256
@@ -24,6 +25,7 @@ SERVES = {
 }
 NO_DEFAULTS: Defaults = MappingProxyType({})
 REST = "rest"  # A scope that `ledger.decisions` turns into a list of steps.
+_MOST_CALLS, _LONGEST_CALL = 1_000, 4_000  # Whose arguments a resume shows and records; characters.
 _UNSAFE = (GroupState.BROKEN, GroupState.PARTIAL)
 _SCOPES = '`scope` must be "all", "unsafe", "rest", {"since": STEP} or a list of step ids.'
 OVERLAP = "Nothing tells which landed first, so check the resource once they are undone."
@@ -37,7 +39,7 @@ class PreviewStep:
     step: str
     action: Literal["keep", "run"] | planner.Action  # The first two in a resume, the others in an undo.
     tool: str
-    call: Json | None = None  # The undo.
+    call: Json | None = None  # The undo, or in a resume the call as it was last declared.
     detail: str | None = None  # Why it is not undone.
 
 
@@ -67,6 +69,11 @@ def not_allowed(run: Run, what: str, code: str = "not_allowed") -> Refused:
     return Refused(code, what + last)
 
 
+def serves(run: Run, kind: str) -> bool:
+    """A resume that no agent picked up can be approved again, which sends it again."""
+    return run.status in SERVES[kind] or (kind == "resume" and run.reason == Reason.NOT_PICKED_UP)
+
+
 class Reviewed(NamedTuple):
     preview: Preview
     writes: list[Write]  # Of a compensation. Approving it for this run alone overwrites whatever it warns of.
@@ -78,7 +85,7 @@ def review(
 ) -> Reviewed:
     if kind not in SERVES:
         raise Invalid("invalid_request", '`kind` must be "resume" or "compensate".')
-    if run.status not in SERVES[kind]:
+    if not serves(run, kind):
         verb = "resumed" if kind == "resume" else "undone"
         raise not_allowed(run, f"The run is {run.status}. It can be {verb} when it is {' or '.join(SERVES[kind])}.")
     steps = work.outline(run.name)
@@ -88,11 +95,7 @@ def review(
     request = runs.resume_request(work, run) if kind == "resume" else None
     if kind == "resume":
         scope, chosen = "all", steps
-        items = [
-            PreviewStep(step.name, "keep" if step.state == State.COMMITTED else "run", step.tool)
-            for step in steps
-            if step.state != State.SKIPPED and not step.blocking
-        ]
+        items = list(_resumed(work, run, steps))
         blocking = [step for step in steps if step.blocking]
     else:
         scope = read_scope(scope)
@@ -107,7 +110,7 @@ def review(
     blockers = [_blocker(step) for step in blocking]
 
     # The last move of the run is in it, so that one preview can never be approved twice.
-    seen = [(step.name, step.changed_seq, step.undo_seq) for step in chosen]
+    seen = [(step.name, step.changed_seq, step.undo_seq, step.declared_seq) for step in chosen]
     remarks = [(remark.code, remark.step) for remark in blockers + warnings]
     calls = [request and request.id, *(write.covered for write in writes)]
     digest = sha256(canonical([run.name, run.status_seq, kind, scope, seen, calls, remarks]))
@@ -128,6 +131,19 @@ def review(
         proposed_by=run.proposed_by if two and run.proposed_digest == digest else None,
     )
     return Reviewed(preview, writes, run)
+
+
+def _resumed(work: UnitOfWork, run: Run, steps: list[Step]) -> Iterator[PreviewStep]:
+    """A skipped step is granted if the agent asks for it again, as it will after its group was undone."""
+    left = [step.name for step in steps if step.state != State.COMMITTED and not step.blocking]
+    whole = {step.name: step for step in work.load_steps(run.name, left[:_MOST_CALLS])}
+    for step in steps:
+        if step.state == State.COMMITTED and not step.blocking:
+            yield PreviewStep(step.name, "keep", step.tool)
+        elif not step.blocking:
+            is_short = step.name in whole and len(whole[step.name].declaration) <= _LONGEST_CALL
+            args = payload_fields.declared(whole[step.name]).get("args") if is_short else None
+            yield PreviewStep(step.name, "run", step.tool, None if args is None else {"tool": step.tool, "args": args})
 
 
 def listed(writes: Iterable[Write]) -> list[PreviewStep]:

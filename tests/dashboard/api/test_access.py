@@ -28,6 +28,7 @@ CHANGES = {
     "/previews": DECIDERS,
     "/recoveries": DECIDERS,
     "/runs/{run}/close": DECIDERS,
+    "/runs/{run}/decline": DECIDERS,
     "/runs/{run}/notes": DECIDERS,
     "/seals": {"viewer", *DECIDERS},
     "/erasures": {"admin"},
