@@ -1,5 +1,6 @@
 """Small pieces of HTML for sentences that are put together in Python. Each escapes what it is given."""
 
+import re
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -19,6 +20,11 @@ def text(words: str) -> SafeString:
 
 def code(name: object) -> SafeString:
     return format_html("<code>{}</code>", line(name))
+
+
+def ticked(sentence: str) -> SafeString:
+    """A sentence that the commands print too, with what it has in backticks set as code."""
+    return SafeString(re.sub("`([^`]+)`", r"<code>\1</code>", escape(sentence)))
 
 
 def quote(words: object, limit: int = 200) -> SafeString:

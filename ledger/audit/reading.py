@@ -47,8 +47,8 @@ def runs(project_id: int) -> Iterator[tuple[int, str, int | str, str]]:
         last = page[-1][0]
 
 
-def events(project_id: int, run_id: int) -> Iterator[RawEvent]:
-    last: float = _BEFORE_ANY
+def events(project_id: int, run_id: int, after: int = _BEFORE_ANY) -> Iterator[RawEvent]:
+    last: float = after
     while True:
         page = _rows(_EVENTS_SQL, [last, run_id, last])
         for row in page:

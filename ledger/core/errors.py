@@ -1,5 +1,8 @@
 """What the ledger answers when it will not do as asked."""
 
+# What reading a record or a row can raise, once someone has tampered with it.
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+
 
 class Problem(Exception):
     """`code` is stable, for programs. `detail` tells a person what was wrong and what to do."""

@@ -17,8 +17,8 @@ from ledger.core.unit_of_work import Taken, UnitOfWork
 class MemoryStore:
     """Hands out its own objects, so what one unit of work changes is at once what the next finds."""
 
-    def __init__(self, keys: dict[str, EffectKey] | None = None) -> None:
-        self.effect_keys = {} if keys is None else keys
+    def __init__(self) -> None:
+        self.effect_keys: dict[str, EffectKey] = {}
         self.runs: dict[str, Run] = {}
         self.all_steps: dict[tuple[str, str], Step] = {}
         self.attempts: dict[tuple[str, int], Attempt] = {}

@@ -8,7 +8,7 @@ from django.db import connection, transaction
 
 @contextmanager
 def snapshot() -> Iterator[None]:
-    if connection.in_atomic_block:
+    if connection.in_atomic_block or getattr(connection.connection, "in_transaction", False):  # SQLite's own.
         yield
     elif connection.vendor == "postgresql":
         with transaction.atomic(), connection.cursor() as cursor:

@@ -2,7 +2,6 @@ from collections import Counter
 
 import pytest
 
-from ledger.audit.rebuild import rebuild
 from ledger.core.gates.definitions import Controls
 from ledger.core.rules import compensation, intents, planner, resources, runs, steps
 from ledger.core.rules.gates import limits, requests
@@ -13,6 +12,7 @@ from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.rollbacks.simulation import RollbackSimulation
 from tests.simulation.simulation import Simulation
 from tests.simulation.world import Violation
+from tests.support.forgery import verify_ledger
 
 SEEDS = range(600)
 RARE = {
@@ -72,7 +72,7 @@ def test_the_real_store_gives_the_history_and_the_state_that_memory_gives(db, se
         stored, expected = table.select("1 = 1", []), getattr(model.store, kept).values()
         assert [row for row in stored if row not in expected] == []
         assert len(stored) == len(expected)
-    assert rebuild(check=True) == []
+    assert verify_ledger(project.slug).problems == []
 
 
 def test_a_seed_gives_the_same_history_every_time():

@@ -15,7 +15,7 @@ from ledger.models import Project
 
 
 class Command(AfterlogCommand):
-    help = "Check that the record, or an export of it, is whole. Exits with 1 if it is not."
+    help = "Check that the record and the rows made from it, or an export, are whole. Exits with 1 if not."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--project", help="default: every project")

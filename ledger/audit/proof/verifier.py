@@ -132,12 +132,13 @@ class Verifier:
         self._witness.anchor(self._project)
         self._follow(self._witness.links(self._project))
 
-    def run(self, name: str, entries: Iterable[RawEvent], head: KnownHead | None = None) -> None:
+    def run(self, name: str, entries: Iterable[RawEvent], head: KnownHead | None = None) -> bool:
+        """Whether its chain is whole."""
         found = self.found
         if not self._witness.meet(self._project, name):
             stray = next(iter(entries))
             found.bad_run(name, stray.place, "It stands apart from the rest of its run: it was inserted or moved.")
-            return
+            return False
         found.runs += 1
         known_heads = self._witness.known_heads(self._project, name)
         try:
@@ -146,12 +147,13 @@ class Verifier:
             )
         except chains.Broken as broken:
             found.bad_run(name, broken.seq, str(broken))
-            return
+            return False
         found.events += counts.events
         found.erased += counts.erased
         found.unanchored += counts.unanchored
         if (since := counts.unanchored_since) is not None:
             found.unanchored_since = min(since, found.unanchored_since or since)
+        return True
 
     def verdict(self, only_run: str | None = None, own_keys: Collection[str] = ()) -> Verification:
         """`own_keys` are the public keys of the server that the ledger belongs to, if this is that server."""
