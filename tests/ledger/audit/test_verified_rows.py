@@ -23,7 +23,7 @@ from ledger.models import Action, Approval, DefaultUndo, EffectKey, HttpRequest,
 from tests.support import scenes
 from tests.support.desk import Clock, Desk
 from tests.support.forgery import verify_ledger
-from tests.support.waiting import until
+from tests.support.waiting import wait_for
 
 REFUND = {"tool": "refund", "args": {"cents": 18400}}
 
@@ -144,7 +144,7 @@ def test_agents_that_write_all_the_while_raise_no_alarm(server):
     with ThreadPoolExecutor() as pool:
         agents = [pool.submit(write, run) for run in "ab"]
         try:
-            until(lambda: events() > 200)
+            wait_for(lambda: events() > 200)
             before = events()
             for _ in range(3):
                 assert "is intact" in server.quick_cli("verify", "--project", project.name)
