@@ -16,7 +16,7 @@ from ledger.core.enums import Status, Verdict
 from ledger.core.event_types import DECISIONS
 from ledger.decisions import bulk
 from ledger.jsonio.parsing import value_flaw
-from ledger.reads import incidents
+from ledger.reads import audit_log, incidents
 
 MAX_REASON = 2_000
 _STATUSES = (*Status, "attention")
@@ -99,7 +99,7 @@ class RollbackQuery(forms.Form):
 
 class AuditQuery(Query):
     actor = forms.CharField(required=False)
-    type = _choice(DECISIONS)
+    type = _choice((*DECISIONS, audit_log.ANY_APPROVAL))
     run = forms.CharField(required=False, strip=False)
     since = Moment(required=False)
     until = Moment(required=False)

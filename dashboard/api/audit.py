@@ -25,6 +25,7 @@ from ledger.web.responses import answer
 
 router = Router(auth=READERS, by_alias=True)
 
+_TYPES = (*DECISIONS, audit_log.ANY_APPROVAL)
 _UNSEALABLE = problems({409: "`cannot_seal`: the server lacks the key of the last seal."})
 _EXPORT = {
     200: {"description": "JSON Lines.", "content": {downloads.JSON_LINES: {"schema": {"type": "string"}}}},
@@ -45,7 +46,7 @@ class SignedSeal(Document):
 
 class DecisionFilters(Schema):
     actor: Term | None = None
-    type: Literal[DECISIONS] | None = None  # type: ignore[valid-type]
+    type: Literal[_TYPES] | None = Field(None, description="`approval` selects those of every type.")  # type: ignore[valid-type]
     run: Term | None = None
     since: datetime | None = Field(None, description="Those recorded then or later. RFC 3339, or epoch seconds.")
     until: datetime | None = Field(None, description="Those recorded before then.")
@@ -86,7 +87,7 @@ def make_seal(request: KeyedRequest) -> HttpResponse:
 
 
 def _decisions(rows: QuerySet[Event]) -> list[Json]:
-    return [serializers.decision(entry) for entry in queries.entries(rows)]
+    return [serializers.decision(entry) for entry in audit_log.readable(rows, queries.entries)]
 
 
 def _seal(seal: Seal) -> Json:

@@ -22,6 +22,7 @@ from ledger.core.enums import Effect, State
 from ledger.models import Event, Group, Run, Step
 from ledger.models.projections import PROBLEM, WRITE
 from ledger.reads import queries
+from ledger.reads.text_search import containing
 
 WINDOW = 150
 LEAD_IN = 20  # Steps shown before the one that a window opens at.
@@ -118,7 +119,7 @@ def _matching(words: str) -> Q:
         return Q()
     found = Q(name=words) | Q(idempotency_key=words)
     for column in ("tool", "title", "key_text", "resource_text", "group"):
-        found |= Q(**{f"{column}__icontains": words})
+        found |= containing(column, words)
     number = words.removeprefix("#")
     if number.isdecimal() and len(number) < 12:
         return found | Q(position=int(number)) if number == words else Q(position=int(number))

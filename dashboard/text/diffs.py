@@ -1,15 +1,18 @@
 """What a step does to a file, as a diff of bounded size and cost."""
 
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 from dashboard.text import masking, values
 
 CONTEXT = 2
 MAX_ROWS = 200
 MAX_WIDTH = 300
+LEAD = 60  # Characters shown before a change that lies too far into its line.
 MAX_COMPARED = 1_000  # Lines from the first difference on. Matching them takes quadratic time at worst.
 # The arguments that hold a replacement: those of `afterlog_client.files`, and those in coding agents' logs.
 _REPLACEMENTS = (("old", "new"), ("old_string", "new_string"), ("old_str", "new_str"))
@@ -20,6 +23,7 @@ class Row:
     kind: str  # "same", "removed", "added" or "gap"
     number: int | None = None
     text: str = ""
+    remark: str = ""  # What changed, where the text cannot show it.
 
     @property
     def sign(self) -> str:
@@ -34,6 +38,12 @@ class Diff:
     added: int = 0
     removed: int = 0
     cut: bool = False  # There is more than the rows show, and the counts may be short.
+
+
+class _Line(NamedTuple):
+    number: int
+    real: str
+    masked: str
 
 
 def path_of(declared: dict[str, Any]) -> str:
@@ -90,21 +100,22 @@ def _compare(path: str, before: str, after: str, note: str = "", *, numbered: bo
     hunks = list(SequenceMatcher(None, old[:MAX_COMPARED], new[:MAX_COMPARED]).get_grouped_opcodes(CONTEXT))
     if too_long and len(hunks) > 1:
         hunks.pop()  # Where the two were cut, they differ for that reason alone.
-    shown = {"removed": _lines(masking.text(before))[first:], "added": _lines(masking.text(after))[first:]}
-    shown["same"] = shown["added"]
-    places = [place for hunk in hunks for place in (("gap", 0), *_places(hunk))][1:]
-    rows = tuple(
-        Row(kind) if kind == "gap" else Row(kind, first + index + 1 if numbered else None, _fitted(shown[kind][index]))
-        for kind, index in places[:MAX_ROWS]
+    removed_lines, added_lines = (
+        [_Line(*line) for line in zip(count(first + 1), real[:MAX_COMPARED], _lines(masking.text(whole))[first:])]
+        for real, whole in ((old, before), (new, after))
     )
+    places = [place for hunk in hunks for place in (("gap", None, None), *_places(hunk, removed_lines, added_lines))][
+        1:
+    ]
+    rows = tuple(_row(*place, numbered=numbered) for place in places[:MAX_ROWS])
     if not note and before.splitlines() == after.splitlines():
         note = "Only line endings differ."
-    added, removed = (sum(kind == wanted for kind, _ in places) for wanted in ("added", "removed"))
+    added, removed = (sum(kind == wanted for kind, *_ in places) for wanted in ("added", "removed"))
     return Diff(path, note, rows, added, removed, too_long or len(places) > MAX_ROWS)
 
 
-def _in_common(old: list[str], new: list[str]) -> int:
-    """How many lines the two begin with."""
+def _in_common(old: Sequence[str], new: Sequence[str]) -> int:
+    """How many lines, or characters, the two begin with."""
     pairs = enumerate(zip(old, new, strict=False))
     return next((index for index, (one, other) in pairs if one != other), min(len(old), len(new)))
 
@@ -115,13 +126,49 @@ def _lines(text: str) -> list[str]:
     return [line + "\n" for line in whole] + ([last] if last else [])
 
 
-def _places(hunk: list[Any]) -> Iterator[tuple[str, int]]:
+def _places(hunk: list[Any], old: list[_Line], new: list[_Line]) -> Iterator[tuple[str, _Line, _Line | None]]:
+    """Each line with its kind, and with the line on the other side that it would be taken for."""
     for tag, old_start, old_end, new_start, new_end in hunk:
-        if tag != "equal":
-            yield from (("removed", index) for index in range(old_start, old_end))
-        yield from (("same" if tag == "equal" else "added", index) for index in range(new_start, new_end))
+        removed, added = old[old_start:old_end], new[new_start:new_end]
+        if tag == "equal":
+            yield from (("same", line, None) for line in added)
+        else:
+            yield from (("removed", *pair) for pair in _with_twins(removed, added))
+            yield from (("added", *pair) for pair in _with_twins(added, removed))
 
 
-def _fitted(line: str) -> str:
-    line = line.rstrip("\r\n")
-    return values.printable(line[:MAX_WIDTH]) + ("…" if len(line) > MAX_WIDTH else "")
+def _with_twins(lines: list[_Line], others: list[_Line]) -> Iterator[tuple[_Line, _Line | None]]:
+    def beginning(line: _Line) -> str:
+        return line.masked[: MAX_WIDTH - LEAD].rstrip()
+
+    alike: dict[str, deque[_Line]] = defaultdict(deque)
+    for other in others:
+        alike[beginning(other)].append(other)
+    for line in lines:
+        twins = alike[beginning(line)]
+        yield line, twins.popleft() if twins else None
+
+
+def _row(kind: str, line: _Line | None, twin: _Line | None, *, numbered: bool) -> Row:
+    if line is None:
+        return Row(kind)
+    text, (column, remark) = line.masked.rstrip("\r\n"), _change(line, twin) if twin else (0, "")
+    start = 0 if column < MAX_WIDTH - LEAD or len(text) <= MAX_WIDTH else column - LEAD
+    shown = (
+        "…" * bool(start) + values.printable(text[start : start + MAX_WIDTH]) + "…" * bool(text[start + MAX_WIDTH :])
+    )
+    if start:
+        remark = ", ".join(filter(None, (f"from column {start + 1:,}", remark)))
+    return Row(kind, line.number if numbered else None, shown, remark)
+
+
+def _change(line: _Line, twin: _Line) -> tuple[int, str]:
+    """The column of the masked line at which the two first differ, and what differs if that cannot be seen."""
+    if line.real == twin.real:
+        return 0, ""
+    if line.masked.rstrip() != twin.masked.rstrip():
+        return _in_common(line.masked, twin.masked), ""
+    if line.real.rstrip() == twin.real.rstrip():
+        return 0, "the white space at its end differs"
+    hidden_from = len(masking.text(line.real[: _in_common(line.real, twin.real)]))
+    return min(hidden_from, len(line.masked.rstrip())), "the masked value differs"

@@ -39,6 +39,14 @@ _ASSIGNED = re.compile(
 )
 # Source code says where a secret comes from more often than what it is, and a diff must stay readable.
 _CODE = re.compile(r"[$<{]|[\w.]*+[(\[]|(?:None|null|nil|[Tt]rue|[Ff]alse|str|string|bytes)$")
+# As in "token: see INC-4411". Only known words count, since a password can be any other.
+_PROSE = re.compile(
+    r""":[ ]+(?:
+        (?:see|ask|use|check|in|on|at|from|is|was|has|not|no|the|a|an|same|still|now|will|please)[ ]
+      | (?:expired|revoked|rotated|reset|changed|missing|invalid|unknown|unchanged|required|none)\.?(?:[\s,;)]|$)
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def text(words: str) -> str:
@@ -69,7 +77,8 @@ def _assignments(words: str) -> str:
             continue
         kind = found.lastgroup or ""
         start, end = found.span(kind)
-        if start == end or (kind == "bare" and (_CODE.match(found[kind]) or found[kind] == name[1])):
+        is_plain = _CODE.match(found[kind]) or found[kind] == name[1] or _PROSE.match(words, name.end(1))
+        if start == end or (kind == "bare" and is_plain):
             start = end
         pieces += [words[done:start], MASK if start < end else ""]
         done = end

@@ -1,16 +1,28 @@
 """What people did in a project: their decisions about its runs and their changes to its configuration."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce, Length
 
+from ledger.core.errors import UNREADABLE
+from ledger.core.json_text import Json
+from ledger.db.snapshot import snapshot
 from ledger.models import Event, Payload, Project, Run
-from ledger.reads import queries
+from ledger.reads import approvals, queries
 from ledger.reads.queries import Entry, after
 
-APPROVALS = ("proposal", "recovery")
+APPROVALS = ("proposal", "recovery")  # Those with a preview.
+ANY_APPROVAL = "approval"  # Selects in place of a type.
+UNREADABLE_TYPE = "unreadable"  # Of an entry that stands for a damaged record.
+_ANY_APPROVAL = (
+    Q(type__in=APPROVALS)
+    | Q(type="verdict", record__contains='"approved":true')
+    | Q(type="config", record__contains='"change":"rollback_proposed"')
+    | Q(type="config", record__contains='"change":"rollback_approved"')
+)
 NEWEST_FIRST = ("-recorded_at", "-run_id", "-seq")
 # The characters in an event's payload. A preview has a line for each step, so it can run to megabytes.
 WEIGHT = Coalesce(
@@ -34,14 +46,22 @@ class Selection:
 
 def events(selection: Selection) -> QuerySet[Event]:
     conditions = {
-        "actor": selection.actor,
-        "type": selection.type,
-        "run__name": selection.run,
+        "actor": selection.actor and selection.actor.strip(),
+        "type": None if selection.type == ANY_APPROVAL else selection.type,
+        "run__name": selection.run and meant(selection.project, [selection.run])[0],
         "recorded_at__gte": selection.since,
         "recorded_at__lt": selection.until,
     }
     given = {name: value for name, value in conditions.items() if value is not None}
-    return Event.objects.filter(project=selection.project, decision=True, **given).order_by(*NEWEST_FIRST)
+    found = Event.objects.filter(project=selection.project, decision=True, **given).order_by(*NEWEST_FIRST)
+    return found.filter(_ANY_APPROVAL) if selection.type == ANY_APPROVAL else found
+
+
+def meant(project: Project, typed: Sequence[str]) -> list[str]:
+    """Runs' ids without the space that a paste leaves around them, unless a run has that very id."""
+    padded = [name for name in typed if name != name.strip() and name.isprintable()]
+    exact = set(Run.objects.filter(project=project, name__in=padded).values_list("name", flat=True))
+    return [name if name in exact else name.strip() for name in typed]
 
 
 def older(selection: Selection, than: tuple[str, int] | None, limit: int) -> list[Entry]:
@@ -52,7 +72,23 @@ def older(selection: Selection, than: tuple[str, int] | None, limit: int) -> lis
         if place := mark.values_list("recorded_at", "run_id", "seq").first():
             # The first condition adds nothing but a range for the index.
             found = found.filter(recorded_at__lte=place[0]).filter(after(NEWEST_FIRST, place))
-    return with_reasons(selection.project, found[:limit], HEAD)
+    return readable(found[:limit], lambda some: with_reasons(selection.project, some, HEAD))
+
+
+def readable(chosen: QuerySet[Event], read: Callable[[QuerySet[Event]], list[Entry]]) -> list[Entry]:
+    """A damaged record hides no other: its place is taken by an entry that has only what its row says."""
+    with snapshot():
+        rows = list(chosen.values_list("run_id", "run__name", "seq", "actor", "recorded_at", "hash"))
+        with suppress(*UNREADABLE):
+            entries = read(chosen)
+            if [(entry.run, entry.seq) for entry in entries] == [row[1:3] for row in rows]:
+                return entries
+        if len(rows) > 1:
+            return [one for row in rows for one in readable(Event.objects.filter(run=row[0], seq=row[2]), read)]
+    return [
+        Entry(run, seq, UNREADABLE_TYPE, who, at, digest, None, None, None, {}, {}, {})
+        for _, run, seq, who, at, digest in rows
+    ]
 
 
 def with_reasons(project: Project, decisions: QuerySet[Event], max_content: int) -> list[Entry]:
@@ -66,9 +102,17 @@ def _whole(project: Project, entry: Entry) -> Entry:
 
 
 def approval(run: Run, seq: int | None) -> Entry | None:
-    """The approval with this seq, or else the run's latest, with all of its preview."""
-    found = Event.objects.filter(run=run, milestone=True, type__in=APPROVALS).order_by("-seq")
-    return next(iter(queries.entries((found if seq is None else found.filter(seq=seq))[:1])), None)
+    """The approval or verdict with this seq, or else the run's latest resume or undo, with all of its preview."""
+    chosen = Q(type__in=APPROVALS) if seq is None else Q(type__in=(*APPROVALS, "verdict"), seq=seq)
+    return next(iter(queries.entries(Event.objects.filter(chosen, run=run, milestone=True).order_by("-seq")[:1])), None)
+
+
+def judged(project: Project, verdict: Entry) -> Json | None:
+    """The call as the person saw it, whatever its step has had since, and the gates that asked. None if erased."""
+    request = approvals.named(project, verdict.facts["approval"])
+    (payload,) = approvals.payloads([request])
+    call = {"tool": request.tool, "args": payload["content"].get("args"), "gates": request.gates.split()}
+    return call if payload["content"] else None
 
 
 def batches(selection: Selection) -> Iterator[list[Entry]]:

@@ -32,6 +32,7 @@ from ledger.core.payload_fields import NO_EVIDENCE
 from ledger.core.requests import Lacking, values_of_step
 from ledger.core.rules.decisions import LONGEST_REASON
 from ledger.models import Action, Event, HttpRequest, Payload, Project, Run, Step
+from ledger.reads.text_search import containing
 
 
 @dataclass(frozen=True)
@@ -87,9 +88,9 @@ def _labelled(label: str) -> Q:
 def search(found: QuerySet[Run], q: str) -> QuerySet[Run]:
     """No index serves this: it reads each run and its steps until it has enough."""
     if q := line(q).strip():
-        texts = Q(name=q) | Q(tool__icontains=q) | Q(key_text__icontains=q) | Q(resource_text__icontains=q)
+        texts = Q(name=q) | containing("tool", q) | containing("key_text", q) | containing("resource_text", q)
         steps = Step.objects.filter(texts | Q(idempotency_key=q), run=OuterRef("pk"))
-        found = found.filter(Q(name__icontains=q) | Q(title__icontains=q) | Q(agent=q) | Exists(steps))
+        found = found.filter(containing("name", q) | containing("title", q) | Q(agent=q) | Exists(steps))
     return found
 
 

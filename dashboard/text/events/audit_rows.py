@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import unescape
 
-from django.urls import reverse
+from django.urls import NoReverseMatch, reverse
 from django.utils.html import format_html, strip_tags
 from django.utils.safestring import SafeString
 
@@ -13,11 +13,12 @@ from dashboard.text import gates, values
 from dashboard.text.events import sentences
 from dashboard.text.markup import code, joined, quote, text
 from ledger.core.enums import LEDGER, PROJECT_RUN
+from ledger.core.errors import UNREADABLE
 from ledger.core.json_text import Json
 from ledger.core.plurals import count, noun
 from ledger.core.rules.decisions import LONGEST_REASON
 from ledger.models import Project
-from ledger.reads.audit_log import APPROVALS
+from ledger.reads.audit_log import APPROVALS, UNREADABLE_TYPE
 from ledger.reads.queries import Entry
 
 MOST_NAMED = 5  # Of the keys that went with a member.
@@ -88,16 +89,26 @@ class AuditRow:
 
 def tell(project: Project, entries: Sequence[Entry], reason_limit: int = LONGEST_REASON) -> list[AuditRow]:
     """With no query."""
-    rows = []
-    for entry in entries:
+    return [_row(project, entry, reason_limit) or _unreadable(entry) for entry in entries]
+
+
+def _row(project: Project, entry: Entry, reason_limit: int) -> AuditRow | None:
+    """None for a record that was tampered with, which can hold anything."""
+    try:
         did = _change(project, entry) if entry.type == "config" else _decision(project, entry)
         words = format_html("<b>{}</b> {}", values.line("Afterlog" if entry.actor == LEDGER else entry.actor), did)
         reason = values.line((entry.content or {}).get("reason") or "", reason_limit)
         preview = ""
-        if entry.type in APPROVALS and entry.content is not None:
+        if entry.type in (*APPROVALS, "verdict") and entry.content is not None:
             preview = reverse("approved", args=[project.slug, entry.run], query={"seq": entry.seq})
-        rows.append(AuditRow(entry, words, reason, preview))
-    return rows
+    except (*UNREADABLE, NoReverseMatch):
+        return None
+    return AuditRow(entry, words, reason, preview)
+
+
+def _unreadable(entry: Entry) -> AuditRow:
+    words = format_html("The record of an act in {} cannot be read. Verify the chains to find out why", code(entry.run))
+    return AuditRow(replace(entry, type=UNREADABLE_TYPE, step=None, facts={}, content={}), words, "", "")
 
 
 def _link(project: Project, run: str, step: str | None = None) -> SafeString:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from dashboard.text import diffs
 from dashboard.text.masking import MASK
 from tests.support.messes import edit
+from tests.support.pages import words
 
 texts = st.lists(st.sampled_from(["a\n", "b\n", "c\r\n", "\n", "d"]), max_size=30).map("".join)
 
@@ -57,6 +58,34 @@ def test_one_edit_deep_in_a_large_file_is_found_and_a_rewrite_is_cut():
 def test_a_changed_secret_is_still_a_changed_line():
     diff = diffs.of(edit(".env", "DB_PASSWORD=first\n", content="DB_PASSWORD=second\n"))
     assert changed(diff) == [("-", 1, f"DB_PASSWORD={MASK}"), ("+", 1, f"DB_PASSWORD={MASK}")]
+    assert {row.remark for row in diff.rows} == {"the masked value differs"}
+
+
+@pytest.mark.parametrize("column", [0, 239, 240, 299, 300, 5_000])
+def test_a_change_is_in_view_however_far_into_its_line(column):
+    before, after = (f"{'x' * column}{price}{'y' * 400}\n" for price in ("184", "500"))
+    removed, inserted, added = diffs.of(edit("a.json", before, content="new line\n" + after)).rows
+    assert ("184" in removed.text, inserted.text, "500" in added.text) == (True, "new line", True)
+    assert max(len(removed.text), len(added.text)) <= diffs.MAX_WIDTH + 2
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    *[st.lists(st.sampled_from(["x" * 170, "a", " ", "\r", " token=one ", " token=two "]), max_size=6).map("".join)] * 2
+)
+def test_no_changed_line_looks_like_the_one_that_it_replaces_without_a_remark(before, after):
+    rows = diffs.of(edit("a.txt", before + "\n", content=after + "\n")).rows
+    if before != after:
+        removed, added = rows
+        assert removed.text.rstrip() != added.text.rstrip() or "differs" in added.remark
+        assert "one" not in removed.text
+
+
+def test_the_page_marks_a_masked_change_far_into_a_line(site, operator):
+    before, after = (f"{'x ' * 400}token={secret} end\n" for secret in ("first", "second"))
+    site.send({"type": "intent", "run": "order", **edit(".env", before, content=after)})
+    shown = words(operator.get("/p/shop/runs/order?step=.env"), 'class="diff-rows', "</section>")
+    assert shown.count(f"token={MASK} end ← from column 747, the masked value differs") == 2
 
 
 @pytest.mark.parametrize("args", [None, "text", [1], {"path": 4}, {"path": "a", "old": 1, "new": None}])

@@ -26,6 +26,10 @@ BODY = "Zq7" * 12  # Tokens are put together here, so that no scanner takes this
         '{{"clientSecret": "{}"}}',
         '"{{\\"api_key\\": \\"{}\\"}}"',
         "mysql --password {}",
+        "token: {} was leaked",
+        "token: see{}",
+        "token: see INC-4411, password: {}",
+        "password: expired.{}",
         "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
     ],
 )
@@ -39,6 +43,8 @@ def test_a_secret_in_text_is_masked_and_the_lines_stay(template):
     "plain",
     [
         "max_tokens=400",
+        "token: see INC-4411",
+        "The API key and the password: Rotated.",
         "token = read_token()",
         "def login(password: str, token=token):",
         "rotate-secret:db",

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import re
 from html import unescape
 
@@ -12,10 +13,11 @@ from dashboard.views.audit.log import PAGE
 from ledger.accounts import api_keys
 from ledger.core.event_types import DECISIONS
 from ledger.core.rules import decisions
-from ledger.decisions import single
-from ledger.models import Event
+from ledger.decisions import rollbacks, selection, single
+from ledger.models import Event, Project
 from ledger.reads import audit_log, serializers
 from ledger.web import paging
+from tests.support.desk import Clock, Desk
 from tests.support.pages import Site, words
 
 AUDIT = "/p/shop/audit"
@@ -73,7 +75,7 @@ def test_each_act_is_a_sentence_with_its_reason_links_and_place_in_the_chain(sit
 
 def test_the_page_offers_a_filter_for_every_type_of_decision(viewer):
     menu = re.search(r'<select[^>]* name="type".*?</select>', viewer.get(AUDIT).text, re.DOTALL)[0]
-    assert set(re.findall(r'<option value="(\w+)"', menu)) == set(DECISIONS)
+    assert set(re.findall(r'<option value="(\w+)"', menu)) == {*DECISIONS, "approval"}
 
 
 def test_the_approved_preview_is_what_was_seen_though_the_run_has_moved_on(site, viewer, decided):
@@ -107,6 +109,8 @@ def test_the_page_the_csv_and_the_api_filter_alike(site, viewer, decided):
         ({"actor": "oncall"}, ["repair"]),
         ({"type": "recovery"}, ["recovery"]),
         ({"run": "order"}, ["recovery", "repair"]),
+        ({"run": " order ", "actor": "lead "}, ["recovery"]),
+        ({"type": "approval"}, ["recovery"]),
         ({"run": "order", "since": moment}, ["recovery"]),
         ({"run": "order", "until": moment}, ["repair"]),
         ({"actor": "oncall", "type": "note"}, []),
@@ -168,3 +172,63 @@ def test_the_csv_tells_the_act_and_masks_and_defuses_the_reason(site, viewer, de
     assert (note["act"], note["reason"]) == ("oncall added a note to run order", "'=SUM(1) with password=••••••")
     assert approval["preview_digest"] == decided.digest
     assert "hunter22" not in viewer.get(AUDIT).text
+
+
+def test_a_run_whose_id_ends_in_a_space_is_still_told_from_its_neighbour(site, viewer):
+    for run in ("order", "order "):
+        site.begin(run)
+        single.decide(site.run(run), decisions.note, "oncall", f"On [{run}]")
+    assert [row["reason"] for row in sheet(viewer, run="order ")] == ["On [order ]"]
+
+
+def test_a_resume_and_a_verdict_keep_their_calls_after_the_step_ran_with_others(site, viewer):
+    desk = Desk(site.project, Clock())
+    run = desk.managed()
+    run.plan(refund={"args": {"amount": 18400}}, mail={"args": {"to": "cus_81", "body": "Dear " + "x" * 99 + " end"}})
+    run.finish("halted")
+    run.resume()
+    desk.gate(tool="refund", then="approve")
+    for amount, approved in ((9900, True), (500, True)):
+        desk.decide(run.ask("refund", args={"amount": amount}), approved)
+        run.do("refund", "error", args={"amount": amount})
+    desk.decide(run.ask("refund", args={"amount": 7}), approved=False)
+
+    links = re.findall(r'href="([^"]*)"[^>]*>See what was', viewer.get(AUDIT).text)
+    denied, later, earlier, resume = (words(viewer.get(url)) for url in links)
+
+    assert re.search(r"1 .*refund\(amount=18400\).* 2 .*mail\(to=.*x end", resume)
+    assert re.search("What was approved.*refund · it met the gate gate amount ?9900", earlier)
+    assert re.search("amount ?500", later)
+    assert re.search("What was denied.*amount ?7", denied)
+    assert [row["type"] for row in sheet(viewer, type="approval")] == ["verdict", "verdict", "recovery"]
+
+
+def test_all_approvals_include_the_first_of_two(site, viewer):
+    Project.objects.update(second_person=True)
+    site.project.refresh_from_db()
+    site.begin()
+    site.finish("halted")
+    undo(site)
+    review = selection.review(site.project, selection.Selection(agent="packer"))
+    rollbacks.approve(site.project, "oncall", "A bad deploy", review, review.plan.digest)
+
+    assert [row["change"] or row["type"] for row in sheet(viewer, type="approval")] == ["rollback_proposed", "proposal"]
+
+
+@pytest.mark.parametrize(
+    "damage", [None, {"facts": 4}, {"type": "recovery"}, {"run": "elsewhere"}, {"facts": {"kind": []}, "type": []}]
+)
+def test_an_unreadable_record_has_a_row_and_hides_no_other(site, viewer, monkeypatch, damage):
+    monkeypatch.setattr(audit_log, "BATCH", 2)
+    site.begin()
+    for reason in ("First", "Second", "Third"):
+        single.decide(site.run(), decisions.note, "oncall", reason)
+    forged = Event.objects.filter(type="note").order_by("seq")[1]
+    forged.seq, forged.recorded_at = 99, forged.recorded_at + 1e-7 * 5
+    forged.record = json.dumps(json.loads(forged.record) | {"seq": 99} | damage) if damage else "no JSON"
+    forged.save(force_insert=True)
+
+    rows = [row["reason"] or row["type"] for row in sheet(viewer, run="order")]
+
+    assert rows == ["Third", "unreadable", "Second", "First"]
+    assert re.search("Third.*cannot be read.*seq 99.*Second.*First", listed(viewer.get(AUDIT)))

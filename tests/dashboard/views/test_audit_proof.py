@@ -90,6 +90,11 @@ def test_the_page_says_what_is_unsealed_unverified_and_not_copied(site, viewer, 
     assert "failed verification" not in viewer.get("/p/shop/runs").text
 
 
+def test_a_command_in_a_caveat_is_set_as_code(site, viewer):
+    assert "`" not in verify(site, viewer)
+    assert "<code>afterlog verify --seal</code>" in viewer.get(AUDIT).text
+
+
 def test_a_failed_verification_is_on_every_page_even_if_the_record_cannot_be_read(site, viewer):
     run = site.run()
     with connection.cursor() as cursor:
