@@ -64,7 +64,7 @@ def test_a_refused_undo_names_the_step_and_the_error(site, diagnosis):
     site.begin()
     site.finish("failed")
     approve(site, "compensate")
-    assert diagnosis().startswith("Its writes are being undone.")
+    assert diagnosis().startswith("Its undo has not been sent: no executor is listening.")
     site.execute()
     site.execute("error", "403 from the depot")
     assert diagnosis().startswith("The undo of reserve failed: 403 from the depot. 1 write stands (reserve), 1 was")

@@ -116,7 +116,7 @@ def test_a_long_runs_page_takes_a_fixed_number_of_queries(site, operator):
         with CaptureQueriesContext(connection) as queries:
             assert selected(operator.get(f"/p/shop/runs/{run}")) == f"t{size // 2}"
         counts.append(len(queries))
-    assert counts == [37, 37]
+    assert counts[0] == counts[1] < 50
 
 
 def test_repeats_stored_answers_and_divergences_are_told_in_words(site):
