@@ -54,7 +54,7 @@ def _record(request: HttpRequest) -> list[Invalid]:
         raise Excessive("too_many_events", f"{detail} Send smaller batches.")
     found = list(spans.read(document))
     good = [span for span in found if isinstance(span, spans.Span)]
-    if sum(link.is_tool or link.tokens > 0 for link in map(mapping.link, good)) > limit:
+    if sum(map(mapping.makes_event, good)) > limit:
         detail = f"A request may hold {limit:,} tool and model spans (AFTERLOG_MAX_EVENTS). Send smaller batches."
         raise Excessive("too_many_events", detail)
     unread = [span for span in found if isinstance(span, Invalid)]

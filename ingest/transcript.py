@@ -10,7 +10,7 @@ from typing import Any
 from django.conf import settings
 
 from ingest import effects
-from ingest.readers.log import Call, LogItem, Result, Usage
+from ingest.readers.log import Call, LogItem, Result, Usage, identity
 from ledger.core.json_text import canonical, finite
 
 ID_PREFIX = "import:"
@@ -24,7 +24,7 @@ def events(run: str, entries: Iterable[LogItem]) -> Iterator[dict[str, Any]]:
     digest = hashlib.sha256(run.encode(errors="surrogatepass"))
     for place, entry in enumerate(entries, 1):
         # Of the entry and not of the event: a better guess at a tool's effect must not make an old log look new.
-        digest.update(canonical(finite(vars(entry))).encode())
+        digest.update(canonical(finite(identity(entry))).encode())
         yield {"id": f"{ID_PREFIX}{place}:{digest.hexdigest()[:16]}", **_event(entry, steps)}
 
 
@@ -127,7 +127,9 @@ def _usage(usage: Usage) -> dict[str, Any]:
 def _intent(call: Call, step: str) -> dict[str, Any]:
     batch = {"batch": batch_name} if (batch_name := name(call.batch)) else {}
     declaration = _declaration(step, call.tool)
-    return {"type": "intent", "record": True, **declaration, "args": fitted(call.args), **batch, **_when(call.at)}
+    context = {"context": said} if call.talk and (said := call.talk.context) else {}
+    about = {**batch, **_when(call.at), **context}
+    return {"type": "intent", "record": True, **declaration, "args": fitted(call.args), **about}
 
 
 def _receipt(result: Result, step: str, *, stray: bool) -> dict[str, Any]:

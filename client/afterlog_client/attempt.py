@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 
 from afterlog_client import forks
 from afterlog_client.calls.declarations import Call, OnStale
+from afterlog_client.calls.messages import Secrets
 from afterlog_client.connection.outbox import Outbox, new_event
 from afterlog_client.connection.transport import TIMEOUT, Json
 from afterlog_client.errors import (
@@ -64,6 +65,7 @@ class Attempt:
         self.awaiting: dict[str, object] = {}
         """By `print`, the call that waits for a person. An alike call would void its request, so it waits its turn."""
         self.has_secrets = False
+        self.secrets = Secrets()
         self.has_seen_all = self.number == 1
         self.is_forked = False
         self.pauses: set[object] = set()
@@ -94,6 +96,7 @@ class Attempt:
 
     def after_fork(self) -> None:
         self.is_forked = True
+        self.secrets.after_fork()
         self._begin()
 
     @classmethod

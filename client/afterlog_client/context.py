@@ -1,6 +1,6 @@
-"""The group, the scope and the step that the calling code is in."""
+"""The group, the scope, the messages and the step that the calling code is in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 GROUP: ContextVar[str | None] = ContextVar("afterlog_group", default=None)
 SCOPE: ContextVar[tuple[str, ...]] = ContextVar("afterlog_scope", default=())
+MESSAGES: ContextVar[Mapping[str, str] | None] = ContextVar("afterlog_messages", default=None)
 STEP: ContextVar[Step | None] = ContextVar("afterlog_step", default=None)
 
 

@@ -12,11 +12,11 @@ from typing import Any
 from afterlog_client import frameworks
 from afterlog_client.attempt import Attempt, pause_asked
 from afterlog_client.boundaries import Boundary, cross
-from afterlog_client.calls import results
+from afterlog_client.calls import messages, results
 from afterlog_client.calls.declarations import Call, Prepared
 from afterlog_client.connection.outbox import new_id
 from afterlog_client.connection.transport import Json
-from afterlog_client.context import SCOPE, STEP, setting
+from afterlog_client.context import MESSAGES, SCOPE, STEP, setting
 from afterlog_client.errors import NotKept, Parked, Paused, Refused, Rejected, Stale, Unavailable
 from afterlog_client.steps import Step
 from afterlog_client.termination import Terminated, sigterm
@@ -53,6 +53,8 @@ class Guard:
             self._fields["after"] = [attempt.name_of(step) for step in call.after]
         if call.declaration.redact or call.secrets:
             attempt.has_secrets = True
+            attempt.secrets.learn(call.declaration.redact, call.secret_texts())
+        self._messages, self._trace = MESSAGES.get(), messages.trace_ids()
 
     def execute(self, effect: Callable[[], Any]) -> Any:
         cross(Boundary.BEFORE_INTENT, self.call)
@@ -183,7 +185,7 @@ class Guard:
         planned = None if self._is_write else self._attempt.planned_reads.pop(self.call.print, None)
         is_gated = self._parks_at is not None or any(fnmatchcase(self.call.tool, one) for one in self._attempt.gated)
         is_optional = not (self._is_write or is_gated)
-        intent = {**self._fields, "id": request}
+        intent = {**self._fields, "id": request, "context": self._context()}
         if self._stops_if_stale:
             intent["on_stale"] = "stop"
             if self._resource in self._attempt.unheard_reads:
@@ -202,6 +204,9 @@ class Guard:
         if not self._is_write:
             self._attempt.unheard_reads.discard(self._resource)
         return answer
+
+    def _context(self) -> Json | None:
+        return (self._attempt.secrets.public(self._messages) if self._messages else {}) | self._trace or None
 
     def _note_if_planned(self, step: str) -> None:
         """It stays planned until the retry, so that its group does not look whole if the agent dies before that."""
@@ -267,6 +272,8 @@ class Guard:
                 public = packed if self.call.public(packed) == packed else None
         else:
             public = self.call.public(outcome)
+            if self.call.declaration.redact:
+                self._attempt.secrets.learn((), self.call.secret_texts(outcome))
             form = results.form_of(outcome, public)
         self._receipt("ok", result=public, result_form=form, seen=not self.is_abandoned or None)
 
@@ -274,6 +281,8 @@ class Guard:
         cross(Boundary.AFTER_EFFECT, self.call)
         # A read that went on while the ledger was down has no intent to declare it.
         declared = {} if "try" in self.answer else {k: v for k, v in self._fields.items() if k not in ONLY_ASKED}
+        if declared:
+            declared["context"] = self._context()
         self._attempt.receipt(self.answer["step"], outcome, self.answer.get("try"), **declared, **fields)
         cross(Boundary.AFTER_RECEIPT, self.call)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, Unpack, overload
 
 from afterlog_client.calls.declarations import Declaration, OnStale, Options, Repeat, check_on_stale, check_repeat
+from afterlog_client.calls.messages import trace_ids
 from afterlog_client.calls.redaction import with_names
 from afterlog_client.calls.values import to_json
 from afterlog_client.connection.outbox import Outbox, new_event
@@ -114,6 +115,7 @@ class Afterlog:
             "budget": to_json(budget),
             "resume": resume,
             "on_exit": on_exit,
+            "context": trace_ids() or None,
         }
         settings = RunSettings(
             id=str(id),
@@ -158,22 +160,31 @@ class Afterlog:
         return decorate if function is None else decorate(function)
 
     def langchain(
-        self, *, reads: Collection[str] = (), parallel: "Parallel" = "batch", brief: bool = True
+        self, *, reads: Collection[str] = (), parallel: "Parallel" = "batch", brief: bool = True, context: bool = False
     ) -> "AfterlogMiddleware":
-        """Middleware that guards an agent's tools. Those with no decorator are writes, unless named in `reads`."""
+        """Middleware that guards an agent's tools. Those with no decorator are writes, unless named in `reads`.
+
+        With `context`, each call is recorded with the user's last message and with what the model said.
+        """
         with _needing("langchain"):
             from afterlog_client.adapters.langchain import AfterlogMiddleware
 
-        return AfterlogMiddleware(reads, parallel, brief)
+        return AfterlogMiddleware(reads, parallel, brief, context)
 
     def openai_agents(
-        self, agent: A, *, reads: Collection[str] = (), parallel: "Parallel" = "batch", brief: bool = True
+        self,
+        agent: A,
+        *,
+        reads: Collection[str] = (),
+        parallel: "Parallel" = "batch",
+        brief: bool = True,
+        context: bool = False,
     ) -> A:
         """A clone of an OpenAI Agents SDK agent, with its tools guarded. The options are those of `langchain`."""
         with _needing("openai-agents"):
             from afterlog_client.adapters.openai_agents import Cloner
 
-        clone: A = Cloner(reads, parallel, brief).agent(agent)
+        clone: A = Cloner(reads, parallel, brief, context).agent(agent)
         return clone
 
     def resume(self, handler: Resume) -> Resume:

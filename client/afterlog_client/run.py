@@ -16,7 +16,7 @@ from afterlog_client.calls.redaction import redact, with_names
 from afterlog_client.calls.values import Spelling, digest, to_json, whole
 from afterlog_client.connection.outbox import new_id
 from afterlog_client.connection.transport import Json
-from afterlog_client.context import GROUP, SCOPE, setting
+from afterlog_client.context import GROUP, MESSAGES, SCOPE, setting
 from afterlog_client.errors import NoRun, Unavailable
 from afterlog_client.guard import Guard
 from afterlog_client.off import Unguarded, Unrecorded, is_off
@@ -95,6 +95,18 @@ class Run:
             raise TypeError("A scope's name is stored, so it cannot hold a secret.")
         is_plain = 0 < len(text) <= LONGEST_ID and text.isprintable()
         return setting(SCOPE, (*SCOPE.get(), text if is_plain else digest(text)))
+
+    def context(
+        self, *, user_message: str | None = None, model_message: str | None = None
+    ) -> AbstractContextManager[None]:
+        """Record what led to the calls of this block. An inner block that has no `user_message` keeps the outer one."""
+        given = {"user_message": user_message, "model_message": model_message}
+        for name, message in given.items():
+            if not isinstance(message, str | None):
+                raise TypeError(f"{name} takes the text of a message, not a {type(message).__name__}.")
+        if user_message is None:
+            given["user_message"] = (MESSAGES.get() or {}).get("user_message")
+        return setting(MESSAGES, {name: message for name, message in given.items() if message})
 
     def skip(self, step: Call | str) -> None:
         """Drop a planned or failed step on purpose."""

@@ -13,7 +13,7 @@ from afterlog_client.attempt import POLL_SECONDS, Attempt
 from afterlog_client.calls.declarations import OnStale, Repeat
 from afterlog_client.connection.outbox import Outbox
 from afterlog_client.connection.transport import Json
-from afterlog_client.context import GROUP, SCOPE, setting
+from afterlog_client.context import GROUP, MESSAGES, SCOPE, setting
 from afterlog_client.errors import AfterlogError, Halted, NeedsApproval, Parked, Stopped
 from afterlog_client.off import Unrecorded
 from afterlog_client.run import ADAPTER, RUN, Held, Run
@@ -127,10 +127,12 @@ class RunContext:
     def _open(self, attempt: Attempt, interrupt: Callable[[], object], *, is_async: bool) -> None:
         self._attempt, attempt.approval_wait = attempt, self._settings.approval_wait
         attempt.on_stale = self._settings.on_stale
+        attempt.secrets.learn(self._settings.redacted)
         self._run = Run(attempt, self._settings.redacted, self._settings.repeat, is_async=is_async)
         self._inside.enter_context(setting(RUN, self._run))
         self._inside.enter_context(setting(GROUP, None))
         self._inside.enter_context(setting(SCOPE, ()))
+        self._inside.enter_context(setting(MESSAGES, None))
         self._inside.enter_context(setting(ADAPTER, None))
         if not self._run.is_off:
             self._inside.enter_context(sigterm.listening(interrupt))

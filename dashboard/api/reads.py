@@ -89,4 +89,4 @@ def find_steps(
 
 
 def _steps(request: KeyedRequest, rows: QuerySet[Step]) -> list[dict[str, object]]:
-    return serializers.steps(list(rows), across_runs=not request.auth.agent)
+    return serializers.steps_with_context(list(rows), across_runs=not request.auth.agent)

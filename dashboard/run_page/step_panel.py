@@ -16,6 +16,7 @@ from dashboard.text.events.timeline import Line
 from dashboard.text.labels import Look
 from dashboard.text.markup import code, text
 from dashboard.text.values import Shown
+from ledger.core.context import MESSAGES
 from ledger.core.enums import ActionType, Effect, Orphaned, State
 from ledger.core.json_text import Json
 from ledger.core.requests import values_of_step
@@ -23,7 +24,7 @@ from ledger.core.rules import planner
 from ledger.core.rules.previews import SERVES
 from ledger.delivery import default_undos
 from ledger.models import Action, Event, Group, HttpRequest, Run, Step
-from ledger.reads import queries
+from ledger.reads import context, queries
 from ledger.reads.queries import Entry
 
 MAX_EVIDENCE = 40
@@ -37,6 +38,8 @@ PARTS = {
     "observed": "Observed",
     "expect": "Expected",
     "undo": "Undo",
+    "user_message": "What the model was asked",
+    "model_message": "What the model said",
 }
 
 
@@ -72,6 +75,8 @@ class Panel:
     mismatch: Mismatch | None
     departures: list[Departure]
     parts: list[Part]
+    messages: list[Part]
+    messages_erased: bool
     group: Group | None
     after: list[tuple[Step, Look]]
     after_left_out: int
@@ -90,14 +95,14 @@ class Panel:
 
 def parts_of(step: Step) -> dict[str, Any]:
     """The step's payloads, under the names in `PARTS`."""
-    return {**step.declared, **queries.outcome(step)}
+    return {**step.declared, **queries.outcome(step), **context.messages([step])[0]}
 
 
 def describe(run: Run, step: Step) -> Panel:
     found = parts_of(step)
     headings = {**PARTS, "error": "What the log reports"} if run.from_log else PARTS
     mismatch, departures = _mismatch(found), _departures(found)
-    told = {"expect", "undo", *(side.name for side in (mismatch.sides if mismatch else ()))}
+    told = {"expect", "undo", *MESSAGES, *(side.name for side in (mismatch.sides if mismatch else ()))}
     if departures:
         told.add("planned_args")
     after = step.after.splitlines()
@@ -106,7 +111,7 @@ def describe(run: Run, step: Step) -> Panel:
         sent = Action.objects.filter(run=run, type=ActionType.COMPENSATE, step=step.name, idempotency_key__gt="")
         undo_key = sent.order_by("-seq").values_list("idempotency_key", flat=True).first() or ""
         handles = [("the undo's idempotency key", undo_key), ("that of the call itself", handles[0][1])]
-    handles += [("key", step.key_text), ("step id", step.name)]
+    handles += [("key", step.key_text), ("trace id", step.trace_id), ("step id", step.name)]
     shown = [(name, values.line(value, 300)) for name, value in handles if value]
     if step.resource:
         version = f" · version {step.resource_version:,}" if step.resource_version else ""
@@ -129,6 +134,8 @@ def describe(run: Run, step: Step) -> Panel:
             for name, heading in headings.items()
             if found.get(name) is not None and name not in told
         ],
+        messages=[Part(name, PARTS[name], values.show(found[name])) for name in MESSAGES if name in found],
+        messages_erased=context.is_erased(run, step),
         group=Group.objects.filter(run=run, name=step.group).first() if step.group else None,
         after=[
             (one, step_queries.look(one, run.from_log))

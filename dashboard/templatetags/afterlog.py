@@ -6,6 +6,7 @@ from dashboard import links
 from dashboard.text import gates, labels, markup, values
 from dashboard.text.labels import Look
 from ledger.models import Run, Stop
+from ledger.reads import context
 
 register = template.Library()
 register.filter(markup.clock)
@@ -16,6 +17,7 @@ register.filter(values.line)
 register.simple_tag(links.run_url)
 register.simple_tag(links.view_url)
 register.simple_tag(links.resource_link)
+register.simple_tag(context.trace_url)
 register.filter("run_look", labels.of_run)
 register.filter(values.call)
 

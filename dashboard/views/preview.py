@@ -126,7 +126,7 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
             found[item.step],
             values.call(item.call) if undoing else "",
             tuple(warning.detail for warning in preview.warnings if warning.step == item.step),
-            item.step in preview.default_undos or "url" in (item.call or ()),
+            item.step in preview.default_undos or bool(item.call and "tool" not in item.call),
             item.detail or "",
         )
         for item in page

@@ -1,22 +1,24 @@
 """Records one batch of spans, which may hold any part of any number of traces."""
 
+import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields
 
 from django.db import transaction
 
-from ingest.otlp import mapping
+from ingest.otlp import causes, mapping
 from ingest.otlp.mapping import Link
 from ingest.otlp.spans import Span
 from ledger import append
 from ledger.core.answers import Rejected
 from ledger.core.errors import Invalid
+from ledger.core.json_text import Json, dumps
 from ledger.core.unit_of_work import Sender
-from ledger.models import Event, Project, Run, SpanLink
+from ledger.models import Event, Project, Run, SpanLink, SpanMessage
+from ledger.models.spans import ERASED_LINK, REMEMBERED_SECONDS
 from ledger.web import request_stats
 
-REMEMBERED_SECONDS = 86_400  # Longer than an agent's turn and an exporter's retries.
 _CHUNK = 900  # Values in one IN list: old SQLite builds take 999 parameters.
 
 
@@ -27,7 +29,9 @@ def record(project: Project, actor: str, spans: Sequence[Span], bound: str = "")
     Project.objects.select_for_update(no_key=True).get(pk=project.pk)
     traces = _remember(project, spans)
     events = list(mapping.steps(spans))
+    arrived = {(span.trace, span.id) for span in spans}
     for trace, links in traces.items():
+        events += _contexts(project, trace, links, arrived)
         events += mapping.closing(trace, links, _counted(project, trace), whole=False)
     refused: dict[tuple[str, str], Invalid] = {}
     if bound:  # A service's name need not be its agent's.
@@ -36,11 +40,24 @@ def record(project: Project, actor: str, spans: Sequence[Span], bound: str = "")
     request_stats.count(results)
     for event, result in zip(events, results, strict=True):
         # With `id_reused` the span is in the ledger already, and a setting such as the read-only tools has changed.
-        if isinstance(result, Rejected) and result.code != "id_reused":
+        if isinstance(result, Rejected) and result.code != "id_reused" and event["type"] != "context":
             span = event["id"].rpartition(":")[2]
             problem = Invalid(result.code, f"Span {span} of trace {event['run']}: {result.detail}")
             refused.setdefault((event["run"], span), problem)
     return list(refused.values())
+
+
+def _contexts(project: Project, trace: str, links: dict[str, Link], arrived: set[tuple[str, str]]) -> Iterator[Json]:
+    """For the pairs of a tool's span and a model's that this batch completes."""
+    pairs = [pair for pair in causes.pairs(links.values()) if any((trace, one.span) in arrived for one in pair)]
+    digests = sorted({digest for _, model in pairs for digest in (model.user_message, model.model_message)})
+    kept = SpanMessage.objects.filter(project=project, trace=trace).values_list("digest", "text")
+    texts = {
+        digest: json.loads(text)
+        for start in range(0, len(digests), _CHUNK)
+        for digest, text in kept.filter(digest__in=digests[start : start + _CHUNK])
+    }
+    return (causes.event(trace, *pair, texts) for pair in pairs)
 
 
 def _remember(project: Project, spans: Sequence[Span]) -> dict[str, dict[str, Link]]:
@@ -48,13 +65,20 @@ def _remember(project: Project, spans: Sequence[Span]) -> dict[str, dict[str, Li
     now = time.time()
     kept = SpanLink.objects.filter(project=project)
     kept.filter(received_at__lt=now - REMEMBERED_SECONDS).delete()
-    rows = [SpanLink(project=project, trace=one.trace, received_at=now, **asdict(mapping.link(one))) for one in spans]
     names = sorted({span.trace for span in spans})
     erased = _erased(project, names)
-    for row in rows:
-        if row.trace in erased:  # A span that is sent again must not bring the run's title back.
-            row.title = ""
+    rows, messages = [], {}
+    for span in spans:
+        link, texts = mapping.link(span)
+        about = {"project": project, "trace": span.trace, "received_at": now}
+        if span.trace in erased:  # A span that is sent again must not bring the run's title or its messages back.
+            rows.append(SpanLink(**about, **asdict(link) | ERASED_LINK))
+            continue
+        rows.append(SpanLink(**about, **asdict(link)))
+        for digest, text in texts.items():
+            messages[span.trace, digest] = SpanMessage(**about, digest=digest, text=dumps(text))
     SpanLink.objects.bulk_create(rows, ignore_conflicts=True)
+    SpanMessage.objects.bulk_create(messages.values(), ignore_conflicts=True)
     traces: dict[str, dict[str, Link]] = {}
     for start in range(0, len(names), _CHUNK):
         with_tools = kept.filter(trace__in=names[start : start + _CHUNK], is_tool=True).values("trace")

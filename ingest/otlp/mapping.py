@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ingest import effects, transcript
+from ingest.otlp import messages
 from ingest.otlp.spans import Span
 from ingest.readers.log import parsed
-from ledger.core.json_text import Json, line, sha256
+from ledger.core.context import MESSAGES
+from ledger.core.json_text import Json, canonical, finite, line, sha256
 
 SOURCE = "otlp"
 USAGE_ID = "otlp:usage:"
@@ -22,6 +24,7 @@ USAGE_ID = "otlp:usage:"
 _TOOL = ("gen_ai.tool.name", "tool.name")
 _ARGS = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "input.value")
 _RESULT = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "output.value")
+_CALL_ID = ("gen_ai.tool.call.id", "tool.id", "tool_call.id")
 _INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 _OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
 _CONVERSATION = ("gen_ai.conversation.id", "session.id")
@@ -32,7 +35,7 @@ _LONGEST_REPR = 100_000  # Python's parser takes hundreds of times a text's size
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """As much of a span as it takes to count its trace's usage, and to end the run."""
+    """As much of a span as it takes to count its trace's usage, to pair models with tools, and to end the run."""
 
     span: str
     parent: str
@@ -41,23 +44,40 @@ class Link:
     title: str
     tokens: int
     ended_at: float | None
+    started_at: float | None
+    calls: str  # The one that it is, or those that it asked for: for each, `_names`. Separated by spaces.
+    user_message: str  # These two are digests.
+    model_message: str
 
 
-def link(span: Span) -> Link:
-    tokens = _count(_first(span, _INPUT_TOKENS)) + _count(_first(span, _OUTPUT_TOKENS))
-    return Link(span.id, span.parent, _is_tool(span), span.is_root, span.name, tokens, span.ended_at)
+def link(span: Span) -> tuple[Link, dict[str, str]]:
+    """With its messages, by their digests."""
+    if is_tool := _is_tool(span):
+        said, requests = {}, [messages.Request(str(_first(span, _CALL_ID) or ""), _tool(span), _first(span, _ARGS))]
+    else:
+        talk, requests = messages.read(span)
+        said = talk.context
+    asked, answered = (_digest(said[name]) if name in said else "" for name in MESSAGES)
+    about = span.id, span.parent, is_tool, span.is_root, span.name, _tokens(span), span.ended_at, span.started_at
+    calls = " ".join(_names(request, is_made=is_tool) for request in requests)
+    return Link(*about, calls, asked, answered), {_digest(text): text for text in said.values()}
+
+
+def makes_event(span: Span) -> bool:
+    return _is_tool(span) or _tokens(span) > 0
 
 
 def steps(spans: Iterable[Span]) -> Iterator[Json]:
     """An intent and a receipt for each tool span, in the order in which the calls began."""
     for span in sorted(filter(_is_tool, spans), key=lambda span: (span.started_at or 0, span.id)):
-        tool = str(_first(span, _TOOL) or span.name.removeprefix("execute_tool "))
+        tool = _tool(span)
         step = {"run": span.trace, "step": span.id}
         intent: Json = {"type": "intent", "id": f"otlp:call:{span.id}", "record": True, "at": span.started_at, **step}
         intent |= {"tool": transcript.name(tool) or "unknown", "effect": effects.guess(tool).value}
         intent |= {"args": transcript.fitted(_decoded(_first(span, _ARGS))), "agent": _agent(span)}
         conversation = _first(span, _CONVERSATION)
         intent["labels"] = {"source": SOURCE} | ({"conversation": line(conversation)} if conversation else {})
+        intent["context"] = {"trace_id": span.trace, "span_id": span.id}
         receipt: Json = {"type": "receipt", "id": f"otlp:result:{span.id}", "at": span.ended_at, **step}
         result = _decoded(_first(span, _RESULT))
         if span.error is None:
@@ -123,6 +143,32 @@ def _is_tool(span: Span) -> bool:
     kind = span.attributes.get("openinference.span.kind")
     called = span.attributes.get("gen_ai.operation.name") == "execute_tool" or str(kind).upper() == "TOOL"
     return called and _first(span, _TOOL) != _SUMMARY
+
+
+def _tokens(span: Span) -> int:
+    return _count(_first(span, _INPUT_TOKENS)) + _count(_first(span, _OUTPUT_TOKENS))
+
+
+def _tool(span: Span) -> str:
+    return str(_first(span, _TOOL) or span.name.removeprefix("execute_tool "))
+
+
+def _names(call: messages.Request, *, is_made: bool) -> str:
+    """Digests that a call shares with its request: of the id if both have one, and otherwise of the arguments."""
+    args = _decoded(call.args) or {}
+    if isinstance(args, dict) and len(args) == 1:  # LangChain records a lone argument without its name.
+        (args,) = args.values()
+    own, other = ("call", "request") if is_made else ("request", "call")
+    names = (
+        [("id", call.id), (f"{other} has no id", args)]
+        if call.id
+        else [(f"{one} has no id", args) for one in (own, other)]
+    )
+    return ",".join(_digest([call.tool, *name]) for name in names)
+
+
+def _digest(value: object) -> str:
+    return sha256(canonical(finite(value)))[:32]
 
 
 def _agent(span: Span) -> str:

@@ -2,6 +2,7 @@
 
 from ingest.readers import fields
 from ingest.readers.log import Call, LogItem, Result, Usage, parsed
+from ingest.talk import Talk
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json
 
@@ -32,6 +33,19 @@ def entries(message: Json, batch: str, at: float | None) -> list[LogItem | Inval
         *(call(block, batch if len(made) > 1 else "", at) for block in made),
         *(result(block, at) for block in results(message)),
     ]
+
+
+def talks(message: Json, talk: Talk) -> tuple[list[Talk], Talk]:
+    """The talk before each of the calls in a model's message, and after the whole message."""
+    content, before = message.get("content"), []
+    if isinstance(content, str):
+        return [], talk.after_model(content)
+    for block in fields.blocks(content):
+        if fields.word(block.get("type")) in _CALLS:
+            before.append(talk)
+        else:
+            talk = talk.after_model(fields.text(block), fields.text(block.get("thinking")))
+    return before, talk
 
 
 def usage(message: Json, at: float | None) -> Usage:

@@ -1,12 +1,13 @@
 """Finds the conversations in a file of message lists. Each may be in OpenAI's format or in Anthropic's."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice, repeat
 from typing import Any
 
 from ingest.readers import anthropic_chat, fields, openai_chat
-from ingest.readers.log import Call, Log, LogItem, Result, Usage
+from ingest.readers.log import Call, Log, LogItem, Result, Usage, identity
+from ingest.talk import Talk
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json, canonical, finite, sha256
 from ledger.jsonio import parsing
@@ -80,7 +81,7 @@ def _read(chat: _Chat) -> Iterator[Log | Invalid]:
     entries: list[LogItem] = []
     opening: list[tuple[str, str]] = []  # What was said up to the first call: every longer copy begins with it.
     first: Call | Result | None = None
-    source = openai_chat.NAME
+    source, talk = openai_chat.NAME, Talk()
     for number, (where, message) in enumerate(chat.messages, 1):
         if flaw := _flaw(message):
             yield Invalid(flaw.code, where + flaw.detail)
@@ -89,24 +90,41 @@ def _read(chat: _Chat) -> Iterator[Log | Invalid]:
             source = anthropic_chat.NAME
         if first is None:
             opening.append((fields.word(message.get("role")), fields.text(message.get("content"))))
-        for entry in _entries(message, f"message-{number}"):
+        found = _entries(message, f"message-{number}")
+        before, talk = _talks(message, talk, found)
+        for entry in found:
+            led_to_it = next(before) if isinstance(entry, Call | Invalid) else None
             if isinstance(entry, Invalid):
                 yield Invalid(entry.code, where + entry.detail)
             else:
-                entries.append(entry)
+                entries.append(replace(entry, talk=led_to_it) if isinstance(entry, Call) else entry)
                 first = first or (None if isinstance(entry, Usage) else entry)
     if first is None:
         return
     labels = {name: given for name in _IDENTIFIERS if (given := fields.identifier(chat.about.get(name)))}
-    identity = canonical(finite([labels, opening, vars(first)]))
+    name = canonical(finite([labels, opening, identity(first)]))
     asked = next((text for role, text in opening if role == "user" and text.strip()), "")
     yield Log(
-        run=f"chat-{sha256(identity)[:16]}",
+        run=f"chat-{sha256(name)[:16]}",
         title=fields.title(chat.about.get("title") or asked),
         agent=str(chat.about.get("agent") or chat.about.get("model") or source),
         labels=labels | {"source": source},
         entries=entries,
     )
+
+
+def _talks(message: Json, talk: Talk, entries: list[LogItem | Invalid]) -> tuple[Iterator[Talk], Talk]:
+    """The talk before each of the message's calls, and after it."""
+    role, before = fields.word(message.get("role")), list[Talk]()
+    talk = talk.after_model(thought=openai_chat.reasoning(message))
+    if role in ("assistant", "ai", "model"):
+        before, talk = anthropic_chat.talks(message, talk)
+    talks = chain(before, repeat(talk))
+    if any(isinstance(entry, Result) for entry in entries):
+        talk = talk.after_result()
+    if role in ("user", "human") and not message.get("tool_call_id"):
+        talk = talk.after_user(fields.text(message.get("content")))
+    return talks, talk
 
 
 def _entries(message: Json, batch: str) -> list[LogItem | Invalid]:

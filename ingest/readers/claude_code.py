@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from ingest.readers import anthropic_chat, fields
 from ingest.readers.log import LogItem, Session, Usage
+from ingest.talk import Talk
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json, sha256
 from ledger.jsonio.files import Source
@@ -22,7 +23,9 @@ _MARKS = {
     **dict.fromkeys(("queue-operation", "permission-mode", "progress", "attachment", "last-prompt"), "sessionId"),
     **dict.fromkeys(("ai-title", "custom-title"), "sessionId"),
 }
+_THREAD = ("isSidechain", "agentId", "parent_tool_use_id")
 _COMMAND = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
+_OPEN_MESSAGES = 100  # The lines of one message are close together, even among those of parallel subagents.
 
 
 @dataclass
@@ -34,6 +37,30 @@ class _About:
     aside: bool = True
     labels: dict[str, str] = field(default_factory=dict)
     calls: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # By message.
+
+
+class _Threads:
+    """Follows each line to its parent, since subagents and rewinds put several conversations in one file."""
+
+    def __init__(self) -> None:
+        self._asked: dict[object, str] = {}  # By line, and by thread for a line whose parent is not in the file.
+        self._talks: dict[str, Talk] = {}  # By the model's message.
+
+    def hear(self, record: Json) -> list[Talk]:
+        """The talk before each of the line's calls."""
+        thread = (_session(record), *(fields.identifier(record.get(name)) for name in _THREAD))
+        parent = fields.identifier(record.get("parentUuid") or record.get("logicalParentUuid"))
+        asked = self._asked.get(parent, self._asked.get(thread, ""))
+        asked = self._asked[thread] = Talk(asked).after_user(_typed(record)).asked
+        if line := fields.identifier(record.get("uuid")):
+            self._asked[line] = asked
+        talk, message = Talk(asked), _message_id(record) if _message(record) else ""
+        before, talk = anthropic_chat.talks(_message(record), self._talks.get(message, talk))
+        if fields.word(record.get("type")) == "assistant":
+            self._talks[message] = talk
+            if len(self._talks) > _OPEN_MESSAGES:
+                del self._talks[next(iter(self._talks))]
+        return before
 
 
 def detect(source: Source) -> bool:
@@ -111,19 +138,35 @@ def _prompt(said: str) -> str:
     return "" if command == "/clear" else command
 
 
-def _lines(source: Source, session: str) -> Iterator[tuple[str, int, Json]]:
+def _typed(record: Json) -> str:
+    """What a person wrote, if anything. A message sent while the model works is logged as an attachment."""
+    attachment = fields.members(record.get("attachment"))
+    if attachment.get("type") == "queued_command" and attachment.get("commandMode", "prompt") == "prompt":
+        record, content = attachment, attachment.get("prompt")
+    else:
+        content = _message(record).get("content") if fields.word(record.get("type")) == "user" else ""
+    is_human = fields.members(record.get("origin")).get("kind", "human") == "human"
+    if not is_human or any(map(record.get, ("isMeta", "isCompactSummary", "isSynthetic"))):
+        return ""
+    said = fields.text(content)
+    return _prompt(said) if said.lstrip().startswith("<command-") else said
+
+
+def _lines(source: Source, session: str) -> Iterator[tuple[str, int, Json, list[Talk]]]:
+    threads = _Threads()
     for number, record in source.records():
+        talks = threads.hear(record)
         if _message(record):
             session = _session(record) or session
-            yield session, number, record
+            yield session, number, record, talks
         elif fields.word(record.get("type")) in _SPEAKERS:
             source.report(number, "Its `message` must be an object with `content`.")
 
 
-def _entries(source: Source, about: _About, lines: Iterable[tuple[str, int, Json]]) -> Iterator[LogItem]:
+def _entries(source: Source, about: _About, lines: Iterable[tuple[str, int, Json, list[Talk]]]) -> Iterator[LogItem]:
     counted: dict[str, Usage] = {}
     made: set[tuple[str, str]] = set()
-    for _, number, record in lines:
+    for _, number, record, talks in lines:
         message, message_id, at = _message(record), _message_id(record), fields.moment(record.get("timestamp"))
         # Every line of a message has its usage so far. Only growth is reported, as a later copy may hold more lines.
         usage, before = anthropic_chat.usage(message, at), counted.get(message_id, Usage(0))
@@ -131,11 +174,11 @@ def _entries(source: Source, about: _About, lines: Iterable[tuple[str, int, Json
             counted[message_id] = usage
             output = max(0, usage.output_tokens - before.output_tokens)
             yield Usage(usage.tokens - before.tokens, output, at, f"{message_id}:{usage.tokens}")
-        for block in anthropic_chat.calls(message):
+        for block, talk in zip(anthropic_chat.calls(message), talks, strict=True):
             call = anthropic_chat.call(block, message_id if len(about.calls[message_id]) > 1 else "", at)
             if isinstance(call, Invalid):
                 source.report(number, call.detail)
             elif (message_id, call.id) not in made:  # Resuming a session can write its lines again.
                 made.add((message_id, call.id))
-                yield call
+                yield replace(call, talk=talk)
         yield from (anthropic_chat.result(block, at) for block in anthropic_chat.results(message))

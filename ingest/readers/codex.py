@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 
-from ingest.readers import fields
+from ingest.readers import fields, openai_chat
 from ingest.readers.log import Call, LogItem, Result, Session, Usage, parsed
+from ingest.talk import Talk
 from ledger.core.json_text import Json, sha256
 from ledger.jsonio.files import Source
 
@@ -21,6 +22,7 @@ _FAILED = re.compile(
     r"|failed (to parse function arguments|in sandbox)|unsupported call"
 )
 _ABORTED = re.compile(r"aborted( by user.*)?$", re.MULTILINE)
+_IDE_REQUEST = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)  # The editor's own notes come before it.
 _TIME_ORDERED = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")  # A version 7 UUID, which sorts by its time.
 _COPYING_GAP = 0.5  # Seconds. A fork's history is written in one go, and no model answers so soon.
 
@@ -34,6 +36,7 @@ class _Line:
     session: str = ""
     parent: str = ""
     copied: bool = False  # It happened in the session that this one was forked from.
+    talk: Talk | None = None
 
 
 def detect(source: Source) -> bool:
@@ -45,7 +48,7 @@ def detect(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Session]:
     for (session, parent), lines in groupby(_placed(_lines(source)), key=lambda line: (line.session, line.parent)):
-        yield _session(source, session, parent, lines)
+        yield _session(source, session, parent, _with_talk(lines))
 
 
 def _is_bare_meta(record: Json) -> bool:
@@ -85,6 +88,21 @@ def _placed(lines: Iterable[_Line]) -> Iterator[_Line]:
         session = session or sha256(ascii(line.item))[:16]
         last = line.at or last
         yield replace(line, session=session, parent=parent, copied=copied)
+
+
+def _with_talk(lines: Iterable[_Line]) -> Iterator[_Line]:
+    """The model's words are taken from its items, which the events only repeat."""
+    talk = Talk()
+    for line in lines:
+        if asked := _prompt(line):
+            talk = talk.after_user(_IDE_REQUEST.split(asked, maxsplit=1)[-1])
+        elif line.item.get("role") == "assistant":
+            talk = talk.after_model(fields.text(line.item.get("content")))
+        elif line.kind == "reasoning":
+            talk = talk.after_model(thought=openai_chat.reasoning(line.item))
+        elif line.kind.endswith("_output") or line.kind == "task_started":
+            talk = talk.after_result()
+        yield replace(line, talk=talk) if line.kind in _CALLS else line
 
 
 def _session(source: Source, session: str, parent: str, lines: Iterator[_Line]) -> Session:
@@ -162,7 +180,8 @@ def _call(line: _Line) -> Call | None:
     args = item.get("arguments", item.get("input", item.get("action")))
     if line.kind == "function_call" and isinstance(args, str):
         args = parsed(args)
-    return Call(fields.identifier(item.get("call_id", item.get("id"))), tool, args or {}, at=line.at) if tool else None
+    call = fields.identifier(item.get("call_id", item.get("id")))
+    return Call(call, tool, args or {}, at=line.at, talk=line.talk) if tool else None
 
 
 class _Processes:

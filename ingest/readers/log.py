@@ -1,9 +1,10 @@
 """What a reader yields. Only `ingest.transcript` knows how a `Log` becomes events."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
+from ingest.talk import Talk
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json
 from ledger.jsonio import parsing
@@ -17,6 +18,7 @@ class Call:
     args: object
     batch: str = ""  # Shared by the calls of one model message, if it has several.
     at: float | None = None
+    talk: Talk | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Usage:
 
 
 LogItem = Call | Result | Usage
+
+
+def identity(entry: LogItem) -> Json:
+    """What tells it from others. A better reading of the talk must not make an old log look new."""
+    return {name: value for name, value in vars(entry).items() if name != "talk"}
 
 
 @dataclass(frozen=True)

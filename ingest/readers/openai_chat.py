@@ -34,6 +34,13 @@ def entries(message: Json, batch: str, at: float | None) -> list[LogItem | Inval
     ]
 
 
+def reasoning(item: Json) -> str:
+    """In an item of the Responses API, or where other providers put it in a message."""
+    if fields.word(item.get("type")) == "reasoning":
+        return fields.text(item.get("summary")) or fields.text(item.get("content"))
+    return fields.text(item.get("reasoning_content") or item.get("reasoning"))
+
+
 def _call(call: object, batch: str, at: float | None) -> Call | Invalid:
     given = fields.members(call)
     function = fields.members(given.get("function") or given.get("custom"))

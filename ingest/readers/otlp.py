@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ingest.otlp import mapping, spans
+from ingest.otlp import causes, mapping, spans
 from ingest.readers.log import Ready
 from ledger.core.errors import Invalid
 from ledger.jsonio.files import Source
@@ -16,6 +16,7 @@ def detect(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Ready | Invalid]:
     traces: dict[str, dict[str, mapping.Link]] = {}
+    texts: dict[str, str] = {}
     for number, value in source.values():
         found: list[spans.Span] = []
         for span in _spans(value):
@@ -23,9 +24,11 @@ def read(source: Source) -> Iterator[Ready | Invalid]:
                 yield Invalid(span.code, f"Line {number}: {span.detail}")
             else:
                 found.append(span)
-                traces.setdefault(span.trace, {})[span.id] = mapping.link(span)
+                traces.setdefault(span.trace, {})[span.id], said = mapping.link(span)
+                texts |= said
         yield from (Ready(event, f"Line {number}") for event in mapping.steps(found))
     for trace, links in traces.items():
+        yield from (Ready(causes.event(trace, *pair, texts)) for pair in causes.pairs(links.values()))
         yield from map(Ready, mapping.closing(trace, links, whole=True))
 
 

@@ -8,6 +8,7 @@ from ledger.accounts.users import check_name
 from ledger.append import configure
 from ledger.core.errors import BadConfiguration
 from ledger.models.projects import Project, Role
+from ledger.reads.context import check_trace_url
 
 
 @transaction.atomic
@@ -40,8 +41,10 @@ def _project(name: str, actor: str) -> tuple[Project, bool]:
 
 
 @transaction.atomic
-def set_rules(project: Project, actor: str, **rules: float | bool | None) -> None:
+def set_rules(project: Project, actor: str, **rules: float | bool | str | None) -> None:
     """Sets any of the project's rules, by their fields' names, and records those that changed."""
+    if template := rules.get("trace_url"):
+        check_trace_url(str(template))
     stored = Project.objects.select_for_update(no_key=True).get(pk=project.pk)
     if changed := {name: value for name, value in rules.items() if getattr(stored, name) != value}:
         Project.objects.filter(pk=project.pk).update(**changed)

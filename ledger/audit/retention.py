@@ -13,7 +13,8 @@ from ledger.core.enums import LEDGER
 from ledger.core.plurals import count
 from ledger.core.rules.erasure import By
 from ledger.core.unit_of_work import UnitOfWork
-from ledger.models import Project, Run
+from ledger.models import Project, Run, SpanMessage
+from ledger.models.spans import REMEMBERED_SECONDS
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +25,8 @@ BATCH_SECONDS = 20.0  # Passes begin a minute apart, and on SQLite agents wait f
 
 def apply() -> int:
     """Erases one batch of what is due, and says how many runs that was. Safe to run twice at once."""
+    # These may belong to a trace that never became a run, which no erasure would reach.
+    SpanMessage.objects.filter(received_at__lt=time.time() - REMEMBERED_SECONDS).delete()
     deadline, erased = time.monotonic() + BATCH_SECONDS, 0
     batches = [due(project)[:BATCH] for project in Project.objects.filter(retention_days__isnull=False)]
     # In turns, so that one project's backlog does not hold up the others.

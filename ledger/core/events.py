@@ -143,6 +143,15 @@ Recalled = Annotated[
 RecalledList = Annotated[list[Recalled], Field(fail_fast=True, max_length=10_000)]
 
 
+class Context(BaseModel):
+    """What led to a call. It is for people to read, and no rule decides by it."""
+
+    user_message: StrictStr | None = Field(default=None, description="What the model was last asked.")
+    model_message: StrictStr | None = Field(default=None, description="What the model said as it made the call.")
+    trace_id: Id | None = None
+    span_id: Id | None = None
+
+
 class Event(Shape):
     is_milestone: ClassVar[bool] = False  # It concerns the whole run, and has a line between the steps of a timeline.
     is_fenced: ClassVar[bool] = False  # It is answered `stop` once its attempt has ended.
@@ -160,6 +169,7 @@ class Event(Shape):
     labels: Annotated[dict[Id, Any], Field(max_length=64)] | None = None
     parent: RunId | None = None
     from_log: StrictBool | None = Field(None, description="The run is seen from outside, so an error proves nothing.")
+    context: Context | None = None
 
 
 class Start(Event):
@@ -228,6 +238,11 @@ class UsageReport(Event):
     usage: Usage
 
 
+class LateContext(Event):
+    type: Literal["context"]
+    step: Id
+
+
 class BudgetChange(Event):
     is_milestone = is_fenced = True
     type: Literal["budget"]
@@ -273,6 +288,7 @@ AgentEvent = (
     | Recall
     | Checkpoint
     | UsageReport
+    | LateContext
     | BudgetChange
     | Conflict
     | Hold
@@ -282,3 +298,14 @@ AgentEvent = (
 EVENTS: dict[str, type[AgentEvent]] = {
     get_args(model.model_fields["type"].annotation)[0]: model for model in get_args(AgentEvent)
 }
+_FIELDS = {kind: {one.alias or name for name, one in model.model_fields.items()} for kind, model in EVENTS.items()}
+_FIELDS["request"] = _FIELDS["intent"]  # The ledger makes it of an intent.
+_REPORTED = ("result", "error", "observed")
+
+
+def is_known(kind: str, field: str) -> bool:
+    """Whether a field of a stored event means anything, or was only kept for the agent that sent it."""
+    fields = _FIELDS.get(kind)
+    report, _, part = field.partition("_")
+    is_of_a_cut = report in _REPORTED and part in ("missing", "head", "sha256")
+    return fields is None or field in fields or (is_of_a_cut and report in fields)

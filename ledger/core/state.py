@@ -85,6 +85,8 @@ class Run:
     stopped_by: str = ""  # The stop that has refused this attempt a call.
     parked_on: str = ""  # The approval that its hold waits for.
     approval_due: float = 0.0  # When the first of its open approvals expires, or 0.
+    trace_id: str = ""  # Of its latest `start` that had one, or else of its first event that did.
+    span_id: str = ""
     # Derived
     matched: int = 0  # Every step up to this position has been given its likeness.
     seq: int = 0
@@ -228,6 +230,11 @@ class Step:
     pending: str = ""  # Of a read: the writes that were running or in doubt as it began, one to a line.
     overlap: float = 0.0  # Of a write: the `place` of the first other one that was running as it began.
     missed: str = ""  # Of a stale write: the one that it missed.
+    # What led to it: see `rules.context`.
+    user_message_seq: int = 0
+    model_message_seq: int = 0
+    trace_id: str = ""
+    span_id: str = ""
     # Derived
     mark: float = 0.0  # The last `place` at which it changed its resource in a way that no earlier undo may ignore.
     position: int = 0  # In order of first mention.
@@ -350,7 +357,10 @@ class Group:
 
 @dataclass(slots=True)
 class Pointer:
-    """Leads from a fingerprint to the last step that had it, such as an ask's origin, or to a denied approval."""
+    """Leads from a fingerprint to the last step that had it, such as an ask's origin, or to a denied approval.
+
+    That of a message has no step, and leads to the event that holds the message.
+    """
 
     run: str
     name: str

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from ledger.core import context
 from ledger.core.errors import Excessive, Invalid
 from ledger.core.events import EVENTS, AgentEvent, Ask, Declaration, Plan, Recall
 from ledger.core.json_text import Json, dumps, finite, line, sha256
@@ -18,6 +19,10 @@ _REPORTS = ("result", "error", "observed")
 # The ledger adds these to a report that it has cut. From anyone else, they must not pass for its word.
 _OF_A_CUT = {f"{field}_{part}" for field in _REPORTS for part in ("missing", "head", "sha256")}
 _NESTED = dict.fromkeys(("usage", "budget", "estimate", "undo", "probe")).keys()
+_ODD_CONTEXT = (
+    "`context` is an object with the texts `user_message` and `model_message`, and the ids `trace_id` and `span_id`. "
+    "The rest was kept as `sent_context`, and has no effect."
+)
 _PLAINER = {
     "missing": "is required",
     "model_type": "must be an object",
@@ -28,9 +33,9 @@ _PLAINER = {
 
 class Arrival(NamedTuple):
     event: AgentEvent
-    content: Json  # What is stored: the event as it was sent, but for what the warnings say.
+    content: Json  # What is stored: the event as it was sent, but for `context` and what the warnings say.
     warnings: list[str]
-    request: Json  # What a resend must equal: the content with every field, under the name that it was sent with.
+    request: Json  # What a resend must equal: every field but `context`, under the name that it was sent with.
 
 
 def read(sent: object, allowance: Allowance) -> Arrival:
@@ -51,8 +56,9 @@ def read(sent: object, allowance: Allowance) -> Arrival:
 
     warnings: list[str] = []
     content, size = _measured(sent, warnings)
+    said, odd = context.split(content.get("context"))
     try:
-        event = shape.model_validate(content)
+        event = shape.model_validate(content | {"context": said or None} if "context" in content else content)
     except ValidationError as error:
         raise Invalid("invalid_event", explain(error)) from None
     declarations: Sequence[Declaration] = (
@@ -65,7 +71,7 @@ def read(sent: object, allowance: Allowance) -> Arrival:
             allowance.checker.check_schema(declaration.expect, f"{where}expect", limits.expect_seconds)
         if size > limits.value_bytes:
             _refuse_large(declaration.args, f"{where}args", limits)
-    request = content
+    content, request = _without_context(content, odd, warnings)
     if isinstance(event, Ask | Plan | Recall):
         content = _without_digests(content)
     if not _OF_A_CUT.isdisjoint(content):
@@ -77,6 +83,17 @@ def read(sent: object, allowance: Allowance) -> Arrival:
     if could_have and (unknown := _unknown_fields(event)):
         warnings.append(f"Unknown fields were kept, and have no effect: {line(', '.join(unknown), 400)}.")
     return Arrival(event, content, warnings, request)
+
+
+def _without_context(sent: Json, odd: object, warnings: list[str]) -> tuple[Json, Json]:
+    """The content and the request. `rules.context` adds to the content what its run does not hold yet."""
+    if sent.get("context") is None:
+        return sent, sent
+    rest = {name: value for name, value in sent.items() if name != "context"}
+    if odd is None:
+        return rest, rest
+    warnings.append(_ODD_CONTEXT)
+    return rest | {"sent_context": odd}, rest | {"context": odd}
 
 
 def _without_digests(content: Json) -> Json:

@@ -31,6 +31,7 @@ from ledger.db.tables import (
     STEPS,
     overwriting,
 )
+from ledger.models.spans import ERASED_LINK
 
 _ALL = 1 << 62  # The databases spell "no limit" differently.
 _RUN_NAME = ("project_id", "name")
@@ -293,7 +294,9 @@ def _erase_values(project_id: int, run_id: int, record: Json) -> None:
     steps.filter(evidence_seq__gt=0).update(**payload_fields.ERASED_STEP, evidence=payload_fields.NO_EVIDENCE)
     models.Attempt.objects.filter(run=run_id).update(**payload_fields.ERASED_ATTEMPT)
     models.Action.objects.filter(run=run_id).exclude(last_error="").update(last_error="")
-    models.SpanLink.objects.filter(project=project_id, trace=record["run"]).update(title="")
+    of_trace = {"project": project_id, "trace": record["run"]}
+    models.SpanLink.objects.filter(**of_trace).update(**ERASED_LINK)
+    models.SpanMessage.objects.filter(**of_trace).delete()
     if connection.vendor == "sqlite":
         wait = _RETENTION if record["facts"]["by"] == By.RETENTION else _REQUESTED
         models.Residue.objects.create(due_at=record["recorded_at"] + wait)

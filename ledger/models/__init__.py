@@ -7,4 +7,4 @@ from ledger.models.projects import DefaultUndo, Executor, Identity, Invitation, 
 from ledger.models.record import Event, Payload, Seal
 from ledger.models.requests import HttpRequest
 from ledger.models.rollbacks import Item, Rollback
-from ledger.models.spans import SpanLink
+from ledger.models.spans import SpanLink, SpanMessage

@@ -25,6 +25,7 @@ class Project(models.Model):
     allow_auto_resume = models.BooleanField(default=True)
     second_person = models.BooleanField(default=False)  # A compensation needs two people's approval.
     retention_days = models.PositiveIntegerField(null=True)  # Then a run at rest is erased. None for never.
+    trace_url = models.TextField(default="")  # With {trace_id}, and perhaps {span_id}.
     gates_version = models.TextField()  # New with each change of its gates or stops: see `db.controls`.
     created_at = models.DateTimeField(auto_now_add=True)
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -27,6 +27,7 @@ from pydantic_core import from_json
 
 from ledger.core.enums import ActionType
 from ledger.core.errors import Missing
+from ledger.core.events import is_known
 from ledger.core.json_text import Json, dumps, fingerprint, line
 from ledger.core.payload_fields import NO_EVIDENCE
 from ledger.core.requests import Lacking, values_of_step
@@ -51,6 +52,7 @@ class Entry:
     facts: Json
     changes: Json
     content: Json | None  # None if it was erased.
+    unknown: Json = field(default_factory=dict)  # An agent's own fields, kept apart so that none passes for ours.
 
 
 def runs(
@@ -176,10 +178,13 @@ def outcomes(steps: Iterable[Step]) -> list[Json]:
 
 def _entry(record: Json, record_hash: str, payload: str | None) -> Entry:
     erased = payload is None and "payload" in record
+    sent = head(payload).get("content", {}) if payload else {}
+    unknown = {name: value for name, value in sent.items() if not is_known(record["type"], name)}
     return Entry(
         *(record["run"], record["seq"], record["type"], record["actor"], record["recorded_at"], record_hash),
         *(record.get("step"), record.get("attempt"), record.get("at"), record["facts"], record["changes"]),
-        content=None if erased else head(payload).get("content", {}) if payload else {},
+        content=None if erased else {name: value for name, value in sent.items() if name not in unknown},
+        unknown=unknown,
     )
 
 

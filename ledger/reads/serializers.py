@@ -15,10 +15,10 @@ from pydantic import BeforeValidator, Field, PlainSerializer, SkipValidation, Wi
 from ledger import models
 from ledger.core.answers import Document, StepRef
 from ledger.core.enums import ActionStatus, ActionType, GroupState, Orphaned, Reason, State, Status, Verdict
-from ledger.core.events import Declaration
+from ledger.core.events import Context, Declaration
 from ledger.core.json_text import Json
 from ledger.core.rules.previews import Kind, Preview
-from ledger.reads import queries
+from ledger.reads import context, queries
 from ledger.reads.queries import Entry
 
 MOST_LISTED = 200  # Of a run's groups, and in each list of its brief.
@@ -77,6 +77,8 @@ class Run(Document):
     approval: Name = Field(validation_alias="parked_on", description="The request that it is parked on.")
     erased_at: Time | None = Field(description="Of its latest erasure. No value from before it is left.")
     erased_by: Name
+    trace_id: Name
+    span_id: Name
 
 
 def runs(listed: Sequence[models.Run]) -> list[Json]:
@@ -137,6 +139,7 @@ class Step(StepState, Declaration, json_schema_serialization_defaults_required=F
     observed: Any = None
     mismatch: str = Field("", description="How the result differs from `expect`.")
     result_missing: bool = Field(False, description="The result was too large to keep, or was erased.")
+    context: Context | None = Field(None, description="What led to it. Not in a brief, nor for an executor.")
     omitted: bool = Field(False, description="In a brief: large values were left out. Fetch the step for them.")
 
 
@@ -146,6 +149,14 @@ def steps(listed: Sequence[models.Step], *, across_runs: bool = False) -> list[J
     return [
         _step(names[step.run_id], step, outcome | (_missed(step) if across_runs else {})) for step, outcome in pairs
     ]
+
+
+def steps_with_context(listed: Sequence[models.Step], *, across_runs: bool = False) -> list[Json]:
+    found = steps(listed, across_runs=across_runs)
+    for step, document, messages in zip(listed, found, context.messages(listed), strict=True):
+        ids = {"trace_id": step.trace_id, "span_id": step.span_id}
+        document["context"] = messages | {name: one for name, one in ids.items() if one} or None
+    return found
 
 
 def _missed(step: models.Step) -> Json:
@@ -177,7 +188,8 @@ class Event(Recorded):
 
 
 def event(entry: Entry) -> Json:
-    return (entry.content or {}) | ({"step": entry.step} if entry.step else {}) | Event.of(vars(entry))
+    sent = None if entry.content is None else entry.content | entry.unknown
+    return (sent or {}) | ({"step": entry.step} if entry.step else {}) | Event.of(vars(entry), content=sent)
 
 
 def event_alone(entry: Entry) -> Json:

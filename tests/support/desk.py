@@ -203,7 +203,7 @@ class Task:
         ]
 
     def step(self, name):
-        return serializers.steps([Step.objects.get(run=self.row, name=name)])[0]
+        return serializers.steps_with_context([Step.objects.get(run=self.row, name=name)])[0]
 
     def state(self, name):
         """A step's state, its reason if it has one, and `disputed` if it is."""

@@ -11,7 +11,7 @@ def lines(records):
 
 
 def steps(run):
-    return serializers.steps(list(Step.objects.filter(run__name=run["run"]).order_by("position")))
+    return serializers.steps_with_context(list(Step.objects.filter(run__name=run["run"]).order_by("position")))
 
 
 def states(run):

@@ -41,7 +41,12 @@ def work(run_id: str, lease: float) -> None:
     claim = int(run_id.removeprefix("claim-"))
     with log.run(run_id, title=f"Settle claim {claim}", lease=lease) as run:
         try:
-            run.result = refund_customer(claim, CUSTOMER, read_claim(claim)["cents"])
+            # No model runs here. These stand for what a customer and a model would say.
+            with run.context(user_message=f"My parcel arrived broken, and I filed claim {claim}. Please refund me."):
+                with run.context(model_message="I will look the claim up first."):
+                    cents = read_claim(claim)["cents"]
+                with run.context(model_message=f"The claim is for {cents / 100:,.2f}, so I will refund that amount."):
+                    run.result = refund_customer(claim, CUSTOMER, cents)
         except Stopped as stop:
             if stop.reason != "denied":
                 raise

@@ -20,6 +20,7 @@ class Batch:
         self._group: str | None = None
         self._planned: dict[str, list[str]] = {}
         self._answered = Counter[str]()
+        self._has_learned = False
 
     @property
     def refusal(self) -> str:
@@ -28,6 +29,13 @@ class Batch:
         if not misfits or self._policy.parallel != "all_or_nothing":
             return ""
         return "\n".join(["None of the calls in this message was executed. Correct them and make all again.", *misfits])
+
+    def learn_secrets(self) -> None:
+        """The message that led to one of these calls may quote what another redacts."""
+        with self._lock:
+            for call in filter(None, map(self._policy.foresee, () if self._has_learned else self._asked)):
+                current_run().open_attempt().secrets.learn(call.declaration.redact, call.secret_texts())
+            self._has_learned = True
 
     def open(self) -> None:
         """Unplanned, a group would look whole after a crash between two of its writes."""

@@ -26,9 +26,9 @@ _WAS_TOLD = "afterlog_was_told"
 
 
 class AfterlogMiddleware(AgentMiddleware):
-    def __init__(self, reads: Collection[str], parallel: Parallel, brief: bool) -> None:
+    def __init__(self, reads: Collection[str], parallel: Parallel, brief: bool, context: bool = False) -> None:
         super().__init__()
-        self._policy = Policy(reads, parallel, brief)
+        self._policy = Policy(reads, parallel, brief, context)
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
         response = handler(informed := self._informed(request))
@@ -80,7 +80,7 @@ class AfterlogMiddleware(AgentMiddleware):
         elif len(calls) > 1:
             asked = [conversation.asked(last, call) for call in calls]
             batch = invocation.batches.setdefault(digest([one.mention for one in asked]), Batch(self._policy, asked))
-        where = Setting(invocation, conversation.results, batch)
+        where = Setting(invocation, conversation.results, batch, last.messages)
         return GuardedToolCall(self._policy, conversation.asked(last, request.tool_call), where)
 
     def _recall_unanswered(self, request: ToolCallRequest) -> None:
@@ -122,7 +122,14 @@ class _Exchange:
     message: AIMessage
     questions_before: int
     answers_before: int
+    question: HumanMessage | None = None
     answers: dict[str, ToolMessage] = field(default_factory=dict)
+
+    def messages(self) -> tuple[str, str]:
+        """The model's reasoning stands in where it said nothing."""
+        thoughts = (block.get("reasoning") for block in self.message.content_blocks if block["type"] == "reasoning")
+        said = self.message.text.strip() or "\n\n".join(filter(None, thoughts))
+        return (str(self.question.text) if self.question else ""), said
 
     def mention(self, call: ToolCall) -> str:
         return history.mention(self.questions_before, self.answers_before, call["id"], call["name"], call["args"])
@@ -135,11 +142,14 @@ class _Conversation:
         self._is_async = is_async
         self._questions = answers = 0
         asking: dict[str | None, _Exchange] = {}  # Some providers give every call the same id.
+        question = None
         for message in messages:
             if isinstance(message, HumanMessage):
                 self._questions += 1
+                if message.additional_kwargs.get("lc_source") != "summarization":  # LangChain's own, in the user's name
+                    question = message
             elif isinstance(message, AIMessage):
-                self.exchanges.append(_Exchange(message, self._questions, answers))
+                self.exchanges.append(_Exchange(message, self._questions, answers, question))
                 asking.update(dict.fromkeys((call["id"] for call in message.tool_calls), self.exchanges[-1]))
             elif isinstance(message, ToolMessage) and message.tool_call_id in asking:
                 asking[message.tool_call_id].answers[message.tool_call_id] = message

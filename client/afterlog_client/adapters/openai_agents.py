@@ -46,8 +46,8 @@ _MCP_ERRORS: ContextVar[list[bool] | None] = ContextVar("afterlog_mcp_errors", d
 class Cloner:
     """Clones an agent and those that it hands off to, each once: handoffs may form a circle."""
 
-    def __init__(self, reads: Collection[str], parallel: Parallel, brief: bool) -> None:
-        self._policy = Policy(reads, parallel, brief)
+    def __init__(self, reads: Collection[str], parallel: Parallel, brief: bool, context: bool) -> None:
+        self._policy = Policy(reads, parallel, brief, context)
         openai_runner.follow()
         # The original is kept too, so that its id is not given to another.
         self._clones: dict[int, tuple[Agent, Agent]] = {}
@@ -129,7 +129,7 @@ class _Hooks(AgentHooks):
             await self._theirs.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: _Guarded, response: ModelResponse) -> None:
-        openai_runner.invocation().add([item for item in response.output if item.type == "function_call"])
+        openai_runner.invocation().add_response(response.output)
         if tokens := response.usage.total_tokens:
             await asyncio.to_thread(current_run().usage, tokens)
         if self._theirs:
@@ -205,9 +205,8 @@ def _tool_call(policy: Policy, tool: FunctionTool, context: ToolContext, argumen
             None, Batch(policy, [*map(asked, beside)])
         )
     mention = replace(own, tool=tool.qualified_name, arguments=arguments).mention if own else None
-    return GuardedToolCall(
-        policy, replace(_asked(tool, arguments), mention=mention), Setting(invocation, results, batch)
-    )
+    where = Setting(invocation, results, batch, lambda: own.messages if own else ("", ""))
+    return GuardedToolCall(policy, replace(_asked(tool, arguments), mention=mention), where)
 
 
 def _has_paused(tool: FunctionTool, context: ToolContext) -> bool:

@@ -22,6 +22,8 @@ class PastCall:
     arguments: str
     questions_before: int
     answers_before: int
+    messages: tuple[str, str]
+    """The user's and the model's, before it."""
     output: Any = None
     is_answered: bool = False
 
@@ -44,6 +46,7 @@ class Invocation(history.Invocation):
         self.calls: list[PastCall] = []
         self.latest: dict[str, PastCall] = {}  # Some providers give every call the same id.
         self.questions = self._answers = 0
+        self._asked = self._said = self._thought = ""
         self.batches.clear()
         self.add(items)
 
@@ -52,14 +55,31 @@ class Invocation(history.Invocation):
             fields = item if isinstance(item, dict) else item.model_dump()
             if fields.get("role") == "user":
                 self.questions += 1
+                self._asked, self._said, self._thought = _text(fields.get("content")), "", ""
+            elif fields.get("role") == "assistant":
+                self._said = f"{self._said}\n\n{_text(fields.get('content'))}".strip()
+            elif fields.get("type") == "reasoning":
+                self._thought = _text(fields.get("summary")) or _text(fields.get("content"))
             elif fields.get("type") == "function_call":
                 name = ".".join(filter(None, (fields.get("namespace"), fields["name"])))
-                call = PastCall(fields["call_id"], name, fields.get("arguments") or "", self.questions, self._answers)
+                place = self.questions, self._answers, (self._asked, self._said or self._thought)
+                call = PastCall(fields["call_id"], name, fields.get("arguments") or "", *place)
                 self.calls.append(call)
                 self.latest[call.id] = call
             elif fields.get("type") == "function_call_output" and (answered := self.latest.get(fields["call_id"])):
                 answered.output, answered.is_answered = fields.get("output"), True
                 self._answers += 1
+                self._said = self._thought = ""
+
+    def add_response(self, items: Sequence[Any]) -> None:
+        self._said = self._thought = ""
+        self.add([item for item in items if item.type in ("function_call", "message", "reasoning")])
+
+
+def _text(content: Any) -> str:
+    if not isinstance(content, list | tuple):
+        return content if isinstance(content, str) else ""
+    return "\n".join(part["text"] for part in content if isinstance(part, dict) and isinstance(part.get("text"), str))
 
 
 _INVOCATION: ContextVar[Invocation | None] = ContextVar("afterlog_invocation", default=None)
@@ -86,7 +106,7 @@ class _Following:
         if isinstance(given, RunState) and RUN.get():  # Its approved calls are made before the model is asked anything.
             first = given._original_input
             items = [item.to_input_item() for item in given._generated_items if item.type != "tool_approval_item"]
-            self.invocation.read([*([{"role": "user"}] if isinstance(first, str) else first), *items])
+            self.invocation.read([*([{"role": "user", "content": first}] if isinstance(first, str) else first), *items])
             self._pauses -= {item.call_id for item in given.get_interruptions()}
             if run:
                 run.note_continued()

@@ -72,6 +72,7 @@ class Policy:
     reads: Collection[str]
     parallel: Parallel
     brief: bool
+    context: bool
 
     def __post_init__(self) -> None:
         if isinstance(self.reads, str):

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,6 +52,8 @@ class Setting:
     invocation: history.Invocation
     results: Callable[[], Sequence[history.Result]]
     batch: Batch | None
+    messages: Callable[[], tuple[str, str]]
+    """The user's last one, and the words of the model's that has the call."""
 
 
 def stored_reply(result: Any, form: str | None) -> Reply:
@@ -129,7 +131,7 @@ class GuardedToolCall:
     @contextmanager
     def _watching(self) -> Iterator[None]:
         try:
-            with setting(ADAPTER, self._guarded):
+            with setting(ADAPTER, self._guarded), self._context():
                 yield
         except Stopped as stop:
             if self._guard and self._guard.answer:  # A call that the tool made was stopped, and not the tool.
@@ -149,6 +151,14 @@ class GuardedToolCall:
         finally:
             granted = self._guard.answer.get("step") if self._guard and self._policy.is_write(self._asked) else None
             self._where.invocation.note(self._attempt, self._asked, granted or self._shown)
+
+    def _context(self) -> AbstractContextManager[None]:
+        if not self._policy.context:
+            return nullcontext()
+        if self._batch:
+            self._batch.learn_secrets()
+        asked, said = self._where.messages()
+        return self._run.context(user_message=asked or None, model_message=said)
 
     def _guarded(self, call: Call) -> Guard | None:
         definition = self._asked.definition

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, TypedDict, TypeVar
 
 from afterlog_client.calls import templates
-from afterlog_client.calls.redaction import redact
+from afterlog_client.calls.redaction import redact, secret_texts
 from afterlog_client.calls.values import Spelling, digest, to_json
 from afterlog_client.context import GROUP, SCOPE
 from afterlog_client.errors import Refused
@@ -161,6 +161,11 @@ class Call:
     def public(self, value: Any) -> Any:
         """`value` as it may leave the process."""
         return self._redact(to_json(value))
+
+    def secret_texts(self, result: Any = None) -> set[str]:
+        """The values that are redacted in its arguments, and in a result."""
+        names = frozenset(self.declaration.redact)
+        return secret_texts([self._revealed, to_json(result)], names, self.secrets) if names or self.secrets else set()
 
     def identity(self) -> dict[str, Any]:
         """What the ledger recognises the call by."""

@@ -22,8 +22,12 @@ def redact(value: Any, names: frozenset[str], *, echoes_of: Any = None, secrets:
     """
     if not names and not secrets:
         return value
-    texts = {*_secrets(echoes_of, names), *_secrets(list(secrets), names, inside=True)}
+    texts = secret_texts(echoes_of, names, secrets)
     return _mask(value, names, sorted((text for text in texts if len(text) >= SHORTEST_ECHO), key=len, reverse=True))
+
+
+def secret_texts(value: Any, names: frozenset[str], secrets: Collection[Any] = ()) -> set[str]:
+    return {*_secrets(value, names), *_secrets(list(secrets), names, inside=True)}
 
 
 def _secrets(value: Any, names: frozenset[str], *, inside: bool = False) -> Iterator[str]:

@@ -56,6 +56,11 @@ def _parser() -> argparse.ArgumentParser:
     install.add_argument("--key", default=os.environ.get("AFTERLOG_KEY"), help="an agent key; default: AFTERLOG_KEY")
     install.add_argument("--agent", help="this machine's agent name; default: a new one, which is then kept")
     install.add_argument("--read", action="append", metavar="PATTERN", help="another tool that only reads; repeatable")
+    install.add_argument(
+        "--context",
+        action=argparse.BooleanOptionalAction,
+        help="also send your prompts, and what the model says before each call; default: as before, and off at first",
+    )
     return parser
 
 
@@ -95,7 +100,8 @@ def _install(options: argparse.Namespace) -> None:
     agent = options.agent or saved.get("agent") or f"{host_agent()}-{os.urandom(3).hex()}"
     if len(agent) > 200 or not agent.isprintable():
         raise ValueError("--agent must be 1 to 200 printable characters.")
-    machine = Machine(url.rstrip("/"), key.strip(), agent, tuple(options.read or saved.get("reads", ())))
+    context = saved.get("context") is True if options.context is None else options.context
+    machine = Machine(url.rstrip("/"), key.strip(), agent, tuple(options.read or saved.get("reads", ())), context)
     _check(machine)
     path = options.settings or settings.path_of(options.scope)
     # A project's shared file is read on other machines, where this one's paths mean nothing.
@@ -105,6 +111,8 @@ def _install(options: argparse.Namespace) -> None:
     machine.save()
     print(f"The hook is in {path}, and its key in {config_path()}.")
     print(f"New Claude Code sessions are recorded at {machine.url} as the agent {agent}.")
+    if context:
+        print("Each call is sent with your prompt and the model's words. To end that, install with --no-context.")
     print("To undo their edits from the dashboard, run: afterlog-hook serve")
 
 

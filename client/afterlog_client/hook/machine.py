@@ -53,6 +53,8 @@ class Machine:
     agent: str
     reads: tuple[str, ...] = ()
     """Patterns for the names of more tools that only read."""
+    context: bool = False
+    """Whether prompts, and what the model says before a call, are sent."""
 
     @classmethod
     def load(cls) -> Self:
@@ -61,7 +63,8 @@ class Machine:
         url, key = (saved.get(name) or os.environ.get(f"AFTERLOG_{name.upper()}") for name in ("url", "key"))
         if not (url and key):
             raise ValueError("No ledger is set. Run: afterlog-hook install --url ADDRESS --key AGENT_KEY")
-        return cls(url.rstrip("/"), key, saved.get("agent") or host_agent(), tuple(saved.get("reads", ())))
+        agent, reads = saved.get("agent") or host_agent(), tuple(saved.get("reads", ()))
+        return cls(url.rstrip("/"), key, agent, reads, saved.get("context") is True)
 
     def save(self) -> None:
         write_object(config_path(), asdict(self), PRIVATE)

@@ -4,17 +4,12 @@ Claude Code fires no hook when a person, a rule or another hook denies a call, a
 interrupts one. The transcript, the file and the way in which the turn ended tell the two apart.
 """
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from afterlog_client.connection.transport import Json
-from afterlog_client.hook import edits
+from afterlog_client.hook import edits, transcript
 from afterlog_client.hook.declarations import fitted
 
-# An open call is among the last things in its transcript, which can grow to hundreds of megabytes.
-TAIL_BYTES = 8 << 20
 _CUT_SHORT = ("interrupted", "timed out", "aborted", "cancelled")
 _BY_THE_USER = ("The user doesn't want to", "[Request interrupted by user")
 _DENIED = "It was denied, and did not run."
@@ -35,6 +30,8 @@ class OpenCall:
     """The arguments of its undo."""
     asked: bool = False
     """A permission prompt was shown for it."""
+    lacks_context: bool = False
+    """The transcript did not have it yet when it began."""
 
 
 def failed(call: OpenCall, error: str, *, interrupted: bool = False) -> Json:
@@ -58,7 +55,7 @@ def denied(reason: object = None) -> Json:
 
 def from_transcript(call: OpenCall, *, turn_completed: bool) -> Json | None:
     """None while the transcript has no result for the call."""
-    if (block := _result_block(call)) is None:
+    if (block := transcript.result(call.transcript, call.subagent, call.step)) is None:
         return None
     content = block.get("content")
     if not block.get("is_error"):
@@ -78,20 +75,3 @@ def from_silence(call: OpenCall, *, turn_completed: bool) -> Json:
     if turn_completed:
         return denied()
     return failed(call, "The turn was cut short before this call reported.", interrupted=True)
-
-
-def _result_block(call: OpenCall) -> Json | None:
-    path = Path(call.transcript).expanduser()
-    own = path.with_suffix("") / "subagents" / f"agent-{call.subagent}.jsonl" if path.name else path
-    try:
-        with (own if call.subagent and own.exists() else path).open("rb") as file:
-            file.seek(max(0, file.seek(0, 2) - TAIL_BYTES))
-            lines = [line for line in file if call.step.encode() in line]
-    except OSError:
-        return None
-    for line in lines:
-        with suppress(ValueError, LookupError, TypeError, AttributeError):  # A torn line, or one of another kind.
-            for block in json.loads(line)["message"]["content"]:
-                if block.get("tool_use_id") == call.step and block.get("type") == "tool_result":
-                    return dict(block)
-    return None

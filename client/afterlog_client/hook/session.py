@@ -8,14 +8,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self
 
+from afterlog_client.calls.messages import cut
 from afterlog_client.connection.outbox import new_event
 from afterlog_client.connection.transport import Json, encode
 from afterlog_client.folder import Folder
-from afterlog_client.hook import declarations, edits, outcomes
+from afterlog_client.hook import declarations, edits, outcomes, transcript
 from afterlog_client.hook.machine import Machine, read_object, write_object
 from afterlog_client.hook.outcomes import OpenCall
 
 SOURCE = "claude-code-hook"
+_NOT_TYPED = ("<task-notification>", "<system-reminder>")  # Claude Code submits these itself.
 # The before-image is in the undo already.
 _COPIES = ("originalFile", "originalFileContents", "original_file", "updated_file")
 
@@ -46,6 +48,7 @@ class Session:
                 self._notes.setdefault("title", " ".join(str(payload.get("prompt") or "").split())[:120])
                 self._notes["stopped"] = False
                 self._settle(payload, turn_completed=False)
+                self._note_message(str(payload.get("prompt") or "").strip())
             case "PreToolUse":
                 self._begin(payload)
             case "PermissionRequest":
@@ -66,6 +69,20 @@ class Session:
             if receipt := outcomes.from_transcript(call, turn_completed=False):
                 self._close(call, receipt)
 
+    def _note_message(self, prompt: str) -> None:
+        if not self._machine.context:
+            self._notes.pop("prompt", None)
+        elif not prompt.startswith(_NOT_TYPED):
+            self._notes["prompt"] = cut(prompt)
+
+    def _context(self, call: OpenCall) -> tuple[Json | None, bool]:
+        """And whether the transcript may yet add to it."""
+        if not self._machine.context:
+            return None, False
+        asked = transcript.task(call.transcript, call.subagent) if call.subagent else self._notes.get("prompt", "")
+        said = transcript.model_message(call.transcript, call.subagent, call.step)
+        return {"user_message": cut(asked), "model_message": cut(said or "")}, said is None
+
     def _begin(self, payload: Json) -> None:
         if self._file(payload["tool_use_id"]).exists():
             return  # The hook is in two settings files.
@@ -77,7 +94,10 @@ class Session:
         declared = declarations.of(payload, self._machine.reads)
         call = self._described(payload, declared, kept)
         self._notes["unfinished"] = True
-        self._send("intent", {**declared, **self._heading(payload), "record": True, "undo": self._undo(kept)})
+        context, is_early = self._context(call)
+        about = {"record": True, "undo": self._undo(kept), "context": context}
+        self._send("intent", {**declared, **self._heading(payload), **about})
+        call = replace(call, lacks_context=is_early)
         self._keep(call)
         return call
 
@@ -145,7 +165,8 @@ class Session:
                 self._close(call, outcomes.from_silence(call, turn_completed=turn_completed))
 
     def _close(self, call: OpenCall, receipt: Json) -> None:
-        self._send("receipt", {"step": call.step, "tool": call.tool, **receipt})
+        context = self._context(call)[0] if call.lacks_context else None
+        self._send("receipt", {"step": call.step, "tool": call.tool, **receipt, "context": context})
         # Enough to know a late or second report of a call, which comes within the same turn.
         self._notes["settled"] = [*self._notes.get("settled", ())[-99:], call.step]
         self._file(call.step).unlink(missing_ok=True)

@@ -159,6 +159,8 @@ def _change(project: Project, entry: Entry) -> SafeString:
 def _rule(name: str, value: float | None) -> str:
     if name in _SWITCHES:
         return _SWITCHES[name][bool(value)]
+    if name == "trace_url":
+        return f"traces open at {values.line(value, 500)}" if value else "traces have no link"
     if name == "pickup_seconds":
         return f"an agent has {value:,g} s to pick up a resumed run"
     if name == "retention_days":

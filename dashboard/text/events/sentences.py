@@ -282,6 +282,7 @@ SENTENCES: dict[str, str | Callable[[Told], str | None]] = {
     "recall": _sighting,
     "sighting": _sighting,
     "checkpoint": "Checkpoint",
+    "context": "What led to it was reported",
     "usage": "Usage was reported",
     "budget": _budget,
     "conflict": _conflict,

@@ -28,6 +28,13 @@ class Rules(forms.Form):
         label="Seconds for an agent to pick up a resumed run",
         help_text="If it has not started by then, the run comes back to the inbox.",
     )
+    trace_url = forms.CharField(
+        required=False,
+        max_length=500,
+        label="Address of a trace",
+        help_text="Steps and runs that have a trace id link to it, "
+        "as in https://traces.example/trace/{trace_id}?span={span_id}",
+    )
     retention_days = forms.IntegerField(
         required=False,
         min_value=1,
@@ -51,7 +58,7 @@ def rules(request: MemberRequest) -> HttpResponse:
     current = {name: getattr(project, name) for name in Rules.base_fields}
     current["pickup_seconds"] = round(project.pickup_seconds)
 
-    def save(**chosen: int | None) -> str:
+    def save(**chosen: int | str | None) -> str:
         projects.set_rules(project, request.user.get_username(), **chosen)
         return "The rules were saved."
 

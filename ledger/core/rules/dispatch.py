@@ -11,7 +11,7 @@ from ledger.core.errors import Forbidden, Invalid
 from ledger.core.events import AgentEvent, Event, Intent, Plan, Recall, Receipt, Release, Start
 from ledger.core.json_text import Json
 from ledger.core.limits import Allowance
-from ledger.core.rules import attempts, budgets, deadlines, declarations, intents, plans, receipts, runs, usage
+from ledger.core.rules import attempts, budgets, context, deadlines, declarations, intents, plans, receipts, runs, usage
 from ledger.core.rules.matching import asks, recalls, sightings
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
@@ -84,6 +84,8 @@ def _load_ahead(work: UnitOfWork, arrivals: Sequence[Arrival]) -> None:
     for name, sent in by_run.items():
         work.run(name)
         work.load_records(name, [event.id for event in sent if event.id])
+        context.load_ahead(work, name, sent)
+        work.load_steps(name, [event.step for event in sent if isinstance(event, events.LateContext)])
         about_steps = [event for event in sent if isinstance(event, (Receipt, Intent))]
         steps = work.load_steps(name, [event.step for event in about_steps if event.step])
         keys += (step.key for step in steps)
@@ -143,7 +145,7 @@ def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:
 
 def _hear(work: UnitOfWork, run: Run, event: Event, *, resent: bool) -> bool:
     """Renews the lease, or says that the event is fenced. A `start` is no sign of life: it may be another process's."""
-    if event.type == "start" or not run.seq:
+    if event.type in ("start", "context") or not run.seq:  # Nor is a `context`, which tells of the past.
         return False
     if not run.managed:
         if not resent:
@@ -191,6 +193,8 @@ def _decide(draft: Draft, event: AgentEvent) -> Answer:
             return attempts.release(draft, event)
         case events.UsageReport():
             return usage.report(draft, event)
+        case events.LateContext():
+            return context.add_late(draft, event)
         case events.Checkpoint():
             return usage.checkpoint(draft, event)
         case events.BudgetChange():
@@ -208,6 +212,8 @@ def _write(draft: Draft, event: Event, answer: Answer) -> None:
         runs.renew(draft.work, run)
     if isinstance(answer, Go | Noted) or not run.seq:
         _describe(draft, event)
+    if event.context and draft.content:  # It has none if it repeats an event that was erased.
+        context.keep(draft, event, event.context, answer)
     runs.conclude(draft)
 
 
