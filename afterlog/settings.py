@@ -189,6 +189,7 @@ CELERY_TASK_ROUTES = {"ledger.tasks.sweep": {"queue": "sweep"}}
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # in memory: there is no schedule file for a crash to corrupt
 CELERY_BEAT_SCHEDULE = {
     "sweep": {"task": "ledger.tasks.sweep", "schedule": 1.0, "options": {"expires": 5}},
+    "count": {"task": "ledger.tasks.count", "schedule": 5.0, "options": {"expires": 5}},
     "retain": {"task": "ledger.tasks.retain", "schedule": 60.0, "options": {"expires": 60}},
 }
 CELERY_BEAT_SCHEDULE["seal"] = {

@@ -5,6 +5,7 @@ import logging
 from celery import shared_task
 from celery.worker import state
 
+from ledger import rollup
 from ledger.alerts import queue
 from ledger.audit import retention, scheduled_verify, seal_copies, seals, sqlite_scrub
 from ledger.delivery import actions, request_settings
@@ -43,6 +44,11 @@ def seal() -> None:
     seals.seal_changed()
     scheduled_verify.request_due()
     seal_copies.send_all()
+
+
+@shared_task
+def count() -> None:
+    rollup.count_all()
 
 
 @shared_task

@@ -69,15 +69,21 @@ def to_head(context: EventContext, record: Json, record_hash: str) -> None:
     run = context.run
     run.seq, run.head, run.updated_at = context.seq, record_hash, context.now
     run.created_at, run.unsealed = run.created_at or context.now, True
-    run.needs_attention = (
-        run.status == _INTERRUPTED or run.reason == _NOT_PICKED_UP or bool(run.blocking and not run.accepted)
-    )
+    run.needs_attention = needs_attention(run)
     at_rest = run.status in AT_REST and not run.needs_attention and not run.running and run.name != PROJECT_RUN
     run.retained_since = context.now if at_rest and run.erased_seq != run.seq else None
     context.work.touch(run)
     for about in (record.get("step"), *record["facts"].get("not_sent", ())):
         if about and (step := context.work.step(run.name, about)):
             _mention(context, step)
+
+
+def needs_attention(run: Run) -> bool:
+    return run.status == _INTERRUPTED or run.reason == _NOT_PICKED_UP or bool(run.blocking and not run.accepted)
+
+
+def is_blocking(step: Step) -> bool:
+    return step.disputed or (step.state == _ORPHANED and not step.repeatable)
 
 
 def to_run(context: EventContext, facts: Json) -> None:
@@ -138,7 +144,7 @@ def to_step(context: EventContext, step: Step, facts: Json) -> None:
     if step.scope:
         _place(context, step, facts)
     step.rank = step.started_seq or UNSTARTED + step.position
-    step.blocking = step.disputed or (step.state == _ORPHANED and not step.repeatable)
+    step.blocking = is_blocking(step)
     step.stands = step.state == _COMMITTED and step.effect != _READ and not step.undoes and not step.reused
     step.watched = step.disputed or step.owed or step.state in _WATCHED
     if step.resource or step.mark:

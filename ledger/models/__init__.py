@@ -2,6 +2,7 @@ from ledger.models.actions import Action, Pulse, Residue
 from ledger.models.alerts import Alert, Channel
 from ledger.models.audit import Check, SealCopy
 from ledger.models.gates import Approval, Gate, Hit, Stop
+from ledger.models.overview import Contribution, CountedRun, CountedStep, Rollup, Tally
 from ledger.models.projections import Attempt, EffectKey, Group, Pointer, Run, Step
 from ledger.models.projects import DefaultUndo, Executor, Identity, Invitation, Key, Member, Project, Role, SignInLink
 from ledger.models.record import Event, Payload, Seal
