@@ -22,6 +22,7 @@ from dashboard.api import (
     decisions,
     erasures,
     gates,
+    overview,
     reads,
     report,
     requests,
@@ -31,7 +32,7 @@ from dashboard.api import (
 from ingest import api as agents
 from ledger.core.errors import Excessive, Forbidden, Missing, Problem, Refused
 from ledger.db.outages import is_outage
-from ledger.web import openapi
+from ledger.web import openapi, parameters
 from ledger.web.responses import HttpProblem, problem
 
 logger = logging.getLogger(__name__)
@@ -45,6 +46,10 @@ class Api(NinjaAPI):
         for route in routes:
             if isinstance(route, URLPattern):
                 route.callback = _explaining_405(route.callback)
+        for router in self._get_bound_routers():
+            for view in router.path_operations.values():
+                for operation in view.operations:
+                    parameters.refuse_unknown(operation)
         # The root is there only to be reversed.
         return [*routes, re_path("", _unknown_route), root], app, namespace
 
@@ -59,8 +64,8 @@ class Api(NinjaAPI):
 
 def _explaining_405(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     @wraps(view)
-    def explained(request: HttpRequest, **parameters: str) -> HttpResponse:
-        response = view(request, **parameters)
+    def explained(request: HttpRequest, **given: str) -> HttpResponse:
+        response = view(request, **given)
         if not isinstance(response, HttpResponseNotAllowed):
             return response
         allowed = response["Allow"]
@@ -94,6 +99,7 @@ api = Api(
 api.add_router("", agents.router, tags=["Agents"])
 api.add_router("", reads.router, tags=["Reading"])
 api.add_router("", resources.router, tags=["Reading"])
+api.add_router("", overview.router, tags=["Reading"])
 api.add_router("", abort_budget.router, tags=["Reading"])
 api.add_router("", audit.router, tags=["Reading"])
 api.add_router("", report.router, tags=["Reading"])

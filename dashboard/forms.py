@@ -16,10 +16,10 @@ from ledger.core.enums import Status, Verdict
 from ledger.core.event_types import DECISIONS
 from ledger.decisions import bulk
 from ledger.jsonio.parsing import value_flaw
-from ledger.reads import audit_log, incidents
+from ledger.reads import audit_log, incidents, overview, run_order, search
 
 MAX_REASON = 2_000
-_STATUSES = (*Status, "attention")
+_STATUSES = (*Status, search.ATTENTION)
 _MOMENT = forms.DateTimeInput({"type": "datetime-local", "step": 1})
 
 
@@ -61,19 +61,26 @@ class TimelineQuery(Query):
     start = _number()
 
 
-class RunsQuery(Query):
-    PERIODS = {"hour": 3600, "day": 86400, "week": 7 * 86400}
-
-    q = forms.CharField(required=False)
-    status = _choice(_STATUSES)
-    agent = forms.CharField(required=False, strip=False)
-    parent = forms.CharField(required=False, strip=False)
-    label = forms.CharField(required=False)
-    within = _choice(PERIODS)
+class PeriodQuery(Query):
+    within = _choice(overview.PERIODS)
     since = Moment(required=False)
     until = Moment(required=False)
+
+
+class RunsQuery(PeriodQuery):
+    q = forms.CharField(required=False)
+    status = _choice(_STATUSES)
+    agent = forms.CharField(required=False)
+    parent = forms.CharField(required=False, strip=False)
+    label = forms.CharField(required=False)
+    had = _choice(search.HAD)
+    had_part = forms.CharField(required=False, strip=False)
+    had_since = Moment(required=False)
+    had_until = Moment(required=False)
     all = forms.BooleanField(required=False)
+    sort = _choice(run_order.SORTS)
     before = _number()
+    at = forms.CharField(required=False, strip=False)  # The value that the run `before` is sorted by.
 
 
 class ResourceQuery(Query):
@@ -94,6 +101,11 @@ class RollbackQuery(forms.Form):
     parent = forms.CharField(required=False, strip=False, widget=forms.HiddenInput)
     started_since = Moment(required=False, widget=forms.HiddenInput)
     started_until = Moment(required=False, widget=forms.HiddenInput)
+    all = forms.BooleanField(required=False, widget=forms.HiddenInput)
+    had = forms.ChoiceField(required=False, choices=[(one, one) for one in search.HAD], widget=forms.HiddenInput)
+    had_part = forms.CharField(required=False, strip=False, widget=forms.HiddenInput)
+    had_since = Moment(required=False, widget=forms.HiddenInput)
+    had_until = Moment(required=False, widget=forms.HiddenInput)
     rollback = forms.CharField(required=False, widget=forms.HiddenInput)
 
 

@@ -85,7 +85,7 @@ def count_all() -> None:
 def count(project: Project, seconds: float = float("inf")) -> None:
     """Goes on from where it last stopped, until all is counted or the time is up."""
     deadline = time.monotonic() + seconds
-    rollup, _ = Rollup.objects.get_or_create(project=project, defaults={"seal": lambda: uncounted.last_seal(project)})
+    rollup, _ = Rollup.objects.get_or_create(project=project, defaults={"seal": uncounted.last_seal(project)})
     try:
         for _saved in _Pass(project, rollup).transactions():
             if time.monotonic() >= deadline:
@@ -150,6 +150,7 @@ class _Pass:
         events = Event.objects.filter(run=run, seq__gt=counted.seq, seq__lte=until).order_by("seq")
         with sql.leniently():
             texts = list(events.values_list("record", flat=True))
+        until = until if texts else seq  # Only a damaged run has such a gap.
         reader = Reader(Memory(**json.loads(counted.memory)), {}, from_log=from_log)
         records = [record for text in texts if (record := _opened(text))]
         if counted.seq:

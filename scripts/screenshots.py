@@ -106,6 +106,8 @@ def tour(page: Page, folder: Path, env: dict[str, str], logs: list[Path]) -> Non
     expect(page.locator("#status")).to_contain_text("compensated")
     photograph(page, folder, "undone")
 
+    visit(page, f"{site}/p/shop/overview?within=hour", "had=undos")
+    photograph(page, folder, "overview")
     page.goto(f"{site}/p/shop/abort-budget")
     photograph(page, folder, "abort-budget")
     for log in logs:

@@ -9,12 +9,12 @@ from ninja import Field, Query, Router, Schema
 from ledger.core.answers import Document
 from ledger.core.enums import Status
 from ledger.core.json_text import Json
-from ledger.reads import abort_budget, serializers
+from ledger.reads import abort_budget, overview, serializers
 from ledger.reads.abort_budget import Abort, By, Selection, Total
 from ledger.reads.queries import epoch
 from ledger.reads.serializers import Name, Time
 from ledger.web.access import READERS, KeyedRequest
-from ledger.web.fields import Term
+from ledger.web.fields import Term, Within
 from ledger.web.paging import Page, Window, page
 
 router = Router(auth=READERS, by_alias=True)
@@ -22,7 +22,7 @@ router = Router(auth=READERS, by_alias=True)
 
 class AbortTotal(Document):
     name: Name = Field(description="The policy, agent or cause, or `RUN/ATTEMPT`. Null where none was given.")
-    attempts: int = Field(description="Those that had a conflict or ended early. The figures are theirs.")
+    attempts: int = Field(description="Those that had a conflict, ended early or needed a repair.")
     runs: int = Field(description="All of a policy's or an agent's runs, aborted or not.")
     completed: int = Field(description="Of `runs`.")
     actions: dict[str, int] = Field(description="Conflicts, by what the agent did about them.")
@@ -40,7 +40,7 @@ class AbortedAttempt(AbortTotal):
     title: Name
     agent: Name
     policy: Name
-    cause: str = Field(description="Of its first conflict, or else how it ended.")
+    cause: str = Field(description="Of its first conflict, or else how it ended early, or else `repair`.")
     outcome: Name
     started_at: Time = Field(validation_alias="at")
     conflicts: list[abort_budget.ReportedConflict] = Field(description="The first ten.")
@@ -49,6 +49,7 @@ class AbortedAttempt(AbortTotal):
 class Filters(Schema):
     since: datetime | None = Field(None, description="Attempts that began then or later. RFC 3339, or epoch seconds.")
     until: datetime | None = Field(None, description="Attempts that began before then.")
+    within: Within | None = Field(None, description="Attempts that began in the last hour, day and so on.")
     agent: Term | None = None
     policy: Term | None = Field(None, description="Empty selects the attempts that named none.")
     cause: Term | None = None
@@ -59,8 +60,8 @@ class Filters(Schema):
 def get_abort_budget(
     request: KeyedRequest, window: Query[Window], filters: Query[Filters], by: By = By.POLICY
 ) -> HttpResponse:
-    """What the attempts that had a conflict or ended early have cost. Totals come by name, attempts newest first."""
-    since, until = epoch(filters.since), epoch(filters.until)
+    """What conflicts, early ends and repairs have cost. Totals come by name, attempts newest first."""
+    since, until = overview.period(filters.within, epoch(filters.since), epoch(filters.until))
     selection = Selection(request.auth.project, since, until, filters.agent, filters.policy, filters.cause, filters.run)
 
     def attempts(rows: abort_budget.Attempts) -> list[Json]:

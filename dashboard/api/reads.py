@@ -1,38 +1,54 @@
 """The routes that read."""
 
+from datetime import datetime
 from functools import partial
+from typing import Annotated
 
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from ninja import Query, Router
+from ninja import Field, Query, Router, Schema
 
+from dashboard.lists import run_filters
+from dashboard.run_page import waterfall
 from ledger.core.enums import State, Status
+from ledger.core.errors import Invalid
 from ledger.models import Action, Event, Step
 from ledger.models.projections import owned_by
-from ledger.reads import queries, serializers
+from ledger.reads import queries, search, serializers
 from ledger.reads.brief import Brief, brief
 from ledger.web.access import RUN_READERS, KeyedRequest, find_run
-from ledger.web.fields import Term
+from ledger.web.fields import Term, Within, one_of
 from ledger.web.paging import Page, Window, page
 from ledger.web.responses import answer
 
 router = Router(auth=RUN_READERS, by_alias=True)
 
 
+class RunFilters(Schema):
+    status: Annotated[str, one_of([*Status, search.ATTENTION])] | None = None
+    agent: Term = ""
+    needs_attention: bool | None = None
+    q: Term = Field("", description="Searches run ids, titles, tools, keys and resources.")
+    label: Term = Field("", description="NAME=VALUE, or a NAME.")
+    parent: Term = ""
+    since: datetime | None = Field(None, description="Runs that started then or later. RFC 3339, or epoch seconds.")
+    until: datetime | None = Field(None, description="Runs that started before then.")
+    within: Within | None = Field(None, description="Runs that started in the last hour, day and so on.")
+    had: Annotated[str, one_of(search.HAD)] | None = Field(None, description="Runs behind this figure of `/overview`.")
+    had_part: Term = Field("", description="`tool:NAME`, `agent:NAME`, or `wait:` and a band's `at_least`.")
+    had_since: datetime | None = None
+    had_until: datetime | None = None
+
+
 @router.get("/runs", response=Page[serializers.Run])
-def list_runs(
-    request: KeyedRequest,
-    window: Query[Window],
-    status: Status | None = None,
-    agent: Term = "",
-    needs_attention: bool | None = None,
-    q: Term = "",
-    label: Term = "",
-    parent: Term = "",
-) -> HttpResponse:
-    """The project's runs, newest first. `q` searches run ids, titles, tools, keys and resources."""
-    runs = queries.runs(request.auth.project, status or "", agent, needs_attention, q, label, parent)
-    runs = runs.filter(owned_by(request.auth.agent))
+def list_runs(request: KeyedRequest, window: Query[Window], filters: Query[RunFilters]) -> HttpResponse:
+    """The project's runs, newest first."""
+    terms = run_filters.of_list(dict(filters) | {"all": True})
+    if not terms.had and (terms.had_part or filters.had_since or filters.had_until):
+        raise Invalid("invalid_request", f"`had` must name a figure: one of {', '.join(search.HAD)}.")
+    runs = search.select(request.auth.project, terms).runs.filter(owned_by(request.auth.agent))
+    if filters.needs_attention is not None:
+        runs = runs.filter(needs_attention=filters.needs_attention)
     return page(runs, ["-id"], window, lambda rows: serializers.runs(list(rows)))
 
 
@@ -43,10 +59,20 @@ def get_run(request: KeyedRequest, run: Term) -> HttpResponse:
 
 @router.get("/runs/{run}/steps", response=Page[serializers.Step])
 def list_steps(
-    request: KeyedRequest, run: Term, window: Query[Window], state: State | None = None, step: Term | None = None
+    request: KeyedRequest,
+    run: Term,
+    window: Query[Window],
+    state: State | None = None,
+    step: Term | None = None,
+    show: Annotated[str, one_of(waterfall.FILTERS)] = "",
+    find: Annotated[Term, Field(max_length=200)] = "",
 ) -> HttpResponse:
-    """A run's steps, in order of first mention. `step` picks one by its id, which may hold a slash."""
-    steps = Step.objects.filter(run=find_run(request, run)).select_related("run")
+    """A run's steps, in order of first mention. `step` picks one by its id, which may hold a slash.
+
+    `show` and `find` are the timeline's filter and its search.
+    """
+    steps = Step.objects.filter(waterfall.FILTERS[show], waterfall.matching(find), run=find_run(request, run))
+    steps = steps.select_related("run")
     if state:
         steps = steps.filter(state=state)
     if step is not None:
@@ -82,9 +108,12 @@ def find_steps(
     key: str | None = None,
     resource: str | None = None,
     tool: Term | None = None,
+    state: State | None = None,
 ) -> HttpResponse:
     """Was this done already? Steps across the project's runs, newest run first."""
     steps = queries.effects(request.auth.project, key, resource, tool).filter(owned_by(request.auth.agent, "run__"))
+    if state:
+        steps = steps.filter(state=state)
     return page(steps, ["-run_id", "-position"], window, partial(_steps, request))
 
 

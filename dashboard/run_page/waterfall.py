@@ -101,7 +101,7 @@ class Waterfall:
 
 def draw(view: View, selected: Step | None = None) -> Waterfall:
     run = view.run
-    window = _window(run, step_queries.of(run).filter(FILTERS[view.show], _matching(view.find)), view.start, selected)
+    window = _window(run, step_queries.of(run).filter(FILTERS[view.show], matching(view.find)), view.start, selected)
     tries = _tries(run, window.steps)
     intervals = [(one.start, max(one.start, one.end or one.start)) for each in tries.values() for one in each]
     # A log with no times has only the moment of its import.
@@ -113,7 +113,7 @@ def draw(view: View, selected: Step | None = None) -> Waterfall:
     return Waterfall(window, list(rows), not untimed, marks, len(milestones) > MAX_MILESTONES)
 
 
-def _matching(words: str) -> Q:
+def matching(words: str) -> Q:
     """Only what a row or *Look it up by* shows is searched. Payloads can be megabytes each."""
     if not words:
         return Q()

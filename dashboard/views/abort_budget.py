@@ -13,9 +13,9 @@ from django.shortcuts import render
 from dashboard import abort_charts, downloads
 from dashboard.api.abort_budget import of_abort, of_total
 from dashboard.auth.access import MemberRequest, project_page
-from dashboard.forms import Query, RunsQuery
+from dashboard.forms import Query
 from ledger.core.json_text import Json
-from ledger.reads import abort_budget
+from ledger.reads import abort_budget, overview
 from ledger.reads.abort_budget import By, Figures, Selection
 
 MOST_COMPARED = 20
@@ -31,7 +31,7 @@ _OF_ATTEMPTS = (
 
 
 class BudgetQuery(Query):
-    PERIODS = RunsQuery.PERIODS | {"month": 30 * 86400}
+    PERIODS = overview.PERIODS
 
     by = forms.ChoiceField(required=False, choices=[(by, by) for by in By])
     within = forms.ChoiceField(required=False, choices=[(period, period) for period in PERIODS])

@@ -89,7 +89,8 @@ def is_blocking(step: Step) -> bool:
 def to_run(context: EventContext, facts: Json) -> None:
     _set(context.run, facts)
     if "described_seq" in facts:
-        context.run.title, context.run.labels = payload_fields.of_run(context.run, context.type, context.content)
+        described = payload_fields.of_run(context.run, context.type, context.content, context.findings)
+        context.run.title, context.run.labels = described
     if "erased_seq" in facts:
         _set(context.run, payload_fields.ERASED_RUN)
         erase_values(context.work.loaded(context.run.name))

@@ -30,7 +30,7 @@ WAITS = (0, 60, 300, 900, 3600, 4 * 3600, 86400)  # Seconds at which each band o
 
 _ANSWERS = ("pause", "repair", "probe", "proposal", "recovery", "close")  # A note decides nothing.
 _OF_A_STEP = ("tool", "effect", "idempotent", "undoes", "state", "reason", "disputed", "reused", "tries", "started_at")
-_OF_A_RUN = frozenset(one.name for one in fields(Run))
+_OF_A_RUN = frozenset(one.name for one in fields(Run)) - {"name", "blocking"}
 
 
 class Occurrence(NamedTuple):
@@ -84,7 +84,7 @@ class Reader:
         self._run.blocking += is_blocking(step) - is_blocking(was)
         if (step.state, step.tries, step.reused) == (was.state, was.tries, was.reused):
             return
-        at = min(record.get("at", now), now)
+        at: float = min(record["at"], now) if "at" in record else now
         parts = (TOOL + step.tool, AGENT + self._run.agent)
         if step.state == State.COMMITTED and step.is_write and not (step.reused or step.undoes):
             if _is_first(kept, Figure.WRITES, step):

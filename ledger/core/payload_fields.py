@@ -9,6 +9,8 @@ from ledger.core.json_text import Json, dumps, line
 from ledger.core.secret_names import is_secret
 from ledger.core.state import Attempt, Run, Step
 
+MOST_LABELS = 200  # Of a run. Each of its events writes them all again.
+
 _DECLARED = frozenset(Declaration.model_fields) - {"step"}
 _EVIDENCE = frozenset(
     field + part for field in ("result", "error", "observed") for part in ("", "_missing", "_head", "_sha256")
@@ -29,15 +31,24 @@ ERASED_STEP: Json = {
 }
 
 
-def of_run(run: Run, kind: str, content: Json) -> tuple[str, str]:
+def of_run(run: Run, kind: str, content: Json, findings: Json) -> tuple[str, str]:
     """The run's title and labels, once this event has had its say."""
     title = content.get("title") if kind == "start" else None
     if title is None:
         title = content.get("run_title")
     labels = run.labels
     if given := content.get("labels"):
-        labels = dumps(json.loads(labels) | {name: line(value) for name, value in given.items()})
+        refused = findings.get("refused_labels", ())
+        labels = dumps(json.loads(labels) | {name: line(one) for name, one in given.items() if name not in refused})
     return run.title if title is None else line(title), labels
+
+
+def surplus_labels(run: Run, content: Json) -> list[str]:
+    """The new names that the run has no room for."""
+    if not (given := content.get("labels")):
+        return []
+    held = json.loads(run.labels)
+    return [name for name in given if name not in held][max(MOST_LABELS - len(held), 0) :]
 
 
 def of_attempt(attempt: Attempt, earlier: Attempt | None, facts: Json, content: Json) -> None:

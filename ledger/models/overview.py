@@ -12,13 +12,13 @@ from ledger.models.projects import Project
 
 MINUTE, HOUR, DAY = SPANS = (60, 3600, 86400)
 ALL_RUNS = 1 << 62
-_LOOSE: dict[str, Any] = {"related_name": "+", "db_index": False, "db_constraint": False}
+_LOOSE: dict[str, Any] = {"db_index": False, "db_constraint": False}
 
 
 class Rollup(models.Model):
     """How far a project has been counted."""
 
-    project = models.OneToOneField(Project, models.DO_NOTHING, primary_key=True, **_LOOSE)
+    project = models.OneToOneField(Project, models.DO_NOTHING, primary_key=True, related_name="+", **_LOOSE)
     version = models.BigIntegerField(default=0)  # Each save raises it, so of two workers only one saves.
     seal = models.BigIntegerField()  # The runs that this seal and earlier ones list need no look.
     unread_below = models.BigIntegerField(default=ALL_RUNS)  # The first reading has yet to reach these run ids.
@@ -28,8 +28,8 @@ class Rollup(models.Model):
 class CountedRun(models.Model):
     """It also holds what the run list sorts by: an index on those columns of a run would slow every write."""
 
-    run = models.OneToOneField(Run, models.DO_NOTHING, primary_key=True, **_LOOSE | {"related_name": "counted"})
-    project = models.ForeignKey(Project, models.DO_NOTHING, **_LOOSE)
+    run = models.OneToOneField(Run, models.DO_NOTHING, primary_key=True, related_name="counted", **_LOOSE)
+    project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", **_LOOSE)
     seq = models.BigIntegerField()
     steps = models.BigIntegerField()
     updated_at = models.FloatField()
@@ -46,7 +46,7 @@ class CountedStep(models.Model):
     """A step as it was at its run's last counted event. Its own row may be further on."""
 
     pk = models.CompositePrimaryKey("run_id", "name")
-    run = models.ForeignKey(Run, models.DO_NOTHING, **_LOOSE)
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", **_LOOSE)
     name = models.TextField()
     facts = models.TextField()  # JSON.
 
@@ -55,7 +55,7 @@ class Tally(models.Model):
     """A figure, or a part of it, in the `span` seconds from `start`."""
 
     pk = models.CompositePrimaryKey("project_id", "span", "figure", "start", "part")
-    project = models.ForeignKey(Project, models.DO_NOTHING, **_LOOSE)
+    project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", **_LOOSE)
     span = models.BigIntegerField()
     figure = models.TextField()
     start = models.BigIntegerField()
@@ -70,8 +70,8 @@ class Contribution(models.Model):
     """This run is behind the tally of this minute."""
 
     pk = models.CompositePrimaryKey("run_id", "figure", "part", "start")
-    run = models.ForeignKey(Run, models.DO_NOTHING, **_LOOSE)
-    project = models.ForeignKey(Project, models.DO_NOTHING, **_LOOSE)
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", **_LOOSE)
+    project = models.ForeignKey(Project, models.DO_NOTHING, related_name="+", **_LOOSE)
     figure = models.TextField()
     part = models.TextField()
     start = models.BigIntegerField()

@@ -22,7 +22,7 @@ MOST_CONFLICTS = 10  # Listed for one attempt. `actions` counts them all.
 LONGEST_CONFLICT = 8_000  # Characters of payload, so that a page of attempts cannot pull in megabytes.
 
 _ENDED_EARLY = ~Q(outcome__in=("", *FINISHED))
-_COVERED = Q(conflicts__gt=0) | _ENDED_EARLY
+_COVERED = Q(conflicts__gt=0) | _ENDED_EARLY | Q(repairs__gt=0)
 _FALLEN = (State.FAILED, State.ORPHANED, State.COMPENSATED, State.SKIPPED)
 
 
@@ -84,7 +84,7 @@ class ReportedConflict:
 
 @dataclass(frozen=True)
 class Abort:
-    """One attempt that had a conflict or ended early."""
+    """One attempt that had a conflict, ended early or needed a repair."""
 
     run: Run
     number: int
@@ -207,6 +207,7 @@ def _selected(selection: Selection) -> Attempts:
     why = Case(
         When(~Q(cause=""), then="cause"),
         When(conflicts__gt=0, then=Value("conflict")),
+        When(Q(repairs__gt=0) & ~_ENDED_EARLY, then=Value("repair")),
         default="outcome",
         output_field=models.TextField(),
     )

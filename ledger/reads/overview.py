@@ -1,11 +1,12 @@
-"""The Overview's figures, and the runs behind each. The work depends on the period, and not on the size of the ledger."""
+"""The Overview's figures, and the runs behind each. The work depends on the period, and not on the whole ledger."""
 
 import math
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
-from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet, Sum
+from django.db.models import Exists, F, Max, Min, OuterRef, Q, QuerySet, Sum
 
 from ledger.core.counting import AGENT, TOOL, WAIT, WAITS, Figure
 from ledger.core.errors import Invalid
@@ -114,7 +115,9 @@ def progress(project: Project) -> tuple[float | None, bool]:
 
 def series(project: Project, axis: Axis, figures: Collection[Figure]) -> dict[Figure, list[int]]:
     found = {figure: [0] * len(axis.starts) for figure in figures}
-    for figure, start, count in _tallies(project, axis, figures).filter(part="").values_list("figure", "start", "count"):
+    for figure, start, count in (
+        _tallies(project, axis, figures).filter(part="").values_list("figure", "start", "count")
+    ):
         found[Figure(figure)][(start - axis.since) // axis.seconds] += count
     return found
 
@@ -146,8 +149,9 @@ def _tallies(project: Project, axis: Axis, figures: Collection[Figure]) -> Query
 def _ranked(project: Project, axis: Axis, kind: str) -> list[Ranked]:
     both = (Figure.FAILURES, Figure.ORPHANS)
     sums = {figure.value: Sum("count", filter=Q(figure=figure), default=0) for figure in both}
-    rows = _tallies(project, axis, both).filter(part__startswith=kind).values("part").annotate(all=Sum("count"), **sums)
-    worst = rows.order_by("-all", "-orphans", "part").values_list("part", *sums)[:MOST_RANKED]
+    rows: QuerySet[Any, Any] = _tallies(project, axis, both).filter(part__startswith=kind).values("part")
+    rows = rows.annotate(all=Sum("count"), **sums).order_by("-all", F("orphans").desc(), "part")
+    worst = rows.values_list("part", *sums)[:MOST_RANKED]
     return [Ranked(part.removeprefix(kind), int(failures), int(orphans)) for part, failures, orphans in worst]
 
 

@@ -35,6 +35,8 @@ from ledger.core.rules.decisions import LONGEST_REASON
 from ledger.models import Action, Event, HttpRequest, Payload, Project, Run, Step
 from ledger.reads.text_search import containing
 
+_LONGEST_NAME = 200
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -80,11 +82,12 @@ def runs(
 
 
 def _labelled(label: str) -> Q:
-    name, equals, value = label.partition("=")
-    member = f"{dumps(name)}:{dumps(value) if equals else ''}"
+    """A name may hold "=" as well as a value may, so each reading counts."""
+    cuts = [at for at, character in enumerate(label[: _LONGEST_NAME + 1]) if character == "="]
+    members = [f"{dumps(label)}:", *(f"{dumps(label[:at])}:{dumps(label[at + 1 :])}" for at in cuts)]
     # Quotes are escaped inside a JSON string, so this matches only a whole member. SQLite's LIKE would ignore case.
-    first, later = (GreaterThan(StrIndex("labels", Value(opening + member)), 0) for opening in "{,")
-    return Q(first) | Q(later)
+    found = (GreaterThan(StrIndex("labels", Value(opening + member)), 0) for member in members for opening in "{,")
+    return Q(*found, _connector=Q.OR)
 
 
 def search(found: QuerySet[Run], q: str) -> QuerySet[Run]:

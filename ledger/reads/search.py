@@ -1,15 +1,23 @@
 """The run list's look-ups, shaped so that their cost does not grow with the project."""
 
+import time
+from collections import Counter
 from dataclasses import dataclass
 
 from django.db.models import Count, QuerySet
 
+from ledger.core.counting import Figure
 from ledger.core.json_text import fingerprint, line
 from ledger.db.sql import query
 from ledger.models import Project, Run, Step
-from ledger.reads import queries
+from ledger.reads import overview, queries
+from ledger.reads.overview import Axis
 
+ATTENTION = "attention"
+HAD = tuple(figure for figure in Figure if figure is not Figure.RUNS)
 MOST_AGENTS = 100
+MOST_CHARTED = 2_000  # Runs that are read for the chart.
+_SHORTEST_CHART = 1800
 RECENT = 2_000  # Runs whose text a search reads, unless it is asked to read all.
 # A run gets its id before its transaction reads the clock, so the two orders differ by a wait for locks at most.
 _SLACK_SECONDS = 300
@@ -26,13 +34,39 @@ _AGENTS = """
 
 
 @dataclass(frozen=True)
+class Terms:
+    """A run is selected if it meets all that are given."""
+
+    q: str = ""
+    thorough: bool = False  # `q` is looked for in the text of every run.
+    status: str = ""  # Or `ATTENTION`.
+    agent: str = ""
+    parent: str = ""
+    label: str = ""
+    since: float | None = None  # Of the run's start.
+    until: float | None = None
+    had: str = ""  # It is behind this figure of the Overview, or this part of it, in this period.
+    had_part: str = ""
+    had_since: float | None = None
+    had_until: float | None = None
+
+
+@dataclass(frozen=True)
+class Starts:
+    axis: Axis
+    counts: list[int]
+    of_all: bool = False  # The filter is left out.
+    behind: bool = False
+
+
+@dataclass(frozen=True)
 class Found:
-    runs: list[Run]
+    runs: QuerySet[Run]
     partial: bool = False  # Older runs were searched only for a whole id, key or resource.
 
 
-def agents(project: Project) -> list[str]:
-    return [agent for (agent,) in query(_AGENTS, [project.pk, MOST_AGENTS])]
+def agents(project: Project, most: int = MOST_AGENTS) -> list[str]:
+    return [agent for (agent,) in query(_AGENTS, [project.pk, most])]
 
 
 def children(project: Project, runs: list[Run]) -> dict[str, int]:
@@ -43,7 +77,7 @@ def children(project: Project, runs: list[Run]) -> dict[str, int]:
 
 def started(project: Project, runs: QuerySet[Run], since: float | None, until: float | None) -> QuerySet[Run]:
     """The list is in order of id, so each time is also turned into an id at which the scan can stop."""
-    every = Run.objects.filter(project=project).values_list("pk", flat=True)
+    every = Run.objects.of(project).values_list("pk", flat=True)
     if since is not None:
         floor = every.filter(created_at__lt=since - _SLACK_SECONDS).order_by("-created_at").first()
         runs = runs.filter(created_at__gte=since, pk__gt=floor or 0)
@@ -54,20 +88,38 @@ def started(project: Project, runs: QuerySet[Run], since: float | None, until: f
     return runs
 
 
-def page(project: Project, runs: QuerySet[Run], q: str, before: int | None, size: int, *, thorough: bool) -> Found:
-    """The newest `size` of `runs` that match `q` and are older than `before`."""
-    older = runs.filter(pk__lt=before) if before else runs
-    if not q:
-        return Found(list(older[:size]))
-    edge = None if thorough else runs.values_list("pk", flat=True)[RECENT : RECENT + 1].first()
+def select(project: Project, terms: Terms) -> Found:
+    """The one meaning of a filter, for the list, its chart, the API and a rollback."""
+    needy = terms.status == ATTENTION
+    status = "" if needy else terms.status
+    runs = queries.runs(project, status, terms.agent, needy or None, label=terms.label, parent=terms.parent)
+    runs = started(project, runs, terms.since, terms.until)
+    if terms.had:
+        runs = overview.behind_figure(project, runs, terms.had, terms.had_part, terms.had_since, terms.had_until)
+    q = terms.q
+    edge = runs.values_list("pk", flat=True)[RECENT : RECENT + 1].first() if q and not terms.thorough else None
     if edge is None:
-        return Found(list(queries.search(older, q)[:size]))
-    recent = list(queries.search(older.filter(pk__gt=edge), q)[:size])
-    if len(recent) == size:
-        return Found(recent)
+        return Found(queries.search(runs, q))
     secret = bytes.fromhex(project.secret)
+    recent = queries.search(runs.filter(pk__gt=edge), q).order_by().values("pk")
     whole = Run.objects.filter(project=project, name=line(q)).values("pk")
     keyed = Step.objects.filter(key=fingerprint(secret, "key", q), key__gt="").values("run")
     touched = Step.objects.filter(resource=fingerprint(secret, "resource", q), resource__gt="").values("run")
-    exact = older.filter(pk__lte=edge, pk__in=whole.union(keyed, touched))
-    return Found([*recent, *exact[: size - len(recent)]], partial=True)
+    return Found(runs.filter(pk__in=recent.union(whole, keyed, touched)), partial=True)
+
+
+def starts(project: Project, terms: Terms, runs: QuerySet[Run]) -> Starts:
+    """When `runs`, which `terms` selects, started. If they are too many to read, when all the project's runs did."""
+    times = [] if terms.q else list(runs.values_list("created_at", flat=True)[: MOST_CHARTED + 1])
+    is_read = not terms.q and len(times) <= MOST_CHARTED
+    every, now = Run.objects.of(project).order_by("created_at").values_list("created_at", flat=True), time.time()
+    until = now if terms.until is None else min(terms.until, now)
+    first = terms.since
+    if first is None:
+        first = min(min(times, default=until) if is_read else every.first() or until, until - _SHORTEST_CHART)
+    axis = Axis.covering(first, until)
+    if not is_read:
+        counts = overview.series(project, axis, [Figure.RUNS])[Figure.RUNS]
+        return Starts(axis, counts, of_all=True, behind=overview.progress(project)[1])
+    bars = Counter(int(at // axis.seconds) * axis.seconds for at in times)
+    return Starts(axis, [bars[start] for start in axis.starts])

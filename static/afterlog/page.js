@@ -1,6 +1,7 @@
 // Small comforts on pages that work without them: dialogs, menus and copying.
 
 import "./keys.js";
+import "./lists.js";
 import "./live.js";
 import { localise } from "./times.js";
 
@@ -63,6 +64,14 @@ document.addEventListener("input", ({ target: { form } }) => {
   if (!approval) return;
   approval.querySelector(".outdated").hidden = false;
   approval.querySelector("button").disabled = true;
+});
+
+// Coming Back, a browser shows a form as it was left, above the rows of the address that it was opened with.
+addEventListener("pageshow", ({ persisted }) => {
+  for (const form of persisted ? document.querySelectorAll("form[data-mirrors-address]") : []) {
+    form.reset();
+    form.removeAttribute("data-touched");
+  }
 });
 
 // An address that names a step opens at that step, unless the panel is above the timeline, as on a phone.

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
 from dashboard.forms import Approval, RollbackQuery, ids
-from dashboard.lists import rollback_rows
+from dashboard.lists import rollback_rows, run_filters
 from dashboard.lists.rollback_rows import Row
 from dashboard.responses import attempt
 from dashboard.run_page import progress
@@ -23,8 +23,8 @@ from ledger.core.rules.planner import Write
 from ledger.decisions import rollbacks, selection
 from ledger.decisions.selection import Review, Selection, WriteRef
 from ledger.models import Project, Rollback, Run
-from ledger.reads import queries, search
 from ledger.reads import rollbacks as reads
+from ledger.reads import search
 
 PAGE = 50
 MOST_TROUBLES = 20  # Of each kind, above the approval. The list below it has them all.
@@ -47,6 +47,8 @@ def page(request: MemberRequest) -> HttpResponse:
     project, actor = request.member.project, request.user.get_username()
     form, picked = RollbackQuery(request.GET), request.GET.getlist("run")
     context: dict[str, Any] = {"form": form, "picked": picked}
+    if form.is_valid():
+        context["had"] = run_filters.had(run_filters.of_rollback(form.cleaned_data))
     try:
         review = _review(request, form) if form.is_valid() and (picked or any(form.cleaned_data.values())) else None
     except Problem as problem:
@@ -93,12 +95,10 @@ def _review(request: MemberRequest, form: RollbackQuery) -> Review:
 
 
 def _among(project: Project, given: dict[str, Any], picked: list[str]) -> QuerySet[Run] | None:
-    period = [given[name] and given[name].timestamp() for name in ("started_since", "started_until")]
-    if not (picked or given["q"] or given["status"] or given["parent"] or any(period)):
+    terms = run_filters.of_rollback(given)
+    if not picked and not run_filters.narrows(terms):
         return None
-    needy = given["status"] == "attention"
-    runs = queries.runs(project, "" if needy else given["status"], "", needy or None, given["q"], "", given["parent"])
-    runs = search.started(project, runs, *period)
+    runs = search.select(project, terms).runs
     return runs.filter(pk__in=ids(picked)) if picked else runs
 
 

@@ -9,7 +9,7 @@ from ledger.core.draft import Draft
 from ledger.core.enums import State, Status
 from ledger.core.errors import Forbidden, Invalid
 from ledger.core.events import AgentEvent, Event, Intent, Plan, Recall, Receipt, Release, Start
-from ledger.core.json_text import Json
+from ledger.core.json_text import Json, line
 from ledger.core.limits import Allowance
 from ledger.core.rules import attempts, budgets, context, deadlines, declarations, intents, plans, receipts, runs, usage
 from ledger.core.rules.matching import asks, recalls, sightings
@@ -211,13 +211,13 @@ def _write(draft: Draft, event: Event, answer: Answer) -> None:
         draft.set_run(status_at=draft.now, status_seq=draft.seq)
         runs.renew(draft.work, run)
     if isinstance(answer, Go | Noted) or not run.seq:
-        _describe(draft, event)
+        _describe(draft, event, answer)
     if event.context and draft.content:  # It has none if it repeats an event that was erased.
         context.keep(draft, event, event.context, answer)
     runs.conclude(draft)
 
 
-def _describe(draft: Draft, event: Event) -> None:
+def _describe(draft: Draft, event: Event, answer: Answer) -> None:
     run = draft.run
     if event.agent and event.agent != run.agent and (not run.agent or isinstance(event, Start)):
         draft.set_run(agent=event.agent, first_agent=run.owner)
@@ -227,7 +227,11 @@ def _describe(draft: Draft, event: Event) -> None:
         draft.changes.setdefault("run", {})["from_log"] = False
     if event.parent:
         draft.set_run(parent=event.parent)
-    if payload_fields.of_run(run, event.type, draft.content) != (run.title, run.labels):
+    if refused := payload_fields.surplus_labels(run, draft.content):  # The event stands: it may be evidence.
+        draft.findings["refused_labels"] = refused
+        limit = f"A run takes {payload_fields.MOST_LABELS} labels, so it was not given {line(', '.join(refused))}."
+        answer.warnings = [*(answer.warnings or ()), f"{limit} The event is stored whole. Use fewer label names."]
+    if payload_fields.of_run(run, event.type, draft.content, draft.findings) != (run.title, run.labels):
         draft.set_run(described_seq=draft.seq)
 
 

@@ -11,7 +11,7 @@ from tests.support.pages import Site, words
 from tests.support.scenes import call
 
 OPEN = {"home", "sign-in", "sign-out", "link", "join", "sso", "sso-callback", "account", "forgot", "reset"}
-READING = {"abort-budget", "abort-budget-csv", "inbox", "incident", "start", "runs", "run", "value"}
+READING = {"overview", "abort-budget", "abort-budget-csv", "inbox", "incident", "start", "runs", "run", "value"}
 READING |= {"audit", "audit-csv", "approved", "audit-verify", "audit-seal"}
 EXPORTS = {"audit-export", "run-export"}  # A viewer may use these, and they are recorded.
 READING |= {"report", "gates", "approvals", "rollbacks", "rollback", "resource"}

@@ -37,7 +37,7 @@ def test_the_inbox_lists_the_worst_first_and_leaves_out_healthy_runs(mixed, oper
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize(("url", "pinned"), [("/p/shop/", 24), ("/p/shop/runs", 17)])
+@pytest.mark.parametrize(("url", "pinned"), [("/p/shop/", 24), ("/p/shop/runs", 18)])
 def test_a_list_makes_no_query_for_each_run(site, mixed, operator, url, pinned):
     def cost():
         with CaptureQueriesContext(connection) as queries:
@@ -108,8 +108,8 @@ def test_the_run_list_links_parents_children_and_labels_and_offers_each_agent(mi
     page = operator.get("/p/shop/runs").text
     assert '<a href="/p/shop/runs/half">child of half</a>' in page
     assert '<a href="?parent=half">1 child run</a>' in page
-    assert '<a href="?label=tier%3DGold">' in page
-    assert '<a href="?label=api_key">' in page
+    assert '<a href="?label=tier%3DGold" ' in page
+    assert '<a href="?label=api_key" ' in page
     assert "hunter2" not in page
     assert re.findall(r'<option value="(packer|sorter|treasurer)"', page) == ["packer", "sorter", "treasurer"]
 
