@@ -22,6 +22,7 @@ from dashboard.api import (
     decisions,
     erasures,
     gates,
+    incidents,
     overview,
     reads,
     report,
@@ -105,6 +106,7 @@ api.add_router("", audit.router, tags=["Reading"])
 api.add_router("", report.router, tags=["Reading"])
 api.add_router("", decisions.router, tags=["Deciding"])
 api.add_router("", bulk.router, tags=["Deciding"])
+api.add_router("", incidents.router, tags=["Deciding"])
 api.add_router("", rollbacks.router, tags=["Deciding"])
 api.add_router("", requests.router, tags=["Deciding"])
 api.add_router("", erasures.router, tags=["Deciding"])

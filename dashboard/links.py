@@ -25,11 +25,17 @@ class View:
     zoom: int | None = None
     start: int | None = None  # The rank that the window opens at.
     step: str = ""
+    back: str = ""  # The incident's page that the reader came from.
 
 
 def view_url(view: View, **changes: str | int | None) -> str:
     chosen = {"show": view.show, "find": view.find, "zoom": view.zoom, "start": view.start, "step": view.step}
-    return run_url(view.run, "run", **(chosen | changes))
+    return run_url(view.run, "run", back=view.back, **(chosen | changes))
+
+
+def within(path: str, address: str) -> str:
+    """An address that came with a request, if it starts with this path of ours. Else nothing."""
+    return address if address.startswith(path) and address.isprintable() and len(address) <= 2000 else ""
 
 
 def source_url(run: Run, name: str, step: str) -> str:

@@ -42,6 +42,7 @@ of_a_project: list[URLPattern | URLResolver] = [
     path("", inbox.inbox, name="inbox"),
     path("incident", incident.incident, name="incident"),
     path("incident/approve", incident.approve, name="incident-approve"),
+    path("incident/owner", incident.owner, name="incident-owner"),
     path("approvals", approvals.page, name="approvals"),
     path("approvals/decide", approvals.decide, name="approvals-decide"),
     path("gates", gates.page, name="gates"),

@@ -125,7 +125,8 @@ def review(project: Project, runs: Sequence[Run], plan: Plan) -> Review:
     going, staying = [], []
     for run, preview in zip(runs, previews, strict=True):
         if isinstance(preview, Problem):
-            staying.append(Staying(run, preview.detail))
+            # Of a run with a step in doubt, the diagnosis says which, and that matters more than its status.
+            staying.append(Staying(run, "" if run.blocking else preview.detail))
         elif preview.blockers:
             more = len(preview.blockers) - 1
             besides = f" {count(more, 'more step blocks', 'more steps block')} it." if more else ""

@@ -13,7 +13,7 @@ IDLE_SHARE = 0.3  # A pause is folded when it would take more than this share of
 MAX_FOLDS = 3
 FOLD_WIDTH = 12.0  # Places and widths are in per cent of the track.
 WIDTH = 90.0  # The rest is for bars that have no end: planned, running and orphaned steps.
-LABEL_ROOM = 15.0
+LETTER_WIDTH = 3.0  # Of a label, on the narrowest track that is drawn.
 MAX_ZOOM = 64
 
 
@@ -67,7 +67,12 @@ class Scale:
 
 
 def _has_room(mark: Tick, others: list[Tick]) -> bool:
-    return all(abs(mark.middle - other.middle) >= LABEL_ROOM for other in others if other.label)
+    """Labels are centred, and a letter's width must be left between two."""
+    return all(
+        abs(mark.middle - other.middle) >= LETTER_WIDTH * ((len(mark.label) + len(other.label)) / 2 + 1)
+        for other in others
+        if other.label
+    )
 
 
 def _folds(intervals: list[Interval], total: float) -> list[Interval]:

@@ -6,6 +6,7 @@ from functools import partial
 
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 
 from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
 from dashboard.forms import ApprovedQuery, Decision, Note, Repair
@@ -112,8 +113,9 @@ def probe(request: MemberRequest, run: Run) -> HttpResponse:
 @project_page(DECIDERS, FORM)
 def repair(request: MemberRequest, run: Run) -> HttpResponse:
     name, failure = _step(request, run).name, {}
-    back = request.POST.get("back", "")  # The preview that this step was blocking.
-    if not back.startswith((run_url(run, "resume"), run_url(run, "undo"))):
+    back = request.POST.get("back", "")  # The preview or the incident that this step was blocking.
+    incident = reverse("incident", args=[run.project.slug])
+    if not back.startswith((run_url(run, "resume"), run_url(run, "undo"), incident)):
         back = ""
     if request.method == "POST":
         rule: Callable[..., int] = partial(decisions.repair, name=name)

@@ -12,7 +12,7 @@ from dashboard.run_page import progress
 from dashboard.views.start import instructions
 from ledger.core.enums import Status
 from ledger.delivery import executors
-from ledger.models import Run
+from ledger.models import Ownership, Run
 from ledger.reads import approvals, gate_use, incidents, proposals
 from ledger.reads.incidents import Incident, Section
 
@@ -34,10 +34,17 @@ class Folded:
 
 
 @dataclass(frozen=True)
+class Row:
+    entry: run_rows.RunRow | Folded
+    incident: Incident | None = None  # A held run is in none.
+    owner: Ownership | None = None
+
+
+@dataclass(frozen=True)
 class Rows:
     name: str
     heading: str
-    rows: list[run_rows.RunRow | Folded]
+    rows: list[Row]
     more: bool
 
 
@@ -54,12 +61,17 @@ def inbox(request: MemberRequest) -> HttpResponse:
     held = list(runs.filter(status=Status.HELD, needs_attention=False, parked_on="").order_by("status_at")[: SHOWN + 1])
     unheard = list(runs.filter(pk__in=executors.unheard_undos().values("run")).order_by("status_at")[: SHOWN + 1])
     entries = run_rows.entries(project, [*Run.objects.filter(pk__in=alone), *unheard[:SHOWN], *held[:SHOWN]])
+    owners = incidents.owners(project)
     sections = [
         Rows(
             section,
             HEADINGS[section],
             [
-                entries[one.worst_run] if one.runs == 1 else Folded(one, strips.of_incident(one))
+                Row(
+                    entries[one.worst_run] if one.runs == 1 else Folded(one, strips.of_incident(one)),
+                    one,
+                    owners.get(one.key),
+                )
                 for one in found[:SHOWN]
             ],
             len(found) > SHOWN,
@@ -72,7 +84,7 @@ def inbox(request: MemberRequest) -> HttpResponse:
         ("held", "Waiting, no action needed", held),
     ):
         if others:
-            sections.append(Rows(name, heading, [entries[run.pk] for run in others[:SHOWN]], len(others) > SHOWN))
+            sections.append(Rows(name, heading, [Row(entries[run.pk]) for run in others[:SHOWN]], len(others) > SHOWN))
     totals = {
         "needy": sum(one.runs for one in current),
         "active": run_rows.tally(runs.filter(status=Status.ACTIVE)),

@@ -13,9 +13,12 @@ from django.urls import reverse
 
 from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
 from dashboard.forms import BulkApproval, IncidentQuery, ids
+from dashboard.links import within
 from dashboard.lists import bulk_review, run_rows
 from dashboard.run_page import progress
 from dashboard.views import report
+from ledger.alerts import ownership
+from ledger.core.errors import Problem
 from ledger.core.plurals import count
 from ledger.decisions import bulk
 from ledger.decisions.bulk import ApprovalStatus
@@ -67,12 +70,30 @@ def approve(request: MemberRequest) -> HttpResponse:
     return _page(request, {"rejected": refused[:SHOWN], "rejected_total": len(refused), **typed}, 409)
 
 
+@project_page(DECIDERS, FORM)
+def owner(request: MemberRequest) -> HttpResponse:
+    project, actor = request.member.project, request.user.get_username()
+    query = IncidentQuery(request.GET).values()
+    try:
+        if request.POST.get("do") == "take":
+            ownership.take(project, actor, query["agent"], query["cause"], request.POST.get("replaces", ""))
+            messages.success(request, "You are on it. The others can see that, and no reminders are sent.")
+        elif request.POST.get("do") == "give_up":
+            ownership.give_up(project, actor, query["agent"], query["cause"])
+            messages.success(request, "Nobody is on it now.")
+    except Problem as problem:
+        messages.error(request, problem.detail)
+    back = within(reverse("inbox", args=[project.slug]), request.POST.get("from_page", ""))
+    return redirect(back or reverse("incident", args=[project.slug], query=request.GET))
+
+
 def _page(request: MemberRequest, context: dict[str, Any], status: int) -> HttpResponse:
     project = request.member.project
     query = IncidentQuery(request.GET).values()
     if query["cause"]:
         runs = incidents.runs(project, query["agent"], query["cause"])
-        context["incident"] = incidents.find(project, query["agent"], query["cause"])
+        shown = incidents.find(project, query["agent"], query["cause"])
+        context |= {"incident": shown, "owner": shown and incidents.owner(shown)}
     else:
         keys = [key.partition(":") for key in request.GET.getlist("incident")[:MOST_SELECTED] if "\0" not in key]
         chosen = Q(pk__in=ids(request.GET.getlist("run")))
@@ -97,6 +118,8 @@ def _page(request: MemberRequest, context: dict[str, Any], status: int) -> HttpR
         "plans": plans,
         "plan": plan,
         "review": reviewed,
+        "approving": sum(one.run.pk not in context.get("left_out", ()) for one in reviewed.going),
+        "here": reverse("incident", args=[project.slug], query=request.GET),
         "proposers": sorted({run.proposed_by for run in found if run.awaits_second}),
         "staying": [(entries[one.run.pk], one.why) for one in reviewed.staying[:SHOWN]],
         "worker": progress.worker(),

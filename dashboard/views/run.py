@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 
 from dashboard.auth.access import MemberRequest, project_page
 from dashboard.forms import TimelineQuery
-from dashboard.links import View, view_url
+from dashboard.links import View, view_url, within
 from dashboard.lists.diagnosis import diagnose
 from dashboard.responses import is_current, sheet, unchanged
 from dashboard.run_page import jumps, minimap, progress, step_panel, step_queries, waterfall
@@ -23,7 +24,7 @@ from ledger.core.rules.decisions import CLOSABLE, PAUSABLE
 from ledger.decisions import single
 from ledger.delivery import executors
 from ledger.models import Action, Run, Step
-from ledger.reads import notes
+from ledger.reads import incidents, notes
 
 MAX_CHILDREN = 8
 MAX_LABELS = 20
@@ -41,14 +42,17 @@ class Chip:
 @project_page()
 def run_page(request: MemberRequest, run: Run) -> HttpResponse:
     worker = progress.worker()
-    version = _version(run, worker.alive)
+    incident = incidents.of_run(run)
+    owner = incidents.owner(incident) if incident else None
+    version = _version(run, worker.alive, (incident and incident.runs, owner and owner.pk))
     if is_current(request, version):
         return unchanged()
     query = TimelineQuery(request.GET).values()
     diagnosis = diagnose([run])[run.pk]
     name = query["step"] or diagnosis.focus
     selected = step_queries.named(run, name) if name else None
-    view = View(run, query["show"], query["find"], query["zoom"], query["start"], name)
+    back = within(reverse("incident", args=[run.project.slug]), request.GET.get("back", ""))
+    view = View(run, query["show"], query["find"], query["zoom"], query["start"], name, back)
     timeline = waterfall.draw(view, selected)
     # Polls and links name the window and the step outright, so that neither shifts as the run goes on.
     live_url = view_url(view, start=timeline.window.start)
@@ -61,11 +65,14 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
         "live_url": live_url,
         "view": view,
         "step_url": _step_url(view),
-        "cell_url": _step_url(View(run, zoom=view.zoom)),
+        "cell_url": _step_url(View(run, zoom=view.zoom, back=back)),
         "zoom": {"percent": zoom * 100, "out": zoom // 2 if zoom > 3 else None, "closer": min(zoom * 2, MAX_ZOOM)},
         "jumps": _jumps(view, timeline.window, selected),
         "worker": worker,
         "diagnosis": diagnosis,
+        "incident": incident,
+        "owner": owner,
+        "back": back,
         "chips": _chips(run, query["show"]),
         "minimap": minimap.draw(run, timeline.window, selected),
         "timeline": timeline,
@@ -112,12 +119,12 @@ def _step_url(view: View) -> str:
 def _jumps(view: View, window: waterfall.Window, selected: Step | None) -> dict[str, str]:
     """A step that is not among the rows needs a window of its own, and no filter that would hide it."""
     shown = {step.name for step in window.steps}
-    elsewhere = View(view.run, view.show if view.show == "problems" else "", zoom=view.zoom)
+    elsewhere = View(view.run, view.show if view.show == "problems" else "", zoom=view.zoom, back=view.back)
     targets = vars(jumps.jumps(view.run, selected))
     return {way: view_url(view if name in shown else elsewhere, step=name) for way, name in targets.items() if name}
 
 
-def _version(run: Run, worker_alive: bool) -> str:
+def _version(run: Run, worker_alive: bool, incident: object) -> str:
     """Changes whenever the page would. Deliveries of actions are not events, so `seq` alone would miss them."""
     in_flight = Action.objects.filter(run=run, open=True, tries__gt=0).order_by("type", "position")
     state = (
@@ -125,6 +132,7 @@ def _version(run: Run, worker_alive: bool) -> str:
         run.project.gates_version,
         worker_alive,
         run.status == Status.COMPENSATING and executors.listening(run.project, run.agent),
+        incident,
         list(in_flight.values_list("id", "status", "tries", "last_error")[:20]),
     )
     return hashlib.sha256(ascii(state).encode()).hexdigest()[:16]

@@ -14,12 +14,15 @@ from ledger.delivery import egress
 from ledger.models import Channel, Project
 
 REMIND_MINUTES = 30
+LONGEST_NAME = 60
 LONGEST_REMINDER = 7 * 24 * 60
 
 
-def add(project: Project, url: str, actor: str, remind_minutes: int = REMIND_MINUTES) -> Channel:
+def add(project: Project, url: str, actor: str, remind_minutes: int = REMIND_MINUTES, name: str = "") -> Channel:
     """The channel also hears of the incidents that are open already."""
     _check_interval(remind_minutes)
+    if len(name) > LONGEST_NAME or not name.isprintable():
+        raise BadConfiguration(f"A channel's name is at most {LONGEST_NAME} printable characters.")
     destination = services.describe(url)
     try:
         egress.screen(destination.host)
@@ -29,7 +32,11 @@ def add(project: Project, url: str, actor: str, remind_minutes: int = REMIND_MIN
         if twin := project.channels.filter(url=url).first():
             raise BadConfiguration(f"Channel {twin.pk} has that address already.")
         channel = project.channels.create(
-            url=url, service=destination.service, label=line(destination.label), remind_minutes=remind_minutes
+            url=url,
+            name=name,
+            service=destination.service,
+            label=line(destination.label),
+            remind_minutes=remind_minutes,
         )
         _record(channel, actor, "channel_added")
     return channel
@@ -59,18 +66,18 @@ def remind_every(channel: Channel, minutes: int, actor: str) -> None:
     _record(channel, actor, "channel_changed")
 
 
-def send(channel: Channel, message: Message) -> str:
-    """Returns why it failed, or "" if it did not, and keeps that as the channel's last result."""
-    error = ""
+def send(channel: Channel, message: Message) -> Undelivered | None:
+    """Returns why it failed, if it did, and keeps that as the channel's last result."""
+    failure = None
     try:
         services.send(channel.url, message)
     except Undelivered as undelivered:
-        error = str(undelivered)
-    Channel.objects.filter(pk=channel.pk).update(tried_at=time.time(), last_error=error)
-    return error
+        failure = undelivered
+    Channel.objects.filter(pk=channel.pk).update(tried_at=time.time(), last_error=str(failure or ""))
+    return failure
 
 
-def send_test(channel: Channel, actor: str) -> str:
+def send_test(channel: Channel, actor: str) -> Undelivered | None:
     _record(channel, actor, "channel_tested")  # First, so that no message goes out unrecorded.
     slug = channel.project.slug
     text = "This channel works. Nothing needs doing."

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+from urllib.parse import parse_qs, parse_qsl, urlsplit
 
 from django.conf import settings
 
@@ -50,6 +50,10 @@ class Undelivered(Exception):
     """Says why, in words that hold nothing secret of the address."""
 
 
+class Unanswered(Undelivered):
+    """The message may have arrived."""
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     title: str
@@ -69,6 +73,7 @@ class Destination:
 def describe(url: str) -> Destination:
     """Checks an address without calling or looking up anything."""
     service, plugin = _load(url)
+    _check_whole(url, service)
     people: list[str] = []
     match service:
         case Service.SLACK:
@@ -117,7 +122,7 @@ def send(url: str, message: Message) -> None:
         if barred:
             raise _not_public(barred[0])
         if result.timeout_count:
-            raise Undelivered(f"No answer came within {SEND_SECONDS:g} s.")
+            raise Unanswered(f"No answer came within {SEND_SECONDS:g} s, so the message may or may not have arrived.")
         # Apprise's own sentences can hold a token, so only the status is taken from them.
         if status := re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs())):
             hint = " Redirects are not followed." if status[1].startswith("3") else ""
@@ -148,10 +153,10 @@ def _load(url: str) -> tuple[Service, Any]:
     if len(url) > _LONGEST_URL or not url.isprintable() or " " in url:
         raise malformed
     try:
-        url, service = _in_apprise_form(url)
+        url, service, query = _in_apprise_form(url)
     except (KeyError, ValueError):
         raise malformed from None
-    for name, _ in parse_qsl(re.sub("[;?]", "&", url.partition("?")[2])):
+    for name in _option_names(url):
         if name.lower() not in _OPTIONS[service] and not (
             service == Service.WEBHOOK and name.startswith(_WEBHOOK_EXTRAS)
         ):
@@ -168,19 +173,38 @@ def _load(url: str) -> tuple[Service, Any]:
     plugin = Apprise.instantiate(url, asset)
     if plugin is None:
         raise BadConfiguration(f"That is not a whole {service} address. An address is like {_EXAMPLES}.")
+    # Apprise would give up after 4 s, and report that as it does a refused connection. Our own limit comes first.
+    plugin.socket_read_timeout = SEND_SECONDS + 1
+    if query:  # Apprise's own parser keeps one value for a name.
+        plugin.params = parse_qs(query, keep_blank_values=True)
     return service, plugin
 
 
-def _in_apprise_form(url: str) -> tuple[str, Service]:
+def _option_names(url: str) -> list[str]:
+    return [name for name, _ in parse_qsl(re.sub("[;?]", "&", url.partition("?")[2]))]
+
+
+def _check_whole(url: str, service: Service) -> None:
+    """Refuses what apprise would accept, and then drop or fail on."""
+    if service in (Service.MAIL, Service.WEBHOOK):
+        host = re.split("[/?]", url.partition("://")[2])[0].rpartition("@")[2]
+        _, colon, port = host.rpartition("]")[2].partition(":")
+        if colon and not (port.isdecimal() and 0 < int(port) < 65536):
+            raise BadConfiguration("The port in an address is a number from 1 to 65535.")
+    names = [name.lower() for name in _option_names(_in_apprise_form(url)[0])]
+    if len(set(names)) < len(names):
+        raise BadConfiguration("An address takes each option once. Put commas between recipients.")
+
+
+def _in_apprise_form(url: str) -> tuple[str, Service, str]:
+    """With the query to pass on, if it is a plain webhook."""
     scheme = url.partition("://")[0].lower()
     if scheme not in ("http", "https"):
-        return url, _SCHEMES[scheme]
+        return url, _SCHEMES[scheme], ""
     parts = urlsplit(url)
     if parts.hostname in _SLACK_HOOKS:
-        return url, Service.SLACK
-    pairs = [(f"-{name}", value) for name, value in parse_qsl(parts.query, keep_blank_values=True)]
-    query = f"?{urlencode(pairs, quote_via=quote)}" if pairs else ""
-    return f"{scheme.replace('http', 'json')}://{parts.netloc}{parts.path}{query}", Service.WEBHOOK
+        return url, Service.SLACK, ""
+    return f"{scheme.replace('http', 'json')}://{parts.netloc}{parts.path}", Service.WEBHOOK, parts.query
 
 
 def _host(service: Service, plugin: Any) -> str:

@@ -1,5 +1,5 @@
 from ledger.models.actions import Action, Pulse, Residue
-from ledger.models.alerts import Alert, Channel
+from ledger.models.alerts import Alert, Channel, Ownership
 from ledger.models.audit import Check, SealCopy
 from ledger.models.gates import Approval, Gate, Hit, Stop
 from ledger.models.overview import Contribution, CountedRun, CountedStep, Rollup, Tally

@@ -6,11 +6,11 @@ from enum import StrEnum
 from urllib.parse import urlencode
 
 from django.conf import settings
-from django.db.models import Case, Count, Max, Min, Q, QuerySet, TextField, Value, When
+from django.db.models import Case, Count, Exists, Max, Min, OuterRef, Q, QuerySet, TextField, Value, When
 
 from ledger.core.enums import IN_DOUBT, Reason
 from ledger.core.plurals import count
-from ledger.models import Project, Run
+from ledger.models import Ownership, Project, Role, Run, Step
 
 # What each cause says of one run, and of several.
 CAUSES: dict[str, tuple[str, str]] = {
@@ -73,6 +73,11 @@ class Incident:
         return self.counts.get(Section.UNKNOWN, 0)
 
     @property
+    def size(self) -> int:
+        """Rises when a run joins, and when one comes into doubt."""
+        return self.runs + self.blocked
+
+    @property
     def section(self) -> Section:
         return next(iter(self.counts))
 
@@ -126,6 +131,12 @@ def find(project: Project, agent: str, cause: str) -> Incident | None:
     return next(iter(_fold(project, runs(project, agent, cause))), None)
 
 
+def of_run(run: Run) -> Incident | None:
+    if not run.needs_attention:
+        return None
+    return find(run.project, "" if run.reason == Reason.STOPPED else run.agent, run.reason or IN_DOUBT)
+
+
 def runs(project: Project, agent: str, cause: str) -> QuerySet[Run]:
     return needy(project).filter(member(agent, cause))
 
@@ -141,6 +152,36 @@ def is_of_all(agent: str, cause: str) -> bool:
 
 def needy(project: Project) -> QuerySet[Run]:
     return Run.objects.filter(project=project, needs_attention=True)
+
+
+def ownerships() -> QuerySet[Ownership]:
+    """Those whose owner may still decide, and whose incident has a run that was in it when it was last seen.
+
+    A later incident of the same agent and cause has no such run, even if no sweep saw the earlier one end.
+    """
+    project, agent, seen_at = OuterRef("project"), OuterRef("agent"), OuterRef("seen_at")
+    stopped = Run.objects.filter(
+        project=project, needs_attention=True, reason=OuterRef("cause"), status_at__lte=seen_at
+    )
+    # Doubt does not change a run's status, so only the step says when it began.
+    doubts = Step.objects.filter(run=OuterRef("pk"), watched=True, blocking=True, changed_at__lte=OuterRef(seen_at))
+    in_doubt = Run.objects.filter(Exists(doubts), project=project, needs_attention=True, agent=agent, reason="")
+    lasts = (
+        Q(Exists(stopped.filter(agent=agent)))
+        | Q(Exists(stopped), cause=Reason.STOPPED)
+        | Q(Exists(in_doubt), cause=IN_DOUBT)
+    )
+    able = Q(member__role__in=[Role.OPERATOR, Role.ADMIN], member__user__is_active=True)
+    return Ownership.objects.filter(able, lasts).select_related("member__user")
+
+
+def owners(project: Project) -> dict[str, Ownership]:
+    """By the incident's key."""
+    return {f"{one.cause}:{one.agent}": one for one in ownerships().filter(project=project)}
+
+
+def owner(incident: Incident) -> Ownership | None:
+    return ownerships().filter(project=incident.project, agent=incident.agent, cause=incident.cause).first()
 
 
 def _fold(project: Project, members: QuerySet[Run]) -> list[Incident]:

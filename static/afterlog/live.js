@@ -52,7 +52,12 @@ function apply(html) {
   localise(fresh);
   label(fresh);
   document.title = fresh.title;
+  // A tick follows its row's key, since the row itself is replaced when it folds into an incident or changes section.
+  const ticked = new Set([...document.querySelectorAll("[data-select]:checked")].map((box) => box.dataset.select));
   morph(document.getElementById("page"), fresh.getElementById("page"));
+  for (const box of document.querySelectorAll("[data-select]")) {
+    if (box.dataset.select && ticked.has(box.dataset.select)) box.checked = true;
+  }
   htmx.process(main());
 }
 

@@ -73,6 +73,15 @@ addEventListener("pageshow", ({ persisted }) => {
     form.removeAttribute("data-touched");
   }
 });
+// The button that approves many runs counts only those that are not left out. Back restores ticks without an event.
+function countApproving() {
+  const words = document.getElementById("approving");
+  if (!words) return;
+  const runs = document.querySelectorAll("#going [name=leave]:not(:checked)").length;
+  words.textContent = `${runs.toLocaleString("en")} run${runs === 1 ? "" : "s"}`;
+}
+document.addEventListener("change", countApproving);
+addEventListener("pageshow", () => setTimeout(countApproving));
 
 // An address that names a step opens at that step, unless the panel is above the timeline, as on a phone.
 if (new URLSearchParams(location.search).has("step") && matchMedia("(min-width: 981px)").matches) {

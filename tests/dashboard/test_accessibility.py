@@ -52,6 +52,8 @@ def fill(project):
         *call("busy", "edit", "edit_file", **edit),
         {"type": "intent", "run": "busy", "step": "slow", "tool": "slow", "attempt": 1},
     )
+    assert project.operator.send("PUT", "/incidents/owner", {"agent": "shop", "cause": "failed"}).status == 200
+    project.server.quick_cli("alert", "add", "--project", project.name, "--url", f"{project.server.url}/hook")
     project.set_gate("large", tool="refund", when="args.amount > 100", then="approve")
     project.set_gate("few", agent="shop", tool="mail", then="limit", max=0, per=3600)
     project.operator.post("/stops", {"agent": "runaway", "reason": "It runs wild"})

@@ -21,7 +21,7 @@ from django.utils.http import urlsafe_base64_encode
 from dashboard import urls
 from dashboard.text.events import audit_rows
 from ledger.accounts import api_keys, invitations, members, projects, users
-from ledger.alerts import channels
+from ledger.alerts import channels, ownership
 from ledger.audit import seals
 from ledger.core.event_types import DECISIONS
 from ledger.core.gates.definitions import Gate, Reach
@@ -92,6 +92,7 @@ class Stage:
         asked = {"type": "intent", "run": "order", "attempt": 1, "step": "pay", "tool": "pay", "probe": {"tool": "p"}}
         site.send(asked)
         site.lapse()
+        ownership.take(self.project, ADMIN, "packer", "lease_expired")
         changes.set_gate(self.project, "test", Gate(name="ask", tool="wire", then="approve", reason="Why"))
         self.stop = changes.stop(self.project, "test", Reach(tool="sleep", reason="Why")).id
         site.send({"type": "intent", "run": "live", "attempt": 1, "tool": "wire"})
@@ -202,6 +203,10 @@ ACTS = [
         lambda s, page: s.post(page, verdict="deny", request=f"{s.request.id}:{s.request.digest}"),
     ),
     ("/approvals/{approval}", "verdict", lambda s, path: s.api(path, verdict="approve", digest=s.request.digest)),
+    ("incident-owner", "incident_taken", form(query="?agent=packer&cause=halted", do="take")),
+    ("incident-owner", "incident_given_up", form(query="?agent=packer&cause=lease_expired", do="give_up")),
+    ("/incidents/owner", "incident_taken", body("", method="PUT", agent="packer", cause="halted")),
+    ("/incidents/owner", "incident_given_up", body("", method="DELETE", agent="packer", cause="lease_expired")),
     ("audit-export", "exported", form()),
     ("run-export", "exported", form("order")),
     ("first-key", "key_created", form()),

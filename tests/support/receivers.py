@@ -13,12 +13,14 @@ class _Receiver(ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), handler)
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.messages = []
+        self.closing = threading.Event()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
         return self
 
     def __exit__(self, *exception):
+        self.closing.set()
         self.shutdown()
         self.server_close()
 
@@ -31,6 +33,7 @@ class Hook(_Receiver):
         self.url = f"http://{self.address}/hook/s3cret"
         self.paths = []
         self.statuses = []  # what to answer, in turn, before answering 200
+        self.delay = 0  # seconds before it answers
 
 
 class _Post(BaseHTTPRequestHandler):
@@ -40,6 +43,8 @@ class _Post(BaseHTTPRequestHandler):
         self.server.paths.append(self.path)
         if status == 200:
             self.server.messages.append(body)
+        if self.server.closing.wait(self.server.delay):
+            return
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
         self.send_header("Content-Length", "0")

@@ -26,6 +26,7 @@ class Command(AfterlogCommand):
             metavar="MINUTES",
             help="how long before a reminder if nobody acts; 0 for never (default: %(default)s)",
         )
+        add.add_argument("--name", default="", help="your own word for it, to tell it from others")
         listing = actions.add_parser("list", help="print each channel's number and last result")
         listing.add_argument("--project", required=True)
         remove = actions.add_parser("remove", help="stop sending to a channel")
@@ -37,7 +38,7 @@ class Command(AfterlogCommand):
             url = sys.stdin.readline().strip() if options["url"] == "-" else options["url"]
             with transaction.atomic():
                 made = projects.ensure_project(options["project"], users.COMMAND_LINE)
-                channel = channels.add(made, url, users.COMMAND_LINE, options["remind"])
+                channel = channels.add(made, url, users.COMMAND_LINE, options["remind"], options["name"])
             return f"Added channel {channel.pk}: {channel}."
         project = projects.project_named(options["project"])
         if options["action"] == "list":

@@ -19,6 +19,7 @@ from ledger.core.plurals import count, noun
 from ledger.core.rules.decisions import LONGEST_REASON
 from ledger.models import Project
 from ledger.reads.audit_log import APPROVALS, UNREADABLE_TYPE
+from ledger.reads.incidents import CAUSES
 from ledger.reads.queries import Entry
 
 MOST_NAMED = 5  # Of the keys that went with a member.
@@ -58,6 +59,8 @@ CHANGES = {
     "channel_changed": "set alert channel {channel}, {service} ({label}), to {reminders}",
     "channel_removed": "removed alert channel {channel}, {service} ({label})",
     "channel_tested": "sent a test to alert channel {channel}, {service} ({label})",
+    "incident_taken": "took on {incident}",
+    "incident_given_up": "gave up {incident}",
     "log_imported": "imported a log, starting with run {run}",
     "exported": "exported {exported}",
     "erased": "erased {erased} by the label {label}",
@@ -130,6 +133,7 @@ def _change(project: Project, entry: Entry) -> SafeString:
         parts[name] = code(value) if name in _CODE else text(values.line(value))
     if details.get("run", PROJECT_RUN) != PROJECT_RUN:
         parts["run"] = _link(project, details["run"])
+    parts["incident"] = _incident(details) if change.startswith("incident_") else ""
     match change:
         case "rules_set":
             parts["rules"] = text("; ".join(_rule(name, value) for name, value in details.items()))
@@ -154,6 +158,12 @@ def _change(project: Project, entry: Entry) -> SafeString:
             return format_html("removed the mail address of {}", details["user"])
     # Every part is escaped by now, and the sentence is ours.
     return format_html("{}{}", SafeString(CHANGES[change].format_map(parts)), _consequence(change, details))
+
+
+def _incident(details: Json) -> SafeString:
+    whose = format_html(" of {}", code(details["agent"])) if details["agent"] else ""
+    former = format_html(", in place of {}", details["replaces"]) if details.get("replaces") else ""
+    return format_html("the incident of runs{} that {}{}", whose, CAUSES[details["cause"]][1], former)
 
 
 def _rule(name: str, value: float | None) -> str:

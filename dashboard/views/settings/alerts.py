@@ -25,6 +25,9 @@ class NewChannel(forms.Form):
         help_text="It holds secrets, so it is never shown again.",
         widget=forms.PasswordInput({"autocomplete": "off"}),
     )
+    name = forms.CharField(
+        required=False, max_length=channels.LONGEST_NAME, help_text="Optional. It tells this channel from others."
+    )
     remind = forms.TypedChoiceField(
         label="If nobody acts", choices=list(map(_interval, INTERVALS)), coerce=int, initial=channels.REMIND_MINUTES
     )
@@ -62,8 +65,9 @@ def _add(request: MemberRequest, form: NewChannel) -> str:
     if not form.is_valid():
         return ""
     given = form.cleaned_data
-    channel = channels.add(request.member.project, given["url"], request.user.get_username(), given["remind"])
-    return f"Added {channel}. Send a test to be sure of it."
+    actor = request.user.get_username()
+    channel = channels.add(request.member.project, given["url"], actor, given["remind"], given["name"])
+    return f"Added channel {channel.pk}, {channel}. Send a test to be sure of it."
 
 
 def _change(request: MemberRequest) -> str:
@@ -72,12 +76,13 @@ def _change(request: MemberRequest) -> str:
         raise BadConfiguration("The form was incomplete. Load the page again.")
     given, actor = form.cleaned_data, request.user.get_username()
     channel = channels.find(request.member.project, given["channel"])
+    named = f"channel {channel.pk}, {channel}"
     if given["do"] == "remove":
         channels.remove(channel, actor)
-        return f"Removed {channel}."
+        return f"Removed {named}."
     if given["do"] == "remind":
         channels.remind_every(channel, given["remind"] or 0, actor)
-        return f"Saved the reminders of {channel}."
+        return f"Saved the reminders of {named}."
     if error := channels.send_test(channel, actor):
-        raise BadConfiguration(f"The test did not reach {channel}. {error}")
-    return f"The test reached {channel}."
+        raise BadConfiguration(f"The test did not reach {named}. {error}")
+    return f"The test reached {named}."

@@ -35,6 +35,7 @@ CHANGES = {
     "/gates/{name}": {"admin"},
     "/approvals/{approval}": DECIDERS,
     "/stops": DECIDERS,
+    "/incidents/owner": DECIDERS,
     "/stops/{stop}": DECIDERS,
     "/rollbacks/previews": DECIDERS,
     "/rollbacks": DECIDERS,
@@ -43,7 +44,7 @@ CHANGES = {
     "/agents/{agent}": {"admin"},
 }
 NOT_FOR_AGENTS = ("/export", "/seals", "/gates", "/approvals", "/stops", "/rollbacks", "/rollbacks/{rollback}")
-NOT_FOR_AGENTS += ("/tools", "/tools/{tool}", "/agents")
+NOT_FOR_AGENTS += ("/tools", "/tools/{tool}", "/agents", "/incidents")
 ROUTES = [
     (method.upper(), path)
     for path, operations in api.get_openapi_schema(path_prefix="")["paths"].items()
@@ -63,6 +64,7 @@ BODY = {
     "digest": "0",
 }
 MORE = {
+    "/incidents/owner": {"agent": "other", "cause": "failed"},
     "/events": {"type": "receipt"},
     "/previews": {"runs": ["order"]},
     "/recoveries": {"runs": [{"run": "order", "digest": "0"}]},
@@ -95,6 +97,11 @@ def with_an_undo_waiting(server):
         {"type": "finish", "run": "bad", "outcome": "failed"},
     )
     project.rollback = roll_back(project.operator, runs=["bad"]).json["rollback"]
+    send(
+        project.agent,
+        {"type": "start", "run": "worse", "agent": "other"},
+        {"type": "finish", "run": "worse", "attempt": 1, "outcome": "failed"},
+    )
     request = {"method": "POST", "url": f"{server.url}/{SECRET}"}
     for path, kind in (("/tools/wire", "undo"), ("/agents/idle", "resume")):
         assert project.admin.send("PUT", path, {kind: request, "reason": SECRET}).status == 200
@@ -125,7 +132,7 @@ def revoked(server, guarded):
 
 def snapshot(project):
     paths = ("/runs", "/runs/order/events", "/runs/order/actions", "/gates", "/approvals", "/stops")
-    return [project.viewer.get(path).json for path in (*paths, "/rollbacks", "/tools", "/agents")]
+    return [project.viewer.get(path).json for path in (*paths, "/rollbacks", "/tools", "/agents", "/incidents")]
 
 
 def ask(caller, method, path, project):
@@ -181,7 +188,11 @@ def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method
 
     if (method, path) in (("PUT", "/gates/{name}"), ("POST", "/stops")) or path in ("/tools/{tool}", "/agents/{agent}"):
         assert answer.status == 200
-    elif "{" in path or path in ("/report", "/erasures") or (method == "POST" and "/rollbacks" in path):
+    elif (
+        "{" in path
+        or path in ("/report", "/erasures", "/incidents/owner")
+        or (method == "POST" and "/rollbacks" in path)
+    ):
         assert_problem(answer, 404, "not_found")
     elif path in ("/export", "/seals"):
         assert answer.status in {200, 201}

@@ -24,3 +24,8 @@ def test_only_a_silence_that_would_crowd_out_the_work_is_folded():
 
 def test_time_inside_a_long_call_is_not_idle():
     assert Scale([(0, 200), (1, 2), (190, 191)]).folds == []
+
+
+def test_a_label_that_would_touch_its_neighbour_is_left_blank():
+    marks = Scale([(0, 0.021), (18, 18.032)]).marks()
+    assert [mark.label for mark in marks if mark.label] == ["17 s idle", "0 s", "+32 ms"]

@@ -44,6 +44,16 @@ def test_an_admin_adds_tests_changes_and_removes_a_channel_and_never_sees_its_se
     assert changes() == [(f"channel_{what}", "admin-of-shop") for what in recorded]
 
 
+def test_two_webhooks_on_one_host_are_told_apart_by_number_and_by_name(site):
+    admin = site.person("admin")
+    with Hook() as hook:
+        for path, name in (("1", ""), ("2", "Night <shift>")):
+            admin.post(PAGE, {"do": "add", "url": hook.url + path, "name": name, "remind": 5})
+    first, second = Channel.objects.order_by("pk").values_list("pk", flat=True)
+    assert f"Channel {first} · Webhook {hook.address}" in words(admin.get(PAGE))
+    assert f"Channel {second}: Night <shift> · Webhook {hook.address}" in words(admin.get(PAGE))
+
+
 def test_neither_an_operator_nor_another_projects_admin_touches_a_channel(site, operator):
     with Hook() as hook:
         number = channels.add(site.project, hook.url, "admin").pk

@@ -74,3 +74,37 @@ def test_selected_rows_are_resumed_by_keyboard_without_javascript(server, browse
         page.keyboard.press("Enter")
         expect(page.get_by_text("Resume approved for 3 runs.")).to_be_attached()
     assert runs(project, status="resuming") == {"a", "b", "c"}
+
+
+@pytest.mark.extended
+def test_a_tick_follows_its_row_into_an_incident_and_the_button_counts_what_is_left_in(server, page):
+    project = server.new_project()
+    send(project.agent, *at_work("a", False))
+    page.goto(project.link())
+    page.get_by_label("Select a", exact=True).check()
+    send(project.agent, *(event for name in "bcd" for event in at_work(name, name == "d")))
+    expect(page.get_by_label("Select 4 runs of billing")).to_be_checked()
+
+    page.get_by_role("button", name="Review selected").click()
+    expect(page.get_by_role("button", name="Resume 3 runs")).to_be_visible()
+    for name in "ab":
+        page.get_by_label(f"Leave out {name}").check()
+    page.get_by_label("Reason").fill("The deploy is over")
+    page.get_by_role("button", name="Resume 1 run", exact=True).click()
+    expect(page.get_by_text("Resume approved for 1 run.")).to_be_attached()
+
+
+@pytest.mark.extended
+def test_a_name_that_is_put_on_an_incident_appears_on_anothers_open_page(server, page, browser):
+    project = server.new_project()
+    send(project.agent, *at_work("a", False))
+    page.goto(project.link())
+    with browser.new_context() as context:
+        other = context.new_page()
+        other.goto(project.link("admin"))
+        other.get_by_role("link", name="a", exact=True).click()
+        expect(other.get_by_role("button", name="I'm on it")).to_be_visible()
+        page.get_by_role("button", name="I'm on it").click()
+        expect(other.locator("#membership")).to_contain_text(f"{project.users['operator']} is on it")
+        other.get_by_role("button", name="Take over").click()
+        expect(page.locator("[data-row]")).to_contain_text(f"{project.users['admin']} is on it")

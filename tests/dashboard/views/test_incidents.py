@@ -1,4 +1,5 @@
 import re
+from html import unescape
 
 import pytest
 
@@ -150,3 +151,26 @@ def test_a_thousand_runs_fit_one_form_and_the_rest_follow(site, operator):
     assert "1 more run will be shown" in words(page)
     assert "Resume 1 run" in words(submit(operator, page))
     assert Run.objects.filter(status="resuming").count() == bulk.MOST_RUNS
+
+
+def test_an_active_run_with_an_unknown_receipt_is_told_by_its_step(site, operator):
+    site.begin()
+    site.send({"type": "intent", "run": "order", "attempt": 1, "step": "charge", "tool": "charge"})
+    site.send({"type": "receipt", "run": "order", "attempt": 1, "step": "charge", "outcome": "unknown"})
+
+    said = words(operator.get("/p/shop/incident?agent=packer&cause=in_doubt"))
+    assert "charge is in doubt" in said
+    assert "The run is active" not in said
+
+
+def test_settling_a_step_leads_back_to_the_incident_and_to_nowhere_else(site, deploy, operator):
+    link = unescape(re.search(r'href="([^"]*)#repair">Settle', operator.get(PAGE).text)[1])
+    page = operator.get(link)
+    assert "Back to the incident" in words(page)
+    assert hidden(operator.get(unescape(re.search('data-live="([^"]*)"', page.text)[1])), "back") == PAGE
+
+    form = {"verdict": "applied", "reason": "Asked the bank", "back": hidden(page, "back")}
+    assert operator.post("/p/shop/runs/killed/repair?step=charge", form).url == PAGE
+    elsewhere = operator.get("/p/shop/runs/killed?back=//example.com/")
+    assert "Back to the incident" not in words(elsewhere)
+    assert "One of 4 runs of packer that went silent" in words(elsewhere)

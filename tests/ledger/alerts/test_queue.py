@@ -2,64 +2,90 @@
 
 import pytest
 
-from ledger.alerts import channels, queue
+from ledger.accounts import projects
+from ledger.alerts import channels, queue, services
 from ledger.core.rules import decisions
-from ledger.decisions import single
+from ledger.decisions import rollbacks, selection, single
 from ledger.models import Alert, Channel
+from tests.support.desk import UNDO
 from tests.support.receivers import Hook
-
-
-@pytest.fixture
-def hook(desk, monkeypatch):
-    for module in ("queue", "channels", "messages"):
-        monkeypatch.setattr(f"ledger.alerts.{module}.time", desk.clock)
-    with Hook() as hook:
-        hook.channel = channels.add(desk.project, hook.url, "admin")
-        yield hook
-
-
-@pytest.fixture
-def wait(desk, hook):
-    """Time passes, a sweep runs, and every row is delivered twice, due or not. Gives the titles that arrived."""
-
-    def titles(seconds):
-        before = len(hook.messages)
-        desk.wait(seconds)
-        queue.sweep()
-        for alert in [*Alert.objects.all()] * 2:
-            queue.deliver(str(alert.pk))
-        return [message["title"] for message in hook.messages[before:]]
-
-    return titles
-
-
-@pytest.fixture
-def failed(desk, wait):
-    """A run that failed, and whose alert is still gathering."""
-    run = desk.managed(title="PRIVATE title")
-    run.do("charge", args={"card": "PRIVATE"}, result="PRIVATE", tool="PRIVATE")
-    run.finish("failed", reason="PRIVATE reason")
-    assert wait(0) == []
-    return run
-
 
 OPENED = "[shop] 1 run of shop failed"
 
 
-def test_runs_that_die_over_a_minute_make_one_alert_and_one_all_clear(desk, hook, wait):
+def fail(desk, name, mid_write=False):
+    run = desk.managed(name)
+    if mid_write:
+        run.ask("charge")
+    run.finish("failed")
+    return run
+
+
+def test_a_short_wave_is_one_alert_with_its_whole_count_and_one_all_clear(desk, hook, wait):
     runs, heard = [], []
-    for second in range(0, 130, 2):
-        if second < 60:
-            runs.append(desk.managed(f"order-{second}"))
-        heard += wait(2)
-    assert heard == ["[shop] 4 runs of shop went silent"]
+    for second in range(15):
+        runs += [fail(desk, f"order-{second}-{n}", mid_write=second > 9 and not n) for n in range(2)]
+        heard += wait(1)
+    assert heard == []
+    assert wait(5) + wait(5.1) == ["[shop] 30 runs of shop failed"]
+    assert "In doubt: order-10-0, order-11-0, order-12-0, order-13-0, order-14-0. " in hook.messages[0]["message"]
     for run in runs[1:]:
         run.close()
-    assert wait(0) + wait(6) == []
+    assert wait(0) + wait(6) + wait(120) == []
     runs[0].close()
-    assert wait(0) + wait(6) + wait(3600) == [f"Cleared: {heard[0]}"]
+    assert wait(0) + wait(6) + wait(3600) == ["Cleared: [shop] 30 runs of shop failed"]
     assert [message["type"] for message in hook.messages] == ["failure", "success"]
     assert not Alert.objects.exists()
+
+
+def test_a_wave_without_end_is_told_within_half_a_minute_and_followed_up_ever_less_often(desk, hook, wait):
+    channels.remind_every(hook.channel, 0, "admin")
+    heard, second = {}, 0
+    for number, pause in enumerate([0] + [3.01] * 10 + [30.01] * 32):
+        fail(desk, f"order-{number}")
+        second += int(pause)
+        heard |= dict.fromkeys(wait(pause), second)
+    assert list(heard.values()) == [30, 90, 210, 450, 930]
+    assert list(heard)[:2] == ["[shop] 11 runs of shop failed", "Worse: [shop] 13 runs of shop failed"]
+    assert wait(960) + wait(86_400) == ["Worse: [shop] 43 runs of shop failed"]
+
+
+def test_a_run_that_comes_into_doubt_is_a_turn_for_the_worse_and_one_that_leaves_is_not(desk, failed, hook, wait):
+    other = fail(desk, "other")
+    assert wait(6) + wait(6) == ["[shop] 2 runs of shop failed"]
+    other.close()
+    assert wait(100) + wait(6) == []
+    failed.tell("charge", "error", 1)
+    assert wait(0) + wait(6) == [f"Worse: {OPENED}"]
+    assert "In doubt: order. " in hook.messages[-1]["message"]
+    fail(desk, "third")
+    assert wait(0) + wait(6) + wait(120) == ["Worse: [shop] 2 runs of shop failed"]
+
+
+def test_the_runs_in_doubt_are_named_inertly_and_within_a_bound(desk, hook, wait):
+    for number in range(12):
+        fail(desk, f"@here <x.com> {number:02} " + "y" * 150, mid_write=True)
+    assert len(wait(0) + wait(6)) == 1
+    text = hook.messages[0]["message"].splitlines()[0]
+    assert "In doubt: ·here ·x·com· 00 yyy" in text
+    assert "y… and 7 more. " in text
+    assert len(text) < 600
+
+
+def test_a_message_that_got_no_answer_is_not_sent_again_at_once(failed, hook, wait, monkeypatch):
+    monkeypatch.setattr(services, "SEND_SECONDS", 1)
+    hook.delay = 60
+    assert wait(6) + wait(10) + wait(45) == [OPENED]
+    assert "may or may not have arrived" in Channel.objects.get().last_error
+    hook.delay = 0
+    assert wait(6) + wait(600) == [OPENED]
+
+
+@pytest.mark.extended
+def test_a_webhook_that_answers_after_six_seconds_hears_once(failed, hook, wait):
+    hook.delay = 6
+    assert wait(6) + wait(2) + wait(90) == [OPENED]
+    assert Channel.objects.get().last_error == ""
 
 
 def test_an_alert_has_the_diagnosis_and_a_link_and_nothing_that_the_agent_said(failed, hook, wait, settings):
@@ -182,6 +208,37 @@ def test_a_request_is_told_at_once_with_a_link_and_no_arguments(desk, hook, wait
     assert "PRIVATE" not in str(hook.messages)
     desk.decide(asked)
     assert wait(0) + wait(6) == ["Cleared: [shop] shop asks for an approval"]
+
+
+@pytest.mark.parametrize(("runs", "what"), [(1, "an undo"), (30, "several undos")])
+def test_undos_that_wait_for_a_second_person_are_one_alert_until_they_are_decided(desk, hook, wait, runs, what):
+    projects.set_rules(desk.project, "admin", second_person=True)
+    tasks = [desk.managed(f"order-{number}") for number in range(runs)]
+    for task in tasks:
+        task.do("charge", undo=UNDO)
+        task.finish()
+    wait(60 - desk.clock.now % 60)
+    for task in tasks:
+        task.approve()
+    title = f"[shop] oncall asks a second person to confirm {what}"
+    assert wait(0) + wait(6) + wait(1801) == [title, f"Still waiting: {title}"]
+    link = hook.messages[0]["message"].splitlines()[-1]
+    assert link.endswith("/p/shop/" if runs > 1 else "/runs/order-0/undo?scope=proposed")
+    for task in tasks:
+        single.decide(task.row, decisions.decline, "lead", "It was right")
+    assert wait(0) + wait(6) == [f"Cleared: {title}"]
+
+
+def test_a_rollback_that_waits_for_a_second_person_is_told_with_its_link(desk, hook, wait):
+    projects.set_rules(desk.project, "admin", second_person=True)
+    task = desk.managed()
+    task.do("charge", undo=UNDO)
+    task.finish()
+    review = selection.review(desk.project, selection.Selection(tool="charge"))
+    rollback = rollbacks.approve(desk.project, "oncall", "PRIVATE", review, review.plan.digest)
+    assert wait(0) + wait(6) == ["[shop] oncall asks a second person to confirm a rollback"]
+    assert hook.messages[0]["message"].endswith(f"/rollbacks/{rollback.id}")
+    assert "PRIVATE" not in str(hook.messages)
 
 
 def test_a_limit_that_refuses_many_calls_is_one_alert(desk, hook, wait):

@@ -10,7 +10,9 @@ from ledger.alerts import messages, services
 from ledger.alerts.services import Message, Undelivered
 from ledger.core.errors import BadConfiguration
 from ledger.models import Alert, Channel, Project
+from ledger.reads import incidents
 from ledger.reads.incidents import Incident, Section
+from tests.support.pages import Site
 from tests.support.receivers import Hook
 from tests.support.smtp import Mailbox
 
@@ -36,8 +38,13 @@ def built(monkeypatch):
     return bodies
 
 
-def about(agent):
-    project = Project(slug="shop")
+@pytest.fixture
+def about(db):
+    return _about
+
+
+def _about(agent):
+    project = Project(pk=1, slug="shop")
     return messages.opening(
         Alert(channel=Channel(project=project)), Incident(project, agent, "failed", {Section.SAFE: 1}, 0, 0, 1)
     )
@@ -68,6 +75,10 @@ def test_an_address_is_described_without_its_secrets(url, shown):
         *("", "s3cret", "syslog://", "dbus://", "file:///s3cret", "https://", "https://[s3cret", "pagerduty://"),
         "https://example.com/s3cret\n",
         "https://hooks.slack.com/s3cret",
+        *(f"https://example.com:{port}/s3cret" for port in ("99999", "65536", "0", "-1", "x")),
+        "mailtos://me:s3cret@example.com:99999?to=a@example.com",
+        "mailtos://me:s3cret@example.com?to=a@example.com&to=b@example.com",
+        "json://example.com/s3cret?-k=1&-k=2",
         "json://example.com/s3cret?redirect=yes",
         "json://example.com/s3cret?method=post;Redirect=yes",
         f"{SLACK}?blocks=yes&%74emplate=s3cret.json",
@@ -83,11 +94,11 @@ def test_any_other_address_is_refused_and_not_repeated(url):
 
 def test_a_webhook_keeps_its_path_and_query_and_follows_no_redirect():
     with Hook() as hook:
-        services.send(f"{hook.url}?token=a%2Bb%26c", MESSAGE)
+        services.send(f"{hook.url}?token=a%2Bb%26c&k=1&k=2", MESSAGE)
         hook.statuses = [307]
         with pytest.raises(Undelivered, match=r"It answered 307\. Redirects are not followed"):
             services.send(hook.url, MESSAGE)
-    assert hook.paths == ["/hook/s3cret?token=a%2Bb%26c", "/hook/s3cret"]
+    assert hook.paths == ["/hook/s3cret?token=a%2Bb%26c&k=1&k=2", "/hook/s3cret"]
     assert hook.messages[0]["message"] == f"Resume them.\n{MESSAGE.link}"
 
 
@@ -99,7 +110,7 @@ def test_a_private_host_is_not_called_unless_its_network_is_allowed(settings, ki
     assert receiver.messages == []
 
 
-def test_mail_is_plain_text_and_a_name_adds_no_header():
+def test_mail_is_plain_text_and_a_name_adds_no_header(about):
     message = about("a\r\nBcc: x@example.com =?utf-8?q?x?= <b>é")
     with Mailbox() as mailbox:
         services.send(mailbox.url, message)
@@ -109,7 +120,7 @@ def test_mail_is_plain_text_and_a_name_adds_no_header():
     assert mail.get_content().splitlines() == [message.text, message.link]
 
 
-def test_in_slack_a_name_is_no_mention_link_or_markup(built):
+def test_in_slack_a_name_is_no_mention_link_or_markup(built, about):
     services.send(SLACK, about("<!channel> @here *a* _b_ `c` [d](e) x.com :f: my_agent-2"))
     (body,) = built
     (card,) = body["attachments"]
@@ -128,9 +139,17 @@ def test_pagerduty_is_triggered_and_then_resolved_under_one_key(built):
     assert built[0]["payload"]["summary"].startswith(MESSAGE.title)
 
 
-def test_the_longest_name_still_makes_one_page(built):
-    message = about("語" * 200)
+def test_the_longest_names_still_make_one_page(built, db):
+    site = Site("s" * 50)
+    for number in range(11):
+        site.kill(f"{number:02}" + "語" * 198, agent="語" * 200)
+    site.begin(agent="語" * 200)
+    site.lapse()
+    (incident,) = incidents.current(site.project)
+    first = messages.opening(Alert(channel=Channel(project=site.project)), incident)
+    message = messages.reminder(first, incident)
     services.send(PAGERDUTY, message)
     (body,) = built
     assert len(body["payload"]["summary"]) <= 1024
+    assert body["payload"]["summary"].endswith(" ago.")
     assert body["links"] == [{"href": message.link}]
