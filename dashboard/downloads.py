@@ -17,9 +17,11 @@ from ledger.models import Project, Seal
 JSON_LINES = "application/x-ndjson"
 
 
-def of_export(project: Project, actor: str, run: str | None = None) -> StreamingHttpResponse:
+def of_export(
+    project: Project, actor: str, run: str | None = None, *, is_recorded: bool = False
+) -> StreamingHttpResponse:
     """The export is recorded before its first line is read."""
-    lines = export(project, actor, run)
+    lines = export(project, actor, run, is_recorded=is_recorded)
     part = "" if run is None else "-configuration" if run == PROJECT_RUN else f"-{run}"
     return StreamingHttpResponse(lines, content_type=JSON_LINES, headers=_saved_as(f"{project.slug}{part}.jsonl"))
 

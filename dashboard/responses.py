@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect
 
 from dashboard.forms import Decision
@@ -19,6 +21,15 @@ def is_current(request: HttpRequest, version: str) -> bool:
 
 def unchanged() -> HttpResponse:
     return HttpResponse(status=204)
+
+
+def came_from(request: HttpRequest) -> str:
+    """The page that a form was sent from. Its own address may not open with a GET."""
+    try:
+        path = urlsplit(request.headers.get("Referer", ""))._replace(scheme="", netloc="").geturl()
+    except ValueError:
+        return "/"
+    return path if path.startswith("/") and url_has_allowed_host_and_scheme(path, allowed_hosts=None) else "/"
 
 
 def _in_dialog(request: HttpRequest) -> bool:

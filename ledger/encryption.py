@@ -11,16 +11,18 @@ class Unreadable(Exception):
     """It was stored under another secret key."""
 
 
-def encrypt(text: str) -> str:
-    return _cipher().encrypt(text.encode()).decode()
+def encrypt(text: str, under: str = "") -> str:
+    """With `under`, reading it takes that text as well."""
+    return _cipher(under).encrypt(text.encode()).decode()
 
 
-def decrypt(stored: str) -> str:
+def decrypt(stored: str, under: str = "") -> str:
     try:
-        return _cipher().decrypt(stored).decode()
+        return _cipher(under).decrypt(stored).decode()
     except InvalidToken:
         raise Unreadable from None
 
 
-def _cipher() -> Fernet:
-    return Fernet(base64.urlsafe_b64encode(hmac.digest(settings.SECRET_KEY.encode(), b"stored secrets", "sha256")))
+def _cipher(under: str) -> Fernet:
+    purpose = f"stored secrets{under}".encode()
+    return Fernet(base64.urlsafe_b64encode(hmac.digest(settings.SECRET_KEY.encode(), purpose, "sha256")))

@@ -6,6 +6,7 @@ from celery import shared_task
 from celery.worker import state
 
 from ledger import rollup
+from ledger.accounts import submissions
 from ledger.alerts import queue
 from ledger.audit import retention, scheduled_verify, seal_copies, seals, sqlite_scrub
 from ledger.delivery import actions, request_settings
@@ -35,6 +36,7 @@ def alert(alert_id: str) -> None:
 def retain() -> None:
     retention.apply()
     request_settings.forget_old_headers()
+    submissions.forget_old()
     if left := sqlite_scrub.clear_if_due():
         logger.warning("Erased values may still be in the database's files. %s", left)
 

@@ -10,6 +10,7 @@ from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_http_methods
 
+from dashboard.responses import came_from
 from ledger.models import Member, Role, Run
 
 READERS = (Role.VIEWER, Role.OPERATOR, Role.ADMIN)
@@ -36,8 +37,8 @@ def project_page(roles: tuple[Role, ...] = READERS, methods: tuple[str, ...] = R
         @wraps(view)
         def guarded(request: MemberRequest, project: str, run: str | None = None, **more: str) -> HttpResponseBase:
             if not request.user.is_authenticated:
-                # A form's address cannot be opened with a GET after signing in.
-                return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
+                is_page = request.method == "GET" or "HX-Request" in request.headers  # A dialog is a page too.
+                return redirect_to_login(request.get_full_path() if is_page else came_from(request))
             # To an outsider, a project looks the same whether or not it exists.
             members = Member.objects.select_related("project")
             request.member = get_object_or_404(members, user=request.user, project__slug=project)

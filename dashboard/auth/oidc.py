@@ -57,14 +57,17 @@ def _provider() -> Iterator[Any]:
         client = _client(config["issuer"], config["client_id"], config["client_secret"])
         found = str(client.load_server_metadata().get("issuer"))
         if found.rstrip("/") != config["issuer"].rstrip("/"):  # OpenID Connect Discovery, section 4.3.
+            _client.cache_clear()
             raise Failed(f"The provider calls itself {line(found)}, which is not AFTERLOG_OIDC_ISSUER.")
         yield client
-    except RequestException as error:
-        raise Failed(f"The provider at {config['issuer']} did not answer properly ({type(error).__name__}).") from error
     except (AuthlibBaseError, JoseError) as error:
         # The code alone: the description may come from the address, and so from anyone.
         code = str(error.error)
         raise Failed(f"Single sign-on was refused ({code if code.isidentifier() else 'error'}). Try again.") from error
+    # Authlib takes each answer for the JSON that it expects, so another raises wherever it is first used.
+    except (RequestException, ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
+        _client.cache_clear()  # It may have kept that answer.
+        raise Failed(f"The provider at {config['issuer']} did not answer properly ({type(error).__name__}).") from error
 
 
 @cache

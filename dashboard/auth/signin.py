@@ -22,6 +22,17 @@ RECENT_SECONDS = 900
 class Credentials(AuthenticationForm):
     error_messages = {**AuthenticationForm.error_messages, "invalid_login": "That name and password do not match."}
 
+    def clean_username(self) -> str:
+        """Phones begin a word with a capital. Only the command line can make two names that differ in no more."""
+        typed: str = self.cleaned_data["username"]
+        alike = list(User.objects.filter(username__iexact=typed).values_list("username", flat=True)[:2])
+        return alike[0] if len(alike) == 1 else typed
+
+
+def locked_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
+    """Every spelling counts towards one lock, whether or not the account exists."""
+    return str((credentials or request.POST).get("username") or "").lower()
+
 
 def page(request: HttpRequest, problem: str = "", status: int = 200, form: Credentials | None = None) -> HttpResponse:
     context = {"form": form or Credentials(), "problem": problem, "provider": settings.AFTERLOG_OIDC.get("name")}

@@ -1,8 +1,9 @@
-from django import template
+from django import forms, template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from dashboard import links
+from dashboard.sending import stale
 from dashboard.text import gates, labels, markup, values
 from dashboard.text.labels import Look
 from ledger.models import Run, Stop
@@ -43,6 +44,14 @@ def reach(stop: Stop) -> SafeString:
 @register.filter
 def look(word: str, of: str) -> Look:
     return _LOOKS[of][word]
+
+
+@register.simple_tag
+def seen(form: forms.BaseForm | None = None, shown: stale.Values | None = None, **more: object) -> SafeString:
+    """For a form that edits a setting: what it opened with, which is its `initial` unless other values are given."""
+    opened = stale.fingerprint(more or (form.initial if form is not None and shown is None else shown or {}))
+    value = form.data.get("seen", opened) if form is not None else opened
+    return format_html('<input type="hidden" name="seen" value="{}">', value)
 
 
 @register.simple_tag

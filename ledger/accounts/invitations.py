@@ -35,7 +35,8 @@ def invite(admin: Member, role: str, label: str) -> str:
         digest=users.digest(token),
         expires_at=now + LIFETIME,
     )
-    configure(admin.project, admin.user.username, "invited", invitation=made.pk, label=label, role=str(role))
+    # Not the label: it is often a mail address, and viewers read this chain, which is never erased.
+    configure(admin.project, admin.user.username, "invited", invitation=made.pk, role=str(role))
     return f"{settings.AFTERLOG_URL}/join/{token}"
 
 

@@ -65,6 +65,7 @@ def set_password(user: User, password: str, actor: str, *, by_mail: bool = False
     """With `by_mail`, all that is known of whoever did it is that they could read the user's mail."""
     user.set_password(password)
     user.save(update_fields=["password"])
+    SignInLink.objects.filter(user=user).delete()  # Whoever held one could set another password.
     _record_everywhere(user, actor, "password_set", by_mail=by_mail)
 
 

@@ -16,7 +16,7 @@ from ledger.models import Project, Run, Seal
 logger = logging.getLogger(__name__)
 
 
-def export(project: Project, actor: str, run: str | None = None) -> Iterator[str]:
+def export(project: Project, actor: str, run: str | None = None, *, is_recorded: bool = False) -> Iterator[str]:
     """Records the export and seals the project at once. The lines are read as they are asked for."""
     only = None
     if run is not None and run.isprintable():
@@ -24,7 +24,8 @@ def export(project: Project, actor: str, run: str | None = None) -> Iterator[str
             only = Run.objects.filter(project=project, name=run).first()
     if run is not None and not only:
         raise Missing("not_found", f"Project {project.slug} has no run {line(run)}.")
-    configure(project, actor, "exported", **({"run": only.name} if only else {}))
+    if not is_recorded:
+        configure(project, actor, "exported", **({"run": only.name} if only else {}))
     try:
         seals.seal(project)
     except keyring.CannotSeal as error:  # The record is needed most when something is wrong with it.

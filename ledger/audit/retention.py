@@ -41,11 +41,13 @@ def apply() -> int:
 
 
 def due(project: Project) -> QuerySet[Run]:
+    return Run.objects.none() if project.retention_days is None else older_than(project, project.retention_days)
+
+
+def older_than(project: Project, days: int) -> QuerySet[Run]:
     """Oldest first, from an index that holds only the runs at rest with something to erase."""
-    if project.retention_days is None:
-        return Run.objects.none()
     resting = Run.objects.filter(project=project, retained_since__isnull=False).select_related("project")
-    return resting.filter(retained_since__lte=time.time() - project.retention_days * DAY).order_by("retained_since")
+    return resting.filter(retained_since__lte=time.time() - days * DAY).order_by("retained_since")
 
 
 def _expire(work: UnitOfWork, run: Run) -> bool:

@@ -1,7 +1,17 @@
-from django.db import migrations
+from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
     dependencies = (("ledger", "0005_rollbacks"),)
 
-    operations = ()
+    operations = (
+        migrations.CreateModel(
+            name="Submission",
+            fields=[
+                ("digest", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("answer", models.TextField(null=True)),
+                ("keep_answer_until", models.FloatField(db_index=True, null=True)),
+                ("keep_until", models.FloatField(db_index=True)),
+            ],
+        ),
+    )

@@ -9,3 +9,4 @@ from ledger.models.record import Event, Payload, Seal
 from ledger.models.requests import HttpRequest
 from ledger.models.rollbacks import Item, Rollback
 from ledger.models.spans import SpanLink, SpanMessage
+from ledger.models.submissions import Submission

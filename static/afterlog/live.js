@@ -20,7 +20,7 @@ function show(next) {
 
 function label(root) {
   const button = root.getElementById("pulse");
-  if (button) button.textContent = button.dataset.state = paused ? "Paused" : state;
+  if (button) button.textContent = button.dataset.state = paused && state === "Live" ? "Paused" : state;
 }
 
 // Resolves to whether the page now shows `url`. A later call cancels an earlier one, so a slow poll cannot undo a click.
@@ -36,7 +36,7 @@ async function load(url, headers = {}) {
     }
     if (response.redirected) location.assign(response.url);
     else if (response.status === 200) apply(await response.text());
-    show(response.ok ? "Live" : "Offline");
+    show(response.ok ? "Live" : [403, 404].includes(response.status) ? "No access" : "Offline");
     return response.ok;
   } catch {
     if (pending === request) show("Offline");
@@ -79,7 +79,8 @@ async function go(url) {
   const shown = await load(url);
   if (wanted !== url) return false;
   if (shown) history.replaceState(null, "", url.pathname + url.search);
-  else location.assign(url);
+  // Out of reach, the browser would put its error page in place of this one, and of what is typed in it.
+  else if (state !== "Offline") location.assign(url);
   return shown;
 }
 

@@ -4,8 +4,11 @@
 const isSame = (a, b) => a.nodeName === b.nodeName && (a.id ?? "") === (b.id ?? "");
 
 // A `data-keep` element is left alone once someone works in it. Its hidden fields then still say what they saw.
+// So is any form that has been sent: with a new token, a second tap would be a new form.
+const sent = new WeakSet();
 const isInUse = (element) =>
-  element.hasAttribute("data-keep") &&
+  sent.has(element) ||
+  element.matches("[data-keep]") &&
   (element.hasAttribute("data-touched") || document.activeElement?.matches("input, textarea, select") && element.contains(document.activeElement));
 
 function copyAttributes(old, fresh) {
@@ -55,3 +58,4 @@ function drop(node) {
 }
 
 document.addEventListener("input", ({ target }) => target.closest("[data-keep]")?.setAttribute("data-touched", ""));
+document.addEventListener("submit", ({ target }) => target.matches("[method=post]:not([hx-post])") && sent.add(target));

@@ -1,5 +1,6 @@
 // Small comforts on pages that work without them: dialogs, menus and copying.
 
+import * as drafts from "./drafts.js";
 import "./keys.js";
 import "./lists.js";
 import "./live.js";
@@ -8,19 +9,52 @@ import { localise } from "./times.js";
 document.documentElement.classList.add("scripted");
 const dialog = document.getElementById("dialog");
 
+const scrollers = () => [dialog, ...dialog.querySelectorAll(".picks")];
+let place = null;
+let answers = 0;
+
+// The server takes the same fields with the same count for the same form, sent twice.
+document.addEventListener("htmx:configRequest", ({ detail }) => (detail.headers["Afterlog-Answers"] = answers));
+
+document.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr, elt, requestConfig } }) => {
+  if (requestConfig.verb !== "post" || isPage(xhr)) return;
+  if (!xhr.getResponseHeader("HX-Redirect")) answers += 1;
+  if (elt.matches("form")) drafts.forget(elt); // It was accepted, or comes back as it was typed.
+});
+
+const isPage = (xhr) => /^\s*<!doctype/i.test(xhr.responseText);
+
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const { xhr, requestConfig } = event.detail;
+  const focus = document.activeElement;
+  // A refusal is at the top, and another page of a plan begins there.
+  const stays = dialog.open && xhr.status === 200 && requestConfig.elt.matches("form");
+  place = stays ? { tops: scrollers().map((one) => one.scrollTop), id: focus.id, name: focus.name, form: focus.form && drafts.nameOf(focus.form) } : null;
+  if (!isPage(xhr)) return;
+  // An answer that is a whole page (signed out, forbidden, a fault) belongs in the window and not in the dialog.
+  event.preventDefault();
+  if (requestConfig.verb === "get" || xhr.status === 200) return location.assign(xhr.responseURL);
+  answers += 1;
+  if (xhr.status === 403 && xhr.responseText.includes("data-unsent")) return renew(requestConfig.elt.closest("form"));
+  complain(`The server answered ${xhr.status}. Reload the run to see whether anything was recorded.`);
+});
+
+// Signing in again, in another tab, has replaced the cookie that the form's token was made from.
+function renew(form) {
+  form.elements.csrfmiddlewaretoken.value = `${document.cookie.match(/afterlog_csrf=(\w+)/)?.[1]}`;
+  complain("You have signed in again since this form was opened, so nothing was changed. Send it again.");
+}
+
 document.addEventListener("htmx:afterSwap", ({ detail }) => {
   if (detail.target !== dialog) return;
   localise(dialog);
+  drafts.restore(dialog);
   if (!dialog.open) dialog.showModal();
-});
-
-// An answer that is a whole page (signed out, forbidden, a fault) belongs in the window and not in the dialog.
-document.addEventListener("htmx:beforeSwap", (event) => {
-  const { xhr, requestConfig } = event.detail;
-  if (!/^\s*<!doctype/i.test(xhr.responseText)) return;
-  event.preventDefault();
-  if (requestConfig.verb === "get" || xhr.status === 200) location.assign(xhr.responseURL);
-  else complain(`The server answered ${xhr.status}. Reload the run to see whether anything was recorded.`);
+  if (!place) return;
+  dialog.querySelector("[autofocus]")?.removeAttribute("autofocus");
+  const isIt = (field) => (place.id ? field.id === place.id : field.name === place.name && drafts.nameOf(field.form) === place.form);
+  ([...dialog.querySelectorAll("form [name]")].find(isIt) ?? dialog.querySelector("h1"))?.focus({ preventScroll: true });
+  scrollers().forEach((one, index) => (one.scrollTop = place.tops[index] ?? 0));
 });
 
 document.addEventListener("htmx:sendError", () =>
@@ -33,7 +67,10 @@ function complain(text) {
   if (!dialog.open) dialog.showModal();
 }
 
-dialog.addEventListener("close", () => dialog.replaceChildren());
+dialog.addEventListener("close", () => {
+  drafts.forget(dialog);
+  dialog.replaceChildren();
+});
 
 async function copy(button) {
   const { copy: source, copyLink } = button.dataset;

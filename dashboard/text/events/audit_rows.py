@@ -30,7 +30,7 @@ CHANGES = {
     "rules_set": "changed the rules: {rules}",
     "member_set": "gave {user} the role {role}",
     "member_removed": "removed {user} from the project",
-    "invited": "invited {label} with the role {role} (invitation {invitation})",
+    "invited": "invited someone with the role {role} (invitation {invitation})",
     "invitation_withdrawn": "withdrew invitation {invitation}",
     "invitation_accepted": "accepted invitation {invitation} from {invited_by}",
     "key_created": "created the {role} key {key}",
@@ -143,8 +143,6 @@ def _change(project: Project, entry: Entry) -> SafeString:
             parts["terms"] = gates.reach(details)
         case "request_set":
             parts["request"] = code(values.call(details["request"]))
-        case "invited":
-            parts["label"] = quote(details["label"])
         case "channel_changed":
             minutes = details["remind_minutes"]
             parts["reminders"] = text(f"remind after {minutes:,} min" if minutes else "send no reminders")

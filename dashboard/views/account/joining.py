@@ -16,7 +16,7 @@ from dashboard.auth import signin
 from dashboard.auth.access import FORM
 from dashboard.views.account.passwords import ADVICE
 from dashboard.views.settings.changes import submit
-from ledger.accounts import invitations
+from ledger.accounts import invitations, users
 
 TEMPLATE = "dashboard/account/join.html"
 
@@ -40,8 +40,10 @@ class NewcomerWithPassword(Newcomer):
 @require_http_methods(FORM)
 def join(request: HttpRequest, token: str) -> HttpResponse:
     invitation = invitations.find(token)
+    joined = f"joined {users.digest(token)}"
     if invitation is None:
-        return render(request, TEMPLATE, status=404)
+        # Whoever came Back from accepting it has lost nothing.
+        return redirect(request.session[joined]) if joined in request.session else render(request, TEMPLATE, status=404)
     inbox = reverse("inbox", args=[invitation.project.slug])
     data = request.POST if request.method == "POST" else None
     person = signin.recall(request, "identity")
@@ -50,6 +52,7 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
     if isinstance(user := request.user, User):
         form = forms.Form(data)
         if isinstance(submit(form, lambda: invitations.accept(invitation, user).role), str):
+            request.session[joined] = inbox
             return redirect(inbox)
         context["held"] = user.memberships.filter(project=invitation.project).values_list("role", flat=True).first()
     else:
@@ -63,6 +66,7 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
 
         form = Newcomer(data, initial={"username": person["name"]}) if person else NewcomerWithPassword(data)
         if isinstance(submit(form, create), str):
+            request.session[joined] = inbox
             return signin.enter(request, newcomer, inbox)
         context["provider"] = not person and settings.AFTERLOG_OIDC.get("name")
     return render(request, TEMPLATE, context | {"form": form}, status=422 if form.errors else 200)

@@ -6,6 +6,7 @@ from django.shortcuts import redirect
 
 from dashboard import downloads
 from dashboard.auth.access import POST, READERS, MemberRequest, project_page
+from dashboard.sending import once
 from ledger.audit import keyring, scheduled_verify, seals
 from ledger.models import Run
 
@@ -28,4 +29,5 @@ def seal(request: MemberRequest) -> HttpResponse:
 
 @project_page(READERS, POST)
 def export(request: MemberRequest, run: Run | None = None) -> StreamingHttpResponse:
-    return downloads.of_export(request.member.project, request.user.get_username(), run.name if run else None)
+    project, actor = request.member.project, request.user.get_username()
+    return downloads.of_export(project, actor, run.name if run else None, is_recorded=once.repeats_download(request))

@@ -6,14 +6,15 @@ from typing import Any
 
 from django.contrib import messages
 from django.db.models import Q
-from django.http import Http404, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.safestring import SafeString
 
 from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
+from dashboard.sending import stale
 from dashboard.text import gates as words
 from dashboard.views.gates.forms import GateDraft
-from ledger.core.errors import Problem
+from ledger.core.errors import BadConfiguration, Problem
 from ledger.core.gates import expressions
 from ledger.core.gates.definitions import EVERY
 from ledger.core.json_text import line, whole_numbers
@@ -46,18 +47,21 @@ def page(request: MemberRequest) -> HttpResponse:
 def edit(request: MemberRequest) -> HttpResponse:
     """The gate `name`, or a new one."""
     project, name = request.member.project, line(request.GET.get("name", ""))
-    gate = project.gates.filter(name=name).first()
-    if name and gate is None and request.method != "POST":
-        raise Http404
-    terms = whole_numbers(json.loads(gate.terms)) if gate else {}
-    initial = {"name": name} | {field: value for field, value in terms.items() if value != EVERY}
-    form = GateDraft(request.POST if request.POST.get("do") in ("try", "save") else None, initial=initial)
+    terms = _terms(project, name)
+    if name and not terms["then"] and request.method != "POST":  # As when coming Back from removing it.
+        messages.info(request, f"There is no gate {name}.")
+        return redirect("gates", project.slug)
+    form = GateDraft(
+        request.POST if request.POST.get("do") in ("try", "save") else None, initial=terms | {"name": name}
+    )
     form.fields["name"].disabled = bool(name)
-    context: dict[str, Any] = {"form": form, "name": name, "seen": request.POST.get("seen", _version(gate))}
+    context: dict[str, Any] = {"form": form, "name": name, "terms": terms}
     try:
         if done := _change(request, project, name, form, context):
             messages.success(request, done)
             return redirect("gates", project.slug)
+    except BadConfiguration as error:
+        context["problems"] = [str(error)]
     except Problem as problem:
         context["problems"] = [problem.detail]
     status = 422 if form.errors or "problems" in context else 200
@@ -68,27 +72,31 @@ def _change(request: MemberRequest, project: Project, name: str, form: GateDraft
     """What to say, if it is done."""
     actor, do = request.user.get_username(), request.POST.get("do")
     if do == "remove":
-        changes.remove_gate(project, actor, name, request.POST.get("why", ""))
+        with stale.refusing(request, lambda: _terms(project, name)):
+            changes.remove_gate(project, actor, name, request.POST.get("why", ""))
         return f"The gate {name} was removed."
     if not form.is_valid():
         return ""
     draft = form.definition
     sources = filter(None, (draft.when, draft.sum, draft.by))
     context["warnings"] = list(dict.fromkeys(one for source in sources for one in expressions.parse(source).warnings))
-    current = project.gates.filter(name=draft.name).first()
-    if do == "save" and current and current.definition != draft and context["seen"] != _version(current):
-        said = "has changed it since you opened this form" if name else "has made a gate of that name"
-        context["problems"] = [f"{current.changed_by} {said}. Saving again will replace theirs."]
-        context["seen"] = _version(current)
-    elif do == "save":
-        changes.set_gate(project, actor, draft)
+    if do == "save":
+        with stale.refusing(request, lambda: _terms(project, draft.name), form):
+            changes.set_gate(project, actor, draft)
         return " ".join([f"The gate {draft.name} is in force.", *context["warnings"]])
     context |= {"trial": trial.try_out(project, draft), "draft": draft, "sentence": words.sentence(draft.model_dump())}
     return ""
 
 
-def _version(gate: Gate | None) -> str:
-    return repr(gate.changed_at) if gate else ""
+def _terms(project: Project, name: str) -> dict[str, Any]:
+    """As the form shows them. All are None if there is no such gate."""
+    gate = project.gates.filter(name=name).first()
+    terms = whole_numbers(json.loads(gate.terms)) if gate else {}
+    return {
+        field: None if terms.get(field) == EVERY else terms.get(field)
+        for field in GateDraft.base_fields
+        if field != "name"
+    }
 
 
 def _row(gate: Gate, has_unbound: bool) -> Row:

@@ -6,6 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
+from dashboard.sending import stale
 from ledger.alerts import channels
 from ledger.core.errors import BadConfiguration
 
@@ -36,7 +37,7 @@ class NewChannel(forms.Form):
 class Change(forms.Form):
     do = forms.ChoiceField(choices=[(word, word) for word in ("test", "remind", "remove")])
     channel = forms.IntegerField()
-    remind = forms.IntegerField(required=False)
+    remind = forms.IntegerField(label="Minutes until a reminder", required=False)
 
 
 @project_page(ADMINS, FORM)
@@ -81,7 +82,9 @@ def _change(request: MemberRequest) -> str:
         channels.remove(channel, actor)
         return f"Removed {named}."
     if given["do"] == "remind":
-        channels.remind_every(channel, given["remind"] or 0, actor)
+        minutes = request.member.project.channels.filter(pk=channel.pk).values_list("remind_minutes", flat=True)
+        with stale.refusing(request, lambda: {"remind": minutes.first()}, form):
+            channels.remind_every(channel, given["remind"] or 0, actor)
         return f"Saved the reminders of {named}."
     if error := channels.send_test(channel, actor):
         raise BadConfiguration(f"The test did not reach {named}. {error}")

@@ -6,7 +6,8 @@ from django import forms
 from django.http import HttpResponse
 
 from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
-from dashboard.views.settings.changes import posted, respond, submit
+from dashboard.sending import stale
+from dashboard.views.settings.changes import Context, posted, respond, submit
 from ledger.delivery import executors
 
 
@@ -24,6 +25,15 @@ class NewExecutor(forms.Form):
 def page(request: MemberRequest) -> HttpResponse:
     project, actor = request.member.project, request.user.get_username()
 
+    form = NewExecutor(request.POST)
+
+    def hosts() -> dict[str, str]:
+        return {one.agent: one.host for one in project.executors.all()}
+
+    def add(agent: str, url: str) -> Context:
+        with stale.refusing(request, lambda: {agent: hosts().get(agent)}, form):
+            return {"secret": executors.register(project, agent, url, actor)}
+
     def ping() -> str:
         executors.ping(project, posted(request, "agent"), actor)
         return "The executor answered the signed test call."
@@ -38,11 +48,10 @@ def page(request: MemberRequest) -> HttpResponse:
         lambda: {
             "executors": project.executors.order_by("agent"),
             "listening_since": time.time() - executors.LISTENING_SECONDS,
+            "hosts": hosts(),
             "form": NewExecutor(),
         },
         ping=ping,
         remove=remove,
-        add=lambda: submit(
-            NewExecutor(request.POST), lambda agent, url: {"secret": executors.register(project, agent, url, actor)}
-        ),
+        add=lambda: submit(form, add),
     )

@@ -5,13 +5,14 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from dashboard.auth.access import ADMINS, FORM, READERS, MemberRequest, project_page
+from dashboard.sending import stale
 from dashboard.views.settings.changes import posted, respond, submit
 from ledger.accounts import invitations, members
 from ledger.models import Role
 
 
 class Invite(forms.Form):
-    label = forms.CharField(label="Who is it for?", max_length=100, help_text="A reminder for you. No mail is sent.")
+    label = forms.CharField(label="Who is it for?", max_length=100, help_text="A reminder for admins. No mail is sent.")
     role = forms.ChoiceField(choices=[(role.value, role.label) for role in READERS], initial=Role.OPERATOR)
 
 
@@ -21,7 +22,9 @@ def page(request: MemberRequest) -> HttpResponse:
 
     def set_role() -> str:
         name, role = posted(request, "user"), posted(request, "role")
-        members.change_role(project, name, role, actor)
+        roles = project.members.filter(user__username=name).values_list("role", flat=True)
+        with stale.refusing(request, lambda: {"role": roles.first()}):
+            members.change_role(project, name, role, actor)
         return f"{name} now has the role {role}."
 
     def remove() -> str:

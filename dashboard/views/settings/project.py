@@ -1,12 +1,17 @@
 """A project's rules, and making another project."""
 
+from typing import Any
+
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from dashboard.auth.access import ADMINS, DECIDERS, FORM, MemberRequest, project_page
-from dashboard.views.settings.changes import respond, submit
+from dashboard.sending import stale
+from dashboard.views.settings.changes import Context, respond, submit
 from ledger.accounts import projects
+from ledger.audit import retention
+from ledger.models import Project
 
 WEEK = 7 * 86400
 
@@ -55,19 +60,34 @@ class NewProject(forms.Form):
 @project_page(ADMINS, FORM)
 def rules(request: MemberRequest) -> HttpResponse:
     project = request.member.project
-    current = {name: getattr(project, name) for name in Rules.base_fields}
-    current["pickup_seconds"] = round(project.pickup_seconds)
+    form = Rules(request.POST)
 
-    def save(**chosen: int | str | None) -> str:
-        projects.set_rules(project, request.user.get_username(), **chosen)
+    def save(**chosen: Any) -> str | Context:
+        with stale.refusing(request, lambda: _current(project), form):
+            days, before = chosen["retention_days"], _current(project)["retention_days"]
+            if days and (before is None or days < before) and request.POST.get("erase_after") != str(days):
+                return {
+                    "form": form,
+                    "erase_after": days,
+                    "erased_at_once": retention.older_than(project, days).count(),
+                }
+            projects.set_rules(project, request.user.get_username(), **chosen)
         return "The rules were saved."
 
     return respond(
         request,
         "dashboard/settings/rules.html",
-        lambda: {"form": Rules(initial=current), "alone": project.members.filter(role__in=DECIDERS).count() < 2},
-        save=lambda: submit(Rules(request.POST), save),
+        lambda: {
+            "form": Rules(initial=_current(project)),
+            "alone": project.members.filter(role__in=DECIDERS).count() < 2,
+        },
+        save=lambda: submit(form, save),
     )
+
+
+def _current(project: Project) -> dict[str, Any]:
+    stored = Project.objects.values(*Rules.base_fields).get(pk=project.pk)
+    return stored | {"pickup_seconds": round(stored["pickup_seconds"])}
 
 
 @project_page(ADMINS, FORM)

@@ -12,8 +12,9 @@ from django.urls import reverse
 
 from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
 from dashboard.forms import Decision
+from dashboard.sending import stale
 from dashboard.text import values
-from ledger.core.errors import Problem
+from ledger.core.errors import BadConfiguration, Problem
 from ledger.core.json_text import Json
 from ledger.core.requests import BLANK, NAMES, Request, Terms, values_of_run, values_of_step
 from ledger.delivery import request_settings
@@ -30,6 +31,18 @@ def _line(label: str, hint: str, *, required: bool = False) -> forms.CharField:
     return forms.CharField(label=label, help_text=hint, required=required, widget=forms.TextInput(_MONO))
 
 
+def _terms(kind: str, saved: HttpRequest | None) -> Json:
+    """As the form shows them."""
+    stored = saved.definition.model_dump() if saved else {}
+    if saved and saved.definition.body is not None:
+        stored["json"] = json.dumps(saved.definition.body, indent=2)
+    return {name: stored.get(name) for name in ("method", "url", "json", *CONDITIONS[kind])}
+
+
+def _saved(project: Project, kind: str, subject: str | None) -> HttpRequest | None:
+    return next((row for row in request_settings.current(project) if (row.kind, row.subject) == (kind, subject)), None)
+
+
 class RequestForm(Decision):
     subject = forms.CharField(max_length=200, help_text="Its exact name, as on the timeline.")
     method = forms.ChoiceField(choices=[(one, one) for one in get_args(Terms.model_fields["method"].annotation)])
@@ -43,7 +56,7 @@ class RequestForm(Decision):
     headers = forms.CharField(
         required=False,
         help_text="One to a line, as in Authorization: Bearer KEY. They are encrypted, and never shown again.",
-        widget=forms.Textarea(_MONO | {"rows": 2}),
+        widget=forms.Textarea(_MONO | {"rows": 2, "data-secret": True}),
     )
     drop_headers = forms.BooleanField(label="Remove the saved headers", required=False)
     ok_if = _line("It succeeded if", "Checked on a 200, 201 or 204. CEL over status and body, as in body.ok == true.")
@@ -68,9 +81,7 @@ class RequestForm(Decision):
     def __init__(self, kind: str, saved: HttpRequest | None, data: Any) -> None:
         initial: Json = {"method": "GET" if kind == "probe" else "POST"}
         if saved:
-            body = saved.definition.body
-            initial = saved.definition.model_dump() | {"subject": saved.subject}
-            initial["json"] = "" if body is None else json.dumps(body, indent=2)
+            initial = _terms(kind, saved) | {"subject": saved.subject}
         super().__init__(data, initial=initial)
         self.kind = kind
         self.fields["subject"].label = "Agent" if kind == "resume" else "Tool"
@@ -125,9 +136,11 @@ class Trial:
 def page(request: MemberRequest) -> HttpResponse:
     project, kind = request.member.project, request.GET.get("kind", "")
     kind = kind if kind in NAMES else "undo"
-    rows = request_settings.current(project)
-    saved = next((row for row in rows if (row.kind, row.subject) == (kind, request.GET.get("subject"))), None)
-    form = RequestForm(kind, saved, request.POST if request.method == "POST" else None)
+    saved = _saved(project, kind, request.GET.get("subject"))
+    data = request.POST.copy() if request.method == "POST" else None
+    if data is not None:  # The field is disabled, and so not sent, though the request may have been deleted since.
+        data.setdefault("subject", request.GET.get("subject", ""))
+    form = RequestForm(kind, saved, data)
     is_trial = request.POST.get("do") == "try"
     form.fields["reason"].required = not is_trial
     trial = _try(project, kind, saved.subject, saved.definition) if saved else None
@@ -136,9 +149,12 @@ def page(request: MemberRequest) -> HttpResponse:
         trial = _try(project, kind, subject, request_settings.draft(kind, new))
         if not is_trial and form.is_valid():
             try:
-                request_settings.put(
-                    project, request.user.get_username(), form.cleaned_data["reason"], subject, {kind: new}
-                )
+                with stale.refusing(request, lambda: _terms(kind, _saved(project, kind, subject)), form):
+                    request_settings.put(
+                        project, request.user.get_username(), form.cleaned_data["reason"], subject, {kind: new}
+                    )
+            except BadConfiguration as error:
+                form.add_error(None, str(error))
             except Problem as problem:
                 form.add_error(None, problem.detail)
             else:
@@ -153,6 +169,7 @@ def page(request: MemberRequest) -> HttpResponse:
         form.data = {name: text for name, text in form.data.items() if name != "headers"}
     form.fields["reason"].required = True
     context = {"form": form, "kind": kind, "kinds": NAMES, "saved": saved, "trial": trial, "had_headers": had_headers}
+    context["terms"] = _terms(kind, saved)
     template = "trial" if is_trial and getattr(request, "htmx", False) else "request"
     return render(request, f"dashboard/settings/{template}.html", context, status=422 if form.errors else 200)
 

@@ -4,6 +4,7 @@ from django import forms
 from django.http import HttpResponse
 
 from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
+from dashboard.sending import stale
 from dashboard.views.settings.changes import posted, respond, submit
 from ledger.core.errors import BadConfiguration, Problem
 from ledger.delivery import default_undos, request_settings
@@ -20,8 +21,11 @@ class NewUndo(forms.Form):
 def page(request: MemberRequest) -> HttpResponse:
     project, actor = request.member.project, request.user.get_username()
 
+    form = NewUndo(request.POST)
+
     def add(tool: str, undo: str) -> str:
-        default_undos.name(project, tool, undo, actor)
+        with stale.refusing(request, lambda: {tool: default_undos.tools(project).get(tool)}, form):
+            default_undos.name(project, tool, undo, actor)
         return "The default undo was saved."
 
     def remove() -> str:
@@ -40,11 +44,12 @@ def page(request: MemberRequest) -> HttpResponse:
         request,
         "dashboard/settings/undos.html",
         lambda: {
-            "undos": list(default_undos.tools(project).items()),
+            "undos": list((named := default_undos.tools(project)).items()),
+            "named": named,
             "form": NewUndo(),
             "requests": request_settings.current(project),
         },
-        add=lambda: submit(NewUndo(request.POST), add),
+        add=lambda: submit(form, add),
         remove=remove,
         delete=delete,
     )
