@@ -88,6 +88,7 @@ class Window:
     earlier: int | None  # Where the windows before and after it open.
     later: int | None
     next_seq: int | None = None  # When the first step after it started.
+    latest: str = ""  # The step that started last, if it is beyond the window.
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,8 @@ def _window(run: Run, chosen: QuerySet[Step], start: int | None, selected: Step 
     if len(found) <= WINDOW:
         return Window(found, start, earlier, None)
     after = found.pop()
-    return Window(found, start, earlier, after.rank, after.started_seq or None)
+    latest = chosen.filter(rank__gte=after.rank, rank__lt=UNSTARTED).values_list("name", flat=True).last()
+    return Window(found, start, earlier, after.rank, after.started_seq or None, latest or "")
 
 
 def _tries(run: Run, shown: list[Step]) -> dict[str, list[Try]]:

@@ -87,7 +87,7 @@ def _take_token(request: HttpRequest) -> str:
     query = request.GET.copy()
     token = query.pop(_SHOWN)[-1]
     request.META["QUERY_STRING"] = query.urlencode()
-    request.GET = QueryDict(request.META["QUERY_STRING"])  # type: ignore[assignment]
+    request.GET = QueryDict(request.META["QUERY_STRING"])
     return str(token)
 
 
@@ -95,7 +95,7 @@ def _token(request: HttpRequest) -> str:
     files = []
     for name, uploads in request.FILES.lists():
         for upload in uploads:
-            files.append((name, upload.name, hashlib.file_digest(upload.file, "sha256").hexdigest()))
+            files.append((name, upload.name, hashlib.sha256(upload.read()).hexdigest()))
             upload.seek(0)
     # A form that htmx has had an answer to is still on its page, with its token. Its script counts those answers.
     headers = [request.headers.get(name) for name in ("Origin", "HX-Request", "Afterlog-Answers")]

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass, replace
 
 from django.core.paginator import Paginator
+from django.db.models import QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -85,7 +86,7 @@ def run_page(request: MemberRequest, run: Run) -> HttpResponse:
         "logged": run.from_log,
         "labels": list(masking.value(json.loads(run.labels)).items())[:MAX_LABELS],
         "parent": family.filter(name=run.parent).first() if run.parent else None,
-        "children": family.filter(parent=run.name).order_by("-pk")[:MAX_CHILDREN],
+        "children": _children(run),
         "can": {
             "resume": previews.serves(run, "resume"),
             "undo": previews.serves(run, "compensate") and bool(run.standing or run.unknown_writes),
@@ -124,6 +125,10 @@ def _jumps(view: View, window: waterfall.Window, selected: Step | None) -> dict[
     return {way: view_url(view if name in shown else elsewhere, step=name) for way, name in targets.items() if name}
 
 
+def _children(run: Run) -> QuerySet[Run]:
+    return Run.objects.of(run.project).select_related("project").filter(parent=run.name).order_by("-pk")[:MAX_CHILDREN]
+
+
 def _version(run: Run, worker_alive: bool, incident: object) -> str:
     """Changes whenever the page would. Deliveries of actions are not events, so `seq` alone would miss them."""
     in_flight = Action.objects.filter(run=run, open=True, tries__gt=0).order_by("type", "position")
@@ -131,6 +136,8 @@ def _version(run: Run, worker_alive: bool, incident: object) -> str:
         run.seq,
         run.project.gates_version,
         worker_alive,
+        list(_children(run).values_list("pk", "seq")),
+        run.parent and list(Run.objects.of(run.project).filter(name=run.parent).values_list("status", "compensated")),
         run.status == Status.COMPENSATING and executors.listening(run.project, run.agent),
         incident,
         list(in_flight.values_list("id", "status", "tries", "last_error")[:20]),

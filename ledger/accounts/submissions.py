@@ -37,6 +37,7 @@ def keep(token: str, answer: str, *, seconds: float | None = None) -> None:
     now = time.time()
     Submission.objects.filter(pk=digest(token)).update(
         answer=answer and encryption.encrypt(answer, under=token),
+        is_answered=True,
         keep_answer_until=now + ANSWER_SECONDS,
         keep_until=now + (seconds or settings.SESSION_COOKIE_AGE),
     )
@@ -46,7 +47,7 @@ def answer(token: str) -> str | NoAnswer:
     row = Submission.objects.filter(pk=digest(token)).first()
     if row is None:
         return NoAnswer.UNSENT
-    if row.answer is None:
+    if not row.is_answered:
         return NoAnswer.PENDING
     if not row.answer or (row.keep_answer_until or 0) <= time.time():
         return NoAnswer.FORGOTTEN

@@ -9,7 +9,8 @@ class Migration(migrations.Migration):
             name="Submission",
             fields=[
                 ("digest", models.CharField(max_length=64, primary_key=True, serialize=False)),
-                ("answer", models.TextField(null=True)),
+                ("answer", models.TextField()),
+                ("is_answered", models.BooleanField(default=False)),
                 ("keep_answer_until", models.FloatField(db_index=True, null=True)),
                 ("keep_until", models.FloatField(db_index=True)),
             ],

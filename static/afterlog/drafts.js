@@ -54,7 +54,7 @@ export function restore(root) {
     }
     form.closest("[data-keep]")?.setAttribute("data-touched", "");
     if (draft.isStranded) {
-      const textContent = "This has not been sent. What you typed was kept.";
+      const textContent = "What you had typed is back in the form. Send it if you still mean to.";
       form.before(Object.assign(document.createElement("p"), { className: "notice tone-doubt", role: "status", textContent }));
     }
     remember(form);

@@ -11,7 +11,7 @@ const dialog = document.getElementById("dialog");
 
 const scrollers = () => [dialog, ...dialog.querySelectorAll(".picks")];
 let place = null;
-let answers = 0;
+let answers = Math.floor(Math.random() * 1e12); // No other page has this count, even with the same token.
 
 // The server takes the same fields with the same count for the same form, sent twice.
 document.addEventListener("htmx:configRequest", ({ detail }) => (detail.headers["Afterlog-Answers"] = answers));

@@ -86,7 +86,7 @@ def rules(request: MemberRequest) -> HttpResponse:
 
 
 def _current(project: Project) -> dict[str, Any]:
-    stored = Project.objects.values(*Rules.base_fields).get(pk=project.pk)
+    stored: dict[str, Any] = Project.objects.values(*Rules.base_fields).get(pk=project.pk)
     return stored | {"pickup_seconds": round(stored["pickup_seconds"])}
 
 

@@ -37,6 +37,7 @@ def test_an_erased_run_and_its_steps_say_who_erased_them(site, operator):
 
 def test_retention_is_off_until_an_admin_sets_it_and_each_change_is_recorded(site):
     admin, form = site.person("admin"), {"do": "save", "allow_auto_resume": "on", "pickup_seconds": 900}
+    form["erase_after"] = 30
     assert site.project.retention_days is None
     statuses = [admin.post("/p/shop/settings/rules", form | {"retention_days": n}).status_code for n in (0, 30, "")]
     assert statuses == [422, 302, 302]

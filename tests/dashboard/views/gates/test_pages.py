@@ -53,7 +53,7 @@ def test_a_save_does_not_silently_replace_another_admins_change(site, admin):
     seen = hidden(admin.get("/p/shop/gates/edit?name=large"), "seen")
     changes.set_gate(site.project, "lead", Gate(**DRAFT | {"then": "deny"}))
     response = admin.post("/p/shop/gates/edit?name=large", DRAFT | {"do": "save", "seen": seen})
-    assert "lead has changed it" in words(response)
+    assert "nothing was saved. It is now: Then = deny." in words(response)
     assert site.project.gates.get().definition.then == "deny"
 
 
