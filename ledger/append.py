@@ -19,6 +19,7 @@ from ledger.core.rules import decisions, dispatch
 from ledger.core.unit_of_work import ProjectSettings, Sender, UnitOfWork
 from ledger.core.validation import Arrival
 from ledger.db.notify import wake
+from ledger.db.pacing import agent_writing
 from ledger.db.prefetch import Wanted
 from ledger.db.store import DatabaseStore, Unlocked
 from ledger.models import Project, Run
@@ -85,7 +86,8 @@ def submit(
     arrivals = [one for one in read if isinstance(one, Arrival)]
     for arrival in arrivals if from_log else ():  # Not in its content, which must stay what an earlier import sent.
         arrival.event.from_log = True
-    decided = iter(_decide(project, actor, sender, arrivals) if arrivals else ())
+    with agent_writing():
+        decided = iter(_decide(project, actor, sender, arrivals) if arrivals else ())
     answers = []
     for one in read:
         answer = next(decided) if isinstance(one, Arrival) else one

@@ -14,6 +14,7 @@ from ledger.core.events import Id
 from ledger.core.json_text import Json
 from ledger.core.rules import planner, previews
 from ledger.core.rules.previews import Remark
+from ledger.db.pacing import paced
 from ledger.db.snapshot import snapshot
 from ledger.decisions import rollbacks, selection
 from ledger.decisions.selection import Selection
@@ -87,7 +88,7 @@ def preview_rollback(request: KeyedRequest) -> HttpResponse:
     items = [
         _write(write.run, write, previews.explain(write))
         | {"resource": write.resource_text or None, "call": write.call}
-        for write in review.plan.writes
+        for write in paced(review.plan.writes)
     ]
     two = {"second_person": project.second_person, "proposed_by": first and first.proposed_by}
     return answer(RollbackPreview.of(two, digest=review.plan.digest, items=items, warnings=review.warnings))

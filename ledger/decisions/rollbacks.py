@@ -18,6 +18,7 @@ from ledger.core.json_text import Json, fingerprint
 from ledger.core.rules import decisions, rollbacks
 from ledger.core.rules.rollbacks import Part, Plan
 from ledger.core.unit_of_work import UnitOfWork
+from ledger.db.pacing import paced
 from ledger.decisions.selection import Review
 from ledger.delivery import turns
 from ledger.models import Item, Project, Rollback, Run
@@ -76,7 +77,7 @@ def start(project: Project, actor: str, reason: str, plan: Plan, facts: Json) ->
         return {part.run: rollbacks.join(work, _id(project, plan), part, actor, reason, about) for part in parts}
 
     try:
-        for parts in _pieces(plan.parts):
+        for parts in paced(_pieces(plan.parts)):
             seqs |= transact(project, [part.run for part in parts], partial(join, parts=parts))
         starting.update(phase=Phase.RUNNING, moved_at=time.time())
     finally:
@@ -120,7 +121,7 @@ def _propose(project: Project, actor: str, reason: str, plan: Plan) -> Rollback:
             item.open = False
             work.add_item(item)
 
-    for parts in _pieces(plan.parts):
+    for parts in paced(_pieces(plan.parts)):
         transact(project, [part.run for part in parts], partial(keep, parts=parts))
     with transaction.atomic():
         rollback.proposed_seq = _record(project, actor, "rollback_proposed", rollback.id, reason, digest=plan.digest)

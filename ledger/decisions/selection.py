@@ -19,6 +19,7 @@ from ledger.core.rules import previews, rollbacks
 from ledger.core.rules.planner import Write
 from ledger.core.rules.previews import Remark
 from ledger.core.rules.rollbacks import Part, Plan
+from ledger.db.pacing import paced
 from ledger.db.snapshot import snapshot
 from ledger.db.store import ReadOnlyStore
 from ledger.db.tables import STEPS
@@ -76,7 +77,7 @@ def review(project: Project, selection: Selection, among: QuerySet[Run] | None =
         undos = Step.objects.filter(IN_DOUBT | UNDER_WAY, run__in=rows, watched=True, undoes__gt="")
         doubted = {f"{found[run][0]}/{step}" for run, step in undos.values_list("run_id", "undoes")}
         stored = steps.values_list("run_id", *STEPS.fields).iterator(_AT_ONCE)
-        loaded = (state.Step(found[run][0], *row) for run, *row in stored)
+        loaded = (state.Step(found[run][0], *row) for run, *row in paced(stored))
         by_run: dict[str, list[Write]] = defaultdict(list)
         statuses = {name: status for name, status, *_ in found.values()}
         from_logs = set(rows.filter(from_log=True).values_list("name", flat=True))
@@ -84,7 +85,7 @@ def review(project: Project, selection: Selection, among: QuerySet[Run] | None =
             by_run[write.run].append(write)
         parts = [Part(name, moved, erased, by_run[name]) for name, _, moved, erased, _ in found.values()]
         overwrite = _named(project, selection)
-        plan = rollbacks.plan(ReadOnlyStore(project.pk, (), ()), parts, overwrite)
+        plan = rollbacks.plan(ReadOnlyStore(project.pk, (), ()), parts, overwrite, paced)
     agents = {name: agent for name, *_, agent in found.values()}
     return Review(plan, list(_warnings(project, plan, agents, overwrite)))
 

@@ -81,6 +81,9 @@ class Write:
         self.action, self.why, self.because, self.over = action, why, because, 0.0
 
 
+Pace = Callable[[Iterable[Write]], Iterator[Write]]  # Lets other work in between the writes.
+
+
 def is_candidate(step: Step) -> bool:
     """It stands, or it may."""
     return step.is_write and not step.undoes and not step.reused and step.holds_key
@@ -118,7 +121,9 @@ def write_of(
     return write
 
 
-def plan(store: ResourceStore, writes: list[Write], may_overwrite: Callable[[Write], bool]) -> list[Write]:
+def plan(
+    store: ResourceStore, writes: list[Write], may_overwrite: Callable[[Write], bool], pace: Pace = iter
+) -> list[Write]:
     """Decides each write in the light of the others, and gives them in an order in which they could be undone."""
     floors: dict[str, float] = {}
     for write in writes:
@@ -126,8 +131,8 @@ def plan(store: ResourceStore, writes: list[Write], may_overwrite: Callable[[Wri
             floors[write.resource] = min(floors.get(write.resource, math.inf), write.overlap or write.place)
     marks = store.all_marks(floors)
     later, overlaps, lanes = _LaterWrites(marks, writes), _Overlaps(marks, writes), _Lanes(writes)
-    ordered = list(_newest_first(writes))
-    for write in ordered:
+    ordered = list(pace(_newest_first(writes)))
+    for write in pace(ordered):
         if write.action == "undo" and (blocker := lanes.blocker(write)):
             write.leave("blocked", "after", blocker)
         elif write.action == "undo" and (change := later.latest(write)):

@@ -8,7 +8,7 @@ from ledger.core.enums import Progress
 from ledger.core.json_text import Json, canonical
 from ledger.core.resource_steps import ResourceStore
 from ledger.core.rules import compensation, decisions, planner, previews
-from ledger.core.rules.planner import Defaults, Write
+from ledger.core.rules.planner import Defaults, Pace, Write
 from ledger.core.rules.previews import Preview, Remark, Reviewed
 from ledger.core.rules.resources import reference
 from ledger.core.state import Item, Run, Step
@@ -37,16 +37,16 @@ class Plan:
     digest: str
 
 
-def plan(store: ResourceStore, parts: list[Part], overwrite: Container[str] = ()) -> Plan:
+def plan(store: ResourceStore, parts: list[Part], overwrite: Container[str] = (), pace: Pace = iter) -> Plan:
     """`overwrite` has the "run/step" of each write that is to be undone over later ones."""
     writes = [write for part in parts for write in part.writes]
-    writes = planner.plan(store, writes, lambda write: write.reference in overwrite)
+    writes = planner.plan(store, writes, lambda write: write.reference in overwrite, pace)
     for part in parts:
         part.writes.sort(key=lambda write: write.position)
     parts = sorted(parts, key=lambda part: part.writes[0].position if part.writes else 0)
     # Each run's last move is in it, so that one plan can never be approved twice.
     covered = hashlib.sha256(canonical([(one.run, one.status_seq) for one in parts if one.takes_part]).encode())
-    for write in writes:
+    for write in pace(writes):
         covered.update(canonical(write.covered).encode())
     return Plan(writes, parts, covered.hexdigest())
 

@@ -1,0 +1,39 @@
+"""Long work gives way to agents' writes, which share the process's interpreter with it, and SQLite's one lock."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_SLICE_SECONDS = 0.002  # Of work between pauses.
+_PAUSE = 2  # Times the work before it, so that long work still gets a third of the time.
+_LONGEST_PAUSE = 0.5
+_RECENT_SECONDS = 0.05  # An agent that has just written is about to write again.
+
+_writing: set[int] = set()  # Threads.
+_written_at = 0.0
+
+
+@contextmanager
+def agent_writing() -> Iterator[None]:
+    global _written_at  # noqa: PLW0603
+    _writing.add(thread := threading.get_ident())
+    try:
+        yield
+    finally:
+        _written_at = time.monotonic()
+        _writing.discard(thread)
+
+
+def paced(items: Iterable[T]) -> Iterator[T]:
+    """Pauses between items while this process's agents are busy. Hold no lock while you ask for the next."""
+    began = time.monotonic()
+    for item in items:
+        if (worked := (now := time.monotonic()) - began) > _SLICE_SECONDS:
+            if _writing or now - _written_at < _RECENT_SECONDS:
+                time.sleep(min(_PAUSE * worked, _LONGEST_PAUSE))
+            began = time.monotonic()
+        yield item
