@@ -206,7 +206,8 @@ class Guard:
         return answer
 
     def _context(self) -> Json | None:
-        return (self._attempt.secrets.public(self._messages) if self._messages else {}) | self._trace or None
+        said = self._attempt.secrets.public(self._messages, self.call.secret_texts()) if self._messages else {}
+        return said | self._trace or None
 
     def _note_if_planned(self, step: str) -> None:
         """It stays planned until the retry, so that its group does not look whole if the agent dies before that."""

@@ -51,6 +51,14 @@ def test_the_guide_to_guarding_tools_runs_as_one_script(snippets, terminal, proj
     )
 
 
+@manual.runs("docs/how-to/see-why.md", "python")
+def test_the_refund_has_its_messages_without_the_card(snippets, terminal, project):
+    terminal.python(*snippets["python"])
+    (step,) = Ledger(project, "ticket-7").steps()
+    assert step["context"]["user_message"].endswith("Please refund it to [redacted].")
+    assert step["context"]["model_message"].startswith("The carrier lost")
+
+
 @manual.runs("docs/concepts/same-call.md", "python")
 def test_the_calls_that_are_said_to_run_again_do(snippets, terminal, project):
     terminal.python(*snippets["python"])

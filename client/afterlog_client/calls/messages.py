@@ -11,6 +11,7 @@ from afterlog_client.calls.redaction import REDACTED, redact
 LONGEST = 10_000
 CUT = "… [cut]"
 MOST_SECRETS = 1_000  # Each is searched for in every message.
+MOST_CHARACTERS = 10_000_000  # Of them all, as one may be a whole file.
 _VALUE = r"""(["']?[ \t]*[:=][ \t]*)(?:"[^"\n]*"|'[^'\n]*'|[^\n]+)"""
 
 
@@ -31,6 +32,7 @@ class Secrets:
     def __init__(self) -> None:
         self._names: set[str] = set()
         self._values: dict[str, None] = {}  # The latest are last.
+        self._characters = 0
         self._lock = threading.Lock()
 
     def after_fork(self) -> None:
@@ -40,15 +42,24 @@ class Secrets:
         with self._lock:
             self._names.update(names)
             for value in values:
-                self._values.pop(value, None)
+                self._forget(value)
+                while self._values and (len(self._values) >= MOST_SECRETS or self._characters > MOST_CHARACTERS):
+                    self._forget(next(iter(self._values)))
                 self._values[value] = None
-                if len(self._values) > MOST_SECRETS:
-                    del self._values[next(iter(self._values))]
+                self._characters += len(value)
 
-    def public(self, messages: Mapping[str, str]) -> dict[str, str]:
-        """Redacted before they are cut, as the head of a secret would no longer be recognised."""
+    def _forget(self, value: str) -> None:
+        if value in self._values:
+            del self._values[value]
+            self._characters -= len(value)
+
+    def public(self, messages: Mapping[str, str], own: Collection[str]) -> dict[str, str]:
+        """`own` are the call's secrets, which may have been forgotten among too many.
+
+        Messages are redacted before they are cut, as the head of a secret would no longer be recognised.
+        """
         with self._lock:
-            names, values = "|".join(map(re.escape, sorted(self._names))), list(self._values)
+            names, values = "|".join(map(re.escape, sorted(self._names))), [*self._values, *own]
         public = {}
         for field, message in messages.items():
             text = redact(message, frozenset(), secrets=values)

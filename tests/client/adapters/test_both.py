@@ -357,3 +357,23 @@ def test_calls_that_the_first_releases_client_recorded_as_the_model_wrote_them_a
     ledger.approve("resume")
     after = spawn(source, "finish", PYTHONPATH=str(ROOT)).communicate()[0]
     assert (before.split(), after, ledger.run()["status"]) == (["paid", "dropped"], "", "completed")
+
+
+@pytest.mark.parametrize("options", [{}, {"context": True}], ids=["by default", "turned on"])
+def test_messages_are_sent_only_if_that_is_turned_on(converse, log, ledger, options):
+    def look(sku: str):
+        return "in stock"
+
+    @log.tool(redact=["card"])
+    def pay(card: str):
+        return "paid"
+
+    turns = [
+        ["Paying with 4242-4242.", ("look", {"sku": "a"}), ("pay", {"card": "4242-4242"})],
+        [("look", {"sku": "b"})],
+    ]
+    with log.run("r"):
+        converse([look, pay], turns, reads=["look"], **options)
+    first = {"user_message": "Go.", "model_message": "Paying with [redacted]."}
+    expected = [first, first, {"user_message": "Go."}] if options else [None] * 3
+    assert [step["context"] for step in ledger.steps()] == expected

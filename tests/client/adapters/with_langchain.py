@@ -1,4 +1,7 @@
-"""A real LangChain agent whose model follows a script. Each turn of a script is a list of (tool, arguments)."""
+"""A real LangChain agent whose model follows a script. Each turn of a script is a list of (tool, arguments).
+
+A text in that list is what the model says.
+"""
 
 import asyncio
 import uuid
@@ -24,9 +27,11 @@ class Model(BaseChatModel):
     def _generate(self, messages, stop=None, run_manager=None, **options):
         self.seen = messages
         turn = self.turns.pop(0) if self.turns else []
+        said = [one for one in turn if isinstance(one, str)]
+        turn = turn[len(said) :]
         calls = [{"name": name, "args": args, "id": uuid.uuid4().hex} for name, args in turn]
         usage = {"input_tokens": 7, "output_tokens": 3, "total_tokens": 10}
-        message = AIMessage("" if calls else "Done.", tool_calls=calls, usage_metadata=usage)
+        message = AIMessage("".join(said) if calls else "Done.", tool_calls=calls, usage_metadata=usage)
         return ChatResult(generations=[ChatGeneration(message=message)])
 
     @property

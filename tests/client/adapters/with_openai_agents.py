@@ -1,4 +1,7 @@
-"""A real OpenAI Agents SDK agent whose model follows a script. Each turn of a script is a list of (tool, arguments)."""
+"""A real OpenAI Agents SDK agent whose model follows a script. Each turn of a script is a list of (tool, arguments).
+
+A text in that list is what the model says.
+"""
 
 import asyncio
 import uuid
@@ -21,7 +24,13 @@ class Model(ScriptedModel):
 
 
 def scripted(turns):
-    steps = [[function_call(name, args, call_id=uuid.uuid4().hex) for name, args in turn] for turn in turns]
+    steps = [
+        [
+            assistant_message(one) if isinstance(one, str) else function_call(*one, call_id=uuid.uuid4().hex)
+            for one in turn
+        ]
+        for turn in turns
+    ]
     usage = Usage(requests=1, input_tokens=7, output_tokens=3, total_tokens=10)
     return Model([*steps, [assistant_message("Done.")]], default_usage=usage)
 
