@@ -152,7 +152,7 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
         "preview": preview,
         "ticks": sorted(ticked, key=lambda step: ticks.index(step.name)),
         "more_ticks": max(sum(warning.code == "later_write" for warning in preview.warnings) - len(ticks), 0),
-        "needs_executor": any(item.call and "url" not in item.call for item in preview.steps)
+        "needs_executor": any(item.call and "tool" in item.call for item in preview.steps)
         if undoing
         else not preview.request,
         "page": page,
