@@ -110,6 +110,7 @@ addEventListener("pageshow", ({ persisted }) => {
     form.removeAttribute("data-touched");
   }
 });
+
 // The button that approves many runs counts only those that are not left out. Back restores ticks without an event.
 function countApproving() {
   const words = document.getElementById("approving");

@@ -54,6 +54,14 @@ def fill(project):
     )
     assert project.operator.send("PUT", "/incidents/owner", {"agent": "shop", "cause": "failed"}).status == 200
     project.server.quick_cli("alert", "add", "--project", project.name, "--url", f"{project.server.url}/hook")
+    spent = {"usage": {"tokens": 12_000, "cost": 1.25, "seconds": 95}, "attempt": 1}
+    send(
+        project.agent,
+        {"type": "start", "run": "aborted", "agent": "editor", "policy": "restart"},
+        *call("aborted", "draft", "draft", attempt=1),
+        {"type": "conflict", "run": "aborted", "action": "retry", "cause": "stale page"} | spent,
+        {"type": "finish", "run": "aborted", "outcome": "halted"} | spent,
+    )
     project.set_gate("large", tool="refund", when="args.amount > 100", then="approve")
     project.set_gate("few", agent="shop", tool="mail", then="limit", max=0, per=3600)
     project.operator.post("/stops", {"agent": "runaway", "reason": "It runs wild"})
