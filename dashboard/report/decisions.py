@@ -26,13 +26,12 @@ from dashboard.report.document import (
     text,
 )
 from dashboard.report.subject import Subject
-from dashboard.run_page import step_queries
 from dashboard.text import labels, values
-from dashboard.text.events import sentences
+from dashboard.text.events import audit_rows, sentences
 from ledger.core.json_text import Json
 from ledger.core.plurals import count
-from ledger.models import Event, Step
-from ledger.reads import approvals, audit_log, queries
+from ledger.models import Event, Item
+from ledger.reads import audit_log, queries, step_history
 from ledger.reads.queries import Entry
 
 MOST_READ = 5_000
@@ -44,6 +43,7 @@ PREVIEW_BUDGET = 300_000  # Steps read from all previews together: a few seconds
 TOGETHER = 300.0  # Seconds. A bulk approval takes one transaction for each run.
 _HEAD = 8 * MAX_REASON  # Characters read of a payload, which begins with the reason. An escape takes six.
 
+_WEIGHTY = (*audit_log.APPROVALS, "verdict", "config")
 _SCOPES = {"all": "every write", "unsafe": "back to the last safe boundary"}
 
 
@@ -62,36 +62,40 @@ class _Previews:
         self._runs = subject.by_name
         self._budget = PREVIEW_BUDGET
 
-    def of(self, entries: list[Entry]) -> Iterator[Json]:
+    def of(self, entries: list[Entry]) -> Iterator[tuple[Entry, Json]]:
         for entry in entries:
             if self._budget > 0 and (
                 preview := (queries.content(self._runs[entry.run], entry.seq) or {}).get("preview")
             ):
                 self._budget -= len(preview["steps"])
-                yield preview
+                yield entry, preview
 
 
 def told(subject: Subject) -> list[Block]:
     events = Event.objects.filter(run__in=list(subject.by_id), milestone=True, decision=True)
-    decisions = _gathered(audit_log.with_reasons(subject.project, events.order_by("recorded_at")[:MOST_READ], _HEAD))
+    entries = audit_log.with_reasons(subject.project, events.order_by("recorded_at")[:MOST_READ], _HEAD)
+    rollbacks = {entry.facts["rollback"] for entry in entries if "rollback" in entry.facts}
+    of_rollbacks = audit_log.of_rollbacks(subject.project, rollbacks, MOST_READ)
+    decisions = _gathered(sorted(entries + of_rollbacks, key=lambda entry: entry.recorded_at))
     if not decisions:
         return [say("Nobody has decided anything.")]
     # Notes and repairs must not crowd out the approvals.
-    weighty = sorted(range(len(decisions)), key=lambda place: "digest" not in decisions[place].entries[0].facts)
+    weighty = sorted(range(len(decisions)), key=lambda place: decisions[place].entries[0].type not in _WEIGHTY)
     shown = [decisions[place] for place in sorted(weighty[:MOST_TOLD])]
     previews = _Previews(subject)
     blocks = [block for decision in shown for block in _tell(subject, decision, previews)]
-    return blocks + left_out(events.count(), sum(len(one.entries) for one in shown), "decisions")
+    return blocks + left_out(events.count() + len(of_rollbacks), sum(len(one.entries) for one in shown), "decisions")
 
 
 def _gathered(entries: list[Entry]) -> list[_Decision]:
     decisions: list[_Decision] = []
-    latest: dict[tuple[str, str, str | None], _Decision] = {}
+    latest: dict[tuple[str, str, str | None, str], _Decision] = {}
     for entry in entries:
         key = (
             entry.actor,
-            str(sentences.did(entry, "the work")),
+            _did(entry),
             None if entry.content is None else entry.content.get("reason", ""),
+            entry.facts.get("rollback", ""),
         )
         alike = latest.get(key)
         if (
@@ -102,14 +106,20 @@ def _gathered(entries: list[Entry]) -> list[_Decision]:
         ):
             alike.entries.append(entry)
         else:
-            latest[key] = _Decision(*key, [entry])
+            latest[key] = _Decision(*key[:3], [entry])
             decisions.append(latest[key])
     return decisions
 
 
+def _did(entry: Entry) -> str:
+    if entry.type == "config":
+        return audit_rows.CHANGES[entry.facts["change"]].format_map(entry.content or {})
+    return str(sentences.did(entry, "the work"))
+
+
 def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterator[Block]:
     entries, first = decision.entries, decision.entries[0]
-    alone = len(entries) == 1
+    alone, is_config = len(entries) == 1, first.type == "config"
     names = list(dict.fromkeys(entry.run for entry in entries))
     more = f"and {len(names) - MOST_RUNS_NAMED:,} more" if len(names) > MOST_RUNS_NAMED else ""
     reason = "Erased" if decision.reason is None else decision.reason and quoted(decision.reason, MAX_REASON)
@@ -117,10 +127,13 @@ def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterato
         text(values.line(decision.actor), f" {decision.did}", "" if alone else f", in {count(len(names), 'run')}")
     )
     yield facts(
-        ("When", moment(first.recorded_at) + (f", event {first.seq}" if alone else "")),
-        ("Run" if alone else "Runs", "" if subject.single else listed([*map(code, names[:MOST_RUNS_NAMED]), more])),
+        ("When", moment(first.recorded_at) + (f", event {first.seq}" if alone and not is_config else "")),
+        (
+            "Run" if alone else "Runs",
+            "" if subject.single or is_config else listed([*map(code, names[:MOST_RUNS_NAMED]), more]),
+        ),
         ("Step", _step(subject, first) if alone else ""),
-        ("Arguments", _arguments(subject, first) if first.type == "verdict" else ""),
+        *(_judged(subject, first) if first.type == "verdict" else _rollback(subject, entries)),
         ("Why", reason),
         ("Preview digest", code(first.facts["digest"]) if alone and "digest" in first.facts else ""),
     )
@@ -128,59 +141,77 @@ def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterato
         yield from _approved(subject, decision, previews)
 
 
-def _steps(subject: Subject, entry: Entry, names: list[str]) -> dict[str, Step]:
-    return {step.name: step for step in step_queries.of(subject.by_name[entry.run]).filter(name__in=names)}
-
-
 def _step(subject: Subject, entry: Entry) -> Piece:
     if not entry.step:
         return ""
-    step = _steps(subject, entry, [entry.step])[entry.step]
-    return listed([str(step.position), code(step.tool), values.line(step.title, 100)])
+    (step,) = step_history.as_of(subject.project, [(subject.by_name[entry.run].pk, entry.step, entry.seq)]).values()
+    # A request leaves the declaration of an earlier try in its place, and the verdict's own call follows.
+    return listed([str(step.position), code(step.tool), "" if entry.type == "verdict" else effects.target(step)])
 
 
-def _arguments(subject: Subject, verdict: Entry) -> Piece:
-    """As the person saw them, whatever the step has had since."""
-    (request,) = approvals.payloads([approvals.named(subject.project, verdict.facts["approval"])])
-    return code(values.line(request["content"].get("args"), 1_000)) if request["content"] else "Erased"
+def _judged(subject: Subject, verdict: Entry) -> list[tuple[str, Piece]]:
+    if (call := audit_log.judged(subject.project, verdict)) is None:
+        return [("Arguments", "Erased")]
+    return [("Gates", listed(map(code, call["gates"]))), ("Arguments", code(call["args"] or {}, 1_000))]
 
 
-def _itemised(subject: Subject, entry: Entry, items: list[Json]) -> Block:
-    named = _steps(subject, entry, [item["step"] for item in items])
-    planned = ((named[item["step"]], item) for item in items)
+def _rollback(subject: Subject, entries: list[Entry]) -> list[tuple[str, Piece]]:
+    if not (name := entries[0].facts.get("rollback")):
+        return []
+    runs = Item.objects.filter(rollback=name).values("run").distinct()
+    outside = runs.exclude(run__in=list(subject.by_id)).count()
+    beyond = f", which also covers {count(outside, 'run')} outside this report" if outside else ""
+    return [("Rollback", text(code(name), beyond)), ("First approved by", entries[0].facts.get("proposed_by", ""))]
+
+
+def _itemised(subject: Subject, items: list[tuple[Entry, Json]]) -> Block:
+    moments = [(subject.by_name[entry.run].pk, item["step"], entry.seq) for entry, item in items]
+    then = step_history.as_of(subject.project, moments)
+    several = len({entry.run for entry, _ in items}) > 1
     rows = (
-        (str(step.position), code(item["tool"]), values.line(step.title, 100), _action(item["action"]))
-        for step, item in planned
+        (
+            code(entry.run) if several else "",
+            str(then[at].position),
+            code(item["tool"]),
+            "" if item["action"] == "run" and item.get("call") else effects.target(then[at]),
+            _action(item["action"], item.get("detail")),
+            code(values.call(item["call"]), 700) if item.get("call") and not item.get("detail") else "",
+        )
+        for (entry, item), at in zip(items, moments, strict=True)
     )
-    return table(("Step", "Tool", "On", "Plan"), rows)
-
-
-def _sum(action: str, tools: Counter[str]) -> tuple[Piece, ...]:
-    return _action(action), f"{tools.total():,}", effects.tools(tools.most_common(effects.MOST_TOOLS), tools.total())
+    return table(("Run", "Step", "Tool", "On", "Plan", "Call"), rows)
 
 
 def _approved(subject: Subject, decision: _Decision, previews: _Previews) -> Iterator[Block]:
     tools: dict[str, Counter[str]] = {}
     warnings: Counter[str] = Counter()
     scopes: Counter[str] = Counter()
-    items: list[Json] = []
-    for preview in previews.of(decision.entries):
-        items = preview["steps"]
-        for item in items:
+    items: list[tuple[Entry, Json]] = []
+    calls: list[tuple[Entry, Json]] = []  # In a long resume, the committed steps must not crowd these out.
+    for entry, preview in previews.of(decision.entries):
+        for item in preview["steps"]:
             tools.setdefault(item["action"], Counter())[item["tool"]] += 1
+            if len(items) <= MOST_PREVIEW_STEPS:
+                items.append((entry, item))
+            if len(calls) < MOST_PREVIEW_STEPS and item["action"] != "keep":
+                calls.append((entry, item))
         warnings.update(warning["detail"] for warning in preview["warnings"])
         scopes[_scope(preview["scope"]) if preview["kind"] == "compensate" else ""] += 1
     read, total = scopes.total(), len(decision.entries)
     if not read:
         yield aside("The approved preview was erased." if decision.reason is None else "The export has the preview.")
         return
-    opening = "The preview that was approved" if total == 1 else "The approved previews, summed"
+    opening = "The preview that was approved" if total == 1 else "The approved previews"
     scope = ", ".join(filter(None, scopes))
     yield say(opening, f" ({scope})" if scope else "", ":" if tools else " held no step.")
-    if total == 1 and 0 < len(items) <= MOST_PREVIEW_STEPS:
-        yield _itemised(subject, decision.entries[0], items)
-    elif tools:
-        yield table(("Plan", "Steps", "Tools"), (_sum(action, counted) for action, counted in tools.items()))
+    if len(items) > MOST_PREVIEW_STEPS:
+        sums = ((_action(action), f"{some.total():,}", effects.tools(some)) for action, some in tools.items())
+        yield table(("Plan", "Steps", "Tools"), sums)
+        items = calls
+    if items:
+        yield _itemised(subject, items)
+    steps = sum(some.total() for some in tools.values())
+    yield from left_out(steps, len(items), "steps of the preview", "The Audit page has them all.")
     for warning, times in warnings.most_common(MOST_WARNINGS):
         yield say(
             strong("Warning shown:", "doubt"),
@@ -198,6 +229,7 @@ def _scope(scope: Any) -> str:
     )
 
 
-def _action(action: str) -> Text:
+def _action(action: str, detail: str | None = None) -> Text:
     look = labels.PREVIEW[action]
-    return text(state(look), f": {look.meaning[0].lower()}{look.meaning[1:-1]}")
+    why = values.line(detail or look.meaning, 400)
+    return text(state(look), f": {why[0].lower()}{why[1:].removesuffix('.')}")

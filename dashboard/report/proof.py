@@ -1,14 +1,52 @@
-"""A report's last section: how to check it against the record."""
+"""What a report says of its own record: whether it fails verification, and how to check it."""
 
 import shlex
 
-from dashboard.report.document import Block, Commands, Fragment, Style, aside, code, facts, moment, say, table
+from dashboard.report.document import (
+    Block,
+    Commands,
+    Fragment,
+    Style,
+    aside,
+    code,
+    facts,
+    left_out,
+    moment,
+    say,
+    strong,
+    table,
+)
 from dashboard.report.subject import Subject
-from ledger.audit import seals
+from dashboard.text import values
+from ledger.audit import scheduled_verify, seals, verify
 from ledger.core.plurals import count
 from ledger.models import Run
 
 MOST_COMMANDS = 3
+MOST_PROBLEMS = 5
+MOST_VERIFIED = 20_000  # Events that are checked as a report is written: a few seconds' work.
+
+
+def alarm(subject: Subject) -> list[Block]:
+    """A single run is checked there and then, and so are the runs of a project whose last verification failed."""
+    check = scheduled_verify.latest(subject.project)
+    failed = check if check and check.problems else None
+    blocks: list[Block] = []
+    is_checked = (subject.single or failed) and subject.sum("seq") <= MOST_VERIFIED
+    if problems := verify.problems_of(subject.project, subject.runs) if is_checked else []:
+        whose = "this run" if subject.single else "some of these runs"
+        blocks += _listed(f"The record of {whose} fails verification, so do not rely on this report.", problems)
+    if failed and (others := [problem for problem in failed.problems if problem not in problems]):
+        blocks += _listed(f"The project failed its verification of {moment(failed.checked_at or 0)} UTC.", others)
+    return blocks
+
+
+def _listed(heading: str, problems: list[str]) -> list[Block]:
+    return [
+        say(strong(heading, "bad")),
+        *(say(values.line(problem, 600)) for problem in problems[:MOST_PROBLEMS]),
+        *left_out(len(problems), MOST_PROBLEMS, "findings", "The Audit page lists them, once it has verified."),
+    ]
 
 
 def checks(subject: Subject) -> list[Block]:

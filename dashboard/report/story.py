@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import median
 
-from django.db.models import Count, Q
+from django.db.models import Count, Min, Q
 
 from dashboard.report.document import (
     Block,
@@ -28,24 +28,25 @@ from dashboard.run_page import step_queries
 from dashboard.text import labels, values
 from dashboard.text.events import sentences, timeline
 from dashboard.text.units import duration
+from ledger.core.apply import AT_REST
 from ledger.core.enums import FINISHED, ActionType, State, Status
 from ledger.core.plurals import count
 from ledger.models import Attempt, Event, Run, Step
 from ledger.reads import incidents, queries
-from ledger.reads.incident_history import Episode
+from ledger.reads.incident_history import Episode, in_doubt
 from ledger.reads.queries import Entry
 
 FIRST_EVENTS, LAST_EVENTS = 40, 80
 MOST_RUNS = 100
 MOST_SAYINGS = 5
 
-# Calls and undos that went well are in the tables of steps.
+# Calls and undos that went well are in the tables of steps, but for a call that follows its step's undo.
 _TELLING = Q(milestone=True) | Q(stopped=True) | Q(moved=True) | Q(setback=True) | Q(type__in=("timeout", "dispute"))
 
 
 def happened(subject: Subject) -> list[Block]:
     if subject.single:
-        return _timeline(subject.single)
+        return _timeline(subject, subject.single)
     blocks: list[Block] = [*_sayings(subject)]
     shown = sorted(subject.runs, key=lambda run: not run.needs_attention)[:MOST_RUNS]
     head = ("Run", "Title", "Trouble began", "Cause", "Now", "Recovered in")
@@ -55,7 +56,7 @@ def happened(subject: Subject) -> list[Block]:
     first = min(subject.episodes, key=lambda run: subject.episodes[run].began_at, default=None)
     if first is not None:
         run = subject.by_id[first]
-        blocks += [Subheading(text("The first run in trouble, ", code(run.name))), *_timeline(run)]
+        blocks += [Subheading(text("The first run in trouble, ", code(run.name))), *_timeline(subject, run)]
     return blocks
 
 
@@ -63,7 +64,7 @@ def recovery(subject: Subject) -> list[Block]:
     found = list(subject.episodes.values())
     if not found:
         who = "The run was never" if subject.single else "No run was"
-        return [say(f"{who} interrupted, and no step was in doubt.", _undo_took(subject.single))]
+        return [say(f"{who} interrupted, and no step was in doubt.", _undo_took(subject))]
     began = min(one.began_at for one in found)
 
     def after(at: float | None) -> str:
@@ -72,6 +73,9 @@ def recovery(subject: Subject) -> list[Block]:
     ends = [one.recovered_at for one in found if one.recovered_at is not None]
     times = [one.recovered_at - one.began_at for one in found if one.recovered_at is not None]
     unfinished = "Not yet" if subject.single else f"Not yet: {len(ends):,} of {count(len(found), 'run')} so far"
+    if closed := sum(run.status == Status.CLOSED and in_doubt(run) for run in subject.runs):
+        doubt = "closed with an outcome unknown"
+        unfinished = f"No: it was {doubt}" if subject.single else f"{unfinished}, and {closed:,} {doubt}"
     several = len(times) > 1
     return [
         facts(
@@ -87,7 +91,7 @@ def recovery(subject: Subject) -> list[Block]:
         ),
         aside(
             "Counted from when the ledger knew of the trouble, which for a silent agent is the end of its lease. "
-            "A run has recovered once it is completed, undone, closed or idle, and needs nobody."
+            "A run has recovered once it is completed, undone, closed or idle, with nothing in doubt."
         ),
     ]
 
@@ -102,14 +106,17 @@ def long_duration(seconds: float) -> str:
 
 def outcomes(subject: Subject) -> Text:
     """Where the runs are now."""
-    statuses = Counter(run.status for run in subject.runs).most_common()
-    return listed(text(f"{times:,} ", state(labels.RUN[status])) for status, times in statuses)
+    looks = Counter(map(labels.of_run, subject.runs)).most_common()
+    return listed(text(f"{times:,} ", state(look)) for look, times in looks)
 
 
-def _undo_took(run: Run | None) -> str:
-    if run and run.status == Status.COMPENSATED and run.decided == "compensate" and run.decided_at:
-        return f" Undoing it took {long_duration(run.status_at - run.decided_at)} from the approval."
-    return ""
+def _undo_took(subject: Subject) -> str:
+    approvals = Event.objects.filter(run__in=list(subject.by_id), milestone=True, type="recovery")
+    approved = approvals.aggregate(first=Min("recorded_at"))["first"]
+    ends = [undo.at for undo in subject.undos if undo.by == "undo"]
+    if not (approved and ends) or any(run.status == Status.COMPENSATING for run in subject.runs):
+        return ""
+    return f" The last undo ended {long_duration(max(ends) - approved)} after the first approval."
 
 
 def _sayings(subject: Subject) -> Iterator[Block]:
@@ -131,19 +138,23 @@ def _course(episode: Episode) -> tuple[str, str, str]:
     return moment(episode.began_at), incidents.CAUSES[episode.cause][0], took
 
 
-def _timeline(run: Run) -> list[Block]:
-    telling = Event.objects.filter(_TELLING, run=run)
-    seqs = list(telling.order_by("seq").values_list("seq", flat=True))
+def _timeline(subject: Subject, run: Run) -> list[Block]:
+    again = {undo.called_again.seq: undo for undo in subject.undos if undo.run == run.pk and undo.called_again}
+    seqs = sorted({*Event.objects.filter(_TELLING, run=run).values_list("seq", flat=True), *again})
     kept = seqs[:FIRST_EVENTS] + seqs[FIRST_EVENTS:][-LAST_EVENTS:]
     entries = queries.entries(Event.objects.filter(run=run, seq__in=kept).order_by("seq"), sentences.HEAD)
     named = {step.name: step for step in step_queries.of(run).filter(name__in=[_about(entry) for entry in entries])}
     of_steps = {entry.seq: named[_about(entry)] for entry in entries if _is_evidence(entry) and _about(entry) in named}
-    lines = {line.seq: line for line in timeline.milestones(run, [e for e in entries if e.seq not in of_steps])}
+    others = [entry for entry in entries if entry.seq not in of_steps and entry.seq not in again]
+    lines = {line.seq: line for line in timeline.milestones(run, others)}
     rows = []
     for entry in entries:
         step = of_steps.get(entry.seq)
         line = timeline.evidence(run, step, [entry])[0] if step else lines.get(entry.seq)
-        if line:
+        if entry.seq in again and (called := named.get(again[entry.seq].step)):
+            words = text(f"Step {called.position}, ", code(called.tool), " · Called again, after it was undone")
+            rows.append((moment(entry.recorded_at), str(entry.seq), words, _move(entry)))
+        elif line:
             rows.append((moment(line.at), str(entry.seq), _words(entry, line, named.get(_about(entry))), _move(entry)))
     if not rows:
         return [say(f"Nothing but {count(run.steps, 'step')} was recorded, from {moment(run.created_at)} on.")]
@@ -180,4 +191,7 @@ def _words(entry: Entry, line: timeline.Line, step: Step | None) -> Text:
 
 def _move(entry: Entry) -> Piece:
     status = entry.changes.get("run", {}).get("status")
+    ends_an_undo = entry.type == "turn" or entry.facts.get("kind") == ActionType.COMPENSATE
+    if ends_an_undo and status in AT_REST and status != Status.COMPENSATED:
+        return f"{status} again, with writes left standing"
     return state(labels.RUN[status]) if status else ""

@@ -7,9 +7,11 @@ from functools import cached_property
 
 from dashboard.text.values import line
 from ledger.core.errors import Invalid, Missing
+from ledger.core.rules.planner import Defaults
 from ledger.decisions import bulk
+from ledger.delivery import default_undos
 from ledger.models import Project, Run
-from ledger.reads import incident_history, incidents
+from ledger.reads import audit_log, incident_history, incidents, step_history
 from ledger.reads.queries import epoch
 
 MOST_RUNS = bulk.MOST_RUNS  # As many as one approval can hold.
@@ -51,6 +53,18 @@ class Subject:
     def episodes(self) -> dict[int, incident_history.Episode]:
         return incident_history.of(self.runs, self.period[0] if self.period else 0.0)
 
+    @cached_property
+    def undos(self) -> list[step_history.Undo]:
+        return step_history.undos(list(self.by_id))
+
+    @cached_property
+    def undone_steps(self) -> set[tuple[int, str]]:
+        return {(undo.run, undo.step) for undo in self.undos}
+
+    @cached_property
+    def default_undos(self) -> Defaults:
+        return default_undos.of(self.project)
+
     def sum(self, count: str) -> int:
         return sum(getattr(run, count) for run in self.runs)
 
@@ -68,6 +82,7 @@ def _named(project: Project, names: Sequence[str]) -> Subject:
     names = list(dict.fromkeys(names))
     if len(names) > MOST_RUNS:
         raise Invalid("invalid_request", f"A report holds up to {MOST_RUNS:,} runs, and this names {len(names):,}.")
+    names = audit_log.meant(project, names)
     runs = list(Run.objects.of(project).filter(name__in=filter(str.isprintable, names)).order_by("pk"))
     if missing := sorted(set(names) - {run.name for run in runs}):
         raise Missing("not_found", f"The project has no run {line(', '.join(missing))}.")
@@ -80,6 +95,8 @@ def _incident(project: Project, request: Request) -> Subject:
         raise Invalid("invalid_request", f"Give a `run`, or a `cause`: one of {', '.join(incidents.CAUSES)}.")
     if since is not None and until is not None and since >= until:
         raise Invalid("invalid_request", "`since` must be before `until`.")
+    if not (agent.isprintable() and Run.objects.filter(project=project, agent=agent).exists()):
+        agent = agent.strip()
     stays = incident_history.stays(project, agent, cause, since, until) if agent.isprintable() else []
     entered: dict[int, float] = {}
     for stay in sorted(stays, key=lambda stay: stay.entered_at):

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 
 from dashboard import abort_charts
 from dashboard.lists import diagnosis
@@ -25,10 +26,11 @@ from dashboard.report.document import (
 from dashboard.report.subject import Request, Subject
 from dashboard.text import labels, values
 from ledger.core import enums
+from ledger.core.errors import UNREADABLE
 from ledger.core.plurals import count
 from ledger.db.snapshot import snapshot
 from ledger.models import Project
-from ledger.reads import abort_budget, incidents
+from ledger.reads import abort_budget, incidents, owed
 
 MOST_AGENTS = 5
 
@@ -36,16 +38,26 @@ MOST_AGENTS = 5
 def write(project: Project, request: Request) -> Document:
     with snapshot():
         about = subject.find(project, request)
-        totals = effects.tally(about)
-        sections = (
-            Section("What happened", tuple(story.happened(about))),
-            *(effects.section(about, kind, totals[kind.title]) for kind in effects.KINDS),
-            Section("Who decided what, and why", tuple(decisions.told(about))),
-            Section("Time to recover", tuple(story.recovery(about))),
-            Section("Abort budget", tuple(_budget(about))),
-            Section("How to verify this", tuple(proof.checks(about))),
-        )
-        return Document(_title(about), _stem(about), tuple(_opening(about, totals)), sections)
+        alarm = proof.alarm(about)
+        try:
+            opening, sections = _body(about)
+        except UNREADABLE:
+            if not alarm:
+                raise
+            opening, sections = [say("The record is too damaged for the rest of the report to be written.")], []
+        sections.append(Section("How to verify this", tuple(proof.checks(about))))
+        return Document(_title(about), _stem(about), (*alarm, *opening), tuple(sections))
+
+
+def _body(about: Subject) -> tuple[list[Block], list[Section]]:
+    found = {kind: kind.find(about) for kind in effects.KINDS}
+    return _opening(about, found), [
+        Section("What happened", tuple(story.happened(about))),
+        *(effects.section(about, kind, found[kind]) for kind in effects.KINDS),
+        Section("Who decided what, and why", tuple(decisions.told(about))),
+        Section("Time to recover", tuple(story.recovery(about))),
+        Section("Abort budget", tuple(_budget(about))),
+    ]
 
 
 def _title(about: Subject) -> Text:
@@ -60,7 +72,7 @@ def _stem(about: Subject) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", f"report {about.project.slug} {values.line(name, 80)}").strip("-")
 
 
-def _opening(about: Subject, totals: dict[str, int]) -> list[Block]:
+def _opening(about: Subject, totals: dict[effects.Kind, effects.Found]) -> list[Block]:
     run = about.single
     agents = sorted({one.agent for one in about.runs} - {""})
     more = f"and {len(agents) - MOST_AGENTS:,} more" if len(agents) > MOST_AGENTS else ""
@@ -87,11 +99,13 @@ def _opening(about: Subject, totals: dict[str, int]) -> list[Block]:
         )
     if erased := sum(bool(one.erased_seq) for one in about.runs):
         who = "this run" if run else count(erased, "run")
-        blocks.append(aside(f"The payloads of {who} were erased, and with them titles, errors, reasons and previews."))
+        blocks.append(
+            aside(f"The payloads of {who} were erased, and with them titles, undos, errors, reasons and previews.")
+        )
     return blocks
 
 
-def _summary(about: Subject, totals: dict[str, int]) -> list[Text]:
+def _summary(about: Subject, totals: dict[effects.Kind, effects.Found]) -> list[Text]:
     sentences = []
     found = list(about.episodes.values())
     ends = [one.recovered_at for one in found if one.recovered_at is not None]
@@ -104,13 +118,19 @@ def _summary(about: Subject, totals: dict[str, int]) -> list[Text]:
         if len(ends) == len(found):
             recovered = "It recovered" if about.single else "All had recovered"
             sentences.append(text(f"{recovered} {story.long_duration(max(ends) - first.began_at)} later."))
-    if about.single and (needy or not ends):
+    if about.single and (needy or not ends or about.single.partly_undone):
         sentences.append(text(diagnosis.diagnose(about.runs)[about.single.pk].happened))
     if needy:
         who = "It still needs" if about.single else count(needy, "run still needs", "runs still need")
         sentences.append(text(strong(f"{who} a person.", "doubt")))
     kinds = (effects.STANDS, effects.UNKNOWN, effects.UNDONE)
-    return [*sentences, *(text(effects.sentence(kind, totals[kind.title]), ".") for kind in kinds)]
+    sentences += [text(effects.sentence(kind, totals[kind]), ".") for kind in kinds]
+    if again := sum(bool(undo.called_again) for undo in about.undos):
+        sentences.append(text(count(again, "of those was", "of those were"), " then called again."))
+    debts = owed.of([run for run in about.runs if run.partly_undone]).values()
+    if by_hand := sum((debt.by_hand for debt in debts), Counter[str]()):
+        sentences.append(text(strong("A person still has to reverse", "doubt"), " ", effects.tools(by_hand), "."))
+    return sentences
 
 
 def _budget(about: Subject) -> list[Block]:

@@ -13,7 +13,7 @@ from dashboard.report.subject import Request
 from dashboard.text.values import line
 from ledger.core.errors import Missing, Problem
 from ledger.models import Project, Run
-from ledger.reads import incidents
+from ledger.reads import audit_log, incidents
 
 LONGEST_ADDRESS = 4_000  # Gunicorn refuses a longer request line.
 MOST_LINKS = 5
@@ -49,6 +49,7 @@ def report(request: MemberRequest) -> HttpResponse:
         )
     if request.GET.get("format") in tuple(Format):
         return formats.response(document, Format(request.GET["format"]))
+    runs = audit_log.meant(project, runs)
     back = reverse("run", args=[project.slug, runs[0]]) if len(runs) == 1 else reverse("inbox", args=[project.slug])
     links = [
         ("← Back to the run" if len(runs) == 1 else "← Back to the inbox", back),

@@ -43,12 +43,16 @@ class EventContext:
         return self._planned.get(step, {})
 
 
+def replaying(work: UnitOfWork, record: Json, payload: Json) -> EventContext:
+    content, findings = payload.get("content", {}), payload.get("findings", {}) | {"replayed": True}
+    run = work.run(record["run"])
+    return EventContext(work, run, record["seq"], record["recorded_at"], record["type"], content, findings)
+
+
 def replay(work: UnitOfWork, record: Json, record_hash: str, payload: Json) -> None:
     """Applies a stored record, through the same functions that a `Draft` used as it was written."""
-    run = work.run(record["run"])
-    content, findings = payload.get("content", {}), payload.get("findings", {}) | {"replayed": True}
-    context = EventContext(work, run, record["seq"], record["recorded_at"], record["type"], content, findings)
-    changes = record["changes"]
+    context = replaying(work, record, payload)
+    run, changes = context.run, record["changes"]
     to_run(context, changes.get("run", {}))
     for number, facts in changes.get("attempts", {}).items():
         to_attempt(context, work.attempt(run.name, int(number)), facts)
@@ -183,6 +187,11 @@ def _place(context: EventContext, step: Step, facts: Json) -> None:
 def _set(thing: object, facts: Json) -> None:
     for name, value in facts.items():
         setattr(thing, name, value)
+
+
+def is_cut(trail: str) -> bool:
+    """Whether a step's trail may have lost its middle."""
+    return len(trail.split()) >= _TRAIL_HEAD + _TRAIL_TAIL
 
 
 def _mention(context: EventContext, step: Step) -> None:

@@ -1,6 +1,6 @@
 """What people did in a project: their decisions about its runs and their changes to its configuration."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -113,6 +113,14 @@ def judged(project: Project, verdict: Entry) -> Json | None:
     (payload,) = approvals.payloads([request])
     call = {"tool": request.tool, "args": payload["content"].get("args"), "gates": request.gates.split()}
     return call if payload["content"] else None
+
+
+def of_rollbacks(project: Project, names: Collection[str], most: int) -> list[Entry]:
+    """What people did to these rollbacks as a whole, which the project's chain has: a first approval, or a pause."""
+    if not names:
+        return []
+    found = events(Selection(project, type="config")).filter(record__contains='"change":"rollback_')
+    return [one for one in queries.entries(found[:most]) if (one.content or {}).get("rollback") in names]
 
 
 def batches(selection: Selection) -> Iterator[list[Entry]]:

@@ -2,19 +2,23 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from ledger.core.apply import AT_REST
-from ledger.core.enums import IN_DOUBT, Status
+from ledger.core.enums import IN_DOUBT, State, Status
+from ledger.core.json_text import Json
 from ledger.models import Event, Project, Run
 from ledger.reads import incidents
 
 # An incident that empties and fills again within this time is still the one that people were working on.
 LULL = 15 * 60.0
+_GIVEN_UP = (Status.COMPENSATED, Status.CLOSED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,38 +64,67 @@ def stays(project: Project, agent: str, cause: str, since: float | None, until: 
 def of(runs: Sequence[Run], since: float = 0.0) -> dict[int, Episode]:
     """By run id, for those that had trouble at `since` or later."""
     by_id = {run.pk: run for run in runs}
-    found: dict[int, Episode] = {}
-    last_trouble: dict[int, float] = {}
-    turns = Event.objects.filter(Q(moved=True) | Q(cause__isnull=False) | Q(decision=True), run__in=list(by_id))
-    rows = turns.filter(recorded_at__gte=since).order_by("run_id", "seq")
-    for run, decision, cause, record in rows.values_list("run", "decision", "cause", "record").iterator(100):
+    telling = Q(moved=True) | Q(cause__isnull=False) | Q(decision=True) | Q(setback=True)
+    turns = Event.objects.filter(telling, run__in=list(by_id), recorded_at__gte=since).order_by("run_id", "seq")
+    rows = turns.values_list("run", "decision", "cause", "record").iterator(100)
+    found = {run: _episode(by_id[run], of_run) for run, of_run in groupby(rows, itemgetter(0))}
+    return {run: episode for run, episode in found.items() if episode}
+
+
+def _episode(run: Run, turns: Iterable[tuple[int, bool, str | None, str]]) -> Episode | None:
+    episode, last_trouble, was = None, 0.0, ""
+    doubted: set[str] = set()
+    for _, decision, cause, record in turns:
         fields = json.loads(record)
         at, status = fields["recorded_at"], fields["changes"].get("run", {}).get("status")
+        settles = _follow_doubts(doubted, fields["changes"].get("steps", {}))
         if cause:
-            episode = found.get(run) or Episode(at, cause)
+            episode = episode or Episode(at, cause)
             # A step is often in doubt a moment before its run stops, and the stop says more.
             told = cause if episode.cause == IN_DOUBT else episode.cause
-            found[run], last_trouble[run] = replace(episode, cause=told, recovered_at=None), at
-        if run not in found:
+            episode, last_trouble = replace(episode, cause=told, recovered_at=None), at
+        # Undoing or closing it was not the end after all. An idle run's next turn is new work.
+        goes_on = status == Status.RESUMING or (status == Status.ACTIVE and was in _GIVEN_UP)
+        was = status or was
+        if status in AT_REST and status != Status.CLOSED:
+            doubted.clear()
+        if episode is None:
             continue
-        episode = found[run]
+        if goes_on:
+            episode = replace(episode, recovered_at=None)
         if decision and fields["type"] not in ("note", "erasure") and episode.decided_at is None:
             episode = replace(episode, decided_at=at)
-        if status == Status.ACTIVE and episode.resumed_at is None:
+        if status == Status.ACTIVE and episode.resumed_at is None and episode.recovered_at is None:
             episode = replace(episode, resumed_at=at)
-        if status in AT_REST and episode.recovered_at is None:
+        if (status in AT_REST and episode.recovered_at is None) or (settles and was in AT_REST):
             episode = replace(episode, recovered_at=at)
-        found[run] = episode
-    return {run: _checked(episode, by_id[run], last_trouble[run]) for run, episode in found.items()}
+    return episode and _checked(episode, run, last_trouble)
+
+
+def _follow_doubts(doubted: set[str], changes: Json) -> bool:
+    """Whether these changes settle a step."""
+    settles = False
+    for name, change in changes.items():
+        if change.get("disputed") or change.get("state") == State.ORPHANED:
+            doubted.add(name)
+        elif name in doubted and ("state" in change or "disputed" in change):
+            doubted.remove(name)
+            settles = True
+    return settles
 
 
 def _checked(episode: Episode, run: Run, last_trouble: float) -> Episode:
-    if run.needs_attention:
+    if run.needs_attention or (in_doubt(run) and run.status in AT_REST):
         return replace(episode, recovered_at=None)
     if episode.recovered_at is None and run.status in AT_REST:  # Doubt arose, and was settled, after the run's end.
         settled = run.decided_at if run.decided_at and run.decided_at >= last_trouble else run.updated_at
         return replace(episode, recovered_at=settled)
     return episode
+
+
+def in_doubt(run: Run) -> bool:
+    """Closing a run takes it out of the inbox, and settles nothing."""
+    return bool(run.blocking or run.unknown_writes)
 
 
 def _last_outbreak(found: list[Stay]) -> list[Stay]:

@@ -15,15 +15,17 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from dashboard.report import document, effects, markdown, story, subject
+from dashboard.report import document, effects, markdown, proof, story, subject
 from dashboard.report.document import Fragment, Style
 from dashboard.text import values
 from ledger.accounts import api_keys
-from ledger.audit import erase, seals
+from ledger.audit import erase, scheduled_verify, seals
 from ledger.core.rules import decisions
-from ledger.decisions import bulk, single
+from ledger.decisions import bulk, rollbacks, selection, single
+from ledger.delivery import default_undos
+from ledger.models import Event, Project, Step
 from tests.support import scenes
-from tests.support.desk import Clock
+from tests.support.desk import Clock, Desk
 from tests.support.pages import hidden, words
 
 HARMLESS = {"h1", "h2", "h3", "p", "ul", "li", "strong", "code", "pre", "table", "thead", "tbody", "tr", "th", "td"}
@@ -315,3 +317,192 @@ def test_a_request_that_names_nothing_is_told_why(site, operator, query, status,
     for response in (operator.get("/p/shop/report", query), api.get("/api/v1/report", query)):
         assert response.status_code == status
         assert why in response.text
+
+
+@pytest.fixture
+def desk(site, clock):
+    return Desk(site.project, clock)
+
+
+def charge(run, cents, outcome="ok"):
+    run.do("charge", outcome, args={"cents": cents}, undo={"tool": "refund", "args": {"cents": cents}})
+
+
+def test_an_approval_keeps_its_calls_in_their_order_after_the_step_ran_with_others(desk, operator):
+    run = desk.managed()
+    run.do("look", args={"id": 4})
+    run.do("refund", "error", args={"amount": 18400})
+    run.plan(mail={"args": {"to": "cus_81", "password": "hunter22"}})
+    run.finish("failed")
+    run.resume()
+    run.do("refund", args={"amount": 500})
+
+    report = read(operator, run="order")
+
+    decided = report["Who decided what, and why"]
+    assert re.search(r"1 look id 4 keep.*2 refund run.*refund\(amount=18400\) 3 mail run.*mail\(to=.cus_81", decided)
+    assert not re.search("amount.500|hunter22", decided)
+    assert "amount 500" in report["What stands"]
+
+
+def test_the_calls_of_a_long_resume_and_of_a_bulk_approval_are_listed_too(site, operator):
+    site.begin("long", writes=[f"w{number}" for number in range(40)])
+    site.lapse("long")
+    go_silent(site, "short")
+    approve(site, "resume", "long", "short")
+
+    decided = read(operator, **SILENT)["Who decided what, and why"]
+
+    assert re.search(r"keep.* 42 .*long 41 charge .*charge\(cents=900\).*short 3 charge.*Left out: 42 of 46", decided)
+
+
+def test_a_verdict_and_a_repair_are_told_with_the_call_that_they_were_about(desk, operator):
+    desk.gate("large", tool="refund", then="approve", when="args.amount > 1000")
+    run = desk.managed()
+    desk.decide(run.ask("refund", args={"amount": 18400}))
+    run.do("refund", "unknown", args={"amount": 18400})
+    run.repair("refund", "not_applied")
+    run.do("refund", args={"amount": 500})
+
+    decided = read(operator, run="order")["Who decided what, and why"]
+
+    assert re.search('approved the call.*Gates: large Arguments: {"amount": 18400}.*1, refund, amount 18400', decided)
+    assert not re.search("amount.{1,3}500", decided)
+
+
+@pytest.mark.parametrize("asks", [0, 250])
+def test_a_charge_that_was_refunded_and_made_again_is_told_as_that(desk, operator, clock, asks):
+    run = desk.managed(lease=3600)
+    run.plan(charge={"args": {"cents": 1}})
+    for _ in range(asks // 10):
+        run.plan(charge={"args": {"cents": 2}})
+    charge(run, 18400)
+    run.finish("failed")
+    run.approve()
+    desk.undo_all()
+    clock.now += 600
+    run.resume()
+    assert "Recovered: Not yet" in read(operator, run="order")["Time to recover"]
+    charge(run, 500)
+    for _ in range(asks):  # So many that the step's row forgets the events in the middle.
+        run.ask("charge", args={"cents": 500})
+    clock.now += 600
+    run.finish()
+
+    report = read(operator, run="order")
+
+    assert re.search("recovered 20 min.* 1 write stands. .* 1 write was undone. 1 of those was then called", report[""])
+    assert re.search("charge cents 18400 .* by its undo, called again at", report["What was undone"])
+    assert re.search("charge cents 500 .* made again after it was undone", report["What stands"])
+    assert re.search("Its undo succeeded.*resume.*Called again, after it was undone", report["What happened"])
+    assert "refund(cents=18400)" in report["Who decided what, and why"]
+    assert re.search("Back at work: .* after 10 min.* Recovered: .* after 20 min", report["Time to recover"])
+
+
+def test_an_undo_that_a_person_overruled_is_not_counted(desk, operator):
+    run = desk.managed()
+    charge(run, 900)
+    run.finish("failed")
+    run.approve()
+    desk.undo_all()
+    run.repair("charge", "applied", seen=run.step("charge")["version"])
+
+    assert "1 write stands. Nothing is unknown. Nothing was undone." in read(operator, run="order")[""]
+
+
+def test_a_run_closed_with_an_unknown_charge_recovers_only_when_that_is_settled(desk, operator, clock):
+    run = desk.managed()
+    charge(run, 900, "unknown")
+    run.finish("failed")
+    run.close()
+
+    report = read(operator, run="order")
+
+    assert "recovered" not in report[""]
+    assert "Recovered: No: it was closed with an outcome unknown" in report["Time to recover"]
+    clock.now += 7200
+    run.repair("charge", "applied")
+    assert "It recovered 2 h 0 min later" in read(operator, run="order")[""]
+
+
+def test_a_partly_undone_run_says_what_is_left_and_why(desk, operator):
+    default_undos.name(desk.project, "tag", "untag", "admin")
+    run = desk.managed()
+    run.do("tag", args={"id": 1})
+    run.do("mail", effect="irreversible")
+    run.do("book")
+    charge(run, 900)
+    run.finish()
+    run.approve(scope=["mail", "book", "charge"])
+    desk.undo_all()
+
+    report = read(operator, run="order")
+
+    assert re.search("1 of its 4 writes was undone.*still has to reverse book.*Status: partly undone", report[""])
+    left = "has a default undo · It was not chosen.*mail .* irreversible 3 book .* a person has to reverse it"
+    assert re.search(left, report["What stands"])
+    assert report["What happened"].endswith("completed again, with writes left standing")
+
+
+def test_a_rollback_is_told_with_both_approvers_its_other_runs_and_what_it_left(desk, operator):
+    desk.clock.now += 86400  # Past the making of the project.
+    Project.objects.update(second_person=True)
+    desk.project.refresh_from_db()
+    for name, resource in (("a", "x"), ("b", "y"), ("c", "z"), ("later", "y")):
+        run = desk.managed(name)
+        run.do("price", resource=resource, undo={"tool": "restore", "args": {"sku": resource}})
+        run.finish()
+    for person, reason in (("lead", "A bad deploy"), ("oncall", "Agreed")):
+        review = selection.review(desk.project, selection.Selection(runs=["a", "b", "c"]))
+        rollback = rollbacks.approve(desk.project, person, reason, review, review.plan.digest)
+    desk.undo_all()
+
+    report = read(operator, run=["a", "b"])
+
+    assert "Status: 1 compensated, 1 not undone" in report[""]
+    assert re.search(f"a 1 price x .* by its undo, in the rollback {rollback.id}", report["What was undone"])
+    assert re.search("b 1 price y .* A later write to its resource is not undone", report["What stands"])
+    decided = report["Who decided what, and why"]
+    assert re.search(f"lead approved the rollback {rollback.id}.*“A bad deploy”.*oncall confirmed.*in 2 runs", decided)
+    assert re.search('covers 1 run outside this report First approved by: lead.*restore\\(sku="x"\\)', decided)
+
+
+def test_an_erased_write_is_not_said_to_have_declared_no_undo(site, operator):
+    go_silent(site, "order")
+    erase.erase_run(site.run(), "privacy", "On request")
+
+    stands = read(operator, run="order")["What stands"]
+
+    assert (stands.count("erased, with any undo that it had"), "no undo declared" in stands) == (2, False)
+
+
+def test_the_report_of_a_run_that_fails_verification_says_so_first(site, operator, monkeypatch, settings, tmp_path):
+    settings.AFTERLOG_HOME = tmp_path
+    go_silent(site, "order", "other")
+    Step.objects.filter(run=site.run(), name="charge").update(title="cents 1")
+    finding = "Run order has rows that differ from its events: the title of step charge."
+
+    assert f"this run fails verification, so do not rely on this report. {finding}" in read(operator, run="order")[""]
+    assert "verification" not in read(operator, run="other")[""]
+
+    scheduled_verify.request(site.project)
+    scheduled_verify.carry_out(site.project.pk)
+    assert re.search(f"some of these runs fails verification.*{finding}", read(operator, **SILENT)[""])
+    monkeypatch.setattr(proof, "MOST_VERIFIED", 1)
+    assert re.search(f"The project failed its verification of .*{finding}", read(operator, run="order")[""])
+
+
+def test_a_record_that_cannot_be_read_still_gives_a_report_that_says_so(site, operator):
+    go_silent(site, "order")
+    forged = Event.objects.get(type="lapse")
+    forged.seq, forged.record = 99, "no JSON"
+    forged.save(force_insert=True)
+
+    assert re.search("fails verification.*too damaged", read(operator, run="order")[""])
+
+
+def test_a_space_after_a_pasted_name_is_ignored(site, operator):
+    go_silent(site, "order")
+    for query in ({"run": "order "}, {"agent": " packer ", "cause": "lease_expired"}):
+        assert "Run: order " in read(operator, **query)[""]
+    assert 'href="/p/shop/runs/order"' in operator.get("/p/shop/report", {"run": "order "}).text
