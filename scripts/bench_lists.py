@@ -1,11 +1,12 @@
-"""Compares the inbox and the run list of a project with 1,000 runs and of one with 100,000.
+"""Compares the Overview, the run list and the inbox of a project with 10,000 steps and of one with 1,000,000.
 
 Each project has a database and a process of its own, and they fetch each page in turns, so that a busy machine slows
-both alike. One run of each kind is written through the ledger, and its rows are then copied. It exits with 1 if a
-bounded view takes more than twice as long in the large project.
+both alike. One run of each kind is written through the ledger and counted, and its rows and what it added to the
+figures are then copied. It exits with 1 if a bounded view takes more than twice as long in the large project.
 """
 
 import argparse
+import json
 import multiprocessing
 import os
 import random
@@ -22,22 +23,39 @@ import django
 if TYPE_CHECKING:
     from ledger.models import Project
 
-SMALL = 1_000
+SMALL = 10_000  # Steps.
 AGENTS = 12
 STEPS = 5
 DAYS = 3  # So a third of the runs ended in the last 24 hours.
 # Of every 1,000 runs. The last three kinds need a person.
-MIX = {"ok": 940, "idle": 25, "active": 20, "held": 5, "halted": 4, "failed": 4, "unknown": 2}
+MIX = {
+    "ok": 860,
+    "error": 50,
+    "closed": 30,
+    "idle": 25,
+    "active": 20,
+    "held": 5,
+    "halted": 4,
+    "failed": 4,
+    "unknown": 2,
+}
+SORTS = [sign + name for name in ("started", "status", "agent", "steps", "updated") for sign in ("", "-")]
 BOUNDED = {
-    "Inbox": "",
-    "Runs": "runs",
+    **{f"Overview of the last {period}": f"overview?within={period}" for period in ("day", "week", "year")},
+    **{f"Runs, `sort={sort}`": f"runs?sort={sort}" for sort in SORTS},
+    "Runs by steps, a later page": "runs?sort=-steps&before=1000&at=5",
     "Runs, completed": "runs?status=completed",
     "Runs of one agent": "runs?agent=agent-3",
     "Runs of the last day": "runs?within=day",
+    "Runs behind the writes": "runs?had=writes",
+    "Runs behind a tool's failures": "runs?had=failures&had_part=tool:reserve_stock",
 }
 # These show more rows in the large project, or read rows one by one.
 OTHERS = {
+    "Overview of the last hour": "overview?within=hour",
+    "Inbox": "",
     "Runs that need a person": "runs?status=attention",
+    "One agent's runs by steps": "runs?agent=agent-3&sort=-steps",
     "Search, a common tool": "runs?q=reserve",
     "Search, an old run's id": "runs?q=run-7.",
     "Search, no match": "runs?q=absent",
@@ -52,26 +70,35 @@ def events(kind: str) -> Iterator[dict[str, Any]]:
     for number in range(STEPS):
         step = {**attempt, "step": f"s{number}"}
         yield {"type": "intent", **step, "tool": "reserve_stock", "effect": "write" if number % 2 else "read"}
-        yield {"type": "receipt", **step, "outcome": "unknown" if (kind, number) == ("unknown", 3) else "ok"}
+        trouble = {"unknown": "unknown", "closed": "unknown", "error": "error"}.get(kind) if number == 3 else None
+        yield {"type": "receipt", **step, "outcome": trouble or "ok"}
     if kind == "held":
         yield {"type": "hold", **attempt, "reason": "Rate limited"}
     elif kind != "active":
-        yield {"type": "finish", **attempt, "outcome": "failed" if kind == "unknown" else kind}
+        yield {
+            "type": "finish",
+            **attempt,
+            "outcome": {"unknown": "failed", "closed": "failed", "error": "ok"}.get(kind, kind),
+        }
 
 
 def fill(project: "Project", size: int) -> None:
     from django.db import connection, transaction
 
-    from ledger import append
+    from ledger import append, rollup
+    from ledger.core.rules import decisions
     from ledger.db.sql import query
-    from ledger.models import Attempt, Run, Step
+    from ledger.decisions import single
+    from ledger.models import Attempt, CountedRun, Run, Step
 
     for kind in MIX:
         if any(result.status == "rejected" for result in append.submit(project, "bench", list(events(kind)))):
             sys.exit(f"The ledger refused an event of the {kind} run.")
+    single.decide(Run.objects.get(name="closed"), decisions.close, "oncall", "Checked")
+    rollup.count(project)
     originals = dict(Run.objects.of(project).values_list("name", "pk"))
     chance, now, first = random.Random(0), time.time(), max(originals.values()) + 1
-    kinds = [kind for kind, share in MIX.items() for _ in range(share * size // SMALL)][len(MIX) :]
+    kinds = [kind for kind, share in MIX.items() for _ in range(share * size // 1_000)][len(MIX) :]
     chance.shuffle(kinds)
     copies = [
         (
@@ -84,16 +111,20 @@ def fill(project: "Project", size: int) -> None:
         for n, kind in enumerate(kinds)
     ]
     of_run = {"id": "c.id", "name": "c.name", "agent": "c.agent", "created_at": "c.at", "status_at": "c.at"}
+    of_run |= {"updated_at": "c.at", "unsealed": "FALSE"}
     of_run["parent"] = "CASE WHEN c.id / 5 * 5 = c.id THEN 'run-' || (c.id - 20) || '.' ELSE '' END"  # One in five.
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("CREATE TEMP TABLE copies (id bigint, original bigint, name text, agent text, at float)")
         cursor.executemany("INSERT INTO copies VALUES (%s, %s, %s, %s, %s)", copies)
-        for model, changed in ((Run, of_run), (Step, {"run_id": "c.id"}), (Attempt, {"run_id": "c.id"})):
+        of_a_part = {"run_id": "c.id"}
+        tables = {Run: of_run, Step: of_a_part, Attempt: of_a_part, CountedRun: of_a_part | {"updated_at": "c.at"}}
+        for model, changed in tables.items():
             table, columns = model._meta.db_table, [field.column for field in model._meta.fields if field.column]
             names = ", ".join(f'"{column}"' for column in columns)
             values = ", ".join(changed.get(column, f't."{column}"') for column in columns)
             source = f"copies c CROSS JOIN {table} t WHERE t.{next(iter(changed))} = c.original"
             cursor.execute(f"INSERT INTO {table} ({names}) SELECT {values} FROM {source}")
+        count_copies(project, copies)
     Run.objects.filter(pk__lt=first).update(created_at=now - DAYS * 86400)
     if connection.vendor == "postgresql":  # As autovacuum would have. Nothing analyses SQLite.
         with connection.cursor() as cursor:
@@ -102,7 +133,25 @@ def fill(project: "Project", size: int) -> None:
         query("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def serve(pipe: Connection, home: str, database_url: str, size: int) -> None:
+def count_copies(project: "Project", copies: list[tuple[int, int, str, str, float]]) -> None:
+    from ledger.core.counting import AGENT, Memory, Reader
+    from ledger.models import Event
+    from ledger.rollup import Batch
+
+    added = {}
+    for original in {copy[1] for copy in copies}:
+        reader = Reader(Memory(), {}, from_log=False)
+        records = Event.objects.filter(run=original).order_by("seq").values_list("record", flat=True)
+        added[original] = [one for record in records for one in reader.read(json.loads(record))]
+    batch = Batch()
+    for run, original, _, agent, at in copies:
+        for one in added[original]:
+            parts = tuple(AGENT + agent if part == AGENT else part for part in one.parts)
+            batch.occurrences.append((run, one._replace(at=at, parts=parts)))
+    batch.save(project)
+
+
+def serve(pipe: Connection, home: str, database_url: str, steps: int) -> None:
     """Answers each address with the milliseconds that its page took."""
     for name in [name for name in os.environ if name.startswith(("AFTERLOG_", "CELERY_"))]:
         del os.environ[name]
@@ -116,7 +165,7 @@ def serve(pipe: Connection, home: str, database_url: str, size: int) -> None:
     call_command("migrate", verbosity=0)
     project, user = projects.ensure_project("bench", "bench"), users.ensure_user("oncall")
     members.add_member(project, user, "operator", "bench")
-    fill(project, size)
+    fill(project, steps // STEPS)
     client = Client(headers={"Host": "127.0.0.1"})
     client.force_login(user)
     while True:
@@ -145,14 +194,14 @@ def compare(pipes: list[Connection], turns: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database-urls", nargs=2, default=["", ""], help="empty PostgreSQL databases; else SQLite")
-    parser.add_argument("--runs", type=int, default=100_000, help="of the large project")
-    parser.add_argument("--turns", type=int, default=15)
+    parser.add_argument("--steps", type=int, default=1_000_000, help="of the large project")
+    parser.add_argument("--turns", type=int, default=9)
     arguments = parser.parse_args()
-    if arguments.runs < SMALL or arguments.turns < 1:
-        parser.error(f"--runs must be at least {SMALL}, and --turns at least 1.")
+    if arguments.steps < SMALL or arguments.turns < 1:
+        parser.error(f"--steps must be at least {SMALL}, and --turns at least 1.")
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         pipes = []
-        for project in zip((small, large), arguments.database_urls, (SMALL, arguments.runs), strict=True):
+        for project in zip((small, large), arguments.database_urls, (SMALL, arguments.steps), strict=True):
             ours, theirs = multiprocessing.Pipe()
             multiprocessing.Process(target=serve, args=(theirs, *project), daemon=True).start()
             theirs.close()  # Or a process that dies would be waited for for ever.

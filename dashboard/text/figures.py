@@ -14,7 +14,7 @@ class Words(NamedTuple):
 CHARTED = {
     Figure.WRITES: Words("write", "good", "Committed, even if undone since."),
     Figure.FAILURES: Words("failure", "bad", "Calls that failed, even if retried."),
-    Figure.ORPHANS: Words("orphan", "doubt", "Unknown outcomes, even if settled."),
+    Figure.ORPHANS: Words("orphan", "doubt", "In doubt, even if settled since."),
     Figure.UNDOS: Words("undo", "undo", "Writes that were taken back."),
     Figure.APPROVALS: Words("approval", "busy", "Of calls, resumes and undos."),
 }

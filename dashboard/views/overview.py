@@ -80,7 +80,7 @@ def page(request: MemberRequest) -> HttpResponse:
     numbers = Numbers(project, found.axis)
     context = {
         "found": found,
-        "within": query.get("within") or ("" if any(query.values()) else "day"),
+        "within": None if query.get("since") or query.get("until") else query.get("within") or "day",
         "periods": overview.PERIODS,
         "figures": [numbers.over_time(figure, counts) for figure, counts in found.series.items()],
         "rankings": [("tool", numbers.ranked(TOOL, found.tools)), ("agent", numbers.ranked(AGENT, found.agents))],

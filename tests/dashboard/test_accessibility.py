@@ -24,6 +24,7 @@ VARIANTS = (
     "runs/asking",
     "gates/edit?name=few",
     "runs?q=cus_81",
+    "runs?had=orphans&had_part=tool:charge&sort=-steps&since=2020-01-01T00:00",
     "runs/nowhere",
     "rollbacks/new?agent=pricer",
     "resources/price:1",

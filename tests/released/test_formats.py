@@ -11,6 +11,7 @@ from tests.released.make import SEAL_KEYS
 from tests.support import backend, outsider
 from tests.support.caller import Caller
 from tests.support.forgery import verify_export
+from tests.support.waiting import wait_for
 
 FOLDERS = sorted(Path(__file__).parent.glob(f"format-*/{'postgres' if backend.ON_POSTGRES else 'sqlite'}"))
 each_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.parent.name)
@@ -56,6 +57,13 @@ def test_its_database_opens_verifies_and_goes_on(folder, tmp_path, database_env,
     agent, admin = (Caller(server.anonymous.base, known["keys"][role]) for role in ("agent", "admin"))
     for path, answer in known["answers"].items():
         assert as_far_as(answer, admin.get(path).json) == answer
+
+    wait_for(lambda: not admin.get("/overview").json["behind"])
+    figures = admin.get("/overview", since=0).json["totals"]
+    runs = admin.get("/runs").json["items"]
+    assert figures["writes"] >= figures["undos"] == sum(run["counts"]["compensated"] for run in runs) > 0
+    orphaned = {run["run"] for run in admin.get("/runs", had="orphans").json["items"]}
+    assert orphaned >= {run["run"] for run in runs if run["counts"]["orphaned"]} > set()
 
     asked = [
         {"step": "mail", "tool": "mail", "key": "welcome:cus_82", "args": {"to": "cus_82"}},

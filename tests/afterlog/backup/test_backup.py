@@ -97,6 +97,7 @@ def test_a_backup_made_under_writes_restores_to_a_server_that_works(snippets, st
         kept = steps_of(agent, "busy")
         assert before <= kept.keys() < set(written)
         assert {step["state"] for step in kept.values()} == {"committed"}
+        wait_for(lambda: agent.get("/overview").json["totals"]["writes"] == len(kept) + 1)
         (again,) = agent.post("/events", call("new", "s", key="charge:0")[0]).json["results"]
         assert (again["decision"], again["result"]) == ("done", 0)
         assert agent.post("/actions/claim", {"agent": "shop"}).status == 204
