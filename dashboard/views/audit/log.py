@@ -120,7 +120,7 @@ def _time(entry: Entry) -> str:
 def _item(item: Json, preview: Json, warnings: list[str]) -> tuple[Json, str | None, list[str], values.Shown | None]:
     """With its default undo, its warnings, and its arguments if the line of its call does not have them whole."""
     call = item.get("call") or {}
-    args = call.get("args", call.get("json"))
+    args = call.get("args" if "tool" in call else "json")
     is_cut = any(mark in values.call(call) for mark in ("…", " characters>"))
     return item, preview["default_undos"].get(item["step"]), warnings, values.show(args) if is_cut and args else None
 

@@ -169,6 +169,8 @@ def test_a_large_refund_waits_for_a_person_and_a_runaway_is_limited_and_stopped(
 
     demo.reaches("claim-2", "completed")
     assert demo.shop("SELECT paid FROM claims ORDER BY id") == [(2500,), (50_000,)]
+    refund = demo.operator.get("/runs/claim-2/steps").json["items"][-1]
+    assert refund["context"]["model_message"] == "The claim is for 500.00, so I will refund that amount."
 
 
 def test_the_bad_deploy_is_rolled_back_but_for_the_price_that_was_mended(demo):

@@ -3,7 +3,8 @@ from html import escape
 import pytest
 
 from dashboard.text.masking import MASK
-from ledger.audit import erase
+from ledger.audit import erase, export
+from tests.support.forgery import verify_ledger
 from tests.support.pages import words
 from tests.support.scenes import call
 
@@ -64,3 +65,10 @@ def test_a_template_that_is_no_plain_address_of_a_trace_is_refused(site, admin, 
     site.project.refresh_from_db()
     assert (page.status_code, site.project.trace_url) == (422, "")
     assert f'value="{escape(template)}"' in page.text
+
+
+def test_an_export_has_a_message_once_and_the_ledger_verifies(site):
+    for step in "ab":
+        site.send(*call("order", step, context={"user_message": "Refund me."}))
+    exported = "".join(export.export(site.project, "oncall"))
+    assert (exported.count("Refund me."), verify_ledger("shop").problems) == (1, [])
