@@ -32,6 +32,7 @@ class Hook(_Receiver):
         super().__init__(_Post)
         self.url = f"http://{self.address}/hook/s3cret"
         self.paths = []
+        self.reply = b""
         self.statuses = []  # what to answer, in turn, before answering 200
         self.delay = 0  # seconds before it answers
 
@@ -47,8 +48,9 @@ class _Post(BaseHTTPRequestHandler):
             return
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
-        self.send_header("Content-Length", "0")
+        self.send_header("Content-Length", str(len(self.server.reply)))
         self.end_headers()
+        self.wfile.write(self.server.reply)
 
     def log_message(self, *arguments):
         pass

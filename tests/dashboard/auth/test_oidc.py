@@ -1,6 +1,9 @@
 """Against a real provider on loopback, which signs in whichever subject it is asked to."""
 
+import json
+import threading
 from urllib.parse import parse_qsl, urlencode, urlsplit
+from wsgiref.simple_server import make_server
 
 import pytest
 import urllib3
@@ -130,3 +133,30 @@ def test_a_provider_that_is_down_is_named_and_passwords_remain(client, configure
 def test_a_bad_setting_is_named(configure, name, value):
     with pytest.raises(ImproperlyConfigured, match=f"AFTERLOG_OIDC_{name}"):
         configure(**{name: value})
+
+
+@pytest.mark.parametrize("body", ["<html>Down for maintenance</html>", "[]", "{}", "null"])
+@pytest.mark.parametrize("broken", ["/.well-known/openid-configuration", "/token", "/keys"])
+def test_a_provider_that_answers_200_with_something_else_signs_nobody_in(client, configure, broken, body):
+    def provider(environ, start_response):
+        endpoints = {
+            "authorization_endpoint": f"{url}/ask",
+            "token_endpoint": f"{url}/token",
+            "jwks_uri": f"{url}/keys",
+        }
+        proper = {"issuer": url, **endpoints, "access_token": "a", "token_type": "Bearer", "id_token": "e30.e30.e30"}
+        start_response("200 OK", [("Content-Type", "text/html")])
+        return [(body if environ["PATH_INFO"] == broken else json.dumps(proper)).encode()]
+
+    with make_server("127.0.0.1", 0, provider) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        configure(ISSUER=(url := f"http://127.0.0.1:{server.server_port}"))
+        page = client.get("/sso")
+        if page.status_code == 302:
+            page = client.get(
+                "/sso/callback", {"code": "c", "state": dict(parse_qsl(urlsplit(page.url).query))["state"]}
+            )
+        server.shutdown()
+    assert page.status_code in (403, 502)
+    assert 'role="alert"' in page.text
+    assert not signed_in(client)

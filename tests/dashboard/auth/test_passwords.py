@@ -97,3 +97,47 @@ def test_a_bad_mail_address_names_its_variable(monkeypatch, url):
     monkeypatch.setenv("EMAIL_URL", url)
     with pytest.raises(ImproperlyConfigured, match="EMAIL_URL must be like"):
         environment.mail("EMAIL_URL")
+
+
+def test_a_new_password_ends_every_sign_in_link_made_before_it(client, user):
+    link = users.create_link(user)
+    sign_in(OLD, client)
+    client.post("/account", CHANGE | {"password": OLD})
+    assert "has expired" in words(Client().get(link))
+
+
+def test_a_mail_server_that_refuses_is_reported_alike_for_every_address(client, settings, monkeypatch):
+    def ask():
+        answers = [client.post("/reset", {"email": f"{name}@example.com"}) for name in ("oncall", "nobody")]
+        [(status, said)] = {(answer.status_code, words(answer)) for answer in answers}
+        return status, "no link was sent" in said
+
+    cache.clear()
+    with Mailbox() as mailbox:
+        monkeypatch.setenv("EMAIL_URL", f"smtp://{mailbox.address}")
+        for name, value in (environment.mail("EMAIL_URL") | {"AFTERLOG_SENDS_MAIL": True}).items():
+            setattr(settings, name, value)
+        mailbox.refusal = "554 Relay access denied"
+        assert ask() == (502, True)
+        mailbox.refusal = None
+        assert ask() == (200, False)
+    assert mailbox.recipients == [["oncall@example.com"]]
+    cache.clear()
+    assert ask() == (502, True)  # Nothing listens now.
+
+
+def test_a_name_signs_in_whatever_its_case_and_all_spellings_share_one_lock():
+    def status(name, password):
+        return Client().post("/sign-in", {"username": name, "password": password}).status_code
+
+    assert status("Oncall", OLD) == 302
+    for name in ("oncall", "nobody"):
+        spellings = [name, name.upper(), name.title(), name, name.title().swapcase()]
+        assert [status(one, NEW) for one in spellings] == [422, 422, 422, 422, 429]
+
+
+def test_of_two_names_that_differ_only_in_case_each_signs_in_as_itself(client):
+    users.set_password(users.ensure_user("Oncall"), NEW, "test")
+    assert (sign_in(NEW).status_code, sign_in(OLD).status_code) == (422, 302)
+    client.post("/sign-in", {"username": "Oncall", "password": NEW})
+    assert words(client.get("/account")).startswith("Oncall")

@@ -148,3 +148,17 @@ def test_a_poll_is_answered_with_nothing_until_the_run_changes(site, operator):
     assert operator.get(RUN, headers=headers).status_code == 204
     site.finish("failed")
     assert operator.get(RUN, headers=headers).status_code == 200
+
+
+def test_a_live_page_has_news_when_a_child_begins_or_ends_or_its_parent_does(site, operator):
+    def version(run):
+        return re.search(r'data-version="(\w+)"', operator.get(f"/p/shop/runs/{run}").text)[1]
+
+    site.begin("parent")
+    versions = [version("parent")]
+    site.begin("child", parent="parent")
+    versions.append(version("parent"))
+    site.finish("ok", "child")
+    versions += [version("parent"), version("child")]
+    site.finish("failed", "parent")
+    assert len({*versions, version("child")}) == 5

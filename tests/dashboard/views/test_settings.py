@@ -176,3 +176,11 @@ def test_a_damaged_form_is_refused_and_changes_nothing(admin, junk):
         for name in names.split():
             assert admin.post(page, fields | {"do": name}).status_code == 422
     assert Event.objects.count() == before
+
+
+def test_an_invitations_label_is_for_admins_and_stays_out_of_the_record(site, admin):
+    admin.post("/p/shop/settings/members", {"do": "invite", "label": "night@example.com", "role": "viewer"})
+    viewer = site.person("viewer")
+    assert "night@example.com" in words(admin.get("/p/shop/settings/members"))
+    assert "invited someone with the role viewer" in words(viewer.get("/p/shop/audit"))
+    assert b"night@example.com" not in viewer.post("/p/shop/audit/export").getvalue()
