@@ -28,7 +28,7 @@ class Figure(StrEnum):
 TOOL, AGENT, WAIT = "tool:", "agent:", "wait:"
 WAITS = (0, 60, 300, 900, 3600, 4 * 3600, 86400)  # Seconds at which each band of waiting times begins.
 
-_ANSWERS = ("pause", "repair", "probe", "proposal", "recovery", "close")  # A note decides nothing.
+_ANSWERS = ("pause", "repair", "probe", "proposal", "decline", "recovery", "close")  # A note decides nothing.
 _OF_A_STEP = ("tool", "effect", "idempotent", "undoes", "state", "reason", "disputed", "reused", "tries", "started_at")
 _OF_A_RUN = frozenset(one.name for one in fields(Run)) - {"name", "blocking"}
 

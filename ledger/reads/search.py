@@ -16,7 +16,7 @@ from ledger.reads.overview import Axis
 ATTENTION = "attention"
 HAD = tuple(figure for figure in Figure if figure is not Figure.RUNS)
 MOST_AGENTS = 100
-MOST_CHARTED = 2_000  # Runs that are read for the chart.
+MOST_CHARTED = 500  # Runs that are read for the chart.
 _SHORTEST_CHART = 1800
 RECENT = 2_000  # Runs whose text a search reads, unless it is asked to read all.
 # A run gets its id before its transaction reads the clock, so the two orders differ by a wait for locks at most.
