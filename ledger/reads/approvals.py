@@ -7,7 +7,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce, Length
 from pydantic import Field
 
@@ -48,7 +48,10 @@ def of(project: models.Project) -> QuerySet[models.Approval]:
 
 def pending(project: models.Project) -> QuerySet[models.Approval]:
     """The oldest first, and none that the sweep has yet to find expired."""
-    return of(project).filter(state=ApprovalState.PENDING.value, expires_at__gt=time.time()).order_by("asked_at", "id")
+    # Joined to the project's runs, SQLite would read all of those in place of the few that are pending.
+    is_ours = Exists(models.Run.objects.filter(pk=OuterRef("run"), project=project))
+    found = models.Approval.objects.filter(is_ours, state=ApprovalState.PENDING.value, expires_at__gt=time.time())
+    return found.select_related("run__project").order_by("asked_at", "id")
 
 
 def named(project: models.Project, name: str) -> models.Approval:

@@ -6,6 +6,7 @@ from html import unescape
 from urllib.parse import urlsplit
 
 import pytest
+from django.db import connection
 from django.test import Client
 
 from afterlog.api import api
@@ -147,6 +148,30 @@ def test_each_order_pages_through_every_run_once(site, operator, monkeypatch, co
             page = operator.get(RUNS + following[0])
             found, following = found + names(page), links(page, r'href="([^"]*)" rel="next"')
         assert found == [name for *_, name in every], sort
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.extended
+def test_the_database_does_no_more_for_these_pages_in_a_larger_project(site, operator, monkeypatch):
+    monkeypatch.setattr(run_list, "PAGE", 3)
+    monkeypatch.setattr(search, "MOST_CHARTED", 3)
+    addresses = ["/p/shop/overview", *(f"{RUNS}?sort={sort}" for sort in run_order.SORTS)]
+
+    def instructions(address):
+        tens = []
+        connection.connection.set_progress_handler(lambda: tens.append(1), 10)
+        operator.get(address)
+        connection.connection.set_progress_handler(None, 0)
+        return 10 * len(tens)
+
+    def with_more(numbers):
+        site.send(*(event for number in numbers for event in call(f"r{number}", "pay")))
+        seals.seal(site.project)
+        rollup.count(site.project)
+        return [instructions(address) for address in addresses]
+
+    for address, few, many in zip(addresses, with_more(range(10)), with_more(range(10, 1010)), strict=True):
+        assert many - few < 1000, address  # Under one for each new run.
 
 
 def test_a_heading_sorts_and_then_reverses_and_keeps_the_filter(troubled, operator):
