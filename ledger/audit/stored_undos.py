@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterator
 
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+
 from ledger.audit import reading
-from ledger.core.enums import PROJECT_RUN
+from ledger.core.enums import PROJECT_RUN, ActionType
 from ledger.core.json_text import dumps, line
 from ledger.db.sql import leniently
 from ledger.delivery import default_undos
-from ledger.models import HttpRequest, Project, Run
+from ledger.models import Action, HttpRequest, Project, Run, Step
 
 
 def faults(project: Project) -> Iterator[str]:
@@ -43,3 +45,20 @@ def faults(project: Project) -> Iterator[str]:
     wrong += [about for about in in_force | stored if in_force.get(about) != stored.get(about)]
     for kind, subject in dict.fromkeys(wrong):
         yield f"The {line(str(kind))} request of {line(str(subject))} is not the one that the project's chain gives."
+    for run, action in _misdirected(project).values_list("run__name", "id"):
+        yield f"Run {line(run)} has an action, {line(action)}, that would send a request which was not set for it."
+
+
+def _misdirected(project: Project) -> QuerySet[Action]:
+    """No record names an action's request, but it must be one of its step's tool, or of its agent."""
+    tool = Step.objects.filter(run=OuterRef(OuterRef("run")), name=OuterRef(OuterRef("step"))).values("tool")
+    named = HttpRequest.objects.filter(project=project, id=OuterRef("request"))
+    fitting = {
+        ActionType.COMPENSATE: named.filter(kind="undo", subject=Subquery(tool)),
+        ActionType.PROBE: named.filter(kind="probe", subject=Subquery(tool)),
+        ActionType.RESUME: named.filter(kind="resume", subject=OuterRef("agent")),
+    }
+    found = Action.objects.filter(run__project=project, open=True, request__gt="")
+    for kind, requests in fitting.items():
+        found = found.exclude(Exists(requests), type=kind)
+    return found

@@ -100,6 +100,19 @@ def test_an_edited_row_fails_the_daily_check_and_the_command_and_no_value_is_kep
     assert problem in said.getvalue()
 
 
+def test_an_approved_undo_must_name_a_request_of_its_own_tool(shop):
+    run = shop.managed("trip")
+    run.do("book", args={"id": 4})
+    run.finish()
+    run.approve()
+    set_request(shop.project, "book", "https://shop.example/newer")
+    assert verify_ledger("shop").problems == []
+
+    assert Action.objects.filter(open=True).update(request=HttpRequest.objects.get(subject="ship").id) == 1
+
+    assert "Run trip has an action" in verify_ledger("shop").problems[0]
+
+
 def test_a_rebuild_mends_what_verification_found(shop, monkeypatch):
     monkeypatch.setattr(replay, "PAGE", 2)
     FORGERIES["the declaration of step charge"]()
