@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from django.conf import settings
 from django.db import transaction
 
 from ledger.core import state, validation
@@ -14,13 +13,14 @@ from ledger.core.enums import PROJECT_RUN, ActionStatus
 from ledger.core.errors import Excessive, Invalid, Missing
 from ledger.core.events import Start, read_id
 from ledger.core.json_text import line
-from ledger.core.limits import Allowance, Limits
+from ledger.core.limits import Allowance
 from ledger.core.rules import decisions, dispatch
-from ledger.core.unit_of_work import ProjectSettings, Sender, UnitOfWork
+from ledger.core.unit_of_work import Sender, UnitOfWork
 from ledger.core.validation import Arrival
 from ledger.db.notify import wake
 from ledger.db.pacing import agent_writing
 from ledger.db.prefetch import Wanted
+from ledger.db.project_settings import settings_of
 from ledger.db.store import DatabaseStore, Unlocked
 from ledger.models import Project, Run
 from ledger.reads import brief, serializers
@@ -31,26 +31,6 @@ T = TypeVar("T")
 
 _ANY_AGENT = Sender()
 _NO_BRIEF = "`brief` is left out (AFTERLOG_MAX_BODY, AFTERLOG_MAX_SECONDS). Fetch it from /runs/{run}/brief."
-
-
-def settings_of(project: Project) -> ProjectSettings:
-    return ProjectSettings(
-        project.slug,
-        bytes.fromhex(project.secret),
-        expectations,
-        project.pickup_seconds,
-        project.allow_auto_resume,
-        settings.AFTERLOG_ACTION_LEASE,
-        settings.AFTERLOG_ACTION_BACKOFF,
-        Limits(
-            settings.AFTERLOG_MAX_VALUE,
-            settings.AFTERLOG_MAX_PLAN_STEPS,
-            settings.AFTERLOG_MAX_BODY,
-            settings.AFTERLOG_MAX_SECONDS,
-            settings.AFTERLOG_MAX_EXPECT_SECONDS,
-        ),
-        project.second_person,
-    )
 
 
 def transact(project: Project, runs: Iterable[str], rule: Callable[[UnitOfWork], T], wanted: Wanted | None = None) -> T:

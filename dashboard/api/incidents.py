@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from ledger.alerts import ownership
 from ledger.core.answers import Document
 from ledger.core.events import Id
+from ledger.core.json_text import Json
 from ledger.models import Ownership
 from ledger.reads import incidents
 from ledger.reads.serializers import Time
@@ -63,6 +64,6 @@ def give_up_incident(request: KeyedRequest) -> HttpResponse:
     return answer(_document(ownership.give_up(key.project, key.actor, body.agent, body.cause), None))
 
 
-def _document(incident: incidents.Incident, owner: Ownership | None) -> Incident:
+def _document(incident: incidents.Incident, owner: Ownership | None) -> Json:
     facts = {name: getattr(incident, name) for name in ("agent", "cause", "runs", "blocked", "url")}
     return Incident.of(facts, owner=owner and owner.name, owned_since=owner and owner.taken_at)

@@ -176,7 +176,7 @@ def _load(url: str) -> tuple[Service, Any]:
     # Apprise would give up after 4 s, and report that as it does a refused connection. Our own limit comes first.
     plugin.socket_read_timeout = SEND_SECONDS + 1
     if query:  # Apprise's own parser keeps one value for a name.
-        plugin.params = parse_qs(query, keep_blank_values=True)
+        vars(plugin)["params"] = parse_qs(query, keep_blank_values=True)
     return service, plugin
 
 

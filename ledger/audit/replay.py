@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ledger.append import settings_of
 from ledger.audit import reading
 from ledger.core import apply, state
 from ledger.core.enums import ActionStatus
 from ledger.core.json_text import Json, line
 from ledger.core.memory_store import MemoryStore
 from ledger.core.unit_of_work import UnitOfWork
+from ledger.db.project_settings import settings_of
 from ledger.db.sql import leniently
 from ledger.db.tables import ACTIONS, APPROVALS, ATTEMPTS, GROUPS, HITS, KEYS, OF_A_RUN, RUNS, STEPS, T, Table
 from ledger.models import Project

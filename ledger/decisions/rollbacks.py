@@ -11,7 +11,7 @@ from functools import partial
 from django.db import DatabaseError, IntegrityError, transaction
 from django.db.models import Exists, OuterRef
 
-from ledger.append import settings_of, transact
+from ledger.append import transact
 from ledger.core.enums import PROJECT_RUN, Phase, Status
 from ledger.core.errors import Refused
 from ledger.core.json_text import Json, fingerprint
@@ -19,6 +19,7 @@ from ledger.core.rules import decisions, rollbacks
 from ledger.core.rules.rollbacks import Part, Plan
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db.pacing import paced
+from ledger.db.project_settings import settings_of
 from ledger.decisions.selection import Review
 from ledger.delivery import turns
 from ledger.models import Item, Project, Rollback, Run

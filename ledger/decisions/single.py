@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from ledger.append import settings_of, transact
+from ledger.append import transact
 from ledger.core import state
 from ledger.core.enums import ActionStatus, ActionType
 from ledger.core.json_text import Json
 from ledger.core.rules import deadlines, decisions, previews
 from ledger.core.rules.previews import Preview, Reviewed
 from ledger.core.unit_of_work import UnitOfWork
+from ledger.db.project_settings import settings_of
 from ledger.db.snapshot import snapshot
 from ledger.db.store import ReadOnlyStore
 from ledger.delivery import default_undos, executors, turns

@@ -10,13 +10,13 @@ from typing import Literal, NamedTuple
 
 from django.db.models import OuterRef, Q, Subquery
 
-from ledger.append import settings_of
 from ledger.core import apply, state
 from ledger.core.enums import ActionStatus, ActionType, State
 from ledger.core.json_text import Json
 from ledger.core.memory_store import MemoryStore
 from ledger.core.rules.planner import WHY
 from ledger.core.unit_of_work import UnitOfWork
+from ledger.db.project_settings import settings_of
 from ledger.models import Event, Payload, Project, Run, Step
 from ledger.reads import queries
 

@@ -18,7 +18,8 @@ class Mailbox:
 
     def __init__(self):
         self._socket = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self._socket.getsockname()[1]}"
+        self.server_address = self._socket.getsockname()
+        self.address = f"127.0.0.1:{self.server_address[1]}"
         self.url = f"mailto://{self.address}?from=afterlog@example.com&to=oncall@example.com"
         self.messages, self.recipients = [], []
         self.refusal = None

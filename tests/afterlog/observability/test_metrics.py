@@ -36,7 +36,7 @@ def test_the_gauges_follow_the_ledger_without_reading_its_events(scrape, setting
     liveness.beat(now - 100)
     Run.objects.update(created_at=now - 500)
     for name, due_at in (("late", now - 90), ("soon", now + 90)):
-        numbers = {"seq": 1, "position": 0, "created_at": now - 300, "due_at": due_at, "tries": 0}
+        numbers = {"seq": 1, "position": 0, "created_at": now - 300, "due_at": due_at, "tries": 0, "over": 0}
         Action.objects.create(id=name, run=site.run(), open=True, uncertain=False, **numbers)
     with CaptureQueriesContext(connection) as queries:
         before = scrape()

@@ -95,7 +95,7 @@ def test_a_second_tap_after_signing_in_has_changed_the_cookies_is_still_a_succes
     link = secret(admin.post(members, filled(admin.get(members), do="invite", label="x", role="viewer"), follow=True))
     newcomer, other = Client(**BROWSER), Client(**BROWSER)
     form = filled(newcomer.get(link), username="night", password="a long enough phrase")
-    assert [newcomer.post(link, form).url for _ in range(2)] == ["/p/shop/"] * 2
+    assert [newcomer.post(link, form)["Location"] for _ in range(2)] == ["/p/shop/"] * 2
     assert newcomer.get(link).url == "/p/shop/"
 
     other.get("/sign-in")

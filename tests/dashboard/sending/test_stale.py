@@ -30,13 +30,13 @@ class Forms(HTMLParser):
     def handle_starttag(self, tag, attrs):
         given = dict(attrs)
         self.name, self.is_text = given.get("name", self.name), tag == "textarea"
+        is_sent = "disabled" not in given and (given.get("type") != "checkbox" or "checked" in given)
         if tag == "form":
             self.found.append({})
         elif tag == "option" and ("selected" in given or self.name not in self.found[-1]):
             self.found[-1][self.name] = given["value"]
-        elif tag == "input" and "disabled" not in given and self.name != "csrfmiddlewaretoken":
-            if given.get("type") != "checkbox" or "checked" in given:
-                self.found[-1][self.name] = given.get("value", "on" if "checked" in given else "")
+        elif tag == "input" and is_sent and self.name != "csrfmiddlewaretoken":
+            self.found[-1][self.name] = given.get("value", "on" if "checked" in given else "")
 
     def handle_data(self, data):
         if self.is_text:

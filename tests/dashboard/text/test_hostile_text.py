@@ -44,6 +44,7 @@ LEAST = {
     "intent": {"step": "s", "tool": "t"},
     "receipt": {"step": "s", "outcome": "ok"},
     "checkpoint": {"state": 1},
+    "context": {"step": "s"},
     "usage": {"usage": {}},
     "budget": {"budget": {}},
     "finish": {"outcome": "ok"},

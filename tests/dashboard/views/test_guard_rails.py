@@ -183,17 +183,18 @@ def test_the_search_box_says_whether_it_was_done_already(site, operator, field, 
     assert "s ago" in answer
 
 
-def test_what_was_undone_only_read_or_never_seen_was_not_done(site, operator):
+def test_what_was_undone_or_only_read_was_not_done_and_what_was_never_seen_gets_no_verdict(site, operator):
     site.send({"type": "start", "run": "order"})
     attempt(
         site,
         "order",
         *call("order", "charge", resource="cus_81"),
-        *call("order", "refund", resource="cus_81", undoes="charge"),
+        *call("order", "refund", undoes="charge"),
         *call("order", "look", resource="cus_82", effect="read"),
     )
-    for asked, why in (("cus_81", "was undone"), ("cus_82", "only read"), ("cus_83", "No step in this project")):
+    for asked, why in (("cus_81", "was undone"), ("cus_82", "only read")):
         answer = words(operator.get("/p/shop/runs", {"q": asked}), 'id="answer"', "</section>")
         assert "already? No." in answer
         assert why in answer
+    assert "already? No." not in words(operator.get("/p/shop/runs", {"q": "cus_83"}))
     assert 'id="answer"' not in operator.get("/p/shop/runs", {"q": "order"}).text
