@@ -163,9 +163,10 @@ class _Writer:
 
     def _unstored(self, run: str, chunk: list[Ready]) -> list[Ready]:
         first = {one.event["id"]: one for one in reversed(chunk)}
-        stored = Event.objects.filter(run__in=self._runs.filter(name=run), request__in=first)
-        skipped = set(stored.values_list("request", flat=True))
-        return [one for one in chunk if first[one.event["id"]] is one and one.event["id"] not in skipped]
+        covering = {own: [own, *transcript.superseding(own)] for own in first}
+        events = Event.objects.filter(run__in=self._runs.filter(name=run), request__in={*chain(*covering.values())})
+        stored = set(events.values_list("request", flat=True))
+        return [one for one in chunk if first[own := one.event["id"]] is one and stored.isdisjoint(covering[own])]
 
     def _open(self, events: list[Json]) -> list[Answer]:
         """Records the import with the first events that it stores, so one that brings nothing new leaves no trace."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from django.conf import settings
 
+from afterlog_client.outcomes import Ending
 from ingest import effects
 from ingest.readers.log import Call, LogItem, Result, Usage, identity
 from ledger.core.json_text import canonical, finite
@@ -16,6 +17,8 @@ from ledger.core.json_text import canonical, finite
 ID_PREFIX = "import:"
 _NAME_LENGTH = 180  # Ids end at 200 characters, and a repeated one needs room for its number.
 _HEAD_LENGTH = 2000
+_STAGES = {"paused": "waits", "unknown": "open", "ok": "result", "error": "result"}
+_LATER_STAGES = {"waits": ("open", "result"), "open": ("result",)}
 
 
 def events(run: str, entries: Iterable[LogItem]) -> Iterator[dict[str, Any]]:
@@ -51,10 +54,14 @@ class SessionEvents:
                     self._latest[entry.call] = self._steps.new(entry.call)
                     self._early.add(entry.call)
                 step = self._latest[entry.call]
-                return {
-                    "id": f"{ID_PREFIX}{'result' if entry.final else 'open'}:{step}",
-                    **_receipt(entry, step, stray=stray),
-                }
+                stage = _STAGES[entry.ending.outcome]
+                return {"id": f"{ID_PREFIX}{stage}:{step}", **_receipt(entry, step, stray=stray)}
+
+
+def superseding(event_id: str) -> list[str]:
+    """The ids of the receipts that say more about a session's step. Once one is stored, this event is old news."""
+    stage, _, step = event_id.removeprefix(ID_PREFIX).partition(":")
+    return [f"{ID_PREFIX}{later}:{step}" for later in _LATER_STAGES.get(stage, ())]
 
 
 def place(event_id: str) -> str:
@@ -104,7 +111,8 @@ class _Steps:
         if not waiting:
             return None
         answered = next((other for other in waiting if other.call.tool == result.tool), waiting[0])
-        waiting.remove(answered)
+        if result.ending != Ending.AWAITS_APPROVAL:
+            waiting.remove(answered)
         return answered.step
 
 
@@ -134,7 +142,7 @@ def _intent(call: Call, step: str) -> dict[str, Any]:
 
 def _receipt(result: Result, step: str, *, stray: bool) -> dict[str, Any]:
     subject = _declaration(step, result.tool) if stray else {"step": step}
-    outcome = "unknown" if not result.final else "error" if result.error else "ok"
+    outcome = result.ending.outcome
     report = {"error" if outcome == "error" else "result": result.value}
     return {"type": "receipt", **subject, "outcome": outcome, **report, **_when(result.at)}
 

@@ -1,7 +1,8 @@
 """Messages of Anthropic's Messages API, which keep calls and results among their content."""
 
+from afterlog_client.outcomes import Ending
 from ingest.readers import fields
-from ingest.readers.log import Call, LogItem, Result, Usage, parsed
+from ingest.readers.log import Call, LogItem, Result, Usage, parsed, unread
 from ingest.talk import Talk
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json
@@ -57,7 +58,7 @@ def usage(message: Json, at: float | None) -> Usage:
 def call(block: Json, batch: str, at: float | None) -> Call | Invalid:
     tool, args = block.get("name"), block.get("input")
     if not isinstance(tool, str) or not tool.strip():
-        return Invalid("bad_log", "A `tool_use` block has no `name`.")
+        return unread("A `tool_use` block has no `name`.")
     return Call(
         fields.identifier(block.get("id")), tool, (parsed(args) if isinstance(args, str) else args) or {}, batch, at
     )
@@ -68,4 +69,5 @@ def result(block: Json, at: float | None) -> Result:
     error = str(block.get("is_error")).lower() in ("true", "1")
     error |= fields.word(fields.members(content).get("type")).endswith("tool_result_error")
     value = parsed(content) if isinstance(content, str) else content
-    return Result(fields.identifier(block.get("tool_use_id")), value, error, at=at)
+    ending = Ending.ERROR if error else Ending.SUCCEEDED
+    return Result(fields.identifier(block.get("tool_use_id")), value, ending, at=at, flagged=error)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 
+from afterlog_client.outcomes import Ending
 from ingest.readers import fields, openai_chat
 from ingest.readers.log import Call, LogItem, Result, Session, Usage, parsed
 from ingest.talk import Talk
@@ -205,12 +206,13 @@ class _Processes:
         code = exited[1] if exited else fields.members(fields.members(value).get("metadata")).get("exit_code")
         failed = fields.identifier(code) not in ("", "0") or bool(_FAILED.match(header))
         call = fields.identifier(line.item.get("call_id"))
-        result = Result(call, value, failed, at=line.at, final=not _ABORTED.search(header))
+        ending = Ending.CUT_OFF if _ABORTED.search(header) else Ending.ERROR if failed else Ending.SUCCEEDED
+        result = Result(call, value, ending, at=line.at)
         polled = self._polled.pop(call, "")
         if (running := _RUNNING.search(header)) and not polled:
             if earlier := self.running.get(running[1]):  # A resumed session numbers its processes afresh.
                 yield earlier
-            self.running[running[1]] = replace(result, final=False)
+            self.running[running[1]] = replace(result, ending=Ending.BACKGROUND)
             return
         yield result
         if polled in self.running and (exited or header.startswith(("Script completed", "Script failed"))):

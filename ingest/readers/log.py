@@ -1,14 +1,24 @@
-"""What a reader yields. Only `ingest.transcript` knows how a `Log` becomes events."""
+"""What a reader yields. Only `ingest.transcript` knows how a `Log` becomes events.
+
+No outcome is guessed. A `Result` has the `Ending` that the log gives, from its structured fields before its wording,
+and `Ending.NO_WORD` if it gives none. A call with no `Result` is orphaned. One that only waits for approval gets a
+`Result` with `Ending.AWAITS_APPROVAL`, which a later one may follow.
+
+No call is dropped without a word. For each call that it cannot make a step of, a reader either yields `unread(why)`
+from `read`, or calls `source.report_call(line, why)`, in one pass only. The import counts both, and shows the reasons.
+Any other problem is a plain `Invalid`, or goes to `source.report`.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from afterlog_client.outcomes import Ending
 from ingest.talk import Talk
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json
 from ledger.jsonio import parsing
-from ledger.jsonio.files import Source
+from ledger.jsonio.files import UNREAD_CALL, Source
 
 
 @dataclass(frozen=True)
@@ -25,10 +35,10 @@ class Call:
 class Result:
     call: str
     value: object
-    error: bool = False
+    ending: Ending = Ending.SUCCEEDED
     tool: str = ""
     at: float | None = None
-    final: bool = True  # False if the call answered without saying how it ended.
+    flagged: bool = field(default=False, compare=False)  # A chat marks it as an error, whatever that turns out to mean.
 
 
 @dataclass(frozen=True)
@@ -43,7 +53,13 @@ LogItem = Call | Result | Usage
 
 
 def identity(entry: LogItem) -> Json:
-    """What tells it from others. A better reading of the talk must not make an old log look new."""
+    """What tells it from others. A better reading of the talk or the ending must not make an old log look new.
+
+    Stored ids are digests of this, so it stays as it is.
+    """
+    if isinstance(entry, Result):
+        told = {"call": entry.call, "value": entry.value, "tool": entry.tool, "at": entry.at}
+        return told | {"error": entry.flagged, "final": True}
     return {name: value for name, value in vars(entry).items() if name != "talk"}
 
 
@@ -84,6 +100,11 @@ class Reader(Protocol):
 
     def read(self, source: Source) -> Iterator[Log | Ready | Invalid]:
         """What the file holds, and an `Invalid` for each part that is left out and not reported to `source`."""
+
+
+def unread(why: str) -> Invalid:
+    """Stands for one call that is left out."""
+    return Invalid(UNREAD_CALL, why)
 
 
 def parsed(text: str) -> object:

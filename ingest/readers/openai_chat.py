@@ -2,6 +2,7 @@
 
 import re
 
+from afterlog_client.outcomes import Ending
 from ingest.readers import fields
 from ingest.readers.log import Call, LogItem, Result, Usage, parsed
 from ledger.core.errors import Invalid
@@ -61,6 +62,5 @@ def _result(message: Json, at: float | None) -> Result:
         or (isinstance(value, str) and bool(_ERROR.match(value)))
         or (isinstance(value, dict) and list(value) == ["error"] and bool(value["error"]))
     )
-    return Result(
-        fields.identifier(message.get("tool_call_id")), value, error, fields.identifier(message.get("name")), at
-    )
+    call, tool = fields.identifier(message.get("tool_call_id")), fields.identifier(message.get("name"))
+    return Result(call, value, Ending.ERROR if error else Ending.SUCCEEDED, tool, at, error)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice, pairwise
+from operator import itemgetter
 from typing import IO, Any
 
 from ledger.core.errors import Invalid
@@ -16,6 +17,7 @@ from ledger.core.json_text import Json
 from ledger.jsonio import parsing
 
 SAMPLE = 4 << 20  # Characters that decide the layout. An array that is longer is read an item at a time.
+UNREAD_CALL = "unread_call"
 _HEAD_VALUES = 50
 _GZIP = b"\x1f\x8b"
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
@@ -34,6 +36,7 @@ class Source:
         self._file = file
         self._progress = progress
         self._problems: dict[tuple[int, str], Invalid] = {}
+        self._calls: list[tuple[int, Invalid]] = []
 
     @cached_property
     def head(self) -> list[Any]:
@@ -48,10 +51,16 @@ class Source:
     @property
     def problems(self) -> list[Invalid]:
         """What has been left out so far."""
-        return [self._problems[key] for key in sorted(self._problems)]
+        noted = [(key[0], self._problems[key]) for key in sorted(self._problems)]
+        return [problem for _, problem in sorted([*noted, *self._calls], key=itemgetter(0))]
 
     def report(self, line: int, detail: str) -> None:
         self._note(line, Invalid("bad_log", f"Line {line}: {detail}"))
+
+    def report_call(self, line: int, detail: str) -> None:
+        """Each report counts as one call that could not be read."""
+        self._met += 1
+        self._calls.append((line, Invalid(UNREAD_CALL, f"Line {line}: {detail}")))
 
     def values(self, *, quietly: bool = False) -> Generator[tuple[int, Any], None, None]:
         """Each value with the number of its line. What is not JSON goes to `problems`."""

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from afterlog_client.outcomes import Ending
 from ingest.readers import chats
 from ingest.readers.log import Call, Result, Usage
 from ledger.jsonio.files import Source
@@ -66,7 +67,7 @@ def test_other_json_is_not_detected(content):
 def test_a_result_is_parsed_and_judged(message, value, error):
     [log] = chats.read(source([message]))
 
-    assert log.entries == [Result("c", value, error)]
+    assert log.entries == [Result("c", value, Ending.ERROR if error else Ending.SUCCEEDED)]
 
 
 def test_older_and_looser_calls_are_read():
@@ -131,7 +132,7 @@ def test_anthropic_and_openai_conversations_can_share_a_file():
     assert second.entries == [
         Call("a", "refund", {"order": "a"}, "message-2", at=60),
         Call("b", "refund", {"order": "b"}, "message-2", at=60),
-        Result("b", "Declined", error=True),
+        Result("b", "Declined", Ending.ERROR),
         Result("a", "Error: none"),
         Usage(7, 2),
     ]
