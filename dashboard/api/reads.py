@@ -2,21 +2,23 @@
 
 from datetime import datetime
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from ninja import Field, Query, Router, Schema
+from pydantic import SkipValidation
 
 from dashboard.lists import run_filters
 from dashboard.run_page import waterfall
+from ledger.core.answers import Document
 from ledger.core.enums import State, Status
 from ledger.core.errors import Invalid
 from ledger.models import Action, Event, Step
 from ledger.models.projections import owned_by
-from ledger.reads import queries, search, serializers
+from ledger.reads import already_done, queries, search, serializers
 from ledger.reads.brief import Brief, brief
-from ledger.web.access import RUN_READERS, KeyedRequest, find_run
+from ledger.web.access import READERS, RUN_READERS, KeyedRequest, find_run
 from ledger.web.fields import Term, Within, one_of
 from ledger.web.paging import Page, Window, page
 from ledger.web.responses import answer
@@ -38,6 +40,14 @@ class RunFilters(Schema):
     had_part: Term = Field("", description="`tool:NAME`, `agent:NAME`, or `wait:` and a band's `at_least`.")
     had_since: datetime | None = None
     had_until: datetime | None = None
+
+
+class AlreadyDone(Document):
+    answer: already_done.Answer = Field(description="`unknown` also where no step has that key or resource.")
+    finding: already_done.Finding | None = Field(description="Why. Null if no step has that key or resource.")
+    by: Literal["key", "resource"] | None
+    total: int = Field(description="How many steps are behind the answer.")
+    steps: SkipValidation[list[serializers.Step]] = Field(description="The five that weigh most.")
 
 
 @router.get("/runs", response=Page[serializers.Run])
@@ -110,11 +120,22 @@ def find_steps(
     tool: Term | None = None,
     state: State | None = None,
 ) -> HttpResponse:
-    """Was this done already? Steps across the project's runs, newest run first."""
+    """Steps across the project's runs, newest run first."""
     steps = queries.effects(request.auth.project, key, resource, tool).filter(owned_by(request.auth.agent, "run__"))
     if state:
         steps = steps.filter(state=state)
     return page(steps, ["-run_id", "-position"], window, partial(_steps, request))
+
+
+@router.get("/already-done", auth=READERS, response=AlreadyDone)
+def get_already_done(request: KeyedRequest, q: Term = "") -> HttpResponse:
+    """The search page's answer for `q`, a whole key or resource. To act on it safely, send an intent instead."""
+    if not (found := already_done.verdict(request.auth.project, q)):
+        return answer(AlreadyDone(answer="unknown", finding=None, by=None, total=0, steps=[]))
+    said = {"answer": found.answer, "finding": found.finding, "by": "key" if found.by_key else "resource"}
+    return answer(
+        AlreadyDone.of(said, total=found.counts["all"], steps=_steps(request, found.steps[: already_done.SHOWN]))
+    )
 
 
 def _steps(request: KeyedRequest, rows: QuerySet[Step]) -> list[dict[str, object]]:

@@ -6,10 +6,8 @@ from dashboard.run_page import step_queries
 from dashboard.text.labels import Look
 from ledger.core.plurals import count, noun
 from ledger.models import Project, Step
-from ledger.reads.already_done import Verdict, verdict
+from ledger.reads.already_done import SHOWN, Verdict, verdict
 from ledger.reads.resources import print_of
-
-SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -43,20 +41,13 @@ def _words(found: Verdict) -> tuple[str, str, str]:
     standing = f"{count(done, 'write')} to this resource {noun(done, 'stands', 'stand')}."
     besides = f" Besides that, {standing}" if done and not found.by_key else ""
     lost = f"{count(found.counts.get('stale', 0), 'is', 'are')} stale: another run's change may have been lost."
-    return {
-        "doubt": (
-            "Unknown",
-            "doubt",
-            f"{subject} may or may not have happened. Settle it before it is repeated.{besides}",
-        ),
-        "busy": ("Unknown", "busy", f"{subject} is being done or undone right now.{besides}"),
-        "stale": ("Yes, with a conflict", "doubt", f"{standing} {lost}"),
-        "done": (
-            "Yes",
-            "good",
-            "It happened, and an agent that asks for this key is told so." if found.by_key else standing,
-        ),
-        "undone": ("No", "undo", f"{subject} happened, but was undone."),
-        "declared": ("No", "quiet", f"{subject} was declared, but did not happen."),
-        "read": ("No", "quiet", "It was only read, as far as steps name it as their resource."),
+    tone, why = {
+        "doubt": ("doubt", f"{subject} may or may not have happened. Settle it before it is repeated.{besides}"),
+        "busy": ("busy", f"{subject} is being done or undone right now.{besides}"),
+        "stale": ("doubt", f"{standing} {lost}"),
+        "done": ("good", "It happened, and an agent that asks for this key is told so." if found.by_key else standing),
+        "undone": ("undo", f"{subject} happened, but was undone."),
+        "declared": ("quiet", f"{subject} was declared, but did not happen."),
+        "read": ("quiet", "It was only read, as far as steps name it as their resource."),
     }[found.finding]
+    return found.answer.capitalize() + (", with a conflict" if found.finding == "stale" else ""), tone, why

@@ -202,6 +202,10 @@ def test_another_projects_admin_sees_and_changes_nothing(server, guarded, method
         assert guarded.users["admin"] not in answer.text
     elif path == "/whoami":
         assert answer.json["project"] != guarded.name
+    elif path == "/overview":
+        assert not any(answer.json["totals"].values())
+    elif path == "/already-done":
+        assert answer.json["steps"] == []
     elif method == "GET":
         assert answer.json["items"] == []
     elif path in ("/previews", "/recoveries"):
