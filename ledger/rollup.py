@@ -11,6 +11,7 @@ from django.db.models import F
 
 from ledger.core.counting import Figure, Memory, Occurrence, Reader
 from ledger.core.enums import PROJECT_RUN
+from ledger.core.errors import UNREADABLE
 from ledger.core.json_text import Json, dumps
 from ledger.db import sql
 from ledger.db.sql import Insert, Row
@@ -41,7 +42,6 @@ _TALLIES = Insert(
     last_run = CASE WHEN excluded.last_run > ledger_tally.last_run
         THEN excluded.last_run ELSE ledger_tally.last_run END""",
 )
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 class _Overtaken(Exception):
@@ -162,7 +162,7 @@ class _Pass:
             try:
                 batch.occurrences += [(run, one) for one in reader.read(record) if 0 <= one.at < ALL_RUNS]
                 counted.updated_at = float(record["recorded_at"])
-            except _DAMAGE:
+            except UNREADABLE:
                 damaged += 1
         if damaged:
             logger.error("The Overview of %s leaves out damaged records. Run `afterlog verify`.", self._project.slug)
@@ -188,5 +188,5 @@ def _opened(text: str) -> Json | None:
     try:
         record: Json = json.loads(text)
         return record if all(name.isprintable() for name in record["changes"].get("steps", {})) else None
-    except _DAMAGE:
+    except UNREADABLE:
         return None

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from ledger.core.errors import Problem
 from ledger.core.plurals import count
-from ledger.core.rules.previews import Preview
+from ledger.core.rules.previews import Preview, serves
 from ledger.decisions import bulk, single
 from ledger.models import Project, Run
 
@@ -115,7 +115,7 @@ def plans(runs: Sequence[Run]) -> list[Plan]:
         "rest": any(single.suggested_scope(run) == "rest" for run in runs),
         "resume": True,
         "unsafe": any(run.broken_groups or run.partial_groups for run in runs),
-        "all": any(run.standing for run in runs),
+        "all": any(run.standing and serves(run, "compensate") for run in runs),
     }
     return [plan for name, plan in PLANS.items() if fitting[name]]
 

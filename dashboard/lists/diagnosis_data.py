@@ -62,7 +62,7 @@ class DiagnosisData:
 
 
 def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
-    """By run id, in six queries at most."""
+    """By run id, in seven queries at most."""
     own = Step.objects.filter(run=OuterRef("pk"))
     troubled = own.filter(IN_DOUBT, watched=True).order_by("-blocking", "rank")
     breaking = own.filter(PROBLEM, group__gt="", state__in=[State.FAILED, State.ORPHANED]).order_by("rank")

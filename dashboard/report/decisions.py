@@ -41,7 +41,7 @@ MOST_PREVIEW_STEPS = 30
 MOST_WARNINGS = 5
 PREVIEW_BUDGET = 300_000  # Steps read from all previews together: a few seconds of parsing.
 TOGETHER = 300.0  # Seconds. A bulk approval takes one transaction for each run.
-_HEAD = 8 * MAX_REASON  # Characters read of a payload, which begins with the reason. An escape takes six.
+_HEAD = 13 * MAX_REASON  # Characters read of a payload, which begins with the reason. An escape may take twelve.
 
 _WEIGHTY = (*audit_log.APPROVALS, "verdict", "config")
 _SCOPES = {"all": "every write", "unsafe": "back to the last safe boundary"}

@@ -124,4 +124,4 @@ def repair(request: MemberRequest, run: Run) -> HttpResponse:
             return redirect(back) if back else done(request, "Repair recorded.", run_url(run, step=name))
     # Read afresh: if the step changed under the person, they must see what it is now before they insist.
     context = {"run": run, "panel": step_panel.describe(run, _step(request, run)), "back": back, **failure}
-    return sheet(request, "dashboard/repair.html", context)
+    return sheet(request, "dashboard/repair.html", context | {"notes": notes.latest([run])})

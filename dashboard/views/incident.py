@@ -23,7 +23,7 @@ from ledger.core.plurals import count
 from ledger.decisions import bulk
 from ledger.decisions.bulk import ApprovalStatus
 from ledger.models import Run
-from ledger.reads import incidents
+from ledger.reads import incidents, notes
 
 SHOWN = 50  # Runs that stay, each with its diagnosis.
 MOST_SELECTED = 200  # More rows than an inbox has.
@@ -118,6 +118,7 @@ def _page(request: MemberRequest, context: dict[str, Any], status: int) -> HttpR
         "plans": plans,
         "plan": plan,
         "review": reviewed,
+        "notes": notes.latest([one.run for one in reviewed.going]),
         "approving": sum(one.run.pk not in context.get("left_out", ()) for one in reviewed.going),
         "here": reverse("incident", args=[project.slug], query=request.GET),
         "proposers": sorted({run.proposed_by for run in found if run.awaits_second}),

@@ -93,7 +93,7 @@ def readable(chosen: QuerySet[Event], read: Callable[[QuerySet[Event]], list[Ent
 
 def with_reasons(project: Project, decisions: QuerySet[Event], max_content: int) -> list[Entry]:
     """A cut payload that holds a lone surrogate cannot be read at all, and its reason must not go missing."""
-    entries = queries.entries(decisions, max_content)
+    entries = queries.entries(decisions, max_content, max_content)
     return [_whole(project, one) if one.content == {} and one.type != "config" else one for one in entries]
 
 

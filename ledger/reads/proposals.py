@@ -6,7 +6,7 @@ from django.db.models import F, OuterRef, QuerySet, Subquery
 
 from ledger.core.enums import Phase
 from ledger.models import Event, Project, Rollback, Run
-from ledger.reads import queries, rollbacks, serializers
+from ledger.reads import audit_log, rollbacks, serializers
 
 MOST = 25
 
@@ -24,7 +24,9 @@ class Proposal:
     @property
     def reason(self) -> str:
         if self.run:
-            return str((queries.content(self.run, self.run.proposed_seq) or {}).get("reason", ""))
+            made = Event.objects.filter(run=self.run, seq=self.run.proposed_seq)
+            (entry,) = audit_log.with_reasons(self.run.project, made, audit_log.HEAD)  # Without all of its preview.
+            return str((entry.content or {}).get("reason", ""))
         return rollbacks.reason(self.rollback) if self.rollback else ""
 
     @property

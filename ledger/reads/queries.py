@@ -36,6 +36,7 @@ from ledger.models import Action, Event, HttpRequest, Payload, Project, Run, Ste
 from ledger.reads.text_search import containing
 
 _LONGEST_NAME = 200
+WHOLE_REASON = 13 * LONGEST_REASON  # A decision's payload begins with it, and a character may take twelve in JSON.
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,6 @@ def runs(
     status: str = "",
     agent: str = "",
     needs_attention: bool | None = None,
-    q: str = "",
     label: str = "",
     parent: str = "",
 ) -> QuerySet[Run]:
@@ -78,7 +78,7 @@ def runs(
         found = found.filter(parent=parent)
     if label:
         found = found.filter(_labelled(label))
-    return search(found, q)
+    return found
 
 
 def _labelled(label: str) -> Q:
@@ -120,10 +120,9 @@ def at_most(column: str, characters: int, otherwise: str) -> Case:
     return Case(When(fits, then=column), default=Value(otherwise), output_field=TextField())
 
 
-def entries(events: QuerySet[Event], max_content: int | None = None) -> list[Entry]:
-    """In the order given. Of a long payload, only what its first `max_content` characters hold is read."""
-    # A decision begins with its reason, which is read whole. A character may take twelve in JSON.
-    most = Case(When(Q(is_decision=True), then=Value(13 * LONGEST_REASON)), default=Value(max_content))
+def entries(events: QuerySet[Event], max_content: int | None = None, max_decision: int = WHOLE_REASON) -> list[Entry]:
+    """In the order given. With `max_content`, only so many characters of a payload are read, or `max_decision`."""
+    most = Case(When(Q(is_decision=True), then=Value(max_decision)), default=Value(max_content))
     text = F("text") if max_content is None else Left("text", most)
     own = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq"))
     payload = own.alias(is_decision=ExpressionWrapper(OuterRef("decision"), BooleanField())).values(kept=text)

@@ -9,6 +9,7 @@ import json
 from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce
 
+from ledger.core.errors import UNREADABLE
 from ledger.db import sql
 from ledger.models import Project, Rollup, Run, Seal
 
@@ -29,7 +30,7 @@ def sealed(project: Project, number: int) -> list[int] | None:
         text = Seal.objects.filter(project=project, number=number).values_list("text", flat=True).first()
     try:
         names = [head["run"] for head in json.loads(text or "")["heads"]]
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except UNREADABLE:
         return None
     if not all(isinstance(name, str) and name.isprintable() for name in names):
         return None

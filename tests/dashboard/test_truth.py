@@ -5,11 +5,13 @@ import re
 import pytest
 
 from ledger import append
-from ledger.accounts import members, projects
+from ledger.accounts import api_keys, members, projects
 from ledger.core.errors import Refused
+from ledger.core.gates.definitions import Reach
 from ledger.core.rules import decisions, erasure
 from ledger.decisions import rollbacks, selection, single
 from ledger.delivery import actions
+from ledger.gates import changes
 from ledger.models import Action
 from ledger.reads import proposals
 from tests.support.pages import hidden, words
@@ -36,6 +38,34 @@ def test_a_resource_whose_only_write_undoes_another_or_is_reused_was_written(sit
     site.send(*call("a", "mail", "mail", key="mail:1"))
     site.send({"type": "intent", "run": "b", "step": "mail", "tool": "mail", "key": "mail:1", "resource": "inbox:1"})
     assert (verdict(operator, "refund:1"), verdict(operator, "inbox:1")) == ("Yes.", "Yes.")
+
+
+def test_a_resource_is_told_by_the_step_that_holds_its_writes_key(site, operator):
+    site.send({"type": "start", "run": "order", "agent": "packer"})
+    site.send(*call("order", "mail", "mail", attempt=1, key="mail:1", undo={"tool": "recall"}))
+    site.finish("ok")
+    site.send({"type": "intent", "run": "b", "step": "mail", "tool": "mail", "key": "mail:1", "resource": "inbox:1"})
+    approve(operator)
+    assert verdict(operator, "inbox:1") == "Unknown."
+
+    site.send(*call("c", "pay", "pay", "unknown", key="pay:1", resource="card:1", idempotent=True))
+    site.send(*call("d", "pay", "pay", key="pay:1", idempotent=True))
+    assert verdict(operator, "card:1") == "Yes."
+
+
+def test_the_api_gives_the_searchs_answer(site, client):
+    site.send(*call("a", "pay", "pay", key="pay:1"), *call("a", "mail", "mail", "unknown", resource="inbox:1"))
+    site.send(*call("b", "book", "book", "error", key="book:1"))
+
+    def ask(asked, project=site.project):
+        key = api_keys.create_key(project, "viewer", "test")
+        found = client.get("/api/v1/already-done", {"q": asked}, headers={"Authorization": f"Bearer {key}"}).json()
+        return found["answer"], found["finding"], found["by"], [step["step"] for step in found["steps"]]
+
+    assert ask("pay:1") == ("yes", "done", "key", ["pay"])
+    assert ask("inbox:1") == ("unknown", "doubt", "resource", ["mail"])
+    assert ask("book:1") == ("no", "declared", "key", ["book"])
+    assert ask("never") == ask("pay:1", projects.ensure_project("other", "test")) == ("unknown", None, None, [])
 
 
 def test_a_key_that_an_idempotent_retry_committed_is_done_as_an_intent_is_told(site, operator):
@@ -115,6 +145,78 @@ def test_a_resume_whose_handler_raised_is_in_the_inbox_and_can_be_sent_again(sit
     assert site.send({"type": "start", "run": "order"})[0]["decision"] == "go"
 
 
+def test_the_failed_resumes_of_an_incident_are_sent_again_together(site, operator):
+    for run in "ab":
+        site.begin(run)
+        site.finish("failed", run)
+        approve(operator, f"/p/shop/runs/{run}/resume")
+        site.execute("error", "No such image")
+    query = "?agent=packer&cause=not_picked_up"
+    digests = hidden(operator.get(f"/p/shop/incident{query}"), "digests")
+    operator.post(f"/p/shop/incident/approve{query}", {"plan": "resume", "digests": digests, "reason": "Rebuilt"})
+    assert {site.execute()["run"] for _ in "ab"} == {"a", "b"}
+
+
+def test_a_paused_undo_goes_on_with_the_rest_of_what_was_chosen(site, operator):
+    site.begin(writes=["flight", "hotel", "car"])
+    site.finish("failed")
+    chosen = ["hotel", "car"]
+    single.approve(
+        site.run(), "oncall", "No", "compensate", chosen, single.preview(site.run(), "compensate", chosen).digest
+    )
+    site.execute()
+    operator.post(f"{RUN}/pause", {"reason": "Wait"})
+    assert diagnosis(operator).endswith("Go on with the rest of that undo.")
+    assert [one.step for one in operator.get(f"{RUN}/undo").context["preview"].steps] == ["hotel"]
+
+
+@pytest.mark.parametrize("undo", [{"undo": {"tool": "u"}}, {}], ids=["failed", "manual"])
+def test_a_run_is_undone_once_its_last_write_is_undone_by_hand(site, operator, undo):
+    site.send({"type": "start", "run": "order", "agent": "packer"}, *call("order", "ship", "ship", attempt=1, **undo))
+    site.send(*call("order", "pay", "pay", attempt=1, undo={"tool": "u"}))
+    site.finish("failed")
+    approve(operator)
+    for outcome in ("ok", "error") if undo else ("ok",):
+        site.execute(outcome)
+    operator.post(f"{RUN}/repair?step=ship", {"verdict": "undone", "reason": "Called the van back"})
+    assert (site.run().status, site.run().needs_attention) == ("compensated", False)
+
+
+def test_the_timeline_does_not_blame_an_agent_that_was_stopped(site, operator):
+    site.begin()
+    changes.stop(site.project, "oncall", Reach(reason="A bad deploy"))
+    site.send({"type": "intent", "run": "order", "attempt": 1, "step": "charge", "tool": "charge"})
+    site.finish("failed", error="stopped: A bad deploy")
+    page = words(operator.get(RUN))
+    assert ("The agent ended, after a stop had refused" in page, "The agent failed" in page) == (True, False)
+
+
+def test_only_a_write_that_was_chosen_for_an_undo_is_owed(site, operator):
+    site.send({"type": "start", "run": "order", "agent": "packer"})
+    for tool, fields in (("pay", {"undo": {"tool": "u"}}), ("tip", {"undo": {"tool": "u"}}), ("ship", {}), ("log", {})):
+        site.send(*call("order", tool, tool, attempt=1, **fields))
+    site.finish("failed")
+
+    def undo(*chosen):
+        digest = single.preview(site.run(), "compensate", list(chosen)).digest
+        single.approve(site.run(), "oncall", "Wrong", "compensate", list(chosen), digest)
+
+    undo("pay")
+    site.execute()
+    assert "by hand" not in diagnosis(operator)
+    assert "has to reverse" not in words(operator.get("/p/shop/report?run=order"), "<body", "</body>")
+    undo("ship")
+    undo("tip")
+    site.execute()
+    single.decide(site.run(), erasure.erase, "admin", {"reason": "Asked to"}, {"by": "run"})
+    assert "Still owed: reverse ship by hand" in diagnosis(operator)
+
+    approve(operator, f"{RUN}/resume")
+    site.send({"type": "start", "run": "order"}, {"type": "finish", "run": "order", "attempt": 2, "outcome": "failed"})
+    undo("log")
+    assert "Still owed: reverse log by hand" in diagnosis(operator)
+
+
 def test_an_undo_that_leaves_writes_says_what_is_owed_and_what_stays(site, operator):
     site.send({"type": "start", "run": "order", "agent": "packer"})
     for tool, fields in (("pay", {"undo": {"tool": "u"}}), ("ship", {}), ("mail", {"effect": "irreversible"})):
@@ -132,9 +234,19 @@ def test_a_note_is_whole_and_beside_each_decision(site, operator):
     site.kill(writes=[f"w{number}" for number in range(200)])
     note = ("Возобновлять нельзя. " * 90).strip()
     operator.post(f"{RUN}/note", {"reason": note})
-    for page in ("?step=w0", "/resume", "/undo", "/close"):
+    for page in ("?step=w0", "/resume", "/undo", "/close", "/repair?step=charge"):
         assert note in words(operator.get(RUN + page), 'aria-label="Notes"', "</section>")
     assert words(operator.get(RUN)).count(note) == 2  # In the timeline too.
+
+
+@pytest.mark.parametrize("page", ["incident?agent=packer&cause=failed", "rollbacks/new?agent=packer"])
+def test_a_note_is_beside_a_decision_about_many_runs(site, operator, page):
+    for run, agent in (("a", "packer"), ("b", "packer"), ("c", "other")):
+        site.begin(run, agent=agent)
+        site.finish("failed", run)
+    for run in "bc":
+        operator.post(f"/p/shop/runs/{run}/note", {"reason": f"Leave {run} alone"})
+    assert words(operator.get(INBOX + page), 'aria-label="Notes"', "</section>").endswith("ago on b: Leave b alone")
 
 
 @pytest.fixture(params=["run", "rollback"])

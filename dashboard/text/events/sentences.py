@@ -217,6 +217,8 @@ def _release(told: Told) -> str | None:
 def _finish(told: Told) -> str:
     if told.run.from_log:
         return _saying("End of the log", told.entry)
+    if told.run_change.get("reason") == Reason.STOPPED:  # Whatever the agent made of the refusal.
+        return _saying("The agent ended, after a stop had refused one of its calls", told.entry)
     still_open = ", with work open" if told.run_change.get("reason") == Reason.INCOMPLETE else ""
     return _saying(_FINISHES[told.entry.facts.get("outcome", "ok")] + still_open, told.entry)
 

@@ -23,8 +23,8 @@ from ledger.core.rules.planner import Write
 from ledger.decisions import rollbacks, selection
 from ledger.decisions.selection import Review, Selection, WriteRef
 from ledger.models import Project, Rollback, Run
+from ledger.reads import notes, search
 from ledger.reads import rollbacks as reads
-from ledger.reads import search
 
 PAGE = 50
 MOST_TROUBLES = 20  # Of each kind, above the approval. The list below it has them all.
@@ -113,6 +113,7 @@ def _shown(request: MemberRequest, review: Review) -> dict[str, Any]:
     first = rollbacks.proposal(project, review.plan) if project.second_person else None
     return {
         "review": review,
+        "notes": notes.latest_by_name(project, {part.run for part in review.plan.parts}),
         "undos": len(by_action["undo"]),
         "runs": len(review.plan.parts),
         "sums": rollback_rows.sums((tool, rollback_rows.look(action), n) for (tool, action), n in counted.items()),

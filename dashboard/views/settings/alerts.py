@@ -8,6 +8,7 @@ from django.shortcuts import redirect, render
 from dashboard.auth.access import ADMINS, FORM, MemberRequest, project_page
 from dashboard.sending import stale
 from ledger.alerts import channels
+from ledger.alerts.services import Unanswered
 from ledger.core.errors import BadConfiguration
 
 INTERVALS = (0, 5, 15, 30, 60, 240, 1440)  # Minutes. The command takes any number.
@@ -87,5 +88,6 @@ def _change(request: MemberRequest) -> str:
             channels.remind_every(channel, given["remind"] or 0, actor)
         return f"Saved the reminders of {named}."
     if error := channels.send_test(channel, actor):
-        raise BadConfiguration(f"The test did not reach {named}. {error}")
+        went = "was sent to" if isinstance(error, Unanswered) else "did not reach"
+        raise BadConfiguration(f"The test {went} {named}. {error}")
     return f"The test reached {named}."

@@ -24,6 +24,8 @@ def begin(draft: Draft, writes: Sequence[Write], groups: Collection[str], rollba
         draft.set_run(earlier_status=run.status, earlier_reason=run.reason)
     runs.move(draft, Status.COMPENSATING, live=False, pausing=False, undoing_groups="\n".join(sorted(groups)))
     draft.set_run(undo_seq=draft.seq, rollback=rollback)
+    if by_hand := [write.step for write in writes if write.action == "manual"]:
+        draft.facts["by_hand"] = by_hand
     undos = [write for write in writes if write.action == "undo"]
     for write, step in zip(undos, draft.work.load_steps(run.name, [write.step for write in undos]), strict=True):
         # In the record, so that neither the delivery nor a replay depends on what the setting says later.

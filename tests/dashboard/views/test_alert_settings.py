@@ -44,6 +44,16 @@ def test_an_admin_adds_tests_changes_and_removes_a_channel_and_never_sees_its_se
     assert changes() == [(f"channel_{what}", "admin-of-shop") for what in recorded]
 
 
+def test_a_test_that_got_no_answer_is_not_said_to_have_missed(site, monkeypatch):
+    admin = site.person("admin")
+    monkeypatch.setattr("ledger.alerts.services.SEND_SECONDS", 0.2)
+    with Hook() as hook:
+        hook.delay = 60
+        admin.post(PAGE, {"do": "add", "url": hook.url, "remind": 15})
+        said = words(admin.post(PAGE, {"do": "test", "channel": Channel.objects.get().pk}, follow=True))
+    assert ("The test was sent to" in said, "may or may not have arrived" in said) == (True, True)
+
+
 def test_two_webhooks_on_one_host_are_told_apart_by_number_and_by_name(site):
     admin = site.person("admin")
     with Hook() as hook:
