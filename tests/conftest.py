@@ -1,7 +1,7 @@
 """Fixtures for the whole suite.
 
 It runs on SQLite and the filesystem transport. With TEST_BACKEND=postgres, the tests that use a database or a server
-run on PostgreSQL and Redis, which are started here. In-process tests use `db`, and never `transactional_db`: that one
+run on PostgreSQL and Redis, which are started here. In-process tests use `db`, and seldom `transactional_db`: that one
 ends by emptying the tables, which the ledger's triggers refuse.
 """
 

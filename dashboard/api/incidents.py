@@ -37,7 +37,7 @@ class NamedIncident(BaseModel):
     cause: Id
 
 
-class Claim(NamedIncident):
+class IncidentClaim(NamedIncident):
     replaces: Id | None = Field(None, description="The owner to take over from. If it is another: `owned`.")
 
 
@@ -49,10 +49,10 @@ def list_incidents(request: KeyedRequest) -> HttpResponse:
     return answer(Page(items=[_document(one, owners.get(one.key)) for one in incidents.current(project)]))
 
 
-@router.put("/incidents/owner", response=Incident, openapi_extra=takes(Claim))
+@router.put("/incidents/owner", response=Incident, openapi_extra=takes(IncidentClaim))
 def take_incident(request: KeyedRequest) -> HttpResponse:
     """Puts the name of the key's user on the incident, and stops its reminders."""
-    body, key = parse(request, Claim), request.auth
+    body, key = parse(request, IncidentClaim), request.auth
     incident = ownership.take(key.project, key.actor, body.agent, body.cause, body.replaces or "")
     return answer(_document(incident, incidents.owner(incident)))
 

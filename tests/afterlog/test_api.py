@@ -101,9 +101,9 @@ def test_real_requests_and_answers_match_the_description(server):
         action = wait_for(lambda: ask("/actions/claim", {"agent": "shop"}))["data"]["action"]
         ask("/actions/{action}/result", {"outcome": outcome}, action=action)
 
-    def approve(kind):
-        digest = ask("/runs/{run}/previews", {"kind": kind})["digest"]
-        ask("/runs/{run}/recoveries", {"kind": kind, "digest": digest, **why})
+    def approve(kind, run="order"):
+        digest = ask("/runs/{run}/previews", {"kind": kind}, run)["digest"]
+        ask("/runs/{run}/recoveries", {"kind": kind, "digest": digest, **why}, run)
 
     interrupted(project.agent)
     step = {"run": "other", "attempt": 1, "step": "a", "tool": "t", "group": "g", "expect": {"type": "object"}}
@@ -120,6 +120,9 @@ def test_real_requests_and_answers_match_the_description(server):
     ask("/runs/{run}/close", why, run="other")
     ask("/runs/{run}/notes", why)
     ask("/runs/{run}/decline", why)
+    for method in ("PUT", "DELETE"):
+        ask("/incidents/owner", {"agent": "shop", "cause": ask("/incidents")["items"][0]["cause"]}, method=method)
+    assert ask("/already-done", query="?q=reserve:order")["steps"]
     approve("resume")
     read_everything()
     ask("/runs/{run}/probes", {"step": "charge", **why})
@@ -156,6 +159,9 @@ def test_real_requests_and_answers_match_the_description(server):
     names["rollback"] = ask("/rollbacks", {"runs": ["bad"], "digest": digest, **why})["rollback"]
     for _ in range(2):
         ask("/rollbacks/{rollback}/pause", why, **names)
+    server.cli("shell", "-c", f"Project.objects.filter(slug={project.name!r}).update(second_person=True)")
+    approve("compensate", "mend")
+    ask("/runs/{run}/decline", why, run="mend")
     ask("/stops/{stop}", why, method="DELETE", stop=ask("/stops", why)["stop"])
     ask("/stops", {"tool": "sleep", **why})
     ask("/seals", {})

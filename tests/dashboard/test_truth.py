@@ -13,7 +13,7 @@ from ledger.decisions import rollbacks, selection, single
 from ledger.delivery import actions
 from ledger.gates import changes
 from ledger.models import Action
-from ledger.reads import proposals
+from ledger.reads import already_done, proposals
 from tests.support.pages import hidden, words
 from tests.support.scenes import call
 
@@ -51,6 +51,18 @@ def test_a_resource_is_told_by_the_step_that_holds_its_writes_key(site, operator
     site.send(*call("c", "pay", "pay", "unknown", key="pay:1", resource="card:1", idempotent=True))
     site.send(*call("d", "pay", "pay", key="pay:1", idempotent=True))
     assert verdict(operator, "card:1") == "Yes."
+
+
+@pytest.mark.sqlite_only
+def test_a_verdict_that_follows_a_key_reads_steps_by_an_index(site):
+    site.send(*call("a", "pay", "pay", "unknown", key="pay:1", resource="card:1"))
+    plan = already_done.verdict(site.project, "card:1").steps.explain()
+    assert ("(key=?" in plan, "(resource=?" in plan, "SCAN" in plan, "project_id=?" in plan) == (
+        True,
+        True,
+        False,
+        False,
+    )
 
 
 def test_the_api_gives_the_searchs_answer(site, client):

@@ -126,6 +126,7 @@ def good_bodies(known, url):
     probe = request | {"applied_if": "status == 200", "not_applied_if": "status == 410", "result": "body"}
     return [
         ("/tools/unused", reason | {"undo": request | {"ok_if": "body.ok"}, "probe": probe}),
+        ("/incidents/owner", {"agent": run, "cause": "failed", "replaces": "nobody"}),
         ("/agents/unused", reason | {"resume": request}),
         ("/rollbacks/previews", chosen | {"label": "a=b", "rollback": known["rollback"]}),
         ("/rollbacks", reason | chosen | {"digest": known["plan"]}),
@@ -158,7 +159,7 @@ def test_no_awkward_value_in_a_good_body_gets_a_500_then_or_when_it_is_read_back
         known = stage(project)
         for path, good in good_bodies(known, project.server.url):
             body = mutated(trials.random, good)
-            method = "PUT" if path.startswith(("/tools", "/agents")) else "POST"
+            method = "PUT" if path.startswith(("/tools", "/agents", "/incidents")) else "POST"
             check(project.admin.send(method, path, body), (path, body))
         for path in ("/tools", "/agents", "/rollbacks", f"/rollbacks/{known['rollback']}", "/resources/r"):
             check(project.admin.get(path), (path,))

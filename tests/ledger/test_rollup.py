@@ -207,9 +207,17 @@ def test_a_figure_has_the_same_runs_however_many_they_are(desk, monkeypatch):
     assert behind(desk, "failures", **period) == few == ["r1", "r3"]
 
 
+@pytest.fixture
+def real_commits(transactional_db):
+    """The triggers would refuse the flush that follows. It installs them again."""
+    yield
+    with connection.cursor() as cursor:
+        cursor.execute("DROP FUNCTION ledger_refuse CASCADE")
+
+
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.postgres_only
-def test_a_write_that_commits_after_a_later_one_is_counted_and_the_count_waits_for_no_lock():
+def test_a_write_that_commits_after_a_later_one_is_counted_and_the_count_waits_for_no_lock(real_commits):
     project, written, counted = Project.objects.create(slug="shop"), Signal(), Signal()
 
     def write(run, step):
