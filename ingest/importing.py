@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, groupby, product
 from pathlib import Path
 from typing import IO
 
@@ -23,8 +23,9 @@ from ledger.core.answers import Answer, Rejected, Wait
 from ledger.core.enums import Status
 from ledger.core.errors import Excessive, Invalid
 from ledger.core.json_text import Json
+from ledger.core.plurals import count
 from ledger.core.unit_of_work import Sender
-from ledger.jsonio.files import Source
+from ledger.jsonio.files import UNREAD_CALL, Source
 from ledger.models import Event, Project, Run
 
 READERS: tuple[Reader, ...] = (otlp, own_events, codex, claude_code, chats)
@@ -32,13 +33,29 @@ READERS: tuple[Reader, ...] = (otlp, own_events, codex, claude_code, chats)
 CHUNK = 500
 CHUNK_BYTES = 4 << 20  # The ledger holds several copies of a chunk while it writes.
 UNKNOWN_FORMAT = "unknown_format"
-_SUFFIXES = tuple(f"{suffix}{packed}" for suffix in (".json", ".jsonl", ".ndjson") for packed in ("", ".gz"))
+_SUFFIXES = tuple(map("".join, product((".json", ".jsonl", ".ndjson", ".traj"), ("", ".gz", ".zst"))))
 
 
 @dataclass(frozen=True)
 class Imported:
     run: str
     added: int  # Events.
+
+
+@dataclass
+class LeftOut:
+    """What an import could not take. It is always told, also when it is nothing."""
+
+    unread_calls: int = 0
+    other_problems: int = 0
+
+    def note(self, problem: Invalid) -> None:
+        self.unread_calls += problem.code == UNREAD_CALL
+        self.other_problems += problem.code != UNREAD_CALL
+
+    def __str__(self) -> str:
+        others = f" {count(self.other_problems, 'other problem')} may hide more." if self.other_problems else ""
+        return f"{count(self.unread_calls, 'call')} could not be read.{others}"
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -66,13 +83,16 @@ def import_stream(
             yield from import_stream(project, actor, copy, progress, patience)
         return
     source = Source(file, progress, patience)
+    if kind := source.other_kind:
+        yield Invalid("unreadable", kind)
+        return
     reader = next((reader for reader in READERS if reader.detect(source)), None)
     if reader is None:
         yield _unknown(source)
         return
     writer = _Writer(project, actor, from_log=reader is not own_events)
-    for kind, found in groupby(reader.read(source), key=type):
-        if kind is Ready:
+    for sort, found in groupby(reader.read(source), key=type):
+        if sort is Ready:
             yield from writer.ready(one for one in found if isinstance(one, Ready))
             continue
         for one in found:
@@ -195,7 +215,8 @@ class _Writer:
                 continue
             step = f" of step {one.event['step']}" if "step" in one.event else ""
             where = one.where or f"Run {one.event.get('run')}, {one.event.get('type')}{step}"
-            yield Invalid(code, f"{where}: {detail}")
+            is_call = one.event.get("type") == "intent" or (one.event.get("type") == "receipt" and "tool" in one.event)
+            yield Invalid(UNREAD_CALL if is_call else code, f"{where}: {detail}")
 
 
 def _chunks(events: Iterable[Ready]) -> Iterator[list[Ready]]:

@@ -111,7 +111,7 @@ def fill(project: "Project", size: int) -> None:
         for n, kind in enumerate(kinds)
     ]
     of_run = {"id": "c.id", "name": "c.name", "agent": "c.agent", "created_at": "c.at", "status_at": "c.at"}
-    of_run |= {"updated_at": "c.at", "unsealed": "FALSE"}
+    of_run |= {"started_at": "c.at", "updated_at": "c.at", "unsealed": "FALSE"}
     of_run["parent"] = "CASE WHEN c.id / 5 * 5 = c.id THEN 'run-' || (c.id - 20) || '.' ELSE '' END"  # One in five.
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("CREATE TEMP TABLE copies (id bigint, original bigint, name text, agent text, at float)")
@@ -125,7 +125,7 @@ def fill(project: "Project", size: int) -> None:
             source = f"copies c CROSS JOIN {table} t WHERE t.{next(iter(changed))} = c.original"
             cursor.execute(f"INSERT INTO {table} ({names}) SELECT {values} FROM {source}")
         count_copies(project, copies)
-    Run.objects.filter(pk__lt=first).update(created_at=now - DAYS * 86400)
+    Run.objects.filter(pk__lt=first).update(created_at=now - DAYS * 86400, started_at=now - DAYS * 86400)
     if connection.vendor == "postgresql":  # As autovacuum would have. Nothing analyses SQLite.
         with connection.cursor() as cursor:
             cursor.execute("VACUUM ANALYZE")

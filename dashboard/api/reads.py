@@ -52,14 +52,14 @@ class AlreadyDone(Document):
 
 @router.get("/runs", response=Page[serializers.Run])
 def list_runs(request: KeyedRequest, window: Query[Window], filters: Query[RunFilters]) -> HttpResponse:
-    """The project's runs, newest first."""
+    """The project's runs, the latest to start first."""
     terms = run_filters.of_list(dict(filters) | {"all": True})
     if not terms.had and (terms.had_part or filters.had_since or filters.had_until):
         raise Invalid("invalid_request", f"`had` must name a figure: one of {', '.join(search.HAD)}.")
     runs = search.select(request.auth.project, terms).runs.filter(owned_by(request.auth.agent))
     if filters.needs_attention is not None:
         runs = runs.filter(needs_attention=filters.needs_attention)
-    return page(runs, ["-id"], window, lambda rows: serializers.runs(list(rows)))
+    return page(runs, ["-started_at", "-id"], window, lambda rows: serializers.runs(list(rows)))
 
 
 @router.get("/runs/{run}", response=serializers.Run)

@@ -105,8 +105,12 @@ def draw(view: View, selected: Step | None = None) -> Waterfall:
     window = _window(run, step_queries.of(run).filter(FILTERS[view.show], matching(view.find)), view.start, selected)
     tries = _tries(run, window.steps)
     intervals = [(one.start, max(one.start, one.end or one.start)) for each in tries.values() for one in each]
-    # A log with no times has only the moment of its import.
-    untimed = run.from_log and all(step.started_at == step.granted_at for step in window.steps)
+    # A log with no times has only the moment of its import, or one time for the whole of it.
+    untimed = run.from_log and all(
+        step.started_at == step.granted_at or step.started_at == step.ended_at == run.started_at
+        for step in window.steps
+        if step.state != State.ORPHANED or step.started_at != run.started_at
+    )
     scale = Scale(intervals, view.zoom or 1, _centre(tries, selected)) if intervals and not untimed else None
     milestones = [] if view.show or view.find else _milestones(run, window)
     rows = _interleave(run, _step_rows(run, window.steps, tries, scale), milestones[-MAX_MILESTONES:])

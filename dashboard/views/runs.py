@@ -83,7 +83,7 @@ def _link(request: MemberRequest, **changes: Any) -> str:
 
 
 def _next(last: Run, order: Order, link: Link) -> str:
-    return link(before=last.pk, at=None if order.column == "id" else getattr(last, order.column))
+    return link(before=last.pk, at=getattr(last, order.column))
 
 
 def _heading(name: str, order: Order, link: Link) -> Heading:

@@ -1,6 +1,7 @@
 """A log, imported from the browser."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import IO, Any
 
 from django import forms
@@ -13,7 +14,7 @@ from dashboard import upload_limit
 from dashboard.auth.access import DECIDERS, FORM, MemberRequest, project_page
 from ingest import importing
 from ledger.core.errors import Excessive, Invalid
-from ledger.jsonio import parsing
+from ledger.jsonio import files, parsing
 from ledger.models import Project, Run
 from ledger.web import bodies
 
@@ -29,7 +30,9 @@ class Upload(forms.Form):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.fields["log"].help_text = f"JSON or JSON Lines, gzipped or not, up to {_limit()} unpacked."
+        self.fields[
+            "log"
+        ].help_text = f"JSON or JSON Lines, plain or packed with gzip or Zstandard, up to {_limit()} unpacked."
 
 
 @project_page(DECIDERS, FORM)
@@ -74,6 +77,10 @@ def _excess(file: IO[bytes]) -> str:
         except Invalid:
             pass  # The import takes what is whole, and says how the rest is damaged.
         data = b"".join(pieces)
+    elif files.ZSTD_FRAME.match(data):
+        if files.ZSTD_FRAME.subn(b"", data, settings.AFTERLOG_MAX_EVENTS + 1)[1] > settings.AFTERLOG_MAX_EVENTS:
+            return f"{settings.AFTERLOG_MAX_EVENTS:,} Zstandard frames (AFTERLOG_MAX_EVENTS)"
+        data = _zstandard_content(file)
     if len(data) > settings.AFTERLOG_MAX_BODY:
         return _too_long()
     try:
@@ -83,14 +90,25 @@ def _excess(file: IO[bytes]) -> str:
     return ""
 
 
+def _zstandard_content(file: IO[bytes]) -> bytes:
+    """Up to a little past the limit, or up to any damage, which the import reports."""
+    content, stream = bytearray(), files.unpacked(file)
+    with suppress(*files.DAMAGE):
+        while len(content) <= settings.AFTERLOG_MAX_BODY and (piece := stream.read(1 << 16)):
+            content += piece
+    return bytes(content)
+
+
 def _report(project: Project, outcomes: Iterable[importing.Imported | Invalid]) -> dict[str, Any]:
     added: dict[str, int] = {}
     problems: list[str] = []
-    more_problems = 0
+    more_problems, left_out = 0, importing.LeftOut()
     for outcome in outcomes:
         if not isinstance(outcome, Invalid):
             added[outcome.run] = added.get(outcome.run, 0) + outcome.added
-        elif len(problems) < MOST_PROBLEMS:
+            continue
+        left_out.note(outcome)
+        if len(problems) < MOST_PROBLEMS:
             problems.append(outcome.detail)
         else:
             more_problems += 1
@@ -99,6 +117,7 @@ def _report(project: Project, outcomes: Iterable[importing.Imported | Invalid]) 
         "rows": [(run, added[run.name]) for run in runs],
         "total": len(added),
         "more_runs": max(len(added) - MOST_RUNS, 0),
+        "left_out": left_out,
         "problems": problems,
         "more_problems": more_problems,
     }

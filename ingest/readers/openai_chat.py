@@ -4,7 +4,7 @@ import re
 
 from afterlog_client.outcomes import Ending
 from ingest.readers import fields
-from ingest.readers.log import Call, LogItem, Result, Usage, parsed
+from ingest.readers.log import Call, LogItem, Result, Usage, parsed, unread
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json
 
@@ -47,7 +47,7 @@ def _call(call: object, batch: str, at: float | None) -> Call | Invalid:
     function = fields.members(given.get("function") or given.get("custom"))
     tool, args = function.get("name"), function.get("arguments", function.get("input"))
     if not isinstance(tool, str) or not tool.strip():
-        return Invalid("bad_log", "A tool call has no `function.name`.")
+        return unread("A tool call has no `function.name`.")
     return Call(
         fields.identifier(given.get("id")), tool, (parsed(args) if isinstance(args, str) else args) or {}, batch, at
     )

@@ -73,6 +73,7 @@ def to_head(context: EventContext, record: Json, record_hash: str) -> None:
     run = context.run
     run.seq, run.head, run.updated_at = context.seq, record_hash, context.now
     run.created_at, run.unsealed = run.created_at or context.now, True
+    run.started_at = run.started_at or run.created_at
     run.needs_attention = needs_attention(run)
     at_rest = run.status in AT_REST and not run.needs_attention and not run.running and run.name != PROJECT_RUN
     run.retained_since = context.now if at_rest and run.erased_seq != run.seq else None

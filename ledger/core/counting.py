@@ -67,7 +67,7 @@ class Reader:
                 setattr(self._run, name, value)
                 self.memory.run[name] = value
         if record["seq"] == 1:
-            yield Occurrence(Figure.RUNS, now)
+            yield Occurrence(Figure.RUNS, self._run.started_at or now)
         for name, facts in changes.get("steps", {}).items():
             yield from self._of_step(record, self.steps.setdefault(name, {}), facts)
         self.memory.blocking = self._run.blocking

@@ -87,6 +87,7 @@ class Run:
     approval_due: float = 0.0  # When the first of its open approvals expires, or 0.
     trace_id: str = ""  # Of its latest `start` that had one, or else of its first event that did.
     span_id: str = ""
+    started_at: float = 0.0  # By the log's own clock, if it was imported with one. Otherwise it is `created_at`.
     # Derived
     matched: int = 0  # Every step up to this position has been given its likeness.
     seq: int = 0

@@ -4,22 +4,41 @@ import gzip
 import json
 import math
 import re
+import sys
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice, pairwise
 from operator import itemgetter
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json
 from ledger.jsonio import parsing
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 SAMPLE = 4 << 20  # Characters that decide the layout. An array that is longer is read an item at a time.
 UNREAD_CALL = "unread_call"
 _HEAD_VALUES = 50
 _GZIP = b"\x1f\x8b"
+ZSTD_FRAME = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # One with data, or one to skip.
+DAMAGE = (OSError, EOFError, zlib.error, zstd.ZstdError)
+_UNPACK = "Unpack it, and import the files inside."
+_NOT_JSON = {
+    rb"PK\x03\x04": f"It is a ZIP archive. {_UNPACK}",
+    rb".{257}ustar(\0|  \0)": f"It is a tar archive. {_UNPACK}",
+    rb"7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh[1-9]1AY": f"It is packed in a way other than gzip or Zstandard. {_UNPACK}",
+    rb"\x89PNG": "It is a PNG image, not a log.",
+    rb"\xff\xd8\xff": "It is a JPEG image, not a log.",
+    rb"%PDF-": "It is a PDF document, not a log.",
+    rb"SQLite format 3\0": "It is a SQLite database. Export the log from it as JSON.",
+    rb"PAR1": "It is a Parquet table. Export its rows as JSON Lines.",
+}
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
@@ -42,6 +61,14 @@ class Source:
     def head(self) -> list[Any]:
         """The first values, by which to tell the format."""
         return [value for _, value in islice(self.values(quietly=True), _HEAD_VALUES)]
+
+    @property
+    def other_kind(self) -> str:
+        """What the file is, if its first bytes show that it is not JSON text."""
+        with suppress(*DAMAGE):
+            start = unpacked(self._file).read(512)
+            return next((kind for mark, kind in _NOT_JSON.items() if re.match(mark, start, re.DOTALL)), "")
+        return ""
 
     @property
     def first_records(self) -> list[Json]:
@@ -78,7 +105,7 @@ class Source:
                         return
                     if self._progress and not quietly:
                         self._progress(self._file.tell())
-        except (OSError, EOFError, zlib.error) as error:
+        except DAMAGE as error:
             where = f" past line {number}" if number else ""
             self._note(number + 1, Invalid("unreadable", f"Cannot read it{where}: {error}."))
 
@@ -101,15 +128,21 @@ class Source:
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
-        self._file.seek(0)
-        packed = self._file.read(len(_GZIP)) == _GZIP
-        self._file.seek(0)
-        data: Any = gzip.GzipFile(fileobj=self._file, mode="rb") if packed else self._file
-        text = parsing.as_text(data)
+        text = parsing.as_text(unpacked(self._file))
         try:
             yield text
         finally:
             text.detach()
+
+
+def unpacked(file: IO[bytes]) -> IO[bytes]:
+    """Its content from the start, whether or not it is packed with gzip or Zstandard."""
+    file.seek(0)
+    start = file.read(4)
+    file.seek(0)
+    if start.startswith(_GZIP):
+        return cast("IO[bytes]", gzip.GzipFile(fileobj=file, mode="rb"))
+    return cast("IO[bytes]", zstd.ZstdFile(file)) if ZSTD_FRAME.match(start) else file
 
 
 def _items(value: object) -> list[Any]:
@@ -130,7 +163,7 @@ def _layout(text: IO[str]) -> Callable[[IO[str]], Iterator[tuple[int, Any]]]:
         while room and len(lines) < _HEAD_VALUES and (line := text.readline(room)):
             room -= len(line)
             lines += [line.strip()] if line.strip() else []
-    except EOFError:  # A gzip file that was cut off. Its beginning still counts, and the reading will report it.
+    except EOFError:  # A packed file that was cut off. Its beginning still counts, and the reading will report it.
         pass
     text.seek(0)
     whole = [isinstance(_parsed(line, "")[0], dict | list) for line in lines]

@@ -42,7 +42,12 @@ class Run(columns.Run, models.Model):
             models.Index(fields=["project", "status", "status_at"], name="run_status"),
             models.Index(fields=["project", "agent", "id"], name="run_agent"),
             models.Index(fields=["project", "status", "id"], name="run_status_newest"),
-            models.Index(fields=["project", "created_at"], name="run_created"),
+            models.Index(fields=["project", "started_at", "id"], name="run_started"),
+            models.Index(fields=["project", "agent", "started_at", "id"], name="run_agent_started"),
+            models.Index(fields=["project", "status", "started_at", "id"], name="run_status_started"),
+            models.Index(
+                fields=["project", "started_at", "id"], name="run_attention_started", condition=Q(needs_attention=True)
+            ),
             models.Index(fields=["project", "id"], name="run_attention", condition=Q(needs_attention=True)),
             models.Index(fields=["project", "agent", "reason"], name="run_incident", condition=Q(needs_attention=True)),
             models.Index(fields=["project", "parent", "id"], name="run_parent"),

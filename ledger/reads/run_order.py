@@ -10,10 +10,11 @@ from ledger.db.snapshot import snapshot
 from ledger.models import Project, Run
 from ledger.reads import uncounted
 
-COLUMNS = {"started": "id", "status": "status", "agent": "agent", "steps": "steps", "updated": "updated_at"}
+COLUMNS = {"started": "started_at", "status": "status", "agent": "agent", "steps": "steps", "updated": "updated_at"}
 SORTS = tuple(sign + name for name in COLUMNS for sign in ("", "-"))
 NEWEST = "-started"
-_COUNTED: dict[str, Any] = {"steps": int, "updated_at": float}  # These are indexed in `CountedRun` only.
+_NUMBERS: dict[str, Any] = {"started_at": float, "steps": int, "updated_at": float}
+_COUNTED = ("steps", "updated_at")  # These are indexed in `CountedRun` only.
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Order:
     def place(self) -> tuple[Any, int] | None:
         """None for the first page, and for a value that cannot be read."""
         try:
-            value = _COUNTED.get(self.column, str)(self.last_value)
+            value = _NUMBERS.get(self.column, str)(self.last_value)
         except ValueError:
             return None
         is_sound = isinstance(value, str) or (abs(value) < 2**63 and math.isfinite(value))
@@ -59,12 +60,10 @@ def page(project: Project, runs: QuerySet[Run], order: Order, size: int) -> list
 
 def _first(runs: QuerySet[Run], order: Order, column: str, tie: str, size: int) -> list[Run]:
     sign, past = ("-", "lt") if order.descending else ("", "gt")
-    runs = runs.order_by(*dict.fromkeys((sign + column, sign + tie)))
+    runs = runs.order_by(sign + column, sign + tie)
     if not order.place:
         return list(runs[:size])
     value, last_id = order.place
-    if column == tie:
-        return list(runs.filter(**{f"{tie}__{past}": last_id})[:size])
     # Apart, since with OR the database would read all the runs that tie.
     tied = list(runs.filter(**{column: value, f"{tie}__{past}": last_id})[:size])
     return tied + list(runs.filter(**{f"{column}__{past}": value})[: size - len(tied)])

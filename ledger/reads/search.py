@@ -19,8 +19,6 @@ MOST_AGENTS = 100
 MOST_CHARTED = 500  # Runs that are read for the chart.
 _SHORTEST_CHART = 1800
 RECENT = 2_000  # Runs whose text a search reads, unless it is asked to read all.
-# A run gets its id before its transaction reads the clock, so the two orders differ by a wait for locks at most.
-_SLACK_SECONDS = 300
 # One probe of the index for each name, where DISTINCT would read every run.
 _AGENTS = """
     WITH RECURSIVE found (agent, place) AS (
@@ -75,25 +73,15 @@ def children(project: Project, runs: list[Run]) -> dict[str, int]:
     return dict(started.values_list("parent").annotate(Count("pk")))
 
 
-def started(project: Project, runs: QuerySet[Run], since: float | None, until: float | None) -> QuerySet[Run]:
-    """The list is in order of id, so each time is also turned into an id at which the scan can stop."""
-    every = Run.objects.of(project).values_list("pk", flat=True)
-    if since is not None:
-        floor = every.filter(created_at__lt=since - _SLACK_SECONDS).order_by("-created_at").first()
-        runs = runs.filter(created_at__gte=since, pk__gt=floor or 0)
-    if until is not None:
-        runs = runs.filter(created_at__lt=until)
-        if ceiling := every.filter(created_at__gt=until + _SLACK_SECONDS).order_by("created_at").first():
-            runs = runs.filter(pk__lt=ceiling)
-    return runs
-
-
 def select(project: Project, terms: Terms) -> Found:
     """The one meaning of a filter, for the list, its chart, the API and a rollback."""
     needy = terms.status == ATTENTION
     status = "" if needy else terms.status
     runs = queries.runs(project, status, terms.agent, needy or None, label=terms.label, parent=terms.parent)
-    runs = started(project, runs, terms.since, terms.until)
+    if terms.since is not None:
+        runs = runs.filter(started_at__gte=terms.since)
+    if terms.until is not None:
+        runs = runs.filter(started_at__lt=terms.until)
     if terms.had:
         runs = overview.behind_figure(project, runs, terms.had, terms.had_part, terms.had_since, terms.had_until)
     q = terms.q
@@ -110,9 +98,11 @@ def select(project: Project, terms: Terms) -> Found:
 
 def starts(project: Project, terms: Terms, runs: QuerySet[Run]) -> Starts:
     """When `runs`, which `terms` selects, started. If they are too many to read, when all the project's runs did."""
-    times = [] if terms.q else list(runs.values_list("created_at", flat=True)[: MOST_CHARTED + 1])
+    times = (
+        [] if terms.q else list(runs.order_by("-started_at").values_list("started_at", flat=True)[: MOST_CHARTED + 1])
+    )
     is_read = not terms.q and len(times) <= MOST_CHARTED
-    every, now = Run.objects.of(project).order_by("created_at").values_list("created_at", flat=True), time.time()
+    every, now = Run.objects.of(project).order_by("started_at").values_list("started_at", flat=True), time.time()
     until = now if terms.until is None else min(terms.until, now)
     first = terms.since
     if first is None:

@@ -70,6 +70,7 @@ class Run(Document):
     totals: dict[Literal["steps", "groups", "standing", "blocking"], int]
     usage: dict[Literal["tokens", "cost", "seconds"], int | float]
     seq: int
+    started_at: Time = Field(description="By the clock of its log or trace, if it has one. Otherwise `created_at`.")
     created_at: Time
     updated_at: Time
     status_at: Time

@@ -20,7 +20,7 @@ def run_import(db, tmp_path):
         with suppress(CommandError):
             call_command("import", "--project", project, "--json", *map(str, paths), stdout=output, stderr=errors)
             failed = False
-        return SimpleNamespace(runs=json.loads(output.getvalue())["runs"], errors=errors.getvalue(), failed=failed)
+        return SimpleNamespace(**json.loads(output.getvalue()), errors=errors.getvalue(), failed=failed)
 
     def written(content):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.json"

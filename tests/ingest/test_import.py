@@ -1,17 +1,23 @@
 import gzip
+import io
 import json
 import os
 import pty
 import subprocess
 import sys
 import termios
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from django.core.management import call_command
 
 from ingest import importing
-from ledger.models import Event, Payload, Run, Step
-from ledger.reads import serializers
+from ledger import rollup
+from ledger.core.counting import Figure
+from ledger.jsonio.files import zstd
+from ledger.models import Event, Payload, Project, Run, Step
+from ledger.reads import overview, run_order, search, serializers
 from tests.support.chats import ASKED, answers, calls
 from tests.support.logs import TRANSCRIPT, lines, states, steps
 
@@ -164,7 +170,10 @@ def test_a_log_cut_off_in_its_last_line_is_imported_up_to_there(run_import):
     [
         (b"", "empty"),
         (json.dumps(CHAT, indent=1).encode()[:90], "is not JSON"),
-        (b"\x89PNG\r\n", "is not JSON"),
+        (b"\x89PNG\r\n", "It is a PNG image"),
+        (b"PK\x03\x04" + bytes(26) + b"\n" + lines(CHAT), "It is a ZIP archive. Unpack it"),
+        (gzip.compress(bytes(257) + b"ustar\0" + bytes(249) + lines(CHAT)), "It is a tar archive"),
+        (b"\x28\xb5\x2f\xfd damaged", "Cannot read it"),
         ({"name": "package"}, "no known log format"),
         (Path("absent.json"), "No such file"),
     ],
@@ -212,3 +221,44 @@ def test_gzip_is_read_from_a_pipe_with_progress_on_a_terminal(installation):
 
     assert "2 committed, 1 failed" in output
     assert b"B/s" in shown
+
+
+def test_zstandard_is_found_in_a_folder(run_import, tmp_path):
+    (tmp_path / "old.jsonl.zst").write_bytes(zstd.compress(lines(CHAT[:3])) + zstd.compress(lines(CHAT[3:])))
+
+    [run] = run_import(tmp_path).runs
+
+    assert states(run) == {"c1": "committed", "c2": "failed", "c1-2": "committed"}
+
+
+def test_every_import_says_how_many_calls_it_could_not_read(run_import, tmp_path):
+    nameless = {"role": "assistant", "tool_calls": [{"id": "x"}, {"id": "y"}]}
+    (whole := tmp_path / "whole.json").write_bytes(lines(CHAT))
+    call_command("import", "--project", "logs", str(whole), stdout=(said := io.StringIO()))
+
+    outcome = run_import(lines([*CHAT, nameless]) + b"{torn")
+
+    assert said.getvalue().endswith("\n0 calls could not be read.\n")
+    assert (outcome.unread_calls, outcome.other_problems, outcome.failed) == (2, 1, True)
+
+
+def test_runs_are_listed_filtered_and_counted_by_their_logs_own_time(run_import):
+    def on(day):
+        return [message | {"timestamp": f"2025-03-{day:02}T09:00:00Z"} for message in CHAT]
+
+    untimed, tenth, first, twentieth = (run["run"] for run in run_import(CHAT, on(10), on(1), on(20)).runs)
+    project, march = Project.objects.get(slug="logs"), datetime(2025, 3, 1, tzinfo=UTC).timestamp()
+    rollup.count(project)
+
+    def listed(order=run_order.Order(), **period):  # noqa: B008
+        found = search.select(project, search.Terms(**period)).runs
+        return [run.name for run in run_order.page(project, found, order, 10)]
+
+    last = Run.objects.get(name=twentieth)
+    period = search.Terms(since=march, until=march + 15 * 86400)
+    assert listed() == [untimed, twentieth, tenth, first]
+    assert listed(run_order.Order(last_id=last.pk, last_value=str(last.started_at))) == [tenth, first]
+    assert listed(since=period.since, until=period.until) == [tenth, first]
+    chart = search.starts(project, period, search.select(project, period).runs)
+    assert sum(chart.counts) == 2
+    assert overview.series(project, chart.axis, [Figure.RUNS])[Figure.RUNS] == chart.counts

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ class Command(AfterlogCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--project", required=True, help="created if need be")
-        parser.add_argument("--json", action="store_true", help='print {"runs": [...]}, each as the API gives it')
+        parser.add_argument("--json", action="store_true", help="print the runs and what was left out, as JSON")
         parser.add_argument(
             "paths", nargs="+", type=Path, metavar="PATH", help="a log, a folder of them, or - for standard input"
         )
@@ -35,19 +36,21 @@ class Command(AfterlogCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         project = projects.ensure_project(options["project"], users.COMMAND_LINE)
         runs: dict[str, dict[str, Any]] = {}
-        problems = 0
+        left_out = importing.LeftOut()
         for given in options["paths"]:
             for path, outcome in self.outcomes(project, given):
                 if isinstance(outcome, Invalid):
-                    problems += 1
+                    left_out.note(outcome)
                     self.stderr.write(f"{path}: {outcome.detail}")
                     continue
                 [runs[outcome.run]] = serializers.runs([Run.objects.of(project).get(name=outcome.run)])
                 if not options["json"]:
                     self.stdout.write(f"{path}: {_summary(runs[outcome.run], outcome.added)}")
         if options["json"]:
-            self.stdout.write(json.dumps({"runs": list(runs.values())}, indent=2))
-        if problems:
+            self.stdout.write(json.dumps({"runs": list(runs.values()), **asdict(left_out)}, indent=2))
+        else:
+            self.stdout.write(str(left_out))
+        if problems := left_out.unread_calls + left_out.other_problems:
             raise CommandError(f"Problems: {problems}, listed above. Runs imported: {len(runs)}.")
 
     def outcomes(self, project: Project, given: Path) -> Iterator[tuple[Path, importing.Imported | Invalid]]:
@@ -63,7 +66,7 @@ class Command(AfterlogCommand):
             logs += 1
             yield from ((path, outcome) for outcome in outcomes)
         if not logs:
-            yield given, Invalid("no_logs", "The folder holds no log in a .json, .jsonl or .ndjson file.")
+            yield given, Invalid("no_logs", "The folder holds no log in a .json, .jsonl, .ndjson or .traj file.")
 
 
 def _import(project: Project, path: Path) -> list[importing.Imported | Invalid]:

@@ -210,6 +210,8 @@ def _write(draft: Draft, event: Event, answer: Answer) -> None:
     if not run.seq and not run.managed:
         draft.set_run(status_at=draft.now, status_seq=draft.seq)
         runs.renew(draft.work, run)
+    if not run.seq and event.at and draft.work.sender.imports:
+        draft.set_run(started_at=min(event.at, draft.now))
     if isinstance(answer, Go | Noted) or not run.seq:
         _describe(draft, event, answer)
     if event.context and draft.content:  # It has none if it repeats an event that was erased.

@@ -91,13 +91,13 @@ def test_a_run_that_arrives_between_pages_shifts_nothing(site, operator):
     site.send(*(event for number in range(PAGE + 2) for event in call(f"r{number}", "charge")))
     older = re.search(r'href="([^"]*)" rel="next"', operator.get("/p/shop/runs").text)[1]
     site.send(*call("newest", "charge"))
-    assert names(operator.get("/p/shop/runs" + older)) == ["r1", "r0"]
+    assert names(operator.get("/p/shop/runs" + older.replace("&amp;", "&"))) == ["r1", "r0"]
 
 
 def test_the_run_list_filters_by_when_a_run_started(site, operator):
     for day in range(1, 6):
         site.send(*call(f"day{day}", "charge"))
-        Run.objects.filter(name=f"day{day}").update(created_at=(day - 1) * 86400 + 60)
+        Run.objects.filter(name=f"day{day}").update(started_at=(day - 1) * 86400 + 60)
     site.send(*call("today", "charge"))
     between = {"since": "1970-01-02T00:01", "until": "1970-01-04T00:01"}
     assert names(operator.get("/p/shop/runs", between)) == ["day3", "day2"]

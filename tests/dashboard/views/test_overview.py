@@ -250,7 +250,7 @@ def test_a_run_takes_only_so_many_labels_and_the_event_keeps_the_rest(site, monk
 
 def test_the_api_has_the_pages_filters(site, troubled, ask):
     site.kill("open")
-    Run.objects.filter(name="killed").update(created_at=1000)
+    Run.objects.filter(name="killed").update(started_at=1000)
     assert listed(ask("/runs", until=2000)) == ["killed"]
     assert listed(ask("/runs", since="1971-01-01T00:00:00Z")) == ["open", "flaky", "fine"]
     assert listed(ask("/runs", within="day", status="attention")) == ["open"]

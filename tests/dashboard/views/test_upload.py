@@ -6,6 +6,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from playwright.sync_api import expect
 
 from dashboard.views import upload
+from ledger.jsonio.files import zstd
 from ledger.models import Event, Run
 from tests.dashboard.text.test_hostile_text import MIXES, assert_inert
 from tests.support.pages import hidden, words
@@ -26,7 +27,10 @@ def test_an_upload_shows_its_runs_and_each_bad_line_and_a_second_adds_nothing(op
     for said in ("holds 1 run", "Book a seat 1 step · 3 new events", "Line 2", "Line 4", "And 1 more"):
         assert said in words(response)
     assert Event.objects.get(type="intent").actor == "operator-of-shop"
-    assert "nothing new" in words(send(operator, LOG))
+    assert "0 calls could not be read. 3 other problems may hide more." in words(response)
+    again = words(send(operator, LOG))
+    assert "nothing new" in again
+    assert "0 calls could not be read." in again
 
 
 @pytest.mark.parametrize(
@@ -37,11 +41,15 @@ def test_an_upload_shows_its_runs_and_each_bad_line_and_a_second_adds_nothing(op
         (json.dumps(export(span(1))).encode(), 200, "has no tool calls"),
         (LOG + b" " * 200_000, 413, "over the limit of 4.0 KB"),
         (gzip.compress(LOG + b" " * 5000), 413, "over the limit of 4.0 KB"),
+        (zstd.compress(LOG + b" " * 5000), 413, "over the limit of 4.0 KB"),
+        (zstd.compress(b"") * 101, 413, "100 Zstandard frames"),
+        (zstd.compress(b'[{"role": "assistant", "tool_calls": [{}]}]'), 422, "1 call could not be read."),
+        (b"PK\x03\x04", 422, "It is a ZIP archive"),
     ],
-    ids=["empty", "unknown", "no calls", "large", "large unpacked"],
+    ids=["empty", "unknown", "no calls", "large", "large unpacked", "large zstd", "frames", "unread", "zip"],
 )
 def test_a_file_that_makes_no_run_is_told_why(site, settings, data, status, said):
-    settings.AFTERLOG_MAX_BODY = 4096
+    settings.AFTERLOG_MAX_BODY, settings.AFTERLOG_MAX_EVENTS = 4096, 100
     operator = site.person("operator", enforce_csrf_checks=True)
     response = send(operator, data, csrfmiddlewaretoken=hidden(operator.get(PAGE), "csrfmiddlewaretoken"))
     assert (response.status_code, said in words(response)) == (status, True)
