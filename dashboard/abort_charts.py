@@ -89,8 +89,8 @@ def _cost(figures: Figures) -> str:
     """With no currency, since agents report a bare number."""
     cost = figures.discarded_cost
     if cost < 0.001:
-        return "<0.001" if cost else "0"
-    return f"{cost:,.2f}" if cost >= 1 else f"{cost:.3f}"
+        return "<$0.001" if cost else "0"
+    return f"${cost:,.2f}" if cost >= 1 else f"${cost:.3f}"
 
 
 MEASURES = (

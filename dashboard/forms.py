@@ -48,6 +48,11 @@ class Moment(forms.DateTimeField):
 class Query(forms.Form):
     """A mangled address still opens its page: what cannot be read is left out."""
 
+    def ignored(self) -> list[str]:
+        """Each parameter that is left out, as `name=value`. A list is wider without it, so its page must say so."""
+        known = self.fields.keys() - self.errors.keys() | {"sent"}
+        return [f"{name}={value}" for name, value in self.data.items() if value and name not in known]
+
     def values(self) -> dict[str, Any]:
         self.is_valid()
         return {name: self.cleaned_data.get(name, field.to_python(None)) for name, field in self.fields.items()}

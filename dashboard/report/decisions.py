@@ -111,10 +111,10 @@ def _gathered(entries: list[Entry]) -> list[_Decision]:
     return decisions
 
 
-def _did(entry: Entry) -> str:
+def _did(entry: Entry, run: str = "the work") -> str:
     if entry.type == "config":
         return audit_rows.CHANGES[entry.facts["change"]].format_map(entry.content or {})
-    return str(sentences.did(entry, "the work"))
+    return str(sentences.did(entry, run))
 
 
 def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterator[Block]:
@@ -123,9 +123,8 @@ def _tell(subject: Subject, decision: _Decision, previews: _Previews) -> Iterato
     names = list(dict.fromkeys(entry.run for entry in entries))
     more = f"and {len(names) - MOST_RUNS_NAMED:,} more" if len(names) > MOST_RUNS_NAMED else ""
     reason = "Erased" if decision.reason is None else decision.reason and quoted(decision.reason, MAX_REASON)
-    yield Subheading(
-        text(values.line(decision.actor), f" {decision.did}", "" if alone else f", in {count(len(names), 'run')}")
-    )
+    did = _did(first, "the run") if alone else f"{decision.did}, in {count(len(names), 'run')}"
+    yield Subheading(text(values.line(decision.actor), f" {did}"))
     yield facts(
         ("When", moment(first.recorded_at) + (f", event {first.seq}" if alone and not is_config else "")),
         (

@@ -168,8 +168,16 @@ def _tries(run: Run, shown: list[Step]) -> dict[str, list[Try]]:
     seqs = [int(seq) for step in retried.values() for seq in vars(step)["recent"].split()]
     starts: dict[tuple[str, int], float] = {}
     ends: dict[tuple[str, int], tuple[float, str]] = {}
-    events = Event.objects.filter(run=run, seq__in=seqs[-MAX_TRY_EVENTS:], type__in=["intent", "receipt"])
+    latest: dict[str, int] = {}
+    undone: dict[tuple[str, int], bool] = {}
+    events = Event.objects.filter(run=run, seq__in=seqs[-MAX_TRY_EVENTS:])
     for entry in queries.entries(events.order_by("seq"), sentences.HEAD):
+        for name, change in entry.changes.get("steps", {}).items():
+            latest[name] = change.get("tries", latest.get(name, 0))
+            if change.get("state") in (State.COMMITTED, State.COMPENSATED):  # A repair can overrule an undo.
+                undone[name, latest[name]] = change["state"] == State.COMPENSATED
+        if entry.type not in ("intent", "receipt"):
+            continue
         change = entry.changes.get("steps", {}).get(entry.step, {})
         which, moment = (entry.step or "", entry.facts.get("try", 0)), entry.at or entry.recorded_at
         if "tries" in change:
@@ -181,7 +189,9 @@ def _tries(run: Run, shown: list[Step]) -> dict[str, list[Try]]:
     for (name, number), start in starts.items():
         if name in retried and 0 < number < retried[name].tries:
             end, state = ends.get((name, number), (None, State.ORPHANED))
-            tries[name].append(Try(start, end, state, earlier=True))
+            tries[name].append(
+                Try(start, end, State.COMPENSATED if undone.get((name, number)) else state, earlier=True)
+            )
     for step in shown:
         began = step.started_at if step.started_at is not None else step.ended_at
         if began is not None and step.state != State.PLANNED:
@@ -225,13 +235,15 @@ def _step_rows(run: Run, shown: list[Step], tries: dict[str, list[Try]], scale: 
         if step.effect == Effect.IRREVERSIBLE:
             words.append("irreversible")
         tags = [labels.FLAG[word] for word in words]
-        if step.tries > 1:
+        own = tries.get(step.name, [])
+        if any(one.earlier and one.state == State.COMPENSATED for one in own):
+            tags.append(Look(f"try {step.tries}, after an undo", "", "undo", "It was undone, and then called again."))
+        elif step.tries > 1:
             tags.append(Look(f"try {step.tries}", "", "quiet", "It was executed more than once."))
         evidence = queries.head(vars(step)["gist"])
         error = evidence.get("error") or evidence.get("result")
         if mismatch := evidence.get("mismatch"):
             error = f"Not as expected: {mismatch}"
-        own = tries.get(step.name, [])
         bars = _bars(own, scale)
         yield StepRow(
             step,

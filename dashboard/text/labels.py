@@ -109,7 +109,7 @@ PREVIEW = _looks(
     ("overwritten", "≠", "doubt", "Its resource has changed since, so it is left alone."),
     ("blocked", "!", "doubt", "It cannot be undone now."),
     ("stands", "✓", "good", "It is outside what you chose."),
-    ("keep", "✓", "good", "It is done, and will not be repeated."),
+    ("keep", "✓", "good", "It is done, and only a read may be repeated."),
     ("run", "▶", "busy", "The agent may execute it."),
 )
 

@@ -4,8 +4,9 @@ import re
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from html import unescape
 
-from django.utils.html import escape, format_html, format_html_join
+from django.utils.html import escape, format_html, format_html_join, strip_tags
 from django.utils.safestring import SafeString
 
 from dashboard.text.units import age
@@ -16,6 +17,11 @@ _LAST_MOMENT = 253_402_300_799  # The end of the year 9999, and of `datetime`.
 
 def text(words: str) -> SafeString:
     return escape(words)
+
+
+def plain(html: SafeString) -> str:
+    """Its words, no longer escaped."""
+    return unescape(strip_tags(html))
 
 
 def code(name: object) -> SafeString:

@@ -58,6 +58,8 @@ def page(request: MemberRequest) -> HttpResponse:
     colours = map(abort_charts.colour, range(len(totals)))
     context = {
         "query": query,
+        "ignored": BudgetQuery(request.GET).ignored(),
+        "within": query["within"],
         "by": by.value,
         "groupings": [one.value for one in By if one is not By.ATTEMPT],
         "periods": BudgetQuery.PERIODS,

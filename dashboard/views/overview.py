@@ -70,16 +70,19 @@ class Numbers:
 
 @project_page()
 def page(request: MemberRequest) -> HttpResponse:
-    project, query = request.member.project, PeriodQuery(request.GET).values()
+    project, form = request.member.project, PeriodQuery(request.GET)
+    query, ignored = form.values(), form.ignored()
     try:
         found = overview.overview(
             project, *overview.period(query["within"], epoch(query["since"]), epoch(query["until"]))
         )
-    except Invalid:  # As in any address, what cannot be read is left out.
+    except Invalid:  # It ends before it begins.
+        ignored += [f"{name}={request.GET[name]}" for name, value in query.items() if value]
         found, query = overview.overview(project), {}
     numbers = Numbers(project, found.axis)
     context = {
         "found": found,
+        "ignored": ignored,
         "within": None if query.get("since") or query.get("until") else query.get("within") or "day",
         "periods": overview.PERIODS,
         "figures": [numbers.over_time(figure, counts) for figure, counts in found.series.items()],

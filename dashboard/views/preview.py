@@ -155,6 +155,7 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
         "needs_executor": any(item.call and "tool" in item.call for item in preview.steps)
         if undoing
         else not preview.request,
+        "unheard": any(warning.code == "no_executor" for warning in preview.warnings),
         "page": page,
         "executed": [item for item in items if item.action in EXECUTED],
         "executed_total": sum(item.action in EXECUTED for item in ordered),

@@ -39,7 +39,8 @@ def runs(request: MemberRequest) -> HttpResponse:
     project = request.member.project
     if not Run.objects.of(project).exists():
         return instructions(request)
-    query, link = RunsQuery(request.GET).values(), partial(_link, request)
+    form = RunsQuery(request.GET)
+    query, link = form.values(), partial(_link, request)
     terms, order = run_filters.of_list(query), Order(query["sort"] or run_order.NEWEST, query["before"], query["at"])
     found = search.select(project, terms)
     listed = run_order.page(project, found.runs, order, PAGE + 1)
@@ -58,6 +59,7 @@ def runs(request: MemberRequest) -> HttpResponse:
         "searched": search.RECENT if found.partial else None,
         "search_all": link(all=1),
         "query": query,
+        "ignored": form.ignored(),
         "dates": {name: run_filters.stamp(query[name].timestamp()) for name in ("since", "until") if query[name]},
         "kept": [(name, request.GET[name]) for name in ("parent", *_HAD, "sort") if query[name]],
         "had": run_filters.had(terms),

@@ -8,9 +8,9 @@ from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce, Length
 
 from ledger.core.errors import UNREADABLE
-from ledger.core.json_text import Json
+from ledger.core.json_text import Json, line
 from ledger.db.snapshot import snapshot
-from ledger.models import Event, Payload, Project, Run
+from ledger.models import Event, Payload, Project, Run, Step
 from ledger.reads import approvals, queries
 from ledger.reads.queries import Entry, after
 
@@ -135,3 +135,11 @@ def people(project: Project) -> list[str]:
     """Its members, and whoever else has acted lately."""
     members = project.members.values_list("user__username", flat=True)
     return sorted({*members, *events(Selection(project)).values_list("actor", flat=True)[:RECENT]})
+
+
+def tools_of(project: Project, entries: Sequence[Entry]) -> dict[tuple[str, str], str]:
+    """The tool of each step that these are about, by its run and id. The client's ids are hashes, which say nothing."""
+    about = [entry for entry in entries if entry.step]
+    names = {line(str(entry.step)) for entry in about}  # A record that was tampered with can hold anything.
+    steps = Step.objects.filter(run__project=project, run__name__in={entry.run for entry in about}, name__in=names)
+    return {(run, name): tool for run, name, tool in steps.values_list("run__name", "name", "tool")}

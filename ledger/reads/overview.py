@@ -91,7 +91,7 @@ def overview(project: Project, since: float | None = None, until: float | None =
     """The period grows to whole bars. It ends now, and lasts a day, unless it is given."""
     if since is not None and until is not None and since >= until:
         raise Invalid("invalid_request", "`since` must be before `until`.")
-    until = time.time() if until is None else until
+    until = max(time.time(), since or 0) if until is None else until
     axis = Axis.covering(until - DAY if since is None else since, until)
     with snapshot():
         return Overview(

@@ -84,15 +84,16 @@ def select(project: Project, terms: Terms) -> Found:
         runs = runs.filter(started_at__lt=terms.until)
     if terms.had:
         runs = overview.behind_figure(project, runs, terms.had, terms.had_part, terms.had_since, terms.had_until)
-    q = terms.q
-    edge = runs.values_list("pk", flat=True)[RECENT : RECENT + 1].first() if q and not terms.thorough else None
-    if edge is None:
-        return Found(queries.search(runs, q))
-    secret = bytes.fromhex(project.secret)
-    recent = queries.search(runs.filter(pk__gt=edge), q).order_by().values("pk")
-    whole = Run.objects.filter(project=project, name=line(q)).values("pk")
+    if not (q := terms.q):
+        return Found(runs)
+    secret = bytes.fromhex(project.secret)  # Fingerprints outlast an erasure, which takes the text.
     keyed = Step.objects.filter(key=fingerprint(secret, "key", q), key__gt="").values("run")
     touched = Step.objects.filter(resource=fingerprint(secret, "resource", q), resource__gt="").values("run")
+    edge = None if terms.thorough else runs.values_list("pk", flat=True)[RECENT : RECENT + 1].first()
+    if edge is None:
+        return Found(queries.search(runs, q) | runs.filter(pk__in=keyed.union(touched)))
+    recent = queries.search(runs.filter(pk__gt=edge), q).order_by().values("pk")
+    whole = Run.objects.filter(project=project, name=line(q)).values("pk")
     return Found(runs.filter(pk__in=recent.union(whole, keyed, touched)), partial=True)
 
 

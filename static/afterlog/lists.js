@@ -1,5 +1,6 @@
-// A chart is one stop for Tab, and the arrow keys move along its bars. A table's first tick ticks all its rows.
+// The controls of a list: its chart, its period and its ticks.
 
+// A chart is one stop for Tab, and the arrow keys move along its bars.
 const bars = (chart) => [...chart.querySelectorAll("a")];
 
 document.addEventListener("keydown", (event) => {
@@ -15,6 +16,15 @@ document.addEventListener("keydown", (event) => {
   next.focus();
 });
 
+// A period and dates would both apply, so choosing one drops the other.
+document.addEventListener("input", ({ target: { form, name, value } }) => {
+  if (!value || !form?.matches(".run-filters")) return;
+  const { within, since, until } = form.elements;
+  if (name === "within") since.value = until.value = "";
+  if (name === "since" || name === "until") within.value = "";
+});
+
+// A table's first tick ticks all its rows.
 document.addEventListener("change", ({ target }) => {
   const table = target.closest("table");
   const every = table?.querySelector("[data-select-all]");
@@ -23,3 +33,14 @@ document.addEventListener("change", ({ target }) => {
   if (target === every) for (const tick of ticks) tick.checked = every.checked;
   else every.checked = ticks.every((tick) => tick.checked);
 });
+
+// Coming Back, a browser would restore ticks by their place, where another run may be by now. Their forms forbid that
+// with autocomplete="off", and the history keeps them by value.
+const rowTicks = () => [...document.querySelectorAll("[data-row-tick]")];
+const keyOf = (tick) => `${tick.name}=${tick.value}`;
+const rememberTicks = () => history.replaceState({ ticked: rowTicks().filter((tick) => tick.checked).map(keyOf) }, "");
+
+document.addEventListener("change", ({ target }) => target.matches("[data-row-tick], [data-select-all]") && rememberTicks());
+document.addEventListener("reset", () => setTimeout(rememberTicks)); // The event comes before the reset.
+const ticked = new Set(history.state?.ticked);
+for (const tick of rowTicks()) tick.checked ||= ticked.has(keyOf(tick));

@@ -1,6 +1,7 @@
 """Cases in which a page once said what was not so."""
 
 import re
+import time
 
 import pytest
 
@@ -12,8 +13,8 @@ from ledger.core.rules import decisions, erasure
 from ledger.decisions import rollbacks, selection, single
 from ledger.delivery import actions
 from ledger.gates import changes
-from ledger.models import Action
-from ledger.reads import already_done, proposals
+from ledger.models import Action, Executor
+from ledger.reads import already_done, overview, proposals
 from tests.support.pages import hidden, words
 from tests.support.scenes import call
 
@@ -299,3 +300,78 @@ def test_a_new_plan_for_the_same_writes_takes_the_place_of_the_one_that_waited(s
         review = selection.review(site.project, selection.Selection(tool="pay"))
         latest = rollbacks.approve(site.project, "oncall", "A bad deploy", review, review.plan.digest)
     assert [one.rollback for one in proposals.waiting(site.project)] == [latest]
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "runs?status=interupted",
+        "runs?since=yesterday",
+        "runs?agnet=packer",
+        "audit?type=undo",
+        "overview?since=2026-01-02&until=2026-01-01",
+        "abort-budget?within=decade",
+    ],
+)
+def test_a_page_says_which_filter_it_could_not_read(site, operator, address):
+    site.begin()
+    path, _, query = address.partition("?")
+    page = operator.get(INBOX + address)
+    assert all(one in words(page, 'id="ignored"', "</p>") for one in query.split("&"))
+    assert 'id="undo-these"' not in page.text
+    assert 'id="ignored"' not in operator.get(INBOX + path).text
+
+
+def test_a_period_that_is_yet_to_come_is_not_taken_for_the_present(site):
+    later = time.time() + 86_400
+    assert overview.overview(site.project, later).axis.since > later - 60
+
+
+def test_a_search_lists_the_erased_run_that_its_answer_rests_on(site):
+    site.send(*call("order", "pay", key="pay:1"), *call("other", "pay", key="pay:2"))
+    operator = site.person("admin")
+    operator.post(f"{RUN}/erase", {"reason": "Asked", "understood": "on"})
+    assert site.step("pay").key_text == ""
+    found = operator.get("/p/shop/runs", {"q": "pay:1"})
+    assert [entry.run.name for entry, *_ in found.context["rows"]] == ["order"]
+    assert "erased the values of the run" in words(operator.get("/p/shop/report?run=order"), "<body", "</body>")
+
+
+def test_the_timeline_tells_a_write_made_again_after_its_undo_from_one_made_twice(site, operator):
+    site.begin(writes=["reserve"])
+    site.send(*call("order", "mail", "mail", "error", attempt=1))
+    site.finish("failed")
+    approve(operator)
+    site.execute()
+    approve(operator, f"{RUN}/resume")
+    site.send({"type": "start", "run": "order"})
+    for tool in ("reserve", "mail"):
+        intent, receipt = call("order", tool, tool, attempt=2)
+        site.send(intent, receipt | {"try": 2})
+    page = operator.get(RUN)
+    assert (words(page).count("try 2"), words(page).count("try 2, after an undo")) == (2, 1)
+    assert page.text.count('class="try compensated') == 1
+
+
+def test_a_preview_does_not_promise_that_a_read_is_not_repeated(site, operator):
+    site.begin()
+    site.send(*call("order", "look", "look", attempt=1, effect="read"))
+    site.finish("failed")
+    kept = words(operator.get(f"{RUN}/resume"), 'id="left"', "</section>")
+    assert (kept.count("may be made again"), kept.endswith("a read, which may be made again")) == (1, True)
+
+
+def test_a_preview_does_not_name_an_executor_that_has_gone_as_the_one_to_carry_it_out(site, operator):
+    site.begin()
+    site.finish("failed")
+    actions.claim(site.project, "packer")
+    assert "Carried out by the packer executor" in words(operator.get(f"{RUN}/undo"))
+    Executor.objects.update(seen_at=time.time() - 3_600)
+    shown = words(operator.get(f"{RUN}/undo"))
+    assert ("No executor is listening" in shown, "last seen" in shown, "Carried out" in shown) == (True, True, False)
+
+
+def test_the_audit_names_a_repaired_step_by_its_tool(site, operator):
+    site.send(*call("order", "5e76faa7", "charge", "unknown"))
+    operator.post(f"{RUN}/repair?step=5e76faa7", {"verdict": "applied", "reason": "The bank has it"})
+    assert "marked step charge of run order" in words(operator.get("/p/shop/audit"))

@@ -3,22 +3,21 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from html import unescape
 
 from django.urls import NoReverseMatch, reverse
-from django.utils.html import format_html, strip_tags
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from dashboard.text import gates, values
 from dashboard.text.events import sentences
-from dashboard.text.markup import code, joined, quote, text
+from dashboard.text.markup import code, joined, plain, quote, text
 from ledger.core.enums import LEDGER, PROJECT_RUN
 from ledger.core.errors import UNREADABLE
 from ledger.core.json_text import Json
 from ledger.core.plurals import count, noun
 from ledger.core.rules.decisions import LONGEST_REASON
 from ledger.models import Project
-from ledger.reads.audit_log import APPROVALS, UNREADABLE_TYPE
+from ledger.reads.audit_log import APPROVALS, UNREADABLE_TYPE, tools_of
 from ledger.reads.incidents import CAUSES
 from ledger.reads.queries import Entry
 
@@ -87,18 +86,23 @@ class AuditRow:
 
     @property
     def plain(self) -> str:
-        return unescape(strip_tags(self.words))
+        return plain(self.words)
 
 
 def tell(project: Project, entries: Sequence[Entry], reason_limit: int = LONGEST_REASON) -> list[AuditRow]:
-    """With no query."""
-    return [_row(project, entry, reason_limit) or _unreadable(entry) for entry in entries]
+    """With one query."""
+    tools = tools_of(project, entries)
+    return [_row(project, entry, tools, reason_limit) or _unreadable(entry) for entry in entries]
 
 
-def _row(project: Project, entry: Entry, reason_limit: int) -> AuditRow | None:
+def _row(project: Project, entry: Entry, tools: dict[tuple[str, str], str], reason_limit: int) -> AuditRow | None:
     """None for a record that was tampered with, which can hold anything."""
     try:
-        did = _change(project, entry) if entry.type == "config" else _decision(project, entry)
+        did = (
+            _change(project, entry)
+            if entry.type == "config"
+            else _decision(project, entry, tools.get((entry.run, entry.step or "")))
+        )
         words = format_html("<b>{}</b> {}", values.line("Afterlog" if entry.actor == LEDGER else entry.actor), did)
         reason = values.line((entry.content or {}).get("reason") or "", reason_limit)
         preview = ""
@@ -114,13 +118,13 @@ def _unreadable(entry: Entry) -> AuditRow:
     return AuditRow(replace(entry, type=UNREADABLE_TYPE, step=None, facts={}, content={}), words, "", "")
 
 
-def _link(project: Project, run: str, step: str | None = None) -> SafeString:
+def _link(project: Project, run: str, step: str | None = None, tool: str | None = None) -> SafeString:
     url = reverse("run", args=[project.slug, run], query={"step": step} if step else None)
-    return format_html('<a href="{}">{}</a>', url, code(step or run))
+    return format_html('<a href="{}">{}</a>', url, code(tool or step or run))
 
 
-def _decision(project: Project, entry: Entry) -> SafeString:
-    step = format_html("step {}", _link(project, entry.run, entry.step)) if entry.step else ""
+def _decision(project: Project, entry: Entry, tool: str | None) -> SafeString:
+    step = format_html("step {}", _link(project, entry.run, entry.step, tool)) if entry.step else ""
     return sentences.did(entry, format_html("run {}", _link(project, entry.run)), step, alone=True)
 
 

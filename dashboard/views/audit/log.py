@@ -43,14 +43,15 @@ TYPES = {
 
 @project_page()
 def page(request: MemberRequest) -> HttpResponse:
-    project, query = request.member.project, AuditQuery(request.GET).values()
-    check = scheduled_verify.latest(project)
+    project, form = request.member.project, AuditQuery(request.GET)
+    query, check = form.values(), scheduled_verify.latest(project)
     context = {
         **_listed(project, query),
         "check": check,
         "seals": seals.status(project),
         "worker": progress.worker() if check and check.pending else None,
         "query": query,
+        "ignored": form.ignored(),
         "filtered": any(value for name, value in query.items() if name != "before"),
         "people": sorted({*audit_log.people(project), query["actor"]} - {""}),
         "types": TYPES,

@@ -65,7 +65,8 @@ class Preview(Document):
 
 
 def not_allowed(run: Run, what: str, code: str = "not_allowed") -> Refused:
-    last = f" The last to act was {run.decided_by} ({run.decided})." if run.decided_by else ""
+    act = "undo" if run.decided == "compensate" else run.decided
+    last = f" The last to act was {run.decided_by} ({act})." if run.decided_by else ""
     return Refused(code, what + last)
 
 
@@ -87,7 +88,8 @@ def review(
         raise Invalid("invalid_request", '`kind` must be "resume" or "compensate".')
     if not serves(run, kind):
         verb = "resumed" if kind == "resume" else "undone"
-        raise not_allowed(run, f"The run is {run.status}. It can be {verb} when it is {' or '.join(SERVES[kind])}.")
+        *some, last = SERVES[kind]
+        raise not_allowed(run, f"The run is {run.status}. It can be {verb} when it is {', '.join(some)} or {last}.")
     steps = work.outline(run.name)
     warnings: list[Remark] = []
     groups: list[str] = []

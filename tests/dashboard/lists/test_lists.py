@@ -37,7 +37,7 @@ def test_the_inbox_lists_the_worst_first_and_leaves_out_healthy_runs(mixed, oper
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize(("url", "pinned"), [("/p/shop/", 24), ("/p/shop/runs", 18)])
+@pytest.mark.parametrize(("url", "pinned"), [("/p/shop/", 26), ("/p/shop/runs", 18)])
 def test_a_list_makes_no_query_for_each_run(site, mixed, operator, url, pinned):
     def cost():
         with CaptureQueriesContext(connection) as queries:

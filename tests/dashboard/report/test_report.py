@@ -132,7 +132,7 @@ def test_a_recovered_run_has_its_decisions_preview_times_and_abort_budget(site, 
         f"oncall approved an undo.*“The card service is back”.*{digest}.*label undo.*reserve undo", decided
     )
     assert re.search("First decision: .* after 2 min Recovered: .* after 1 h 2 min", report["Time to recover"])
-    figures = r"Reasoning time 12.0 s.*Discarded cost 0.500, 900 tokens.*Writes preserved 0.*Human repairs 1"
+    figures = r"Reasoning time 12.0 s.*Discarded cost \$0.500, 900 tokens.*Writes preserved 0.*Human repairs 1"
     assert re.search(figures, report["Abort budget"])
 
 

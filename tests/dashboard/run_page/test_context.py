@@ -33,7 +33,7 @@ def test_the_panel_shows_the_messages_as_masked_text_until_they_are_erased(site,
 
     erase.erase_run(site.run(), "oncall", "Asked for")
     shown = words(operator.get(RUN, {"step": "a"}))
-    assert ("At once" in shown, "What was said before it was erased" in shown) == (False, True)
+    assert ("At once" in shown, "The messages that led to it were erased" in shown) == (False, True)
 
 
 def test_a_step_and_its_run_link_to_their_trace_once_an_admin_has_said_where(site, admin):

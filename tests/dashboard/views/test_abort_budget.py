@@ -159,9 +159,9 @@ def test_a_bad_parameter_is_named(get, query):
 
 def test_the_page_compares_policies_and_leads_down_to_their_attempts(history, site, operator):
     page = operator.get(f"{site.base}/abort-budget")
-    assert "Discarded cost 7.75 7,750 tokens" in words(page, 'id="figures"', "</section>")
+    assert "Discarded cost $7.75 7,750 tokens" in words(page, 'id="figures"', "</section>")
     totals = words(page, 'id="totals"', "</table>")
-    assert "whole 1 attempt · 1 no_write · 1 retry 0 of 1 127.0 s 7.60 (7,600 tokens) 2 1" in totals
+    assert "whole 1 attempt · 1 no_write · 1 retry 0 of 1 127.0 s $7.60 (7,600 tokens) 2 1" in totals
     assert "quiet 0 attempts 0 of 1" in totals
     assert "<title>whole: 127.0 s, from " in page.text
     assert 'href="?policy=whole"' in page.text

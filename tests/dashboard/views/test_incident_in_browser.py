@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.receivers import Hook
-from tests.support.scenes import call, send
+from tests.support.scenes import call, recover, send
 from tests.support.waiting import wait_for
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
@@ -108,3 +108,19 @@ def test_a_name_that_is_put_on_an_incident_appears_on_anothers_open_page(server,
         expect(other.locator("#membership")).to_contain_text(f"{project.users['operator']} is on it")
         other.get_by_role("button", name="Take over").click()
         expect(page.locator("[data-row]")).to_contain_text(f"{project.users['admin']} is on it")
+
+
+@pytest.mark.extended
+def test_going_back_leaves_out_the_same_run_when_another_has_left_the_incident(server, page):
+    project = server.new_project()
+    send(project.agent, *(event for name in "abc" for event in at_work(name, False)))
+    wait_for(lambda: len(runs(project, status="interrupted")) == 3)
+    page.goto(project.link())
+    page.get_by_role("link", name="Review 3").click()
+    page.get_by_label("Leave out b").check()
+    page.get_by_role("link", name="c", exact=True).click()
+    page.wait_for_url("**/runs/c")
+    recover(project.operator, "a", "resume")
+    page.go_back()
+    expect(page.get_by_role("button", name="Resume 1 run", exact=True)).to_be_visible()
+    expect(page.get_by_label("Leave out b")).to_be_checked()
