@@ -15,20 +15,22 @@ from typing import IO
 from django.db import transaction
 
 from ingest import transcript
-from ingest.readers import chats, claude_code, codex, otlp
+from ingest.readers import atif, claude_code, gemini_cli, otlp
 from ingest.readers import events as own_events
+from ingest.readers.chats import conversations
+from ingest.readers.codex import exec_events, rollout
 from ingest.readers.log import Log, Reader, Ready, Session, Usage
 from ledger import append
 from ledger.core.answers import Answer, Rejected, Wait
-from ledger.core.enums import Status
+from ledger.core.enums import Orphaned, State, Status
 from ledger.core.errors import Excessive, Invalid
 from ledger.core.json_text import Json
 from ledger.core.plurals import count
 from ledger.core.unit_of_work import Sender
 from ledger.jsonio.files import UNREAD_CALL, Source
-from ledger.models import Event, Project, Run
+from ledger.models import Event, Project, Run, Step
 
-READERS: tuple[Reader, ...] = (otlp, own_events, codex, claude_code, chats)
+READERS: tuple[Reader, ...] = (otlp, own_events, rollout, exec_events, gemini_cli, atif, claude_code, conversations)
 # Each chunk is a transaction, and on SQLite every live agent waits for it.
 CHUNK = 500
 CHUNK_BYTES = 4 << 20  # The ledger holds several copies of a chunk while it writes.
@@ -132,21 +134,32 @@ class _Writer:
             yield from self._submit(chunk)
 
     def conversation(self, log: Log) -> Iterator[Invalid]:
-        events = list(transcript.events(log.run, log.entries))
-        run, stored = _home(self._project, log.run, events)
-        events[0] |= _description(log)
-        shorter_copy = f"{transcript.ID_PREFIX}{len(events) + 1}" in stored
-        if not shorter_copy:
-            events.append(transcript.ending(events[-1]["id"], events[-1].get("at")))
+        wanted = _run_name(log.run)
+        if log.plain_run not in ("", wanted) and not self._runs.filter(name=wanted).exists():
+            wanted = log.plain_run if self._runs.filter(name=log.plain_run).exists() else wanted
+        events = list(transcript.events(wanted, log))
+        run, stored = _home(self._project, wanted, events)
+        events[0] |= _description(log) | _parent(log)
+        new = [event for event in events if transcript.place(event["id"]) not in stored]
         if stored:
             self.added[run] += 0
-        new = (event for event in events if transcript.place(event["id"]) not in stored)
+            new = self._without_old_news(run, new)
+        ending = transcript.ending(events[-1]["id"], events[-1].get("at"))
+        length = sum(transcript.APART not in event["id"] for event in events)
+        is_shorter_copy = f"{transcript.ID_PREFIX}{length + 1}" in stored
+        if is_shorter_copy or transcript.place(ending["id"]) in stored:
+            if new:
+                self._last_times[run] = ending.get("at")
+        elif new or self._runs.filter(name=run, status=Status.ACTIVE).exists():
+            new.append(ending)
         yield from self.ready(Ready(event | {"run": run}) for event in new)
 
     def session(self, log: Session) -> Iterator[Invalid]:
-        run = transcript.name(log.run).replace("/", "-")
+        run = _run_name(log.run)
         known = self._runs.filter(name=run).exists()
-        entries, opening = iter(log.entries), []
+        stored = Event.objects.filter(run__in=self._runs.filter(name=run))
+        entries = transcript.unwrapped(log.entries, lambda own: known and stored.filter(request=own).exists())
+        opening = []
         for entry in entries:
             opening.append(entry)
             if not isinstance(entry, Usage):
@@ -157,8 +170,7 @@ class _Writer:
         about = {} if known and log.aside else _description(log)
         if known and self._runs.filter(name=run, erased_seq__gt=0).exists():
             about = {}  # A log that has grown still opens with the title and labels that were erased.
-        if log.parent:
-            about["parent"] = transcript.name(log.parent).replace("/", "-")
+        about |= _parent(log)
         if known:
             self.added[run] += 0
         self._last_times.setdefault(run, None)
@@ -180,6 +192,20 @@ class _Writer:
             # A run that an agent opened may be alive, and keeps its lease.
             elif run.status == Status.ACTIVE and Event.objects.filter(run=run, seq=1, actor=self._actor).exists():
                 append.lapse(self._project, name)
+
+    def _without_old_news(self, run: str, events: list[Json]) -> list[Json]:
+        """An earlier copy of a conversation may end with a call that waits, of which a later one has said more."""
+        if not any(event.get("outcome") in ("paused", "unknown") for event in events):
+            return events
+        steps = Step.objects.filter(run__in=self._runs.filter(name=run))
+        settled = steps.exclude(state__in=(State.PLANNED, State.RUNNING, State.ORPHANED))
+        begun = settled | steps.filter(reason=Orphaned.UNKNOWN_OUTCOME)
+        past = {
+            (outcome, name)
+            for outcome, found in (("unknown", settled), ("paused", begun))
+            for name in found.values_list("name", flat=True)
+        }
+        return [event for event in events if (event.get("outcome"), event.get("step")) not in past]
 
     def _unstored(self, run: str, chunk: list[Ready]) -> list[Ready]:
         first = {one.event["id"]: one for one in reversed(chunk)}
@@ -231,7 +257,15 @@ def _chunks(events: Iterable[Ready]) -> Iterator[list[Ready]]:
         yield chunk
 
 
-def _description(log: Log) -> Json:
+def _run_name(wanted: str) -> str:
+    return transcript.name(wanted).replace("/", "-")
+
+
+def _parent(log: Log | Session) -> Json:
+    return {"parent": _run_name(log.parent)} if log.parent else {}
+
+
+def _description(log: Log | Session) -> Json:
     title = {"run_title": log.title} if log.title else {}
     return {**title, "agent": transcript.name(log.agent) or log.labels["source"], "labels": dict(log.labels)}
 

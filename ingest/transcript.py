@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,24 +11,38 @@ from django.conf import settings
 
 from afterlog_client.outcomes import Ending
 from ingest import effects
-from ingest.readers.log import Call, LogItem, Result, Usage, identity
-from ledger.core.json_text import canonical, finite
+from ingest.readers.log import Call, Log, LogItem, Result, Script, Usage, identity
+from ledger.core.json_text import canonical, finite, sha256
 
 ID_PREFIX = "import:"
+APART = "+"
 _NAME_LENGTH = 180  # Ids end at 200 characters, and a repeated one needs room for its number.
 _HEAD_LENGTH = 2000
 _STAGES = {"paused": "waits", "unknown": "open", "ok": "result", "error": "result"}
 _LATER_STAGES = {"waits": ("open", "result"), "open": ("result",)}
 
 
-def events(run: str, entries: Iterable[LogItem]) -> Iterator[dict[str, Any]]:
+def events(run: str, log: Log) -> Iterator[dict[str, Any]]:
     """Each `id` holds the event's place in the log, and a digest of the log up to there."""
-    steps = _Steps()
+    steps, place = _Steps(), 0
     digest = hashlib.sha256(run.encode(errors="surrogatepass"))
-    for place, entry in enumerate(entries, 1):
+    repeats: Counter[str] = Counter()
+    when = _when(log.at)
+    for entry in log.entries:
         # Of the entry and not of the event: a better guess at a tool's effect must not make an old log look new.
-        digest.update(canonical(finite(identity(entry))).encode())
-        yield {"id": f"{ID_PREFIX}{place}:{digest.hexdigest()[:16]}", **_event(entry, steps)}
+        told = canonical(finite(identity(entry)))
+        if entry.apart:
+            outcome = entry.ending.outcome if isinstance(entry, Result) else ""
+            own = sha256(f"{digest.hexdigest()}{told}{outcome}")[:16]
+            repeats[own] += 1
+            event_id = f"{ID_PREFIX}{place}{APART}{own}-{repeats[own]}:{own}"
+        else:
+            place += 1
+            digest.update(told.encode())
+            event_id = f"{ID_PREFIX}{place}:{digest.hexdigest()[:16]}"
+        event = {"id": event_id, **when, **_event(entry, steps)}
+        when = _when(event.get("at")) if log.at else {}
+        yield event
 
 
 class SessionEvents:
@@ -56,6 +70,19 @@ class SessionEvents:
                 step = self._latest[entry.call]
                 stage = _STAGES[entry.ending.outcome]
                 return {"id": f"{ID_PREFIX}{stage}:{step}", **_receipt(entry, step, stray=stray)}
+
+
+def unwrapped(entries: Iterable[LogItem | Script], is_stored: Callable[[str], bool]) -> Iterator[LogItem]:
+    """A script that already has a step keeps it. One that is settled there is not told again as its inner calls."""
+    for entry in entries:
+        if not isinstance(entry, Script):
+            yield entry
+        elif is_stored(f"{ID_PREFIX}result:{name(entry.call.id)}"):
+            continue
+        elif entry.is_covered and not is_stored(f"{ID_PREFIX}call:{name(entry.call.id)}"):
+            yield from entry.inner
+        else:
+            yield from (entry.call, *entry.inner, *filter(None, [entry.result]))
 
 
 def superseding(event_id: str) -> list[str]:

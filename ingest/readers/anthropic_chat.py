@@ -56,7 +56,7 @@ def usage(message: Json, at: float | None) -> Usage:
 
 
 def call(block: Json, batch: str, at: float | None) -> Call | Invalid:
-    tool, args = block.get("name"), block.get("input")
+    tool, args = block.get("name"), block.get("input", block.get("arguments"))
     if not isinstance(tool, str) or not tool.strip():
         return unread("A `tool_use` block has no `name`.")
     return Call(
@@ -70,4 +70,4 @@ def result(block: Json, at: float | None) -> Result:
     error |= fields.word(fields.members(content).get("type")).endswith("tool_result_error")
     value = parsed(content) if isinstance(content, str) else content
     ending = Ending.ERROR if error else Ending.SUCCEEDED
-    return Result(fields.identifier(block.get("tool_use_id")), value, ending, at=at, flagged=error)
+    return Result(fields.identifier(block.get("tool_use_id")), value, ending, at=at)

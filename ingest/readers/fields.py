@@ -8,6 +8,7 @@ from ledger.core.events import Time
 from ledger.core.json_text import Json
 
 _TIME: TypeAdapter[float] = TypeAdapter(Time)
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _TITLE_WIDTH = 100
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 
@@ -30,6 +31,16 @@ def word(value: object) -> str:
 def count(value: object) -> int:
     digits = identifier(value)
     return int(digits) if digits.isdecimal() and len(digits) < 12 else 0
+
+
+def integer(value: object) -> int | None:
+    digits = identifier(value).strip()
+    return int(digits) if digits.removeprefix("-").isdecimal() and len(digits) < 12 else None
+
+
+def flag(value: object) -> bool | None:
+    """None unless it says true or false."""
+    return _FLAGS.get(identifier(value).strip().lower())
 
 
 def moment(value: object) -> float | None:

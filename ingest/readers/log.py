@@ -7,6 +7,10 @@ and `Ending.NO_WORD` if it gives none. A call with no `Result` is orphaned. One 
 No call is dropped without a word. For each call that it cannot make a step of, a reader either yields `unread(why)`
 from `read`, or calls `source.report_call(line, why)`, in one pass only. The import counts both, and shows the reasons.
 Any other problem is a plain `Invalid`, or goes to `source.report`.
+
+A better reading must not make a log that is already stored look new. A `Session` names its own calls, so there it never
+does. In a `Log`, ids are digests of all the entries so far: so mark as `apart` an entry that an earlier reading or
+another copy lacks, and give a `Result` that is now read differently its `plain` reading.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -29,6 +33,7 @@ class Call:
     batch: str = ""  # Shared by the calls of one model message, if it has several.
     at: float | None = None
     talk: Talk | None = field(default=None, compare=False)
+    apart: bool = field(default=False, compare=False)  # No other entry's id depends on it.
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,8 @@ class Result:
     ending: Ending = Ending.SUCCEEDED
     tool: str = ""
     at: float | None = None
-    flagged: bool = field(default=False, compare=False)  # A chat marks it as an error, whatever that turns out to mean.
+    plain: "Result | None" = field(default=None, compare=False)  # As a chat's basic fields have it.
+    apart: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class Usage:
     output_tokens: int = 0
     at: float | None = None
     key: str = ""  # In a session, what tells this report from the others.
+    apart: bool = field(default=False, compare=False)
 
 
 LogItem = Call | Result | Usage
@@ -58,27 +65,45 @@ def identity(entry: LogItem) -> Json:
     Stored ids are digests of this, so it stays as it is.
     """
     if isinstance(entry, Result):
-        told = {"call": entry.call, "value": entry.value, "tool": entry.tool, "at": entry.at}
-        return told | {"error": entry.flagged, "final": True}
-    return {name: value for name, value in vars(entry).items() if name != "talk"}
+        plain = entry.plain or entry
+        told = {"call": plain.call, "value": plain.value, "tool": plain.tool, "at": plain.at}
+        return told | {"error": bool(entry.plain) and plain.ending == Ending.ERROR, "final": True}
+    return {name: value for name, value in vars(entry).items() if name not in ("talk", "apart")}
 
 
 @dataclass(frozen=True)
-class Log:
-    """One conversation. A longer copy of it must have the same `run`, and `entries` that begin with these."""
+class Script:
+    """A session's call that made others. If those are all that it did, they stand in its place."""
 
+    call: Call
+    result: Result | None
+    inner: list[LogItem]
+    is_covered: bool
+
+
+@dataclass(frozen=True)
+class _Described:
     run: str
     title: str
     agent: str
     labels: Mapping[str, str]
-    entries: Iterable[LogItem]
+    parent: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True)
-class Session(Log):
+class Log(_Described):
+    """One conversation. A longer copy of it must have the same `run`, and `entries` that begin with these."""
+
+    entries: Iterable[LogItem]
+    at: float | None = None  # For the entries that have no time of their own.
+    plain_run: str = ""  # Its run by the entries that are not `apart`, where an earlier reading has put it.
+
+
+@dataclass(frozen=True)
+class Session(_Described):
     """A log that names its run and its calls itself, so it may come in pieces, in any order. It is streamed."""
 
-    parent: str = ""
+    entries: Iterable[LogItem | Script]
     aside: bool = False  # A subagent's piece, whose title serves only until the main one is read.
 
 
@@ -98,7 +123,7 @@ class Reader(Protocol):
     def detect(self, source: Source) -> bool:
         """Whether the content is in this format, whatever the file is called."""
 
-    def read(self, source: Source) -> Iterator[Log | Ready | Invalid]:
+    def read(self, source: Source) -> Iterator[Log | Session | Ready | Invalid]:
         """What the file holds, and an `Invalid` for each part that is left out and not reported to `source`."""
 
 

@@ -16,7 +16,10 @@ from ledger.audit import seals
 from ledger.audit.export import export
 from ledger.core.errors import Invalid
 from tests.fuzz.mutations import SCALE, damaged, mutated, spoiled
-from tests.ingest.readers.test_codex import ROLLOUT
+from tests.ingest.readers.test_atif import TRAJECTORY
+from tests.ingest.readers.test_chat_formats import BUILT_IN, CHATS, LOGS_OF_CALLS
+from tests.ingest.readers.test_codex import CODE_MODE, ROLLOUT, STREAM
+from tests.ingest.readers.test_gemini_cli import SESSION
 from tests.support import chats, logs, scenes, spans
 from tests.support.pages import Site
 
@@ -27,6 +30,12 @@ BLOCKS = [record["message"] for record in logs.TRANSCRIPT if "message" in record
 LOGS = {
     "claude-code": logs.TRANSCRIPT,
     "codex": ROLLOUT,
+    "codex in code mode": CODE_MODE,
+    "codex-exec": STREAM,
+    "gemini-cli": SESSION,
+    "atif": [TRAJECTORY],
+    "responses": [{"input": BUILT_IN}, *LOGS_OF_CALLS["chained"]],
+    **{name: [chat] for name, chat in CHATS.items()},
     "openai-chat": [{"messages": [chats.ASKED, chats.calls(("a", "refund", {"order": 7})), chats.answers("a")]}],
     "anthropic-chat": [BLOCKS],
     "otlp": [TRACE],

@@ -6,11 +6,13 @@ import pty
 import subprocess
 import sys
 import termios
+from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from django.core.management import call_command
+from django.utils.text import slugify
 
 from ingest import importing
 from ledger import rollup
@@ -56,6 +58,30 @@ def test_the_sample_logs_import_with_the_expected_counts(run_import, shared_logs
         assert {field: counted[field] for field in counts} == counts, name
         assert run_import(shared_logs / name, project=project) == outcome
         assert Event.objects.count() == stored
+
+
+def test_the_logs_that_were_once_misread_import_with_the_right_states(run_import, shared_logs):
+    folder = shared_logs.parent / "faults" / "inputs"
+    expected = json.loads((folder / "expected.json").read_text())
+    # The push failed, the refund and the call that stopped a script happened, and the deploy is unknown.
+    expected.setdefault("codex_code_mode.jsonl", {"failed": 1, "committed": 2, "orphaned": 1})
+    assert {path.name for path in folder.iterdir()} == {*expected, "expected.json"}
+
+    assert {name: states_of_import(run_import, folder / name) for name in expected} == expected
+
+
+def test_the_sample_logs_of_other_formats_import_with_the_right_states(run_import, shared_logs):
+    expected = json.loads((shared_logs / "more" / "expected.json").read_text())
+
+    assert {name: states_of_import(run_import, shared_logs / "more" / name) for name in expected} == expected
+
+
+def states_of_import(run_import, path):
+    project = slugify(path.name.replace("_", "-"))
+    outcome = run_import(path, project=project)
+    assert (outcome.failed, outcome.unread_calls) == (False, 0), outcome.errors
+    assert run_import(path, project=project) == outcome
+    return Counter(Step.objects.filter(run__project__slug=project).values_list("state", flat=True))
 
 
 def test_a_chat_becomes_a_described_run_of_steps(run_import):

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from afterlog_client.outcomes import Ending
-from ingest.readers import chats
+from ingest.readers.chats import conversations as chats
 from ingest.readers.log import Call, Result, Usage
 from ledger.jsonio.files import Source
 from tests.support.chats import ASKED, answers, calls

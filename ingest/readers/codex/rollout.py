@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 
-from afterlog_client.outcomes import Ending
-from ingest.readers import fields, openai_chat
-from ingest.readers.log import Call, LogItem, Result, Session, Usage, parsed
+from ingest.readers import fields, responses
+from ingest.readers.codex import reports
+from ingest.readers.codex.calls import Calls
+from ingest.readers.log import Call, LogItem, Script, Session, Usage
 from ingest.talk import Talk
 from ledger.core.json_text import Json, sha256
 from ledger.jsonio.files import Source
@@ -15,14 +16,6 @@ from ledger.jsonio.files import Source
 NAME = "codex"
 
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context")
-_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
-_EXIT = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)", re.MULTILINE)
-_RUNNING = re.compile(r"^(?:Process running with session|Script running with cell) ID (\S+)", re.MULTILINE)
-_FAILED = re.compile(
-    r"Script failed|(exec command|patch) rejected|(apply_patch verification|exec_command|write_stdin) failed"
-    r"|failed (to parse function arguments|in sandbox)|unsupported call"
-)
-_ABORTED = re.compile(r"aborted( by user.*)?$", re.MULTILINE)
 _IDE_REQUEST = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)  # The editor's own notes come before it.
 _TIME_ORDERED = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")  # A version 7 UUID, which sorts by its time.
 _COPYING_GAP = 0.5  # Seconds. A fork's history is written in one go, and no model answers so soon.
@@ -38,6 +31,15 @@ class _Line:
     parent: str = ""
     copied: bool = False  # It happened in the session that this one was forked from.
     talk: Talk | None = None
+    is_event: bool = False  # It is for the interface, and no item of the model's.
+
+    @property
+    def is_call(self) -> bool:
+        return not self.is_event and responses.is_call(self.kind)
+
+    @property
+    def is_output(self) -> bool:
+        return not self.is_event and responses.is_output(self.kind)
 
 
 def detect(source: Source) -> bool:
@@ -64,7 +66,8 @@ def _lines(source: Source) -> Iterator[_Line]:
         if not item and fields.word(record.get("type")) in _WRAPPERS:
             source.report(number, "Its `payload` must be an object.")
         kind = "session_meta" if meta else fields.word(item.get("type"))
-        yield _Line(number, kind, item, fields.moment(record.get("timestamp")))
+        is_event = fields.word(record.get("type")) == "event_msg"
+        yield _Line(number, kind, item, fields.moment(record.get("timestamp")), is_event=is_event)
 
 
 def _placed(lines: Iterable[_Line]) -> Iterator[_Line]:
@@ -100,23 +103,23 @@ def _with_talk(lines: Iterable[_Line]) -> Iterator[_Line]:
         elif line.item.get("role") == "assistant":
             talk = talk.after_model(fields.text(line.item.get("content")))
         elif line.kind == "reasoning":
-            talk = talk.after_model(thought=openai_chat.reasoning(line.item))
-        elif line.kind.endswith("_output") or line.kind == "task_started":
+            talk = talk.after_model(thought=responses.reasoning(line.item))
+        elif line.is_output or line.kind == "task_started":
             talk = talk.after_result()
-        yield replace(line, talk=talk) if line.kind in _CALLS else line
+        yield replace(line, talk=talk) if line.is_call or line.is_event else line
 
 
 def _session(source: Source, session: str, parent: str, lines: Iterator[_Line]) -> Session:
     labels = {"session": session, "source": NAME}
     opening, asked = [], ""
     for line in lines:
-        if line.kind in (*_CALLS, "token_count") or line.kind.endswith("_output"):
+        if line.is_call or line.is_output or line.is_event:
             opening.append(line)
         if line.copied and line.kind != "session_meta":
             continue
         if cwd := fields.identifier(line.item.get("cwd")):
             labels.setdefault("cwd", cwd)
-        if (asked := _prompt(line)) or line.kind in _CALLS:
+        if (asked := _prompt(line)) or line.is_call:
             break
     entries = _batched(_entries(source, chain(opening, lines)))
     return Session(f"codex-{session}", fields.title(asked), NAME, labels, entries, parent=parent and f"codex-{parent}")
@@ -129,11 +132,9 @@ def _prompt(line: _Line) -> str:
     return "" if said.lstrip().startswith(("<", "# AGENTS.md")) else said  # Codex sends its context as the user.
 
 
-def _entries(source: Source, lines: Iterable[_Line]) -> Iterator[LogItem | None]:
+def _entries(source: Source, lines: Iterable[_Line]) -> Iterator[LogItem | Script | None]:
     """None stands where a model's message is known to have ended."""
-    total = Usage(0)
-    processes = _Processes()
-    made: set[tuple[str, float | None]] = set()
+    total, calls = Usage(0), Calls()
     for line in lines:
         if line.kind == "token_count":
             spent, total = _spent(line, total)
@@ -141,19 +142,20 @@ def _entries(source: Source, lines: Iterable[_Line]) -> Iterator[LogItem | None]
                 yield spent
         elif line.copied:
             continue
-        elif line.kind in _CALLS:
-            if not (call := _call(line)):
-                source.report(line.number, "The call has no `name`.")
-            elif (call.id, call.at) not in made:
-                made.add((call.id, call.at))
-                processes.note(call)
-                yield call
-        elif line.kind.removesuffix("_output") in _CALLS:
+        elif line.is_call:
+            if call := responses.call(line.item, line.at):
+                yield from calls.made(replace(call, talk=line.talk), line.item)
+            else:
+                source.report_call(line.number, "The call has no `name`.")
+        elif line.is_output:
             yield None
-            yield from processes.results(line)
+            yield from calls.answered(line.item, line.at)
         elif line.kind in ("task_started", "user_message", "turn_aborted"):
             yield None
-    yield from processes.running.values()
+        elif item := reports.of_event(line.item):
+            for entry in calls.reported(item, line.at, line.talk):
+                yield from (None, entry)
+    yield from calls.rest()
 
 
 def _spent(line: _Line, before: Usage) -> tuple[Usage, Usage]:
@@ -175,51 +177,7 @@ def _usage(given: object) -> Usage:
     return Usage(fields.count(counts.get("total_tokens")) or fields.count(counts.get("input_tokens")) + output, output)
 
 
-def _call(line: _Line) -> Call | None:
-    item = line.item
-    tool = "local_shell" if line.kind == "local_shell_call" else fields.identifier(item.get("name"))
-    args = item.get("arguments", item.get("input", item.get("action")))
-    if line.kind == "function_call" and isinstance(args, str):
-        args = parsed(args)
-    call = fields.identifier(item.get("call_id", item.get("id")))
-    return Call(call, tool, args or {}, at=line.at, talk=line.talk) if tool else None
-
-
-class _Processes:
-    """A command that outlasts its call is answered as running. Its end is told to a later call that polls it."""
-
-    def __init__(self) -> None:
-        self.running: dict[str, Result] = {}
-        self._polled: dict[str, str] = {}
-
-    def note(self, call: Call) -> None:
-        args = fields.members(call.args)
-        if call.tool in ("write_stdin", "wait"):
-            self._polled[call.id] = fields.identifier(args.get("session_id", args.get("cell_id")))
-
-    def results(self, line: _Line) -> Iterator[Result]:
-        output = fields.flattened(line.item.get("output"))
-        value = parsed(output) if isinstance(output, str) else output
-        # Only the header speaks for the call: the command's own output may say anything.
-        header = "" if isinstance(value, dict) else fields.text(output).partition("Output:")[0]
-        exited = _EXIT.search(header)
-        code = exited[1] if exited else fields.members(fields.members(value).get("metadata")).get("exit_code")
-        failed = fields.identifier(code) not in ("", "0") or bool(_FAILED.match(header))
-        call = fields.identifier(line.item.get("call_id"))
-        ending = Ending.CUT_OFF if _ABORTED.search(header) else Ending.ERROR if failed else Ending.SUCCEEDED
-        result = Result(call, value, ending, at=line.at)
-        polled = self._polled.pop(call, "")
-        if (running := _RUNNING.search(header)) and not polled:
-            if earlier := self.running.get(running[1]):  # A resumed session numbers its processes afresh.
-                yield earlier
-            self.running[running[1]] = replace(result, ending=Ending.BACKGROUND)
-            return
-        yield result
-        if polled in self.running and (exited or header.startswith(("Script completed", "Script failed"))):
-            yield replace(result, call=self.running.pop(polled).call)
-
-
-def _batched(entries: Iterable[LogItem | None]) -> Iterator[LogItem]:
+def _batched(entries: Iterable[LogItem | Script | None]) -> Iterator[LogItem | Script]:
     """Items carry no message id, but the calls of one message come together, before its usage and any output."""
     for are_calls, group in groupby(entries, key=lambda entry: isinstance(entry, Call)):
         if not are_calls:

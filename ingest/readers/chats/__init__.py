@@ -1,0 +1,1 @@
+"""Lists of messages, as models' APIs and agent frameworks keep them."""
