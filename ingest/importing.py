@@ -124,6 +124,7 @@ class _Writer:
         self.added: Counter[str] = Counter()  # Has every run that the file speaks of and the ledger holds.
         self._project = project
         self._actor = actor
+        self._from_log = from_log
         self._append = partial(append.submit, project, actor, sender=Sender(imports=True), from_log=from_log)
         self._runs = Run.objects.filter(project=project)
         self._sessions: defaultdict[str, transcript.SessionEvents] = defaultdict(transcript.SessionEvents)
@@ -232,6 +233,9 @@ class _Writer:
                 return
             results = [Rejected(code=problem.code, detail=problem.detail)]
         for one, result in zip(chunk, results, strict=True):
+            if isinstance(result, Rejected) and result.code == "id_reused" and self._from_log:
+                self.added[str(result.run)] += 0  # It is stored, as an earlier version or other settings read it.
+                continue
             if isinstance(result, Rejected):
                 code, detail = result.code, result.detail
             elif isinstance(result, Wait) and result.status == "deferred":

@@ -3,23 +3,24 @@
 import json
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 
 from django.db import transaction
 
-from ingest.otlp import causes, mapping
+from ingest.otlp import approvals, causes, mapping
 from ingest.otlp.mapping import Link
 from ingest.otlp.spans import Span
 from ledger import append
 from ledger.core.answers import Rejected
 from ledger.core.errors import Invalid
-from ledger.core.json_text import Json, dumps
+from ledger.core.json_text import Json, dumps, sha256
 from ledger.core.unit_of_work import Sender
 from ledger.models import Event, Project, Run, SpanLink, SpanMessage
 from ledger.models.spans import ERASED_LINK, REMEMBERED_SECONDS
 from ledger.web import request_stats
 
 _CHUNK = 900  # Values in one IN list: old SQLite builds take 999 parameters.
+_LINK = tuple(one.name for one in fields(Link))
 
 
 @transaction.atomic
@@ -27,9 +28,11 @@ def record(project: Project, actor: str, spans: Sequence[Span], bound: str = "")
     """Gives an `Invalid` for each span that the ledger refused."""
     # A span and its wrapper may come in two requests at once, and each would count the usage that they share.
     Project.objects.select_for_update(no_key=True).get(pk=project.pk)
-    traces = _remember(project, spans)
+    traces = _remember(project, spans, bound)
     events = list(mapping.steps(spans))
     arrived = {(span.trace, span.id) for span in spans}
+    for waited in _overtaken(project, traces, arrived):
+        events += approvals.events(*waited)
     for trace, links in traces.items():
         events += _contexts(project, trace, links, arrived)
         events += mapping.closing(trace, links, _counted(project, trace), whole=False)
@@ -60,7 +63,21 @@ def _contexts(project: Project, trace: str, links: dict[str, Link], arrived: set
     return (causes.event(trace, *pair, texts) for pair in pairs)
 
 
-def _remember(project: Project, spans: Sequence[Span]) -> dict[str, dict[str, Link]]:
+def _overtaken(
+    project: Project, traces: dict[str, dict[str, Link]], arrived: set[tuple[str, str]]
+) -> Iterator[tuple[str, Link]]:
+    """Among the spans of this batch's calls, in whichever trace and batch they came. Each is given once."""
+    kept = SpanLink.objects.filter(project=project)
+    made = sorted({traces[trace][span].call for trace, span in arrived if span in traces.get(trace, {})} - {""})
+    for start in range(0, len(made), _CHUNK):
+        waiting = kept.filter(call__in=made[start : start + _CHUNK], waits=True).values("call")
+        rows = kept.filter(call__in=waiting).values_list("trace", *_LINK)
+        for trace, link in approvals.overtaken([(trace, Link(*row)) for trace, *row in rows]):
+            kept.filter(trace=trace, span=link.span).update(waits=False)
+            yield trace, link
+
+
+def _remember(project: Project, spans: Sequence[Span], bound: str) -> dict[str, dict[str, Link]]:
     """All that is known of these spans' traces, for those of them that have a tool span."""
     now = time.time()
     kept = SpanLink.objects.filter(project=project)
@@ -70,6 +87,8 @@ def _remember(project: Project, spans: Sequence[Span]) -> dict[str, dict[str, Li
     rows, messages = [], {}
     for span in spans:
         link, texts = mapping.link(span)
+        if link.call and bound:  # Such a key may not touch another agent's runs.
+            link = replace(link, call=sha256(link.call + bound))
         about = {"project": project, "trace": span.trace, "received_at": now}
         if span.trace in erased:  # A span that is sent again must not bring the run's title or its messages back.
             rows.append(SpanLink(**about, **asdict(link) | ERASED_LINK))
@@ -82,7 +101,7 @@ def _remember(project: Project, spans: Sequence[Span]) -> dict[str, dict[str, Li
     traces: dict[str, dict[str, Link]] = {}
     for start in range(0, len(names), _CHUNK):
         with_tools = kept.filter(trace__in=names[start : start + _CHUNK], is_tool=True).values("trace")
-        for trace, *row in kept.filter(trace__in=with_tools).values_list("trace", *(one.name for one in fields(Link))):
+        for trace, *row in kept.filter(trace__in=with_tools).values_list("trace", *_LINK):
             traces.setdefault(trace, {})[row[0]] = Link(*row)
     return traces
 

@@ -1,9 +1,10 @@
-"""What a model's span says of its conversation, in the GenAI conventions, OpenInference's and those of Google's ADK."""
+"""What a model's span says of its conversation, as GenAI, OpenInference, ADK and the Vercel AI SDK put it."""
 
 import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ingest.otlp.calls import HIDDEN
 from ingest.otlp.spans import Span
 from ingest.readers import fields
 from ingest.readers.log import parsed
@@ -14,7 +15,6 @@ from ledger.core.json_text import Json
 _FLAT = re.compile(r"(?:llm\.(input|output)_messages|gen_ai\.(prompt|completion))\.(\d{1,6})\.(?:message\.)?(.+)")
 _FLAT_TEXT = re.compile(r"content|contents\.\d+\.message_content\.text")
 _FLAT_CALL = re.compile(r"tool_calls\.(\d+)\.(?:tool_call\.)?(?:function\.)?(id|name|arguments)")
-_HIDDEN = "__REDACTED__"  # By OpenInference's settings for privacy.
 
 
 class Request(NamedTuple):
@@ -50,6 +50,8 @@ def read(span: Span) -> tuple[Talk, list[Request]]:
 def _messages(span: Span, side: str) -> list[_Message]:
     if listed := fields.blocks(_structure(span, f"gen_ai.{side}.messages")):
         return [_of_parts(message) for message in listed]
+    if "ai.prompt.messages" in span.attributes:
+        return _of_vercel(span, side)
     exchanged = fields.members(_structure(span, f"gcp.vertex.agent.llm_{'request' if side == 'input' else 'response'}"))
     listed = fields.blocks(exchanged.get("contents") or exchanged.get("content"))
     return [_of_parts(message) for message in listed] or _flattened(span, side)
@@ -73,11 +75,23 @@ def _of_parts(given: Json) -> _Message:
     return message
 
 
+def _of_vercel(span: Span, side: str) -> list[_Message]:
+    if side == "input":
+        asked = fields.blocks(_structure(span, "ai.prompt.messages"))
+        return [_Message(fields.word(one.get("role")), [fields.text(one.get("content"))]) for one in asked]
+    text, thought = (fields.text(span.attributes.get(f"ai.response.{name}")) for name in ("text", "reasoning"))
+    requests = [
+        _request({"id": one.get("toolCallId"), "name": one.get("toolName"), "args": one.get("input", one.get("args"))})
+        for one in fields.blocks(_structure(span, "ai.response.toolCalls"))
+    ]
+    return [_Message("assistant", [text], [thought], requests)]
+
+
 def _flattened(span: Span, side: str) -> list[_Message]:
     sides = (side, "prompt" if side == "input" else "completion")
     members: dict[int, Json] = {}
     for name, value in span.attributes.items():
-        if (found := _FLAT.fullmatch(name)) and (found[1] or found[2]) in sides and value != _HIDDEN:
+        if (found := _FLAT.fullmatch(name)) and (found[1] or found[2]) in sides and value != HIDDEN:
             members.setdefault(int(found[3]), {})[found[4]] = value
     return [_of_members(members[index]) for index in sorted(members)]
 

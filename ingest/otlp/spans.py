@@ -7,6 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from ingest.otlp import calls
+from ingest.readers import fields
+from ingest.readers.log import unread
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json, line
 from ledger.jsonio import parsing
@@ -26,10 +29,12 @@ class Span:
     is_root: bool  # Of the trace, or of one process's part of it.
     name: str
     service: str
+    scope: str  # The instrumentation that made it.
     started_at: float | None
     ended_at: float | None
     attributes: Json
     error: str | None
+    exception: str  # The class of the last one that it recorded.
 
 
 def is_export(document: object) -> bool:
@@ -57,15 +62,28 @@ def read(document: object) -> Iterator[Span | Invalid]:
         about = _attributes(resource.get("attributes")) if isinstance(resource, dict) else {}
         service = about.get("service.name")
         for scope in _objects(group, *_SCOPES):
-            for span in _listed(scope, "spans"):
+            maker = fields.members(scope.get("scope") or _field(scope, "instrumentationLibrary")).get("name")
+            for given in _listed(scope, "spans"):
                 number += 1
                 try:
-                    yield _span(span, service if isinstance(service, str) else "")
+                    span = _span(given, service if isinstance(service, str) else "", fields.word(maker))
                 except Invalid as problem:
-                    yield Invalid(problem.code, f"Span {number}: {problem.detail}")
+                    detail = f"Span {number}: {problem.detail}"
+                    yield unread(detail) if _is_call(given) else Invalid(problem.code, detail)
+                    continue
+                yield span
+                if calls.is_foreign_tool(span.attributes):
+                    known = "GenAI, OpenInference, the Vercel AI SDK or Traceloop"
+                    yield unread(f"Span {number}: `{span.name}` is a tool's, but lacks the attributes of {known}.")
 
 
-def _span(span: object, service: str) -> Span:
+def _is_call(span: object) -> bool:
+    """Of a span that cannot be read, and whose values may be nested past any limit."""
+    pairs = (fields.members(pair) for pair in _loosely(fields.members(span).get("attributes")))
+    return calls.is_tool(_attributes([pair for pair in pairs if not parsing.value_flaw("attribute", pair)]))
+
+
+def _span(span: object, service: str, scope: str) -> Span:
     if not isinstance(span, dict):
         raise Invalid("bad_trace", "It must be an object.")
     if flaw := parsing.value_flaw("span", span):
@@ -73,6 +91,8 @@ def _span(span: object, service: str) -> Span:
     parent = _id(span, "parentSpanId", 8, required=False)
     attributes = _attributes(_listed(span, "attributes"))
     flags = span.get("flags")
+    events = [_attributes(event.get("attributes")) for event in _loosely(span.get("events")) if isinstance(event, dict)]
+    raised = [event["exception.type"] for event in events if event.get("exception.type")]
     return Span(
         trace=_id(span, "traceId", 16),
         id=_id(span, "spanId", 8),
@@ -80,10 +100,12 @@ def _span(span: object, service: str) -> Span:
         is_root=not parent or (isinstance(flags, int) and bool(flags & _PARENT_IS_REMOTE)),
         name=line(span.get("name") or ""),
         service=service,
+        scope=scope,
         started_at=_time(span, "startTimeUnixNano"),
         ended_at=_time(span, "endTimeUnixNano"),
         attributes=attributes,
-        error=_error(span, attributes),
+        error=_error(span, attributes, events),
+        exception=line(raised[-1]) if raised else "",
     )
 
 
@@ -105,11 +127,10 @@ def _time(span: Json, name: str) -> float | None:
     raise Invalid("bad_trace", f"`{name}` must be a count of nanoseconds since 1970.")
 
 
-def _error(span: Json, attributes: Json) -> str | None:
+def _error(span: Json, attributes: Json, events: list[Json]) -> str | None:
     status = span.get("status")
     if not isinstance(status, dict) or status.get("code") not in _ERROR:
         return None
-    events = [_attributes(event.get("attributes")) for event in _loosely(span.get("events")) if isinstance(event, dict)]
     said = [status.get("message"), *(event.get("exception.message") for event in events), attributes.get("error.type")]
     return next((text for text in said if text and isinstance(text, str)), "")
 

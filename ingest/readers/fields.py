@@ -1,5 +1,6 @@
 """Fields that the formats share. A log is read as far as it makes sense, so an odd value is an absent one."""
 
+import re
 import textwrap
 
 from pydantic import TypeAdapter, ValidationError
@@ -10,6 +11,7 @@ from ledger.core.json_text import Json
 _TIME: TypeAdapter[float] = TypeAdapter(Time)
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _TITLE_WIDTH = 100
+_RANDOM = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}(-[0-9a-f]{4}){3}")
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 
 
@@ -21,6 +23,11 @@ def identifier(value: object) -> str:
     if isinstance(value, float) and value.is_integer():  # As a data frame writes it.
         value = int(value)
     return str(value) if isinstance(value, str | int | float) else ""
+
+
+def is_random(call_id: str) -> bool:
+    """Whether no other call can have this id. Some models number theirs, from 0 in each message."""
+    return bool(_RANDOM.search(call_id))
 
 
 def word(value: object) -> str:

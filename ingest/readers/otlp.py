@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ingest.otlp import causes, mapping, spans
+from ingest.otlp import approvals, causes, mapping, spans
 from ingest.readers.log import Ready
 from ledger.core.errors import Invalid
 from ledger.jsonio.files import Source
@@ -27,6 +27,8 @@ def read(source: Source) -> Iterator[Ready | Invalid]:
                 traces.setdefault(span.trace, {})[span.id], said = mapping.link(span)
                 texts |= said
         yield from (Ready(event, f"Line {number}") for event in mapping.steps(found))
+    for waited in approvals.overtaken((trace, link) for trace, links in traces.items() for link in links.values()):
+        yield from map(Ready, approvals.events(*waited))
     for trace, links in traces.items():
         yield from (Ready(causes.event(trace, *pair, texts)) for pair in causes.pairs(links.values()))
         yield from map(Ready, mapping.closing(trace, links, whole=True))

@@ -5,7 +5,7 @@ from django.db import models
 from ledger.models.projects import Project
 
 REMEMBERED_SECONDS = 86_400  # Longer than an agent's turn and an exporter's retries.
-ERASED_LINK = dict.fromkeys(("title", "calls", "user_message", "model_message"), "")
+ERASED_LINK = dict.fromkeys(("title", "calls", "call", "user_message", "model_message"), "")
 
 
 class SpanLink(models.Model):
@@ -20,13 +20,18 @@ class SpanLink(models.Model):
     calls = models.TextField()
     user_message = models.TextField()  # These two are each the `digest` of a `SpanMessage`.
     model_message = models.TextField()
+    call = models.TextField()
+    waits = models.BooleanField()
     started_at = models.FloatField(null=True)
     ended_at = models.FloatField(null=True)
     received_at = models.FloatField()
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["project", "trace", "span"], name="span_once"),)
-        indexes = (models.Index(fields=["project", "received_at"], name="span_age"),)
+        indexes = (
+            models.Index(fields=["project", "received_at"], name="span_age"),
+            models.Index(fields=["project", "call", "waits"], name="span_call"),
+        )
 
 
 class SpanMessage(models.Model):

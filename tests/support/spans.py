@@ -16,7 +16,8 @@ def span(number, parent=0, attributes=None, **fields):
 
 def tool(number, parent=0, name="book", args='{"seat": "4C"}', **fields):
     attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
-    return span(number, parent, attributes | {"gen_ai.tool.call.arguments": args}, **fields)
+    content = {"gen_ai.tool.call.arguments": args, "gen_ai.tool.call.result": "done"}
+    return span(number, parent, attributes | content, **fields)
 
 
 def model(number, parent, tokens):
