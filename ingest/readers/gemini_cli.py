@@ -148,7 +148,7 @@ def _result(record: Json, at: float | None) -> Result:
     own = [part for part in parts if part and part.get("id") == record.get("id")] or [part for part in parts if part]
     response = own[0].get("response") if own else {"output": record.get("result")}
     result = gemini.result({"name": record.get("name"), "response": response})
-    status = endings.of_status(record.get("status"))
+    status = ending = endings.of_status(record.get("status"))
     if status == Ending.CUT_OFF:
         ending = Ending.REFUSED if result.ending == Ending.REFUSED else status
     elif status == Ending.SUCCEEDED:
