@@ -136,7 +136,8 @@ def behind_figure(
     if (sums["count"] or 0) <= FEW or contributions[: FEW + 1].count() <= FEW:
         return runs.filter(pk__in=contributions.values("run"))
     of_run = Contribution.objects.filter(run=OuterRef("pk"), **terms)
-    return runs.filter(Exists(of_run), pk__gte=sums["first"], pk__lte=sums["last"])
+    # The sum keeps the database on the index of the list's order. By the index of ids it would sort all these runs.
+    return runs.alias(number=F("pk") + 0).filter(Exists(of_run), number__range=(sums["first"], sums["last"]))
 
 
 def _tallies(project: Project, axis: Axis, figures: Collection[Figure]) -> QuerySet[Tally]:
