@@ -87,7 +87,7 @@ def test_a_form_sent_after_the_session_ended_is_there_again_after_signing_in(pag
     page.locator(field).fill("Asked the bank")
     page.context.clear_cookies(name="afterlog_session")
     page.keyboard.press("Enter")
-    page.wait_for_url("**/sign-in?*")
+    page.wait_for_url(lambda url: "/sign-in?" in url)
 
     page = page.context.new_page() if in_new_tab else page
     page.goto(project.link("admin"))
