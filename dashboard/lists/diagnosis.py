@@ -158,7 +158,8 @@ def _how_it_stands(run: Run, data: DiagnosisData) -> SafeString:
         case Status.COMPENSATED:
             return text("Every write was undone.")
         case Status.IDLE if run.reason == Reason.WAITING:
-            return text("The agent's framework has paused to ask a person. The run goes on when that does.")
+            why = f"for the outcome of {count(run.running, 'step')}" if run.running else "to ask a person"
+            return text(f"The agent's framework has paused {why}. The run goes on when that does.")
         case Status.CLOSED:
             return text("A person accepted the run as it is.")
     if run.from_log:

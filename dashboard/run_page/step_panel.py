@@ -151,7 +151,7 @@ def describe(run: Run, step: Step) -> Panel:
         evidence=timeline.evidence(run, step, entries),
         evidence_left_out=max(0, len(seqs) - MAX_EVIDENCE),
         probe=probes.first() if step.state == State.ORPHANED else None,
-        repairable=step.state not in (State.RUNNING, State.COMPENSATING),
+        repairable=step.paused or step.state not in (State.RUNNING, State.COMPENSATING),
         undoable=step.stands and run.status in SERVES["compensate"],
     )
 

@@ -202,7 +202,7 @@ class Intent(Ask, Event):
 class Receipt(Declaration, Event):
     type: Literal["receipt"]
     step: Id
-    outcome: Literal["ok", "error", "unknown", "skipped", "paused"]
+    outcome: Literal["ok", "error", "unknown", "skipped", "paused", "deferred"]
     try_: Count | None = Field(None, alias="try")
     result: Any = None
     error: Any = None

@@ -144,7 +144,11 @@ class Run:
 
     @property
     def unsettled(self) -> bool:
-        return bool(self.running or self.blocking or self.unknown_writes or self.owed)
+        return bool(self.running) or self.troubled
+
+    @property
+    def troubled(self) -> bool:
+        return bool(self.blocking or self.unknown_writes or self.owed)
 
 
 @dataclass(slots=True)
@@ -271,6 +275,11 @@ class Step:
     @property
     def stale(self) -> bool:
         return bool(self.missed)
+
+    @property
+    def deferred(self) -> bool:
+        """It was handed to something outside the agent, and runs on while its run waits for the outcome."""
+        return self.paused and self.state == State.RUNNING
 
     @property
     def in_doubt(self) -> bool:

@@ -39,6 +39,7 @@ _RECEIPTS = {
     "unknown": "outcome unknown",
     "skipped": "skipped",
     "paused": "paused for a person",
+    "deferred": "handed over, with its outcome to come",
 }
 _PROBES = {"applied": "it happened", "not_applied": "it has not happened"}
 

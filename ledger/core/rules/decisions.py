@@ -40,6 +40,9 @@ def close(work: UnitOfWork, run: Run, actor: str, reason: str) -> int:
     if run.status == Status.CLOSED and not run.needs_attention:
         raise not_allowed(run, "The run is closed already.")
     steps.withdraw_requests(draft)
+    for step in runs.running_steps(work, run):
+        if step.deferred:
+            steps.orphan(draft, step, Orphaned.NO_RECEIPT)
     runs.move(draft, Status.CLOSED, live=False, accepted=True)
     return decided(draft)
 
@@ -79,7 +82,7 @@ def repair(
         raise Invalid("invalid_request", f"`verdict` must be one of {', '.join(Verdict)}.")
     draft = begin(work, run, "repair", actor, reason, {} if result is None else {"result": result})
     step = _step(draft, name)
-    if step.state in (State.RUNNING, State.COMPENSATING):
+    if step.state in (State.RUNNING, State.COMPENSATING) and not step.deferred:
         raise not_allowed(run, f"Step {name} is {step.state}. Wait for its outcome, or pause the run.")
     if seen is not None and seen != step.changed_seq:
         raise not_allowed(run, f"Step {name} has changed since you looked: it is now {step.state}.", "stale_step")

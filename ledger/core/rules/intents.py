@@ -151,9 +151,7 @@ def _rulings(
             yield _done(one)
     if run.status not in (Status.ACTIVE, Status.IDLE):
         yield _stop(run.status, f"The run is {run.status}, so no step may be executed in it. Stop here.")
-    for one in subjects:
-        if one.state in (State.RUNNING, State.COMPENSATING):
-            yield _wait(one.state, f"{_named(work, one, run)} is {one.state}. Ask again shortly.")
+    yield from _under_way(work, run, subjects, asked)
     for one in _orphans_in_the_way(work, run, subjects, asked):
         detail = f"{_named(work, one, run)} may or may not have happened. Do not repeat it: it must be settled first."
         yield _stop("orphaned", detail, one)
@@ -168,6 +166,26 @@ def _rulings(
         detail = f"The attempt cannot go on: {short}. Save a checkpoint and finish as `halted`."
         yield _stop("budget", detail, short=short)
     yield Ruling(Go())
+
+
+def _under_way(work: UnitOfWork, run: Run, subjects: list[Step], asked: Step) -> Iterator[Ruling]:
+    # Its outcome comes through the run's own agent, which would wait here for ever.
+    deferred = [one for one in subjects if one.deferred and one.run == run.name]
+    if asked.is_write and run.running and run.paused:
+        for one in work.steps_where(run.name, "watched", True):
+            is_unseen = one.attempt < run.attempt or one.seen_in < 0  # So this may be it, in other words.
+            if one.deferred and is_unseen and _may_be_alike(one, asked):
+                deferred.append(one)
+    for one in deferred:
+        detail = f"{_named(work, one, run)} was handed over, and has no outcome yet. Do not repeat it."
+        yield _stop("deferred", detail, one)
+    for one in subjects:
+        if one.state in (State.RUNNING, State.COMPENSATING):
+            yield _wait(one.state, f"{_named(work, one, run)} is {one.state}. Ask again shortly.")
+
+
+def _may_be_alike(one: Step, asked: Step) -> bool:
+    return one.tool == asked.tool and (one.resource == asked.resource or not one.resource or not asked.resource)
 
 
 def _of_its_resource(work: UnitOfWork, run: Run, asked: Step, on_stale: str | None) -> Iterator[Ruling]:
@@ -190,10 +208,7 @@ def _orphans_in_the_way(work: UnitOfWork, run: Run, subjects: list[Step], asked:
             yield one
     if asked.is_write and run.blocking:
         for one in work.steps_where(run.name, "watched", True):
-            alike = one.tool == asked.tool and (
-                one.resource == asked.resource or not one.resource or not asked.resource
-            )
-            if one.blocking and one.state == State.ORPHANED and alike:
+            if one.blocking and one.state == State.ORPHANED and _may_be_alike(one, asked):
                 yield one
 
 

@@ -87,13 +87,22 @@ def _weigh(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
         _succeed(draft, step, event, result_print)
     elif outcome == "error" or (outcome == "paused" and step.repeats):
         _fail(draft, step, event)
-    elif outcome == "paused":
-        if step.state in (State.RUNNING, State.ORPHANED, State.PLANNED):
-            steps.move(draft, step, State.PLANNED, paused=True, likeness=in_any_turn(step.likeness))
+    elif outcome in ("paused", "deferred"):
+        _pause(draft, step, event)
     elif outcome == "unknown":
         steps.orphan(draft, step, Orphaned.UNKNOWN_OUTCOME, **_reported(draft, step, event))
     elif step.state not in (State.RUNNING, State.ORPHANED) and not (step.approval and draft.run.parked_on):
         steps.move(draft, step, State.SKIPPED)
+
+
+def _pause(draft: Draft, step: Step, event: Receipt) -> None:
+    if event.outcome == "paused":
+        if step.state in (State.RUNNING, State.ORPHANED, State.PLANNED):
+            steps.move(draft, step, State.PLANNED, paused=True, likeness=in_any_turn(step.likeness))
+    elif step.state == State.RUNNING:
+        draft.set_step(step, paused=True)
+    elif step.state != State.ORPHANED:  # It was deferred with no `go` behind it.
+        steps.orphan(draft, step, Orphaned.UNKNOWN_OUTCOME, **_reported(draft, step, event))
 
 
 def _succeed(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:

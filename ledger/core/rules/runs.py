@@ -61,7 +61,8 @@ def running_steps(work: UnitOfWork, run: Run) -> list[Step]:
 
 def stop_attempt(draft: Draft, outcome: str, orphan_as: Orphaned = Orphaned.NO_RECEIPT, **facts: Any) -> None:
     for step in running_steps(draft.work, draft.run):
-        steps.orphan(draft, step, orphan_as)
+        if not (step.deferred and outcome == Reason.WAITING):
+            steps.orphan(draft, step, orphan_as)
     draft.set_attempt(
         draft.work.attempt(draft.run.name, draft.run.attempt), outcome=outcome, ended_at=draft.now, **facts
     )
@@ -84,7 +85,7 @@ def barren_attempts(work: UnitOfWork, run: Run) -> int:
 def finish(draft: Draft, goal: str) -> None:
     """`goal` is "completed", "idle" or "waiting". The run is incomplete until nothing is in the way of that."""
     run = draft.run
-    if _is_short_of(run, goal):
+    if _is_short_of(draft, goal):
         move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, finishing=goal)
     elif goal == Reason.WAITING:
         move(draft, Status.IDLE, Reason.WAITING)
@@ -95,8 +96,12 @@ def finish(draft: Draft, goal: str) -> None:
         move(draft, goal)
 
 
-def _is_short_of(run: Run, goal: str) -> bool:
-    return run.unsettled if goal == Reason.WAITING else run.open  # A program that waits has more to do.
+def _is_short_of(draft: Draft, goal: str) -> bool:
+    run = draft.run
+    if goal != Reason.WAITING:
+        return run.open
+    # A program that waits has more to do, and may be waiting for the outcome of a step.
+    return run.troubled or not all(step.deferred for step in running_steps(draft.work, run))
 
 
 def park(draft: Draft, approval: Approval) -> None:
@@ -129,7 +134,7 @@ def conclude(draft: Draft) -> None:
     run = draft.run
     if run.parked_on:
         _unpark(draft)
-    elif run.finishing and not _is_short_of(run, run.finishing):
+    elif run.finishing and not _is_short_of(draft, run.finishing):
         finish(draft, run.finishing)
     elif run.status == Status.COMPENSATED and run.standing and not run.blocking:
         move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, pinned=True)
