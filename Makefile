@@ -50,6 +50,7 @@ simulate: .venv/.server
 
 differential: .venv/.dev
 	$(BIN)/python -m tests.differential $(or $(SEEDS),10000)
+	$(BIN)/python -m tests.differential 60 --kind pydantic
 
 # Without the suite's own fixtures: nothing here may lean on the checkout's server.
 packages: .venv/.dev

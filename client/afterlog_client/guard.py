@@ -39,6 +39,8 @@ class Guard:
         """The ledger's, to the intent."""
         self.is_abandoned = False
         self.cancel: Callable[[], Any] = lambda: None
+        self.meaning: Callable[[BaseException], str | None] = lambda error: None
+        """An adapter's word on an exception of its framework: the outcome that it stands for, if any."""
         self._attempt = attempt
         self._is_write = call.declaration.is_write
         self._framework = frameworks.in_use()
@@ -240,13 +242,26 @@ class Guard:
             with setting(STEP, step), setting(SCOPE, (step.id,) if self._is_write else self.call.scope):
                 yield
         except BaseException as error:
-            if self._framework.is_control(error):
-                self._commit(error)
-            elif isinstance(error, Paused) or self._framework.is_pause(error):
-                self._receipt("paused")
-            else:
-                self._fail(error, not self._is_write or self.call.declaration.changed_nothing(error))
+            self._report_raised(error)
             raise
+
+    def settle(self, step: str, try_number: int | None, outcome: Any) -> None:
+        """Report the result or the exception of a call that was made elsewhere. With no try, it was never asked for."""
+        self.answer = {"step": step} | ({"try": try_number} if try_number else {})
+        if isinstance(outcome, BaseException):
+            self._report_raised(outcome)
+        else:
+            self._report(outcome)
+
+    def _report_raised(self, error: BaseException) -> None:
+        meaning = "paused" if isinstance(error, Paused) or self._framework.is_pause(error) else self.meaning(error)
+        if self._framework.is_control(error):
+            self._commit(error)
+        elif meaning in ("paused", "deferred"):
+            # A read has no effect to be in doubt about.
+            self._receipt(meaning if self._is_write else "paused")
+        else:
+            self._fail(error, meaning == "error" or not self._is_write or self.call.declaration.changed_nothing(error))
 
     def _report(self, result: Any) -> None:
         failed_if = self.call.declaration.failed_if

@@ -25,6 +25,7 @@ from afterlog_client.tools import Definition, Tool
 if TYPE_CHECKING:
     from afterlog_client.adapters.langchain import AfterlogMiddleware
     from afterlog_client.adapters.policy import Parallel
+    from afterlog_client.adapters.pydantic_ai.capability import AfterlogCapability
 
 A = TypeVar("A")
 P = ParamSpec("P")
@@ -186,6 +187,17 @@ class Afterlog:
 
         clone: A = Cloner(reads, parallel, brief, context).agent(agent)
         return clone
+
+    def pydantic_ai(
+        self, *, reads: Collection[str] = (), parallel: "Parallel" = "batch", brief: bool = True, context: bool = False
+    ) -> "AfterlogCapability":
+        """A capability that guards a Pydantic AI agent's tools. The options are those of `langchain`."""
+        from afterlog_client.adapters.policy import Policy
+
+        with _needing("pydantic-ai"):
+            from afterlog_client.adapters.pydantic_ai.capability import AfterlogCapability
+
+        return AfterlogCapability(Policy(reads, parallel, brief, context))
 
     def resume(self, handler: Resume) -> Resume:
         """Register the function of `(run_id, brief)` that restarts a run. It may block."""

@@ -65,7 +65,7 @@ class Run:
         self._attempt = attempt
         self._redacted = redacted
         self._repeat = repeat
-        self._is_async = is_async
+        self.is_async = is_async
 
     @property
     def remaining(self) -> Mapping[str, float] | None:
@@ -135,7 +135,7 @@ class Run:
             members = (replace(call, group=group or planned, after=()) for call in placed)
             return Batch(self._attempt, [self.guard_as_it_is(call) for call in members])
 
-        return _batch_async(batch) if self._is_async else batch().execute()
+        return _batch_async(batch) if self.is_async else batch().execute()
 
     def call(self, tool: str, args: Mapping[str, Any], perform: Callable[[], R], **options: Unpack[Options]) -> R:
         """Guard a call that has no decorator: `perform` is called only if the ledger says go."""

@@ -29,7 +29,7 @@ def try_seeds(kind, seeds, ledger=None):
         pytest.param("plain", range(10, 150), marks=extended),
         pytest.param("nodes", [97, 337, 634, 1297], marks=extended),  # Retries and fallbacks in a node that runs again.
         pytest.param("langchain", [2675], marks=extended),  # A call that a crash left unanswered, and then a pause.
-        *(pytest.param(kind, range(10), marks=extended) for kind in ("nodes", "langchain", "openai")),
+        *(pytest.param(kind, range(10), marks=extended) for kind in ("nodes", "langchain", "openai", "pydantic")),
     ],
     ids=str,
 )

@@ -21,6 +21,7 @@ KINDS = {
     "nodes": "with_langchain.Nodes",
     "langchain": "with_langchain.LangChainAgent",
     "openai": "with_openai_agents.OpenAiAgent",
+    "pydantic": "with_pydantic_ai.PydanticAgent",
 }
 _MIX = ["plain"] * 14 + ["nodes", "langchain", "openai"] * 2
 _numbers = itertools.count()

@@ -23,7 +23,14 @@ from afterlog_client.adapters import history, openai_runner
 from afterlog_client.adapters.batch import Batch
 from afterlog_client.adapters.openai_runner import PastCall
 from afterlog_client.adapters.policy import Asked, Parallel, Policy
-from afterlog_client.adapters.tool_call import NOT_EXECUTED, Executed, GuardedToolCall, Reply, Setting
+from afterlog_client.adapters.tool_call import (
+    MAY_HAVE_HAPPENED,
+    NOT_EXECUTED,
+    Executed,
+    GuardedToolCall,
+    Reply,
+    Setting,
+)
 from afterlog_client.calls.values import digest
 from afterlog_client.context import setting
 from afterlog_client.errors import Paused
@@ -33,10 +40,6 @@ logger = logging.getLogger("afterlog_client")
 
 Invoke = Callable[[ToolContext, str], Awaitable[Any]]
 
-MAY_HAVE_HAPPENED = (
-    "The call may have happened, or may yet. Do not assume either way, and do not do it by other means. "
-    "To get its result, make the same call again: that will not repeat it."
-)
 # The SDK's conversations do not mark errors.
 _ERRORS = (NOT_EXECUTED, MAY_HAVE_HAPPENED, "An error occurred while", "Tool execution was not approved")
 

@@ -1,7 +1,7 @@
 """What an adapter makes of a model's tool call, whatever the framework."""
 
 from collections.abc import Collection, Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Enum
 from typing import Any, Literal
 
@@ -46,25 +46,27 @@ class Asked:
         if self.definition:
             return replace(self, args={name: getattr(parsed, name) for name in parsed.model_fields_set})
         # Not its defaults: one may be a secret, or differ from one process to the next.
-        return replace(self, args=_converted(self.args, parsed))
+        return replace(self, args=converted(self.args, parsed))
 
 
-def _converted(sent: Any, parsed: Any) -> Any:
+def converted(sent: Any, parsed: Any) -> Any:
     """`sent` in its own shape, with the scalars of `parsed`."""
     if getattr(parsed, "__pydantic_root_model__", False):
         parsed = parsed.root
     if isinstance(sent, Mapping):
         if isinstance(parsed, Mapping):
             theirs = {str(key): item for key, item in parsed.items()}
+        elif is_dataclass(parsed):
+            theirs = {field.name: getattr(parsed, field.name) for field in fields(parsed)}
         else:
             theirs = {key: getattr(parsed, name) for key, name in attribute_names(parsed).items()}
-        return {key: _converted(item, theirs.get(key)) for key, item in sent.items()}
+        return {key: converted(item, theirs.get(key)) for key, item in sent.items()}
     if not isinstance(sent, list):
         return parsed if isinstance(parsed, _Scalar) else sent
     if isinstance(parsed, Set) and all(isinstance(item, _Scalar) for item in parsed):
         return sorted(parsed, key=repr)
     is_aligned = isinstance(parsed, list | tuple) and len(parsed) == len(sent)
-    return list(map(_converted, sent, parsed)) if is_aligned else sent
+    return list(map(converted, sent, parsed)) if is_aligned else sent
 
 
 @dataclass(frozen=True)

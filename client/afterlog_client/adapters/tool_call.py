@@ -18,6 +18,10 @@ from afterlog_client.guard import Guard
 from afterlog_client.run import ADAPTER, current_run
 
 NOT_EXECUTED = "Not executed ("
+MAY_HAVE_HAPPENED = (
+    "The call may have happened, or may yet. Do not assume either way, and do not do it by other means. "
+    "To get its result, make the same call again: that will not repeat it."
+)
 RESULT_NOT_KEPT = "This call was carried out earlier. It has no stored result."
 CONTROL_NOT_KEPT = (
     "This call was carried out earlier, but its handoff or its update of the state was not kept, and has not "
@@ -63,7 +67,17 @@ def stored_reply(result: Any, form: str | None) -> Reply:
 
 
 class GuardedToolCall:
-    def __init__(self, policy: Policy, asked: Asked, where: Setting) -> None:
+    """`meaning` gives the outcome that one of the framework's own exceptions stands for."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        asked: Asked,
+        where: Setting,
+        meaning: Callable[[BaseException], str | None] = lambda error: None,
+    ) -> None:
+        self._meaning = meaning
+        self._is_abandoned = False
         self._run = current_run()
         self._attempt = self._run.open_attempt()
         self._policy = policy
@@ -143,8 +157,10 @@ class GuardedToolCall:
             answer = self._guard.answer if self._guard else {}
             self._outcome = stored_reply(answer.get("result"), answer.get("result_form"))
         except BaseException as error:
-            if isinstance(error, asyncio.CancelledError) and self._guard:
-                self._guard.abandon()  # It may be in a thread, which hears nothing of this.
+            if isinstance(error, asyncio.CancelledError) or self._meaning(error) == "unknown":
+                self._is_abandoned = True
+                if self._guard:
+                    self._guard.abandon()  # It may be in a thread, which hears nothing of this.
             if not (self._executed and error is self._executed.swallowed):
                 raise
             self._outcome = self._executed
@@ -175,19 +191,23 @@ class GuardedToolCall:
         call = replace(self._asked.made(call), declaration=replace(declared, failed_if=failed_if))
         call = replace(call, branches=frameworks.in_use().branches())
         guard = self._guard = self._run.guard_as_it_is(self._batch.admit(call) if self._batch else call)
+        guard.meaning = self._meaning
+        if self._is_abandoned:  # before its thread had got this far
+            guard.abandon()
         return guard
 
     def _result(self, executed: Executed) -> Any:
         self._executed = executed
         if executed.swallowed:
             raise executed.swallowed
-        return _structured(executed.result)
+        return structured(executed.result)
 
     def _answered(self, result: Any) -> None:
         self._outcome = self._executed or stored_reply(result, None)
 
     def _tidy(self, error: Exception | None = None) -> None:
-        if self._batch and not (error and frameworks.in_use().is_pause(error)):
+        is_pause = error and (frameworks.in_use().is_pause(error) or self._meaning(error) in ("paused", "deferred"))
+        if self._batch and not is_pause:
             with suppress(Unavailable):  # the call is settled, so an outage must not cost the model its answer
                 self._batch.drop_if_unmade(self._asked)
 
@@ -201,7 +221,7 @@ class GuardedToolCall:
         )
 
 
-def _structured(result: Any) -> Any:
+def structured(result: Any) -> Any:
     """Frameworks pass results on as JSON text, in which `redact` would find no fields."""
     if isinstance(result, str):
         with suppress(ValueError, RecursionError):

@@ -31,12 +31,12 @@ KILLED = """
 """
 
 
-@pytest.fixture(params=["langchain", "openai_agents"])
+@pytest.fixture(params=["langchain", "openai_agents", "pydantic_ai"])
 def framework(request):
     return importlib.import_module(f"tests.client.adapters.with_{request.param}")
 
 
-@pytest.fixture(params=["langchain", "langchain async", "openai_agents"])
+@pytest.fixture(params=["langchain", "langchain async", "openai_agents", "pydantic_ai"])
 def converse(request, log):
     name, _, mode = request.param.partition(" ")
     module = importlib.import_module(f"tests.client.adapters.with_{name}")
@@ -45,7 +45,8 @@ def converse(request, log):
 
 @pytest.mark.extended
 def test_a_kill_between_effect_and_receipt_ends_with_one_charge(framework, spawn, log, ledger, tmp_path):
-    assert spawn(KILLED, framework.__name__, PYTHONPATH=str(ROOT)).wait(timeout=120) == -signal.SIGKILL
+    killed = spawn(KILLED, framework.__name__, PYTHONPATH=f"{ROOT}:{ROOT / 'client'}")
+    assert killed.wait(timeout=120) == -signal.SIGKILL
     ledger.reaches("interrupted")
     assert ledger.states() == ["orphaned"]
     ledger.decide("repairs", step=ledger.steps()[0]["step"], verdict="applied", result="ch_1")
@@ -165,7 +166,10 @@ def test_a_write_with_bad_arguments_fails_and_is_no_orphan(framework, log, ledge
 
     with log.run("r") as run:
         framework.converse(log, [reserve], [[("reserve", {"count": count})] for count in ("many", 2)])
-    assert (ledger.states(), run.status) == (["failed", "committed"], "completed")
+    failed = (
+        [] if framework.__name__.endswith("pydantic_ai") else ["failed"]
+    )  # It validates before the ledger is asked.
+    assert (ledger.states(), run.status) == ([*failed, "committed"], "completed")
 
 
 def test_a_repeated_batch_makes_only_the_call_that_failed(framework, log, ledger):
@@ -211,7 +215,7 @@ def test_a_write_that_raises_is_never_committed(framework, log, ledger, error, s
         try:
             model = framework.converse(log, [charge], [[("charge", {})]])
         except error:
-            assert framework.__name__.endswith("langchain")
+            assert not framework.__name__.endswith("openai_agents")
         else:
             assert "error occurred" in model.answers[0]
     assert ledger.states() == [state]
@@ -242,7 +246,8 @@ def test_an_agent_does_nothing_outside_a_run_or_with_bad_options(framework, log)
 @pytest.mark.parametrize(
     ("module", "snippets"),
     [("with_langchain", one) for one in manual.editions("docs/how-to/langchain.md", "python").values()]
-    + [("with_openai_agents", one) for one in manual.editions("docs/how-to/openai-agents.md", "python").values()],
+    + [("with_openai_agents", one) for one in manual.editions("docs/how-to/openai-agents.md", "python").values()]
+    + [("with_pydantic_ai", one) for one in manual.editions("docs/how-to/pydantic-ai.md", "python").values()],
 )
 def test_the_pages_snippets_run(module, snippets, agent_env, project, monkeypatch):
     framework = importlib.import_module(f"tests.client.adapters.{module}")

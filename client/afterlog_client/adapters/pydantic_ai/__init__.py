@@ -1,0 +1,1 @@
+"""The adapter for Pydantic AI. It uses only hooks of a capability, and a wrapper toolset."""
