@@ -215,8 +215,8 @@ def _meaning(run: Run, step: Step, entries: list[Entry]) -> SafeString:
         return text(_doubt(run, step))
     if step.reused:
         url = source_url(run, step.source_run, step.source_step)
-        sentence = 'It was not executed: <a href="{}">a step of {}</a> with the same key had already done it.'
-        return format_html(sentence, url, code(step.source_run))
+        sentence = 'It was not executed: <a href="{}">a step of {}</a>{} had already done it.'
+        return format_html(sentence, url, code(step.source_run), " with the same key" if step.key else "")
     if step.state == State.COMMITTED and step.effect == Effect.READ:
         return text("It was a read, and it answered.")
     if step.state == State.COMMITTED and step.undoes:

@@ -145,7 +145,7 @@ def to_step(context: EventContext, step: Step, facts: Json) -> None:
     _set(step, facts)
     if "state" in facts or "reason" in facts or "tries" in facts or "disputed" in facts:
         step.changed_seq, step.changed_at = context.seq, context.now
-    if "key" in facts or "likeness" in facts:
+    if "key" in facts or "likeness" in facts or "twin" in facts:
         context.work.index(step)
     if step.scope:
         _place(context, step, facts)
@@ -153,6 +153,7 @@ def to_step(context: EventContext, step: Step, facts: Json) -> None:
     step.blocking = is_blocking(step)
     step.stands = step.state == _COMMITTED and step.effect != _READ and not step.undoes and not step.reused
     step.watched = step.disputed or step.owed or step.state in _WATCHED
+    step.unanswered = bool(step.twin) and (step.watched or step.reused or (step.stands and step.seen_in < 0))
     if step.resource or step.mark:
         crossing = VERSIONED + step.undo_version if step.crossed else 0.0
         step.mark = max(step.place if step.holds_resource else 0.0, crossing)

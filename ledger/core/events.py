@@ -178,6 +178,7 @@ class Start(Event):
     title: Text | None = None
     policy: Text | None = None
     turn: Id | None = None
+    continues: Count | None = Field(None, description="The attempt before this, if the sender has all its results.")
     lease: Annotated[float, Field(strict=True, ge=1, le=86_400)] | None = None
     budget: Budget | None = None
     resume: Literal["approval", "auto"] | None = None
@@ -196,6 +197,9 @@ class Plan(Event):
 class Intent(Ask, Event):
     is_fenced = True
     type: Literal["intent"]
+    across_runs: StrictBool | None = Field(
+        None, description="Is also answered from this agent's alike calls in other runs, until one has had its answer."
+    )
     record: StrictBool | None = None
 
 
@@ -210,7 +214,9 @@ class Receipt(Declaration, Event):
     result_form: Annotated[StrictStr, Field(max_length=100_000)] | None = Field(
         None, description="What a client needs to rebuild `result` in its own types. It comes back with `done`."
     )
-    seen: StrictBool | None = Field(None, description="The caller has this result, even if the receipt is late.")
+    seen: StrictBool | None = Field(
+        None, description="Whether the caller has this result, even if the receipt is late."
+    )
 
 
 class Recall(Event):

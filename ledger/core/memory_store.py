@@ -77,6 +77,9 @@ class MemoryStore:
     def steps_with_keys(self, keys: Collection[str], reused: bool) -> list[Step]:
         return [step for step in self.all_steps.values() if step.key in keys and step.reused == reused]
 
+    def twins(self, fingerprint: str) -> list[Step]:
+        return [step for step in self.all_steps.values() if step.twin == fingerprint and step.unanswered]
+
     def steps_by_sight(self, field: str, values: Collection[str], seen_in: range, most: int) -> list[Step]:
         steps = [
             one for one in self.all_steps.values() if one.seen_in in seen_in and (one.stands or field == "likeness")

@@ -175,8 +175,9 @@ class Step:
     estimate_tokens: int = 0
     estimate_cost: float = 0.0
     estimate_seconds: float = 0.0
-    # How an ask finds it: see `rules.matching.likeness`. The first four are fingerprints.
+    # How an ask finds it: see `rules.matching.likeness`. The first five are fingerprints.
     likeness: str = ""
+    twin: str = ""
     family: str = ""
     scope: str = ""
     branches: str = ""  # Of its last ask: a stage, its branch, and so on inwards, separated by spaces.
@@ -249,6 +250,7 @@ class Step:
     blocking: bool = False
     stands: bool = False
     watched: bool = False  # Running, orphaned, compensating, disputed or owed: what rules search a run for.
+    unanswered: bool = False  # It has a `twin`, and its caller may lack its result or got it from another step.
     trail: str = ""  # The `seq` of the events about it, separated by spaces.
     # Texts
     title: str = ""  # Its own, or else a line made of its arguments.
@@ -339,6 +341,7 @@ class Attempt:
     turn_print: str = ""
     paused_turn: str = ""  # If the turn answers a pause: the turn that this goes on with, after a colon.
     paused_seq: int = 0  # If it follows attempts that ended in pauses: when the first of those began.
+    seen_since: int = 0  # If it `continues` others: when the first of those began.
     turn_writes: int = 0  # Those that earlier attempts committed in the same turn.
     shown: str = ""  # Steps that a model was told of and has yet to read: a step, a tab and the `batch`, to a line.
     # Texts
@@ -346,6 +349,11 @@ class Attempt:
     turn: str = ""
     cause: str = ""  # Of its first conflict.
     said: str = ""  # The agent's own reason for finishing or holding.
+
+    @property
+    def epoch(self) -> int:
+        """It has seen what was done since this `seq`."""
+        return self.seen_since or self.started_seq
 
 
 @dataclass(slots=True)

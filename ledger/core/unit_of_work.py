@@ -54,6 +54,7 @@ class Store(ResourceStore, Protocol):
     def steps(self, run: str, names: Collection[str]) -> list[Step]: ...
     def steps_where(self, run: str, field: str, value: object) -> list[Step]: ...
     def steps_with_keys(self, keys: Collection[str], reused: bool) -> list[Step]: ...
+    def twins(self, fingerprint: str) -> list[Step]: ...
     def steps_by_sight(self, field: str, values: Collection[str], seen_in: range, most: int) -> list[Step]:
         """For each likeness or family, the first steps by `seen_in`, which may run backwards, and by position.
 
@@ -206,6 +207,8 @@ class UnitOfWork:
     def index(self, step: Step) -> None:
         if step.key:
             self._by_key.setdefault(step.key, {})[id(step)] = step
+        if step.twin:
+            self._by_key.setdefault(step.twin, {})[id(step)] = step
         if step.likeness:
             self._by_print.setdefault(step.likeness, {})[id(step)] = step
             self._by_print.setdefault(step.family, {})[id(step)] = step
@@ -284,12 +287,18 @@ class UnitOfWork:
 
     def reusers(self, source: Step) -> list[Step]:
         """The steps that were answered `done` with this one's result."""
-        self.key(source.key)
-        self._adopt(self.store.steps_with_keys([source.key], reused=True))
+        if source.key:
+            self.key(source.key)
+            self._adopt(self.store.steps_with_keys([source.key], reused=True))
+        found = self._with_key(source.key) or self.twins(source.twin)
         link = (source.run, source.name)
-        return [
-            step for step in self._with_key(source.key) if step.reused and (step.source_run, step.source_step) == link
-        ]
+        return [step for step in found if step.reused and (step.source_run, step.source_step) == link]
+
+    def twins(self, fingerprint: str) -> list[Step]:
+        """Those that are `unanswered`, in any run."""
+        self._adopt(self.store.twins(fingerprint))
+        found = (step for step in self._by_key.get(fingerprint, {}).values() if step.unanswered)
+        return sorted(found, key=lambda step: (step.changed_at, step.run, step.name))
 
     def _with_key(self, key: str) -> list[Step]:
         if not key:

@@ -122,6 +122,9 @@ class DatabaseStore:
         where = "t.key = n.value AND t.key > '' AND t.reused = %s AND (t.watched OR t.state = 'committed')"
         return STEPS.select_each(where, [reused], keys)
 
+    def twins(self, fingerprint: str) -> list[Step]:
+        return STEPS.select_each("t.twin = n.value AND t.unanswered", [], [fingerprint])
+
     def steps_by_sight(self, field: str, values: Collection[str], seen_in: range, most: int) -> list[Step]:
         """These fingerprints cover the run's name. Naming the run too would tempt the planner to read all of it."""
         order = "DESC" if seen_in.step < 0 else "ASC"

@@ -90,6 +90,7 @@ class Step(columns.Step, models.Model):
             models.Index(fields=["resource", "granted_at"], name="step_resource", condition=Q(resource__gt="")),
             models.Index(fields=["resource", "commutes", "mark"], name="step_mark", condition=Q(mark__gt=0)),
             models.Index(fields=["resource"], name="step_unsettled", condition=Q(mark__gt=0, watched=True)),
+            models.Index(fields=["twin"], name="step_twin", condition=Q(unanswered=True)),
             models.Index(
                 fields=["likeness", "seen_in", "position"], name="step_likeness", condition=Q(likeness__gt="")
             ),

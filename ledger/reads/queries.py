@@ -167,9 +167,13 @@ def outcomes(steps: Iterable[Step]) -> list[Json]:
     """What was reported of each step. A reused step has its source's, which is in another run."""
     steps = list(steps)
     sources: dict[tuple[Any, ...], str] = {}
-    if keys := {step.key for step in steps if step.reused}:
+    reused = [step for step in steps if step.reused]
+    if keys := {step.key for step in reused if step.key}:
         holders = Step.objects.filter(key__in=keys, key__gt="", reused=False)
         sources = {tuple(row[:3]): row[3] for row in holders.values_list("key", "run__name", "name", "evidence")}
+    for step in (one for one in reused if not one.key):  # It took a twin's lost result.
+        source = Step.objects.filter(run__project=step.run.project_id, run__name=step.source_run, name=step.source_step)
+        sources["", step.source_run, step.source_step] = source.values_list("evidence", flat=True).get()
     return [
         json.loads(
             NO_EVIDENCE if step.withheld else sources.get((step.key, step.source_run, step.source_step), step.evidence)

@@ -60,6 +60,8 @@ def start(draft: Draft, event: Start) -> Go:
     turn = turn_print(work, event.turn) if event.turn else turn_of(work, earlier)
     on_exit = event.on_exit or (earlier.on_exit if is_resume or was_waiting else "")
     draft.set_attempt(attempt, turn_print=turn, on_exit=on_exit)
+    if event.continues and event.continues == earlier.number:
+        draft.set_attempt(attempt, seen_since=earlier.epoch, shown=earlier.shown)
     if was_waiting:
         draft.set_attempt(attempt, paused_seq=earlier.paused_seq or earlier.started_seq)
     if turn == turn_of(work, earlier):

@@ -14,6 +14,7 @@ from ledger.core.json_text import Json, line
 from ledger.core.rules import budgets, declarations, resources, runs, steps
 from ledger.core.rules.budgets import Amounts, Shortfall
 from ledger.core.rules.gates import admission, limits
+from ledger.core.rules.matching import twins, wording
 from ledger.core.state import OBSERVED_LEASE, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
@@ -32,7 +33,7 @@ class Ruling(NamedTuple):
 def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go | StepDone | Wait | Stop:
     """Leaves the draft empty if the answer is `wait`, unless it has become a request for approval."""
     work, run = draft.work, draft.run
-    declared = declarations.inherited(draft, step, event)
+    declared = declarations.inherited(draft, step, event) | twins.declared(draft, event)
     unreported = budgets.NOTHING if resent else Amounts.of(event.usage)
     answer, holder, short, missed = next(_rulings(work, run, step, step.copy(declared), unreported, event.on_stale))
     if resent and isinstance(answer, Go):
@@ -76,6 +77,9 @@ def _because_of(
     if isinstance(answer, StepDone):
         withheld = _is_withheld(draft.work, holder)
         _reuse(draft, step, holder, event, declared | {"withheld": withheld})
+        if step.twin:
+            draft.afterwards.append(lambda: twins.hand_over(draft.work, step, holder))
+            answer.detail = wording.made_earlier(holder, event)
         if withheld:
             return StepDone(args=event.args, result=None, result_missing=True)
     elif holder.blocking and holder.run != draft.run.name:
@@ -134,7 +138,7 @@ def _rulings(
 
     `step` is as the ledger has it, and `asked` is as this intent declares it.
     """
-    holders = [other for other in work.holders(asked.key) if other is not step]
+    holders = twins.holders(work, asked) if asked.twin else [one for one in work.holders(asked.key) if one is not step]
     # A reused step only repeats what the key's holder says.
     subjects = holders if step.reused and holders and not step.disputed else [step, *holders]
 

@@ -128,7 +128,7 @@ def _raise_version(draft: Draft, step: Step, *, undoing: bool = False) -> int:
 
 def _last_read(work: UnitOfWork, run: Run, resource: str) -> Step | None:
     (pointer,) = work.pointers(run.name, [resource + _LAST_READ])
-    if not pointer or pointer.seq < work.attempt(run.name, run.attempt).started_seq:
+    if not pointer or pointer.seq < work.attempt(run.name, run.attempt).epoch:
         return None
     read = work.step(run.name, pointer.step)
     return read if read and read.resource == resource else None

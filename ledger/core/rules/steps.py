@@ -39,7 +39,7 @@ def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any)
         void_approval(draft, approval)
     if not own or state not in (State.FAILED, State.COMPENSATED, State.SKIPPED) or was == state:
         return
-    if step.key and was in (State.COMMITTED, State.COMPENSATING, State.ORPHANED):
+    if (step.key or step.twin) and was in (State.COMMITTED, State.COMPENSATING, State.ORPHANED):
         for reuser in draft.work.reusers(step):
             dispute(draft, reuser, step)
     if step.undoes and was == State.COMMITTED:

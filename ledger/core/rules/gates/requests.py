@@ -95,7 +95,7 @@ class Asked:
     def _void_reworded(self) -> None:
         """This may be an earlier attempt's call in other words, and two approvals would then make two effects."""
         work, run = self._draft.work, self._draft.run
-        began = work.attempt(run.name, run.attempt).started_seq
+        began = work.attempt(run.name, run.attempt).epoch
         for one in work.open_approvals(run.name) if run.approval_due else ():
             if one.tool == self._asked.tool and one.asked_seq < began:
                 steps.void_approval(self._draft, one)

@@ -93,7 +93,8 @@ def _unnamed(draft: Draft, event: Intent) -> Go | StepDone | Wait | Stop:
     sightings.see(draft, step, place.epoch)
     if isinstance(found, StepDone):
         draft.facts["by"] = by.name.lower()
-        found.detail = wording.made_earlier(step, event) if by is By.LIKENESS and event.by_model else None
+        if by is By.LIKENESS and event.by_model:
+            found.detail = found.detail or wording.made_earlier(step, event)
     if (failed_before or (isinstance(found, StepDone) and by is By.LIKENESS)) and _may_diverge(step, event):
         divergence.note_replay(draft, step)
     return found

@@ -100,7 +100,7 @@ def _is_awaited(place: Place, step: Step) -> bool:
     if not (approval and approval.open and step.state == State.PLANNED):
         return False
     tried = (one for one in work.last_seen("family", step.family, _COMPARED, place.epoch) if one.tries)
-    return all(work.attempt(run.name, one.attempt).started_seq < approval.asked_seq for one in tried)
+    return all(work.attempt(run.name, one.attempt).epoch < approval.asked_seq for one in tried)
 
 
 def _similar(place: Place, ask: Ask) -> Step | None:

@@ -43,7 +43,7 @@ class Place:
     @classmethod
     def of(cls, work: UnitOfWork, run: Run, path: Sequence[str] | None, *, by_model: bool | None = None) -> "Place":
         attempt, around = work.attempt(run.name, run.attempt), work.load_steps(run.name, path or ())
-        epoch = max([attempt.started_seq, *(step.started_seq for step in around)])
+        epoch = max([attempt.epoch, *(step.started_seq for step in around)])
         # A crash after a pause may take a model back to before it, so to a model the answer begins no new turn.
         turn = attempt.paused_turn[1:] if by_model and attempt.paused_turn else turn_of(work, attempt)
         # The write around it may go on in a later turn, and already tells one turn from another.
