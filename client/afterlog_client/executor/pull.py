@@ -2,12 +2,12 @@
 
 import logging
 import threading
+from typing import Protocol
 from urllib.parse import quote
 
 from afterlog_client.connection.outbox import Outbox
 from afterlog_client.connection.transport import Json
 from afterlog_client.errors import AfterlogError, Unavailable
-from afterlog_client.executor.handlers import Executor
 
 logger = logging.getLogger("afterlog_client")
 
@@ -16,6 +16,11 @@ WORKERS = 8
 RESULT_PATIENCE = 60.0
 # One undo's result makes the next one due, so after an action the pauses start short and double.
 FIRST_PAUSE = 0.05
+
+
+class Executor(Protocol):
+    def abilities(self) -> Json: ...
+    def handle(self, action: Json) -> Json: ...
 
 
 def serve(executor: Executor, outbox: Outbox, agent: str, stop: threading.Event, poll: float) -> None:

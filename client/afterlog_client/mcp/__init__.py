@@ -1,0 +1,1 @@
+"""`afterlog-mcp`: a proxy that guards the tools of any MCP server."""

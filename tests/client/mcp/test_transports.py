@@ -1,0 +1,129 @@
+"""What holds on every way through the proxy."""
+
+import json
+
+import pytest
+
+from tests.client.mcp.hosts import NEW, OLD, HttpHost, said
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.extended
+
+WAYS = ["stdio to stdio", "stdio to http", "http to stdio", "http to http"]
+every_way = pytest.mark.parametrize(("way", "version"), [(way, version) for way in WAYS for version in (OLD, NEW)])
+
+
+@every_way
+def test_calls_are_steps_and_odd_ones_pass_whole_or_fail_clearly(shop, way, version):
+    host = shop.host(way, version)
+    assert host.call("charge", {"progressToken": "p"}, order=1) == '{"id": "ch_1"}'
+    assert host.progress() == [{"progressToken": "p", "progress": amount} for amount in (0, 1)]
+    odd = "a\u2028\ud800\n\0"
+    assert json.loads(host.call("echo", text=odd)) == {"arguments": {"text": odd}, "has_key": False}
+    assert host.call("charge", order=2, then="decline") == "error: Declined"
+    assert host.ask("tools/call", name="absent")["error"]["code"] == -32602
+    assert host.call("charge", order=3, then="large", note="n" * (2 << 20)) == "x" * (16 << 20)
+
+    host.send_raw(b'{"jsonrpc": "2.0", "id": 99, "method": "tools/call", "params": {"name": "charge"')
+    assert "is not JSON" in host.answer(None)["error"]["message"]
+    assert (
+        "is not JSON. It may or may not have happened" in host.call("charge", order=4, then="garble") or "http" in way
+    )
+
+    shop.reaches("committed", "committed", "failed", "failed", "committed", "orphaned")
+    assert [step["effect"] for step in shop.runs()[0].steps()[:2]] == ["write", "read"]
+    assert shop.effects() == ["charge 1", f"charge 3 with {2 << 20}", "charge 4"]
+    assert host.close() == 0
+
+
+@every_way
+def test_a_cancelled_call_is_an_orphan_that_stops_the_same_call_and_no_other(shop, way, version):
+    host = shop.host(way, version)
+    slow = host.begin_call("charge", order=1, then="wait")
+    wait_for(shop.effects)
+    assert host.call("charge", order=2) == '{"id": "ch_2"}'  # It does not wait behind the first.
+    host.cancel(slow)
+    shop.reaches("orphaned", "committed")
+    assert host.call("charge", order=1, then="wait").startswith("error: Not executed (orphaned).")
+    assert shop.effects() == ["charge 1", "charge 2"]
+
+
+@every_way
+def test_a_server_that_dies_in_a_call_leaves_an_orphan_and_no_host_waiting(shop, way, version):
+    host = shop.host(way, version)
+    answer = host.answer(host.begin_call("charge", order=1, then="die"))
+    assert "the server has exited, with code 3" in json.dumps(answer)
+    shop.reaches("orphaned")
+    if way == "stdio to stdio":
+        assert "may or may not have happened" in said(answer)
+        assert host.process.wait(60) == 1
+
+
+@pytest.mark.parametrize(("way", "version"), [("stdio to http", NEW), ("http to http", OLD)])
+def test_an_upstream_that_breaks_off_leaves_doubt_and_one_that_cannot_be_reached_leaves_none(shop, way, version):
+    host = shop.host(way, version)
+    slow = host.begin_call("charge", order=1, then="wait")
+    wait_for(shop.effects)
+    shop.upstream_process.kill()
+    assert "may or may not have happened" in said(host.answer(slow))
+    assert host.call("charge", order=2).startswith("error: Not executed. afterlog-mcp: the server cannot be reached")
+    shop.reaches("orphaned", "failed")
+
+
+def test_what_is_no_call_passes_byte_for_byte(shop):
+    host = shop.host()
+    odd = b'{"id":"m" , "method":"mirror","new":[1.50,1e2,12345678901234567890123,"\\u00e9\xc3\xa9"],"jsonrpc":"2.0"}'
+    host.send_raw(odd)
+    host.answer("m")
+    assert host.lines[-1] == odd.replace(b'"method"', b'"result"')
+    assert shop.runs() == []
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b'[{"id": 7, "method": "tools/call", "params": {"name": "charge", "arguments": {"order": 1}}}]',
+        b'{"jsonrpc": "2.0", "method": "tools/call", "params": {"name": "charge", "arguments": {"order": 1}}}',
+        b'{"id": 7, "method": "tools/call", "params": {"name": "charge", "arguments": {"order": NaN}}}',
+        b'{"id": 7, "method": "tools/call", "params": {"name": "charge", "arguments": [1]}}',
+        b"[" * 100_000,
+    ],
+    ids=["batch", "no id", "NaN", "list", "deep"],
+)
+def test_a_call_that_cannot_be_guarded_never_reaches_the_server(shop, raw):
+    host = shop.host()
+    host.send_raw(raw)
+    assert host.ask("ping")["result"] == {}
+    assert host.messages[-2]["error"]["message"].startswith("afterlog-mcp: ")
+    assert shop.effects() == []
+
+
+def test_the_answer_to_a_host_that_hung_up_is_lost_and_its_retry_gets_it(shop):
+    host = shop.host("http to stdio", OLD)
+    slow = host.begin_call("charge", order=1, then="wait")
+    wait_for(shop.effects)
+    host.hang_up(slow)
+    host.ask("ping")
+    shop.go()
+    shop.reaches("committed")
+    again = HttpHost(host.process, host.url.geturl(), OLD).greet()
+    assert again.call("charge", order=1, then="wait").startswith('{"id": "ch_1"} This call was made earlier')
+    assert shop.effects() == ["charge 1"]
+
+
+def test_hosts_that_share_a_server_and_an_id_each_get_their_own_answer(shop):
+    one = shop.host("http to stdio", NEW)
+    other = HttpHost(one.process, one.url.geturl(), NEW).greet()
+    asked = [
+        host.begin_call("charge", {"progressToken": 1}, order=n, then="wait") for n, host in enumerate((one, other))
+    ]
+    assert asked[0] == asked[1]
+    wait_for(lambda: len(shop.effects()) == 2)
+    shop.go()
+    assert [said(host.answer(asked[0])) for host in (one, other)] == ['{"id": "ch_0"}', '{"id": "ch_1"}']
+    assert len(one.progress()) == len(other.progress()) == 2
+
+    for headers in ({"origin": "https://shop.example"}, {"host": "shop.example"}):
+        other.headers = headers
+        other.send_raw(b"{}")
+        assert other.statuses[-1] == 403
