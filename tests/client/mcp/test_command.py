@@ -18,6 +18,7 @@ def run(shop, *arguments, **env):
 
 
 @pytest.mark.extended
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize("is_upstream", [False, True])
 def test_init_drafts_a_file_that_loads_and_overwrites_none(shop, is_upstream):
     file, server = shop.folder / "draft.toml", ["--upstream", shop.upstream()] if is_upstream else ["--", *shop.command]
@@ -28,6 +29,7 @@ def test_init_drafts_a_file_that_loads_and_overwrites_none(shop, is_upstream):
 
 
 @pytest.mark.extended
+@pytest.mark.sqlite_only
 def test_serve_undoes_with_no_host(shop):
     host = shop.host()
     host.call("charge", order=1)
@@ -43,6 +45,7 @@ def test_serve_undoes_with_no_host(shop):
 
 
 @pytest.mark.extended
+@pytest.mark.sqlite_only
 def test_a_wrong_start_says_what_is_wrong(shop):
     for arguments, env, words in (
         (["npx", "server"], {}, "put -- before"),

@@ -196,7 +196,7 @@ def test_with_the_ledger_down_reads_pass_and_writes_are_refused(shop, relay):
     host = shop.host(AFTERLOG_URL=relay.url)
     host.call("charge", order=1)
     shop.reaches("committed")
-    relay.close()
+    relay.drops_requests = True
     assert json.loads(host.call("find", order=1))["found"]
     assert host.call("charge", order=2).startswith("error: Not executed (unavailable).")
     assert shop.effects() == ["charge 1"]

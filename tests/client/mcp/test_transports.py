@@ -7,7 +7,7 @@ import pytest
 from tests.client.mcp.hosts import NEW, OLD, HttpHost, said
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.extended
+pytestmark = [pytest.mark.extended, pytest.mark.sqlite_only]  # The database makes no difference here.
 
 WAYS = ["stdio to stdio", "stdio to http", "http to stdio", "http to http"]
 every_way = pytest.mark.parametrize(("way", "version"), [(way, version) for way in WAYS for version in (OLD, NEW)])
@@ -26,9 +26,8 @@ def test_calls_are_steps_and_odd_ones_pass_whole_or_fail_clearly(shop, way, vers
 
     host.send_raw(b'{"jsonrpc": "2.0", "id": 99, "method": "tools/call", "params": {"name": "charge"')
     assert "is not JSON" in host.answer(None)["error"]["message"]
-    assert (
-        "is not JSON. It may or may not have happened" in host.call("charge", order=4, then="garble") or "http" in way
-    )
+    garbled = host.answer(host.begin_call("charge", order=4, then="garble"))
+    assert "the server's answer is not JSON" in json.dumps(garbled)
 
     shop.reaches("committed", "committed", "failed", "failed", "committed", "orphaned")
     assert [step["effect"] for step in shop.runs()[0].steps()[:2]] == ["write", "read"]
