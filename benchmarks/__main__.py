@@ -5,6 +5,7 @@ import itertools
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -25,7 +26,7 @@ from tests.support.waiting import wait_for
 ROUNDS = 10
 AGENTS = 8
 APPROVALS = 50
-PARTS = ("steps", "crowd", "batches", "approvals", "growth", "repeats", "gates", "waiting")
+PARTS = ("steps", "crowd", "batches", "approvals", "growth", "repeats", "gates", "waiting", "mcp")
 GATES, WAITING = 50, 200
 
 
@@ -51,10 +52,12 @@ class Bench:
         return server.new_project()
 
     def agent(self, stack, style="", project=None, run=None):
+        return self.start(stack, "afterlog", run or f"run-{next(self._numbers)}", style, project=project)
+
+    def start(self, stack, *arguments, project=None):
         project = project or self.project
         env = {"AFTERLOG_URL": project.server.url, "AFTERLOG_KEY": project.keys["agent"]}
-        run = run or f"run-{next(self._numbers)}"
-        return stack.enter_context(closing(Agent("afterlog", run, style, AFTERLOG_SPOOL=str(self.folder), **env)))
+        return stack.enter_context(closing(Agent(*arguments, AFTERLOG_SPOOL=str(self.folder), **env)))
 
     def dbos(self, stack):
         return stack.enter_context(closing(Agent("dbos", self.dbos_url)))
@@ -187,6 +190,19 @@ def waiting(bench, stack, options):
         alone += agent.turn(500)
     table("A guarded write", {"Alone": alone, f"Beside {WAITING} agents that wait for approval": beside})
     print(f"\nThe ratio of the means is {statistics.mean(beside) / statistics.mean(alone):.2f}.")
+
+
+def mcp(bench, stack, options):
+    agents = {
+        "A guarded write": bench.agent(stack),
+        "An MCP call, made directly": bench.start(stack, "mcp"),
+        "The same, through `afterlog-mcp`": bench.start(
+            stack, "mcp", Path(sys.executable).with_name("afterlog-mcp"), "--"
+        ),
+    }
+    table("One agent", seconds := in_turns(agents, 30, rounds=50))
+    step, direct, proxied = map(statistics.median, seconds.values())
+    print(f"\nThe proxy adds a guarded step and {(proxied - direct - step) * 1000:.2f} ms.")
 
 
 @contextmanager

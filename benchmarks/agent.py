@@ -2,12 +2,14 @@
 
 python -m benchmarks.agent afterlog RUN [keyed | apart | same | waiting:AGENTS]
 python -m benchmarks.agent dbos DATABASE_URL
+python -m benchmarks.agent mcp [PROXY...]
 """
 
 import itertools
 import json
 import logging
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -77,5 +79,28 @@ def dbos(url):
     DBOS.destroy()
 
 
+def mcp(*proxy):
+    """A host on stdio, whose server has one tool that does nothing."""
+    command = [*proxy, sys.executable, "-m", "benchmarks.agent", "mcp_server"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+
+        def call(order):
+            params = {"name": "nothing", "arguments": {"order": order}}
+            request = {"jsonrpc": "2.0", "id": order, "method": "tools/call", "params": params}
+            print(json.dumps(request), file=server.stdin, flush=True)
+            assert json.loads(server.stdout.readline())["result"]["structuredContent"] == nothing(order)
+
+        serve(lambda count: timed(call, count))
+
+
+def mcp_server():
+    for request in map(json.loads, sys.stdin):
+        if request["method"] == "tools/list":
+            result = {"tools": [{"name": "nothing", "inputSchema": {"type": "object"}}]}
+        else:
+            result = {"content": [], "structuredContent": nothing(**request["params"]["arguments"])}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+
+
 if __name__ == "__main__":
-    {"afterlog": afterlog, "dbos": dbos}[sys.argv[1]](*sys.argv[2:])
+    {"afterlog": afterlog, "dbos": dbos, "mcp": mcp, "mcp_server": mcp_server}[sys.argv[1]](*sys.argv[2:])

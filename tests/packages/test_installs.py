@@ -87,6 +87,7 @@ def test_the_installed_demo_serves_people_and_the_installed_client(
     assert server.run("afterlog", "--version").strip() == wheels["afterlog"].name.split("-")[1]
     for environment in environments:
         assert "install" in environment.run("afterlog-hook", "--help")
+    assert "--upstream" in server.run("afterlog-mcp", "--help")
     if way != DEMOS[python] and os.environ.get("DEMOS") != "all":
         return
 
@@ -107,6 +108,14 @@ def test_the_extras_bring_all_that_postgresql_and_redis_need(python, environment
     server, _ = environments
     server.pip("install", *PYTHONS[python], f"{wheels['afterlog']}[postgres,redis]")
     server.run("python", "-c", "import django.db.backends.postgresql.base, kombu.transport.redis")
+
+
+def test_the_clients_extra_brings_all_that_the_proxy_needs(python, environments, wheels, tmp_path):
+    _, agent = environments
+    agent.pip("install", *PYTHONS[python], f"{wheels['afterlog_client']}[mcp]")
+    shop = [agent.site.parents[2] / "bin/python", ROOT / "tests/client/mcp/shop_server.py", tmp_path]
+    assert "[tools.charge]" in agent.run("afterlog-mcp", "init", "--", *map(str, shop))
+    agent.run("python", "-c", "from afterlog_client.mcp.transports import children, http, http_pipe, remote")
 
 
 def read(browser, url):

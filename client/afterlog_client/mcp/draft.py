@@ -1,6 +1,7 @@
 """A first configuration, from the server's list of tools."""
 
 import json
+import re
 import textwrap
 from collections.abc import Iterator, Mapping
 
@@ -22,16 +23,20 @@ def _table(name: str, tool: Json) -> Iterator[str]:
     first = arguments[0] if arguments else "id"
     about = textwrap.shorten(str(tool.get("description") or name), 116, placeholder="...")
     yield "# " + "".join(filter(str.isprintable, about))
-    yield f"[tools.{_quoted(name)}]"
+    yield f"[tools.{_key(name)}]"
     yield f'effect = "{"read" if catalogue.is_read(tool) else "write"}"'
     if arguments:
         yield f"# resource = {_quoted(f'{{{first}}}')}"
     if not catalogue.is_read(tool):
-        passed = f"{{ {_quoted(first)} = {_quoted(f'{{{first}}}')} }}" if arguments else "{}"
+        passed = f"{{ {_key(first)} = {_quoted(f'{{{first}}}')} }}" if arguments else "{}"
         yield f"# key = {_quoted(f'{name}:{{{first}}}' if arguments else name)}"
         yield f"# match = [{', '.join(map(_quoted, arguments))}]"
         yield f'# undo = {{ tool = "", args = {passed} }}'
         yield f'# probe = {{ tool = "", args = {passed}, applied_if = "", not_applied_if = "" }}'
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _quoted(name)
 
 
 def _quoted(text: str) -> str:

@@ -5,7 +5,7 @@ from ledger.migrations._columns import add_columns
 
 
 class Migration(migrations.Migration):
-    dependencies = (("ledger", "0009_context"),)
+    dependencies = (("ledger", "0011_span_calls"),)
 
     operations = (
         add_columns("step", twin=str, unanswered=bool),
