@@ -14,7 +14,7 @@ from typing import IO
 
 from django.db import transaction
 
-from ingest import transcript
+from ingest import claude_runs, transcript
 from ingest.readers import atif, claude_code, gemini_cli, otlp
 from ingest.readers import events as own_events
 from ingest.readers.chats import conversations
@@ -93,7 +93,8 @@ def import_stream(
         yield _unknown(source)
         return
     writer = _Writer(project, actor, from_log=reader is not own_events)
-    for sort, found in groupby(reader.read(source), key=type):
+    read = claude_runs.placed(project, claude_code.read(source)) if reader is claude_code else reader.read(source)
+    for sort, found in groupby(read, key=type):
         if sort is Ready:
             yield from writer.ready(one for one in found if isinstance(one, Ready))
             continue
@@ -129,6 +130,7 @@ class _Writer:
         self._runs = Run.objects.filter(project=project)
         self._sessions: defaultdict[str, transcript.SessionEvents] = defaultdict(transcript.SessionEvents)
         self._last_times: dict[str, float | None] = {}
+        self._live: set[str] = set()
 
     def ready(self, events: Iterable[Ready]) -> Iterator[Invalid]:
         for chunk in _chunks(events):
@@ -174,6 +176,8 @@ class _Writer:
         about |= _parent(log)
         if known:
             self.added[run] += 0
+        if log.is_live:
+            self._live.add(run)
         self._last_times.setdefault(run, None)
         events = (Ready(self._sessions[run].of(entry) | {"run": run}) for entry in chain(opening, entries))
         for chunk in _chunks(events):
@@ -185,6 +189,8 @@ class _Writer:
     def end(self) -> Iterator[Invalid]:
         """Orphans the calls that are still unanswered."""
         for name, added in list(self.added.items()):
+            if name in self._live:
+                continue
             run = self._runs.get(name=name)
             if name in self._last_times:
                 if run.status == Status.ACTIVE or (added and run.status == Status.INTERRUPTED):

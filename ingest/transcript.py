@@ -163,7 +163,7 @@ def _intent(call: Call, step: str) -> dict[str, Any]:
     batch = {"batch": batch_name} if (batch_name := name(call.batch)) else {}
     declaration = _declaration(step, call.tool)
     context = {"context": said} if call.talk and (said := call.talk.context) else {}
-    about = {**batch, **_when(call.at), **context}
+    about = {**batch, **_when(call.at), **context, **({"log_line": call.origin} if call.origin else {})}
     return {"type": "intent", "record": True, **declaration, "args": fitted(call.args), **about}
 
 

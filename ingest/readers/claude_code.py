@@ -1,13 +1,15 @@
 """Claude Code's transcripts: a line for each block of a message, and many kinds of line that hold no message."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+from afterlog_client.hook import endings, names
+from afterlog_client.outcomes import Ending
 from ingest.readers import anthropic_chat, fields
-from ingest.readers.log import LogItem, Session, Usage
+from ingest.readers.log import Call, LogItem, Result, Session, Usage
 from ingest.talk import Talk
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json, sha256
@@ -28,6 +30,34 @@ _COMMAND = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
 _OPEN_MESSAGES = 100  # The lines of one message are close together, even among those of parallel subagents.
 
 
+class _Made:
+    """The calls so far. Resuming a session can write its lines again, and a message that is retried repeats a call."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, str]] = set()
+        self._uses: Counter[str] = Counter()
+        self._latest: dict[str, Call] = {}
+        self._unanswered: set[str] = set()
+
+    def add(self, message: str, call: Call) -> Call | None:
+        """The call if it is new. An id that is not random may be used again once it is answered, and gets a number."""
+        place, earlier = ("" if fields.is_random(call.id) else message, call.id), self._latest.get(call.id)
+        is_alike = earlier and (earlier.tool, earlier.args) == (call.tool, call.args)
+        is_known = place in self._seen or (is_alike and call.id in self._unanswered)
+        self._seen.add(place)
+        if call.id and is_known:
+            return None
+        self._uses[call.id] += 1
+        self._unanswered.add(call.id)
+        numbered = replace(call, id=f"{call.id}-{self._uses[call.id]}") if call.id and earlier else call
+        self._latest[call.id] = numbered
+        return numbered
+
+    def answer(self, call: str) -> Call | None:
+        self._unanswered.discard(call)
+        return self._latest.get(call)
+
+
 @dataclass
 class _About:
     """What only the whole of a session's lines can tell."""
@@ -37,6 +67,8 @@ class _About:
     aside: bool = True
     labels: dict[str, str] = field(default_factory=dict)
     calls: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # By message.
+    ends: dict[str, Result] = field(default_factory=dict)  # Of work in the background, by its call and by its task.
+    made: _Made = field(default_factory=_Made)
 
 
 class _Threads:
@@ -75,7 +107,7 @@ def read(source: Source) -> Iterator[Session]:
     for session, lines in groupby(_lines(source, next(iter(sessions))), key=lambda line: line[0]):
         about = sessions.get(session) or _About()  # The file may have grown since.
         yield Session(
-            run=f"claude-{session}",
+            run=names.RUN_PREFIX + session,
             title=fields.title(about.named or about.asked),
             agent=NAME,
             labels=about.labels | {"session": session, "source": NAME},
@@ -117,6 +149,10 @@ def _survey(source: Source) -> dict[str, _About]:
         about.named = (
             fields.identifier(record.get("customTitle")) or about.named or fields.identifier(record.get("aiTitle"))
         )
+        for notice in endings.notices(record):
+            end = Result(notice.call, notice.summary, notice.ending, at=fields.moment(record.get("timestamp")))
+            for name in filter(None, (notice.call, notice.task)):
+                about.ends.setdefault(name, end)
         if not message:
             continue
         about.aside &= record.get("isSidechain") is True
@@ -163,9 +199,14 @@ def _lines(source: Source, session: str) -> Iterator[tuple[str, int, Json, list[
             source.report(number, "Its `message` must be an object with `content`.")
 
 
+def _copied_from(record: Json) -> str:
+    """`requestSessionId` is still the first session's in a fork of a fork."""
+    named = record.get("requestSessionId") or fields.members(record.get("forkedFrom")).get("sessionId")
+    return "" if named == _session(record) else fields.identifier(named)
+
+
 def _entries(source: Source, about: _About, lines: Iterable[tuple[str, int, Json, list[Talk]]]) -> Iterator[LogItem]:
     counted: dict[str, Usage] = {}
-    made: set[tuple[str, str]] = set()
     for _, number, record, talks in lines:
         message, message_id, at = _message(record), _message_id(record), fields.moment(record.get("timestamp"))
         # Every line of a message has its usage so far. Only growth is reported, as a later copy may hold more lines.
@@ -173,12 +214,25 @@ def _entries(source: Source, about: _About, lines: Iterable[tuple[str, int, Json
         if usage.tokens > before.tokens:
             counted[message_id] = usage
             output = max(0, usage.output_tokens - before.output_tokens)
-            yield Usage(usage.tokens - before.tokens, output, at, f"{message_id}:{usage.tokens}")
+            yield Usage(usage.tokens - before.tokens, output, at, f"{message_id}:{usage.tokens}", _copied_from(record))
         for block, talk in zip(anthropic_chat.calls(message), talks, strict=True):
             call = anthropic_chat.call(block, message_id if len(about.calls[message_id]) > 1 else "", at)
             if isinstance(call, Invalid):
-                source.report(number, call.detail)
-            elif (message_id, call.id) not in made:  # Resuming a session can write its lines again.
-                made.add((message_id, call.id))
-                yield replace(call, talk=talk)
-        yield from (anthropic_chat.result(block, at) for block in anthropic_chat.results(message))
+                source.report_call(number, call.detail)
+            elif new := about.made.add(message_id, call):
+                origin = fields.identifier(record.get("uuid"))
+                yield replace(new, talk=talk, origin=origin, copied_from=_copied_from(record))
+        for block in anthropic_chat.results(message):
+            yield _result(about, record, block, at)
+
+
+def _result(about: _About, record: Json, block: Json, at: float | None) -> Result:
+    result = anthropic_chat.result(block, at)
+    call = about.made.answer(result.call)
+    result = replace(result, call=call.id) if call else result
+    if fields.word(block.get("type")) != "tool_result":  # Of a tool that runs on Anthropic's servers.
+        return result
+    ending, task = endings.of_result(call.tool if call else "", record, block, if_stopped=Ending.REFUSED)
+    if ending == Ending.BACKGROUND and (end := about.ends.get(task) or about.ends.get(result.call)):
+        return replace(end, call=result.call)
+    return replace(result, ending=ending)

@@ -33,6 +33,8 @@ class Call:
     batch: str = ""  # Shared by the calls of one model message, if it has several.
     at: float | None = None
     talk: Talk | None = field(default=None, compare=False)
+    origin: str = field(default="", compare=False)  # A name for its line, which a copy of that keeps.
+    copied_from: str = field(default="", compare=False)  # The session, if the log says so.
     apart: bool = field(default=False, compare=False)  # No other entry's id depends on it.
 
 
@@ -53,6 +55,7 @@ class Usage:
     output_tokens: int = 0
     at: float | None = None
     key: str = ""  # In a session, what tells this report from the others.
+    copied_from: str = field(default="", compare=False)
     apart: bool = field(default=False, compare=False)
 
 
@@ -68,7 +71,9 @@ def identity(entry: LogItem) -> Json:
         plain = entry.plain or entry
         told = {"call": plain.call, "value": plain.value, "tool": plain.tool, "at": plain.at}
         return told | {"error": bool(entry.plain) and plain.ending == Ending.ERROR, "final": True}
-    return {name: value for name, value in vars(entry).items() if name not in ("talk", "apart")}
+    return {
+        name: value for name, value in vars(entry).items() if name not in ("talk", "apart", "origin", "copied_from")
+    }
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,7 @@ class Session(_Described):
 
     entries: Iterable[LogItem | Script]
     aside: bool = False  # A subagent's piece, whose title serves only until the main one is read.
+    is_live: bool = False  # Its run is being recorded in another way, which will end it.
 
 
 @dataclass(frozen=True)

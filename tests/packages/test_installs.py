@@ -160,4 +160,4 @@ def check_the_hook(demo, environment, settings):
     event = {"hook_event_name": "PreToolUse", "session_id": "s1", "tool_name": "Bash", "tool_use_id": "t1"}
     environment.run("afterlog-hook", env=settings, input=json.dumps(event | {"tool_input": {"command": "ls"}}))
     environment.run("afterlog-hook", "flush", env=settings)
-    demo.reaches("s1", "active")
+    demo.reaches("claude-s1", "active")

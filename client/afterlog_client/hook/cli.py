@@ -15,7 +15,7 @@ from pathlib import Path
 
 from afterlog_client.connection.transport import Json, Transport
 from afterlog_client.errors import AfterlogError, Rejected, Unavailable
-from afterlog_client.hook import executor, sender, settings
+from afterlog_client.hook import executor, sender, settings, version
 from afterlog_client.hook.machine import Machine, config_path, host_agent, read_object
 from afterlog_client.hook.session import Session
 
@@ -56,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     install.add_argument("--key", default=os.environ.get("AFTERLOG_KEY"), help="an agent key; default: AFTERLOG_KEY")
     install.add_argument("--agent", help="this machine's agent name; default: a new one, which is then kept")
     install.add_argument("--read", action="append", metavar="PATTERN", help="another tool that only reads; repeatable")
+    install.add_argument("--claude-version", metavar="VERSION", help="default: what `claude --version` prints")
     install.add_argument(
         "--context",
         action=argparse.BooleanOptionalAction,
@@ -102,15 +103,21 @@ def _install(options: argparse.Namespace) -> None:
         raise ValueError("--agent must be 1 to 200 printable characters.")
     context = saved.get("context") is True if options.context is None else options.context
     machine = Machine(url.rstrip("/"), key.strip(), agent, tuple(options.read or saved.get("reads", ())), context)
+    claude = version.checked(options.claude_version)
     _check(machine)
     path = options.settings or settings.path_of(options.scope)
     # A project's shared file is read on other machines, where this one's paths mean nothing.
-    settings.add(
-        path, "afterlog-hook" if options.scope == "project" else shlex.quote(str(Path(sys.argv[0]).absolute()))
-    )
+    command = "afterlog-hook" if options.scope == "project" else shlex.quote(str(Path(sys.argv[0]).absolute()))
+    events = settings.events_of(claude)
+    settings.add(path, command, events)
     machine.save()
     print(f"The hook is in {path}, and its key in {config_path()}.")
     print(f"New Claude Code sessions are recorded at {machine.url} as the agent {agent}.")
+    if lacking := [event for event in settings.LATER_EVENTS if event not in events]:
+        print(f"This Claude Code lacks the event {' and '.join(lacking)}. Install again once you have updated it.")
+    if claude is None or options.scope == "project":
+        lead = "Claude Code was not found here. " if claude is None else ""
+        print(f"{lead}Whichever reads this file must be {version.OLDEST} or later: an older one ignores all of it.")
     if context:
         print("Each call is sent with your prompt and the model's words. To end that, install with --no-context.")
     print("To undo their edits from the dashboard, run: afterlog-hook serve")

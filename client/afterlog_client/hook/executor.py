@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from dataclasses import replace
 from typing import Any
 
 from afterlog_client.calls.declarations import Declaration
@@ -10,7 +11,7 @@ from afterlog_client.errors import Refused
 from afterlog_client.executor import pull
 from afterlog_client.executor.handlers import Executor
 from afterlog_client.files import NOT_APPLIED, Images
-from afterlog_client.hook import edits, session
+from afterlog_client.hook import edits, formatting, names, session
 from afterlog_client.hook.machine import Machine
 from afterlog_client.tools import Definition
 
@@ -26,13 +27,15 @@ def serve(machine: Machine, stop: threading.Event) -> None:
         # Any agent key of the project can declare an undo in this agent's name, for any path.
         if not (machine.folder("undos") / edits.fingerprint(kept)).exists():
             raise Refused("The hook on this machine did not record this edit, so the file was left as it is.")
-        Images(kept["root"]).restore_file(current_step())
+        Images(kept["root"]).restore_file(replace(current_step(), handler_args=formatting.as_formatted(machine, kept)))
         logger.info("Restored %s in %s", kept["path"], kept["root"])
 
     executor = Executor()
     executor.tools[edits.UNDO] = Definition(restore_file, Declaration(edits.UNDO, not_applied=NOT_APPLIED), ())
     # A person has to prompt Claude Code again, and its next call then makes the run active.
-    executor.resume = lambda run, _: logger.info("To go on, run: claude --resume %s", run)
+    executor.resume = lambda run, _: logger.info(
+        "To go on, run: claude --resume %s", run.removeprefix(names.RUN_PREFIX)
+    )
     threading.Thread(target=_review, args=(machine, stop), daemon=True).start()
     pull.serve(executor, machine.outbox(), machine.agent, stop, POLL_SECONDS)
 

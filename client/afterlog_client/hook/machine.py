@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from afterlog_client.connection.outbox import Outbox
 from afterlog_client.connection.spool import Spool, default_folder
-from afterlog_client.connection.transport import Transport
 from afterlog_client.folder import Folder
+from afterlog_client.hook.delivery import SessionTransport
 
 PRIVATE = 0o600
 
@@ -76,7 +76,7 @@ class Machine:
         return spool
 
     def outbox(self) -> Outbox:
-        return Outbox(Transport(self.url, self.key), self.spool())
+        return Outbox(SessionTransport(self.url, self.key), self.spool())
 
     def folder(self, name: str) -> Path:
         """A private folder, beside the events that wait."""

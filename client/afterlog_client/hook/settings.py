@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from afterlog_client.hook.machine import read_object, write_object
+from afterlog_client.hook.version import Version
 
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
 TURN_EVENTS = ("UserPromptSubmit", "Stop", "StopFailure", "SubagentStop", "SessionEnd")
+# The version of Claude Code that brought each of the others.
+LATER_EVENTS = {"PostToolBatch": (2, 1, 118), "Interrupt": (2, 1, 335)}
 # Seconds. The hook waits one at most for the ledger, so this is for a stalled disk.
 TIMEOUT = 10
 _OURS = re.compile(r"""(^|[/\s'"])afterlog-hook['"]?$""")
@@ -20,10 +23,15 @@ def path_of(scope: str) -> Path:
     return Path.cwd() / ".claude" / ("settings.local.json" if scope == "local" else "settings.json")
 
 
-def add(path: Path, command: str) -> None:
+def events_of(version: Version | None) -> list[str]:
+    later = (event for event, since in LATER_EVENTS.items() if version is None or version >= since)
+    return [*TOOL_EVENTS, *TURN_EVENTS, *later]
+
+
+def add(path: Path, command: str, events: list[str]) -> None:
     settings = _without_ours(path)
     hooks = settings.setdefault("hooks", {})
-    for event in TOOL_EVENTS + TURN_EVENTS:
+    for event in events:
         matcher = {"matcher": "*"} if event in TOOL_EVENTS else {}
         handler = {"type": "command", "command": command, "timeout": TIMEOUT}
         hooks.setdefault(event, []).append({**matcher, "hooks": [handler]})

@@ -6,27 +6,35 @@ from contextlib import suppress
 from pathlib import Path
 
 from afterlog_client.connection.transport import Json
+from afterlog_client.hook import endings
 
 # An open call is among the last things in its transcript, which can grow to hundreds of megabytes.
 TAIL_BYTES = 8 << 20
 
 
-def result(transcript: str, subagent: str | None, call: str) -> Json | None:
-    found = (block for _, block in _blocks(_tail(transcript, subagent), call) if block.get("tool_use_id") == call)
-    return next((block for block in found if block.get("type") == "tool_result"), None)
+def result(transcript: str, subagent: str | None, call: str) -> tuple[Json, Json] | None:
+    """Its line and its block."""
+    found = (pair for pair in _blocks(_tail(transcript, subagent), call) if pair[1].get("tool_use_id") == call)
+    return next((pair for pair in found if pair[1].get("type") == "tool_result"), None)
+
+
+def notices(transcript: str, subagent: str | None, mention: str) -> list[endings.Notice]:
+    """A subagent's task may outlive it, and then the session is told of its end."""
+    lines = _tail(transcript, subagent) + (_tail(transcript, None) if subagent else [])
+    return [notice for line in _lines(lines, mention) for notice in endings.notices(line)]
 
 
 def model_message(transcript: str, subagent: str | None, call: str) -> str | None:
     """What the model said before the call, or else what it thought. None if the call is not written yet."""
     lines = _tail(transcript, subagent)
-    asking = next((message for message, block in _blocks(lines, call) if block.get("id") == call), None)
+    asking = next((line["message"] for line, block in _blocks(lines, call) if block.get("id") == call), None)
     if asking is None:
         return None
     before: list[Json] = []
-    for message, block in _blocks(lines, str(asking.get("id") or call)):  # Each block of a message has its own line.
+    for line, block in _blocks(lines, str(asking.get("id") or call)):  # Each block of a message has its own line.
         if block.get("id") == call:
             break
-        if message.get("id") == asking.get("id"):
+        if line["message"].get("id") == asking.get("id"):
             before.append(block)
     return _joined(before, "text") or _joined(before, "thinking")
 
@@ -57,13 +65,21 @@ def _tail(transcript: str, subagent: str | None) -> list[bytes]:
     return []
 
 
-def _blocks(lines: list[bytes], mention: str) -> Iterator[tuple[Json, Json]]:
-    """Of the lines that hold this text, each with its message."""
+def _lines(lines: list[bytes], mention: str) -> Iterator[Json]:
+    """Those that hold this text."""
     wanted = mention.encode(errors="replace")
-    for line in (line for line in lines if wanted in line):
-        with suppress(ValueError, LookupError, TypeError):  # A torn line, or one of another kind.
-            message = json.loads(line)["message"]
-            yield from [(message, block) for block in message["content"] if isinstance(block, dict)]
+    for text in (line for line in lines if wanted in line):
+        with suppress(ValueError):  # A torn line.
+            if isinstance(line := json.loads(text), dict):
+                yield line
+
+
+def _blocks(lines: list[bytes], mention: str) -> Iterator[tuple[Json, Json]]:
+    """Of the messages that hold this text, each with its line. Lines of other types may have copies of them."""
+    for line in _lines(lines, mention):
+        with suppress(LookupError, TypeError):
+            if line["type"] in ("user", "assistant"):
+                yield from [(line, block) for block in line["message"]["content"] if isinstance(block, dict)]
 
 
 def _joined(blocks: list[Json], field: str) -> str:

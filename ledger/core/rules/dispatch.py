@@ -221,7 +221,9 @@ def _write(draft: Draft, event: Event, answer: Answer) -> None:
 
 def _describe(draft: Draft, event: Event, answer: Answer) -> None:
     run = draft.run
-    if event.agent and event.agent != run.agent and (not run.agent or isinstance(event, Start)):
+    # A log names only a kind of agent. A hook that goes on with its run is on the machine that its undos must reach.
+    goes_on = run.from_log and not run.managed and event.from_log and isinstance(event, Intent) and event.undo
+    if event.agent and event.agent != run.agent and (not run.agent or isinstance(event, Start) or goes_on):
         draft.set_run(agent=event.agent, first_agent=run.owner)
     if event.from_log:
         draft.set_run(from_log=True)

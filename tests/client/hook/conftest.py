@@ -1,6 +1,7 @@
 import pytest
 
 from tests.client.hook.laptop import Laptop
+from tests.client.ledger import Ledger
 
 
 @pytest.fixture
@@ -12,3 +13,8 @@ def laptop(tmp_path):
 def claude(laptop, server, project):
     laptop.install(server.url, project.keys["agent"])
     return laptop
+
+
+@pytest.fixture
+def ledger(project):
+    return Ledger(project, "claude-r")

@@ -18,6 +18,15 @@ class Laptop:
         self.config = self.home / ".config" / "afterlog" / "hook.json"
         self.transcript = self.home / "r.jsonl"
         self.env = {"HOME": str(self.home), "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
+        self.env["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
+        self.claude = folder / "bin" / "claude"
+        self.env["PATH"] = f"{self.claude.parent}:{self.env['PATH']}"
+        self.has_claude("2.1.335 (Claude Code)")
+
+    def has_claude(self, version):
+        self.claude.parent.mkdir(exist_ok=True)
+        self.claude.write_text(f"#!/bin/sh\necho '{version}'\n")
+        self.claude.chmod(0o755)
 
     def run(self, *arguments, stdin=""):
         return self.shell([PROGRAM, *arguments], stdin)
@@ -50,10 +59,10 @@ class Laptop:
         file.write_bytes(becomes)
         self.fire("PostToolUse", **call, tool_response={"filePath": str(file), "success": True})
 
-    def transcribe(self, step, content, is_error=True):
+    def transcribe(self, step, content, is_error=True, **fields):
         block = {"type": "tool_result", "tool_use_id": step, "content": content, "is_error": is_error}
         with self.transcript.open("a") as file:
-            print(json.dumps({"type": "user", "message": {"role": "user", "content": [block]}}), file=file)
+            print(json.dumps({"type": "user", "message": {"role": "user", "content": [block]}, **fields}), file=file)
 
     def waiting(self):
         return list(self.home.glob(".local/state/afterlog/spool/*/*.json"))

@@ -70,3 +70,27 @@ def test_the_manuals_snippet_works_as_pasted(snippets, laptop, server, project, 
     laptop.begin("a", "mcp__crm__get_customer", id="cus_81")
     assert laptop.run("flush").returncode == 0
     assert [(step["state"], step["effect"]) for step in ledger.steps()] == [("running", "read")]
+
+
+@pytest.mark.parametrize(
+    ("printed", "cause"), [("2.1.100 (Claude Code)", "deny rules"), ("1.9.999", "deny rules"), ("", "--claude-version")]
+)
+@pytest.mark.extended
+def test_a_claude_code_that_might_ignore_its_settings_gets_nothing(laptop, server, project, printed, cause):
+    laptop.has_claude(printed)
+    done = laptop.run("install", "--url", server.url, "--key", project.keys["agent"])
+    assert (done.returncode, cause in done.stderr) == (1, True)
+    assert not laptop.settings.exists()
+    assert not laptop.config.exists()
+
+
+@pytest.mark.extended
+def test_only_the_events_that_claude_code_has_are_installed(laptop, server, project):
+    def later_events(*more):
+        laptop.install(server.url, project.keys["agent"], *more)
+        return json.loads(laptop.settings.read_text())["hooks"].keys() & {"PostToolBatch", "Interrupt"}
+
+    assert later_events() == {"PostToolBatch", "Interrupt"}
+    assert later_events("--claude-version", "2.1.118") == {"PostToolBatch"}
+    laptop.has_claude("2.1.101 (Claude Code)")
+    assert later_events() == set()

@@ -2,6 +2,8 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.waiting import wait_for
 
 REJECTED = "The user doesn't want to proceed with this tool use."
@@ -102,3 +104,38 @@ def test_reading_a_file_names_the_same_resource_as_writing_it(claude, ledger):
     claude.begin("write", "Write", file_path=str(claude.work / "a"), content="a")
     states(claude, ledger)
     assert [step["resource"] for step in ledger.steps()] == [str(claude.work.resolve() / "a")] * 2
+
+
+@pytest.mark.extended
+def test_a_command_in_the_background_is_in_doubt_until_it_ends_and_a_staged_write_is_planned(claude, ledger):
+    for task in ("told", "written", "endless"):
+        answer = {"stdout": "", "backgroundTaskId": task, "timedOutAfterMs": 500}
+        claude.fire("PostToolUse", **claude.begin(f"to-{task}", "Bash", command="make"), tool_response=answer)
+    staged = claude.begin("staged", "Write", file_path=str(claude.work / "a"), content="a")
+    claude.fire("PostToolUse", **staged, tool_response={"staged": True})
+    assert list(states(claude, ledger).values()) == ["orphaned"] * 3 + ["planned"]
+
+    notice = "<task-notification>\n<task-id>{}</task-id>\n<status>{}</status>\n</task-notification>".format
+    claude.fire("UserPromptSubmit", prompt=notice("told", "completed"))
+    claude.transcript.write_text(json.dumps({"type": "queue-operation", "content": notice("written", "failed")}))
+    claude.fire("Stop")
+    assert list(states(claude, ledger).values()) == ["committed", "failed", "orphaned", "planned"]
+
+
+@pytest.mark.extended
+def test_the_interrupt_event_tells_a_stop_from_a_denial_and_ends_the_turn(claude, ledger):
+    def ask(step, reason):
+        claude.begin(step, "Bash", command=step)
+        claude.fire("PermissionRequest", tool_name="Bash", tool_input={"command": step})
+        claude.fire("Interrupt", source="user", reason=reason)
+
+    ask("denied", "permission_denied")
+    ledger.reaches("idle")
+    claude.begin("queued", "Bash", command="ls")
+    ask("approved", "stop")
+    assert states(claude, ledger) == {"denied": "failed", "queued": "orphaned", "approved": "orphaned"}
+
+    claude.transcribe("approved", REJECTED)
+    claude.transcribe("queued", REJECTED, toolCallEnded="stopped_before_run")
+    assert claude.run("flush").returncode == 0
+    assert states(claude, ledger) == {"denied": "failed", "queued": "failed", "approved": "orphaned"}

@@ -82,10 +82,34 @@ def test_an_undo_that_this_machine_did_not_record_is_refused(claude, executor, p
     wait_for(lambda: ledger.states() == ["committed"])
     undo = ledger.steps()[0]["undo"]
     undo["args"]["new_folders"] = ["other"]
-    project.agent.post("/receipts", {"run": "r", "step": "b", "tool": "Write", "outcome": "ok", "undo": undo})
+    project.agent.post("/receipts", {"run": ledger.name, "step": "b", "tool": "Write", "outcome": "ok", "undo": undo})
     claude.fire("Stop")
     ledger.reaches("idle")
     ledger.approve("compensate")
     wait_for(lambda: ledger.run()["reason"] == "recovery_failed")
     assert "did not record" in ledger.actions()[0]["last_error"]
     assert file.read_text() == "mine"
+
+
+@pytest.mark.extended
+def test_edits_that_a_formatter_rewrote_are_undone_but_later_changes_are_kept(claude, executor, ledger):
+    first, second = claude.work / "a.py", claude.work / "b.py"
+    first.write_text("x = 0\n")
+    claude.edit("a", "Write", first, b"x=1", content="x=1")
+    first.write_text("x = 1\n")
+    claude.edit("b", "Edit", first, b"x = 1+1\n", old_string="1", new_string="1+1")
+    first.write_text("x = 1 + 1\n")
+    claude.edit("c", "Write", second, b"y=1", content="y=1")
+    second.write_text("y = 1\n")
+    claude.fire("PostToolBatch", tool_calls=[{"tool_use_id": step} for step in "abc"])
+    second.write_text("y = 1  # mine\n")
+    claude.fire("Stop")
+    ledger.reaches("idle")
+    ledger.approve("compensate")
+    wait_for(lambda: ledger.run()["reason"] == "recovery_failed")
+    assert second.read_text() == "y = 1  # mine\n"
+
+    second.write_text("y = 1\n")
+    ledger.approve("compensate")
+    ledger.reaches("compensated")
+    assert (first.read_text(), second.exists()) == ("x = 0\n", False)
