@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
+from typing import cast
 
 from django.db.models import Exists, OuterRef, QuerySet
 
@@ -32,7 +33,8 @@ def placed(project: Project, sessions: Iterable[Session]) -> Iterator[Session]:
         if session.run not in homes:
             homes[session.run] = _Homes(project, session.labels["session"], lent)
         known = homes[session.run]
-        for home, entries in groupby(known.place(session.entries), key=itemgetter(0)):
+        read = cast("Iterable[LogItem]", session.entries)  # Only Codex has scripts.
+        for home, entries in groupby(known.place(read), key=itemgetter(0)):
             is_own = home is known.own
             yield replace(
                 session,
