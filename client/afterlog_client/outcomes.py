@@ -53,6 +53,12 @@ _EXIT_CODES = {
 }
 
 
+# The errors with which an MCP server turns a request down before its tool runs. JSON-RPC's four are for one that is
+# unreadable, invalid, of no method or with bad parameters. MCP's are about headers, capabilities, the version, and a
+# URL that the user must open first.
+MCP_REFUSALS = (-32700, -32600, -32601, -32602, -32020, -32021, -32022, -32042)
+
+
 def of_exit_code(code: int) -> Ending:
     """A negative code is a signal's number, or stands for a process that gave no code."""
     return _EXIT_CODES.get(code, Ending.CUT_OFF if code < 0 else Ending.ERROR)

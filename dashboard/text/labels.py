@@ -40,7 +40,7 @@ FLAG = _looks(
     ("no_intent", "", "quiet", "It was reported without asking first."),
     ("unplanned", "", "doubt", "This write is not in the run's plan."),
     ("changed", "", "doubt", "Its arguments differ from the plan."),
-    ("reused", "", "quiet", "Another step with the same key had done it, so it was not executed."),
+    ("reused", "", "quiet", "Another step had done it already, so it was not executed."),
     ("repeat", "", "quiet", "An earlier step made the same call. This one was taken to mean it again."),
     ("paused", "", "quiet", "Its framework stopped to ask a person, or to wait for its outcome."),
     ("ungated", "", "doubt", "It was made without asking, so a gate or a stop that it met could not hold it."),

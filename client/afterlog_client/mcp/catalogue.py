@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
+from typing import Any
 
 from afterlog_client.connection.transport import Json
 from afterlog_client.mcp.messages import Message, as_object
@@ -30,6 +31,9 @@ class Catalogue:
             for name in sorted(self._unmet - self.tools.keys()):
                 logger.warning("The configuration names the tool %s, which the server does not list.", name)
             self._unmet.clear()
+
+    def schema(self, name: str) -> Any:
+        return self.tools.get(name, {}).get("inputSchema")
 
     async def read(self, ask: Ask) -> Message:
         """Learns every page of the list, and gives the last answer."""

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
+from afterlog_client.calls.declarations import Repeat
 from afterlog_client.mcp import results
 from afterlog_client.mcp.catalogue import LIST, Ask
 from afterlog_client.mcp.messages import CALL, CANCELLED, PROGRESS, Id, Message, as_id
@@ -12,7 +13,8 @@ from afterlog_client.mcp.runs import Run
 from afterlog_client.mcp.tool_call import Say, ToolCall
 from afterlog_client.outcomes import Ending
 
-_ENDED_CALLS = 100  # They are kept for a cancellation or an answer that comes late.
+# Calls that have ended are kept for a cancellation or an answer that comes late: so many, of so many bytes.
+_ENDED_CALLS, _ENDED_BYTES = 100, 1 << 20
 _ABOUT_A_TASK = ("tasks/get", "tasks/result")
 _TASK_NEWS = ("notifications/tasks", "notifications/tasks/status")
 
@@ -22,6 +24,7 @@ class Session:
     """A connection on stdio, or a session on HTTP. HTTP requests that have none all share one."""
 
     proxy: Proxy
+    is_shared: bool = False
     run: Run | None = None
     tasks: dict[str, ToolCall] = field(default_factory=dict)
     """The calls that the server has answered with a task's handle, by that."""
@@ -47,30 +50,33 @@ class Channel:
     def has_calls(self) -> bool:
         return bool(self._calls)
 
+    def is_open(self, call: ToolCall) -> bool:
+        return self._calls.get(call.request.id) is call
+
     def open(self, request: Message, say: Say) -> ToolCall | None:
         """For each message of the host, in order. A call must then be put to `admit`, and the rest passes."""
+        self.note_cancellation(request)
+        if request.is_request:  # An id may be used again, and what answers it then is not about its call.
+            self._ended.pop(request.id, None)
         if request.is_request and request.method in (LIST, *_ABOUT_A_TASK):
             self._watched[request.id] = request
         if request.method != CALL or not (ledger := self._proxy.ledger):
             return None
         self._session.run = self._session.run or Run(ledger)
-        return ToolCall(self._proxy, ledger, self._session.run, request, say)
+        # Nothing shows whether such a host has been started again, and has forgotten what it did in its run.
+        repeat: Repeat | None = "reuse" if self._session.is_shared and self._proxy.named_run(request) else None
+        call = ToolCall(self._proxy, ledger, self._session.run, request, say, repeat)
+        self._calls.setdefault(request.id, call)
+        return call
 
     async def admit(self, call: ToolCall, ask: Ask) -> bool:
-        if call.request.id in self._calls:  # Either answer could be taken for the other's.
+        if self._calls.get(call.request.id, call) is not call:  # Either answer could be taken for the other's.
             return await call.refuse("Another call with this id is still open.")
-        self._calls[call.request.id] = call
         if is_granted := await call.admit(ask):
             self._timers[call] = asyncio.create_task(self._time_out(call))
         else:
             self._end(call)
         return is_granted
-
-    async def note_cancellation(self, message: Message) -> None:
-        request = as_id(message.params.get("requestId")) if message.method == CANCELLED else None
-        if call := self._calls.get(request) or self._ended.get(request):
-            self._end(call)
-            await call.cancel()
 
     async def relay(self, message: Message, say: Say) -> None:
         """Gives the host a message of the server, and learns from it."""
@@ -93,6 +99,12 @@ class Channel:
         for call in [one for one in self._calls.values() if request is None or one.request is request]:
             self._end(call)
             call.give_up(why)
+
+    def note_cancellation(self, message: Message) -> None:
+        request = as_id(message.params.get("requestId")) if message.method == CANCELLED else None
+        if call := self._calls.get(request) or self._ended.get(request):
+            self._end(call)
+            call.cancel()
 
     async def _answer(self, call: ToolCall, answer: Message, say: Say) -> None:
         async def deliver() -> bool:
@@ -136,10 +148,13 @@ class Channel:
     def _end(self, call: ToolCall) -> None:
         if timer := self._timers.pop(call, None):
             timer.cancel()
-        if self._calls.get(call.request.id) is call:
+        if self.is_open(call):
             self._ended[call.request.id] = self._calls.pop(call.request.id)
-            if len(self._ended) > _ENDED_CALLS:
+            while len(self._ended) > _ENDED_CALLS or sum(len(one.request.raw) for one in self._older()) > _ENDED_BYTES:
                 del self._ended[next(iter(self._ended))]
+
+    def _older(self) -> list[ToolCall]:
+        return list(self._ended.values())[:-1]
 
     def _is_behind(self, progress: Message) -> bool:
         """A server's progress of 0, after the proxy's own."""

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from typing import Any
 
-from afterlog_client.calls.declarations import Call, Declaration
+from afterlog_client.calls.declarations import Call, Declaration, Repeat
 from afterlog_client.calls.values import digest
 from afterlog_client.connection.transport import Json, encode
 from afterlog_client.mcp import blanks, catalogue, results
@@ -22,7 +22,7 @@ class Misconfigured(Exception):
 
 
 class Declared:
-    def __init__(self, request: Message, options: Tool, listed: Json) -> None:
+    def __init__(self, request: Message, options: Tool, listed: Json, repeat: Repeat | None) -> None:
         """`listed` is the server's own description of the tool. Raises `Misconfigured`."""
         name, known = request.params["name"], catalogue.arguments(listed)
         if known and (unknown := options.arguments.union(options.match or ()).difference(known)):
@@ -33,7 +33,7 @@ class Declared:
             options.effect or ("read" if is_read else "write"),
             options.idempotent,
             match=options.match,
-            repeat=options.repeat,
+            repeat=options.repeat or repeat,
             redact=options.redact,
             commutes=options.commutes,
             timeout=options.timeout,
@@ -47,18 +47,18 @@ class Declared:
     def success(self, result: Json) -> Json:
         """For its receipt."""
         given = {name: one for name, one in result.items() if name not in ("resultType", "_meta")}
-        public, fields = results.public(given, self._call), {}
-        if len(encode(public)) <= LARGEST_VALUE:
-            fields = {"result": public, "result_form": results.FORM if public == given else None}
-        if (undo := self._options.undo) and undo.needs_result:
-            with suppress(blanks.Lacking):
+        fields: Json = {}
+        with suppress(RecursionError, blanks.Lacking):  # That it happened matters more than either.
+            public = results.public(given, self._options.redact, self._call.args)
+            if len(encode(public)) <= LARGEST_VALUE:
+                fields = {"result": public, "result_form": results.FORM if public == given else None}
+            if (undo := self._options.undo) and undo.needs_result:
                 values = self.intent["args"] | {"result": results.value(public)}
                 fields["undo"] = {"tool": undo.tool, "args": blanks.fill(undo.args, values)}
         return fields
 
     def error(self, text: str) -> str:
-        public: str = self._call.public(text)
-        return public[:_KEPT_OF_LARGE]
+        return str(results.public(text, self._options.redact, self._call.args))[:_KEPT_OF_LARGE]
 
     def _filled(self, args: Json) -> Json:
         options, fields = self._options, dict[str, Any]()

@@ -11,7 +11,7 @@ from afterlog_client.connection.transport import Json, encode
 from afterlog_client.executor import pull
 from afterlog_client.mcp import blanks, results
 from afterlog_client.mcp.catalogue import Ask
-from afterlog_client.mcp.config import Probe
+from afterlog_client.mcp.config import Probe, Tool
 from afterlog_client.mcp.declaring import LARGEST_VALUE
 from afterlog_client.mcp.messages import CALL, Message
 from afterlog_client.mcp.proxy import Proxy
@@ -80,11 +80,11 @@ class Executor:
         answer = await self._call(call["tool"], args, options.timeout)
         ending = results.ending(answer)
         if ending is Ending.SUCCEEDED:
-            return {"outcome": "ok", "result": None if options.redact else _kept(answer)}
+            return {"outcome": "ok", "result": _kept(answer, options)}
         if ending is Ending.AWAITS_APPROVAL:
             return {"outcome": "error", "error": "The server asked for input, and an undo has nobody to give it."}
         is_doubtful = ending is Ending.ERROR and options.on_error == "orphaned"
-        return {"outcome": "unknown" if is_doubtful else ending.outcome, "error": results.words(answer)[:_QUOTED]}
+        return {"outcome": "unknown" if is_doubtful else ending.outcome, "error": _quoted(answer, options)}
 
     async def _probe(self, order: Json) -> Json:
         step, call = order["step"], order["call"]
@@ -98,9 +98,9 @@ class Executor:
         except blanks.Lacking as lack:
             return {"outcome": "unknown", "error": f"The probe's answer cannot be judged: {lack}."}
         if verdict == "unknown":
-            said = "" if options.redact else f" It was: {results.words(answer)[:_QUOTED]}"
-            return {"outcome": verdict, "error": f"Not just one of the probe's conditions holds of its answer.{said}"}
-        return {"outcome": verdict, "result": _kept(answer) if verdict == "applied" and not options.redact else None}
+            why = f"Not just one of the probe's conditions holds of its answer: {_quoted(answer, options)}"
+            return {"outcome": verdict, "error": why}
+        return {"outcome": verdict, "result": _kept(answer, options) if verdict == "applied" else None}
 
     async def _call(self, tool: str, args: Json, timeout: float) -> Message:
         request, was_sent = Message.of(id=0), False
@@ -132,6 +132,10 @@ def _has(value: Any, wanted: Any) -> bool:
     return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
 
 
-def _kept(answer: Message) -> Any:
-    value = results.value(answer.result)
+def _kept(answer: Message, options: Tool) -> Any:
+    value = results.value(results.public(answer.result, options.redact, None))
     return value if len(encode(value)) <= LARGEST_VALUE else None
+
+
+def _quoted(answer: Message, options: Tool) -> str:
+    return results.words(Message.of(**results.public(answer.body, options.redact, None)))[:_QUOTED]

@@ -12,6 +12,7 @@ Id = str | int | float
 LARGEST = 128 << 20  # Bytes of one message.
 CALL = "tools/call"
 CANCELLED = "notifications/cancelled"
+LISTEN = "subscriptions/listen"
 PROGRESS = "notifications/progress"
 VERSION = "io.modelcontextprotocol/protocolVersion"
 PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603

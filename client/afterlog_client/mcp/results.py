@@ -2,22 +2,17 @@
 
 import json
 import re
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
-from afterlog_client.calls.declarations import Call
+from afterlog_client.calls.redaction import redact, secret_texts
 from afterlog_client.connection.transport import Json
 from afterlog_client.mcp import messages
 from afterlog_client.mcp.messages import Message, as_object
-from afterlog_client.outcomes import Ending
+from afterlog_client.outcomes import MCP_REFUSALS, Ending
 
 FORM = "mcp"  # The `result_form` of a result that is stored as the server gave it.
-# The errors with which a request is turned down before its tool runs. The last four are about headers, capabilities,
-# the version and a URL that the user must open first.
-_REFUSALS = (
-    *(messages.PARSE_ERROR, messages.INVALID_REQUEST, messages.METHOD_NOT_FOUND, messages.INVALID_PARAMS),
-    *(-32020, -32021, -32022, -32042),
-)
 # How the official SDKs report a result that breaks the tool's own schema. The tool has run by then.
 _BAD_OUTPUT = re.compile(r"(MCP error -32602: )*(Output validation error|Invalid structured content)")
 
@@ -28,7 +23,7 @@ def ending(answer: Message) -> Ending:
     if (answer.result.get("isError") or "error" in answer.body) and _BAD_OUTPUT.match(words(answer)):
         return Ending.NO_WORD
     if not isinstance(answer.body.get("result"), dict):
-        is_refusal = as_object(answer.body.get("error")).get("code") in _REFUSALS
+        is_refusal = as_object(answer.body.get("error")).get("code") in MCP_REFUSALS
         return Ending.REFUSED if is_refusal else Ending.NO_WORD
     if task_id(answer):
         return Ending.BACKGROUND
@@ -62,22 +57,17 @@ def value(result: Any) -> Any:
     return _parsed("\n".join(_texts(result))) if structured is None else structured
 
 
-def public(result: Json, call: Call) -> Json:
-    """`result` without the tool's secrets, which may also be fields of JSON in a text."""
-    if not call.declaration.redact:
-        return result
+def public(value: Any, names: Collection[str], args: Any) -> Any:
+    """`value` without the fields that have those names, also in JSON within a text, and without their values."""
+    if not (hidden := frozenset(names)):
+        return value
+    secrets = secret_texts([args, _in_texts(value, _parsed)], hidden)
 
-    def block(one: Any) -> Any:
-        inner = _parsed(text) if isinstance(text := as_object(one).get("text"), str) else None
-        return (
-            one
-            if isinstance(inner, str) or call.public(inner) == inner
-            else one | {"text": json.dumps(call.public(inner))}
-        )
+    def without_fields(text: str) -> str:
+        inner = _parsed(text)
+        return text if isinstance(inner, str) or (rest := redact(inner, hidden)) == inner else json.dumps(rest)
 
-    content = {"content": list(map(block, result["content"]))} if isinstance(result.get("content"), list) else {}
-    hidden: Json = call.public(result | content)
-    return hidden
+    return redact(_in_texts(value, without_fields), hidden, secrets=secrets)
 
 
 def told(request: Message, text: str, *, is_error: bool = True) -> Message:
@@ -114,3 +104,11 @@ def _parsed(text: str) -> Any:
         if isinstance(found := json.loads(text), dict | list):
             return found
     return text
+
+
+def _in_texts(value: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(value, dict):
+        return {name: _in_texts(item, change) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_in_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

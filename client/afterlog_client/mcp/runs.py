@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
@@ -10,6 +11,7 @@ from afterlog_client.attempt import Attempt
 from afterlog_client.connection.outbox import Outbox, new_id
 from afterlog_client.connection.transport import Json
 from afterlog_client.errors import AfterlogError, AlreadyDone, Busy, Halted, NeedsApproval, Rejected, Stopped
+from afterlog_client.frameworks import Framework
 
 logger = logging.getLogger("afterlog_client")
 
@@ -54,7 +56,9 @@ class Run:
     async def enter(self, caller: object) -> Attempt:
         """For a call, until it has its receipt and does `leave`. Raises `NotNow` or an `AfterlogError`."""
         async with self._lock:
-            if caller is not self._caller and not self._calls:  # Another session has had none of the results.
+            if caller is not self._caller:  # Another session has had none of the results.
+                if self._calls:
+                    raise NotNow("wait", "active", f"Another session has a call open in run {self._id}.")
                 await self._finish(PATIENCE)
                 self._caller, self._last = caller, None
             if self._attempt is None:
@@ -92,7 +96,7 @@ class Run:
             return
         self._attempt, attempt.patience = None, patience
         try:
-            answer = await asyncio.to_thread(attempt.end, "finish", {"outcome": "waiting" if self.awaited else "idle"})
+            answer = await asyncio.to_thread(_end, attempt, "waiting" if self.awaited else "idle")
             self._is_spent = answer.get("run_status") != "idle"
         except Halted:
             pass  # A person has it now.
@@ -145,6 +149,12 @@ class Run:
         except Rejected as refusal:
             owner = "another" if refusal.status == 403 else None
         return self._name if owner in (None, "", self._ledger.agent) else f"{self._name}.{agent}"
+
+
+def _end(attempt: Attempt, outcome: str) -> Json:
+    with suppress(AfterlogError, Halted):  # `finish` then meets the same, and the attempt ends all the same.
+        attempt.catch_up(Framework())
+    return attempt.end("finish", {"outcome": outcome})
 
 
 def _not_now(refusal: Busy | NeedsApproval) -> NotNow:

@@ -9,8 +9,10 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from afterlog_client.attempt import Attempt, pause_asked
+from afterlog_client.calls.declarations import Repeat
 from afterlog_client.connection.transport import Json
 from afterlog_client.errors import AfterlogError, Halted, Stopped, Unavailable
+from afterlog_client.frameworks import Framework
 from afterlog_client.mcp import results, runs
 from afterlog_client.mcp.catalogue import Ask
 from afterlog_client.mcp.declaring import Declared, Misconfigured
@@ -32,8 +34,10 @@ _IN_DOUBT = "It may or may not have happened. Do not repeat it, or do it another
 
 
 class ToolCall:
-    def __init__(self, proxy: Proxy, ledger: Ledger, own: Run, request: Message, say: Say) -> None:
-        """`own` is its session's run."""
+    def __init__(
+        self, proxy: Proxy, ledger: Ledger, own: Run, request: Message, say: Say, repeat: Repeat | None
+    ) -> None:
+        """`own` is its session's run, and `repeat` its tool's default."""
         self.request = request
         self.options = proxy.config.tool(request.params["name"])
         self.progress = 0.0
@@ -41,6 +45,7 @@ class ToolCall:
         self.is_told = False
         """The proxy has answered in the server's place, so the host takes no other answer."""
         self._proxy, self._ledger, self._own, self._say = proxy, ledger, own, say
+        self._repeat = repeat
         self._declared: Declared
         self._run: Run | None = None
         self._attempt: Attempt | None = None
@@ -58,11 +63,18 @@ class ToolCall:
 
     async def admit(self, ask: Ask) -> bool:
         """Whether to send it to the server. If not, the host has been answered."""
-        listed = await self._proxy.catalogue.find(self.request.params["name"], ask)
         try:
-            self._declared = Declared(self.request, self.options, listed)
+            return await self._admit(ask)
         except (Misconfigured, RecursionError) as fault:
             return await self.refuse(str(fault))
+        except Exception as fault:
+            logger.exception("A call could not be guarded")
+            self._leave()
+            return await self.refuse(f"afterlog-mcp could not guard it: {type(fault).__name__}.")
+
+    async def _admit(self, ask: Ask) -> bool:
+        listed = await self._proxy.catalogue.find(self.request.params["name"], ask)
+        self._declared = Declared(self.request, self.options, listed, self._repeat)
         answer = self._answer = await self._decision()
         if answer["decision"] == "go" and not self._given_up.is_set():
             self.is_sent = True
@@ -73,7 +85,7 @@ class ToolCall:
             self._receipt = Ending.SUCCEEDED
             replay = results.replayed(self.request, answer, needs_structure="outputSchema" in listed)
             if self._given_up.is_set() or not await self._say(replay):
-                await self._lose()
+                self._lose()
         elif not self._given_up.is_set():
             await self._say(results.told(self.request, _refusal(answer)))
         self._leave()
@@ -122,12 +134,18 @@ class ToolCall:
         if self.is_running:
             self._settle(ending, error=why)
 
-    async def cancel(self) -> None:
+    def hang_up(self) -> None:
+        """The call goes on, but a retry must now wait for its answer and not be taken for a repeat."""
+        if self.is_running:
+            self._lose()
+        self._given_up.set()
+
+    def cancel(self) -> None:
         """It may have crossed the answer, which the host then ignores."""
         has_crossed = self._receipt is Ending.SUCCEEDED and not self._given_up.is_set()
         self.give_up("The host cancelled the call.")
         if has_crossed:
-            await self._lose()
+            self._lose()
 
     async def _decision(self) -> Json:
         began, told = time.monotonic(), 0.0
@@ -157,7 +175,7 @@ class ToolCall:
             if is_optional and self._ledger.outbox.transport.seems_down:
                 return {"decision": "go"}
             run, attempt = await self._enter()
-            answer = await asyncio.to_thread(attempt.send, "intent", self._declared.intent, optional=is_optional)
+            answer = await asyncio.to_thread(self._send, attempt, is_optional=is_optional)
         except NotNow as refusal:
             return refusal.answer
         except (Stopped, Halted) as stop:
@@ -178,6 +196,11 @@ class ToolCall:
         (run.awaited.add if answer.get("approval") else run.awaited.discard)(answer.get("step", ""))
         return answer
 
+    def _send(self, attempt: Attempt, *, is_optional: bool) -> Json:
+        if self._declared.is_write:
+            attempt.catch_up(Framework())
+        return attempt.send("intent", self._declared.intent, optional=is_optional)
+
     async def _enter(self) -> tuple[Run, Attempt]:
         if not (self._run and self._attempt):
             run = self._proxy.named_run(self.request) or self._own
@@ -197,18 +220,22 @@ class ToolCall:
             self._attempt.receipt(self._answer["step"], ending.outcome, self._answer["try"], **fields)
         self._leave()
 
-    async def _lose(self) -> None:
+    def _lose(self) -> None:
+        """The attempt tells the ledger before its next write. Other sessions should not have to wait for that."""
         self._given_up.set()
         if self._attempt and self._declared.is_write:
-            try:
-                await asyncio.to_thread(self._attempt.send, "recall", {"lost": [self._answer["step"]]})
-            except (AfterlogError, Halted) as error:
-                logger.warning("The ledger could not be told of a lost result: %s", error)
+            self._attempt.lose(lambda: self._answer["step"])
+            asyncio.get_running_loop().run_in_executor(None, _catch_up_if_possible, self._attempt)
 
     def _leave(self) -> None:
         if run := self._run:
             self._run = None
             run.leave()
+
+
+def _catch_up_if_possible(attempt: Attempt) -> None:
+    with suppress(AfterlogError, Halted):
+        attempt.catch_up(Framework())
 
 
 def _awaited(answer: Json) -> str:

@@ -259,7 +259,7 @@ def _action(told: Told) -> str:
 
 def _dispute(told: Told) -> str:
     facts = told.entry.facts
-    return format_html("A step of {} with the same key is now {}", code(facts["source_run"]), facts["source_state"])
+    return format_html("A step of {} for the same effect is now {}", code(facts["source_run"]), facts["source_state"])
 
 
 # Of people's events. The names in braces are those of `did`.

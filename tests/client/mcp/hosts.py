@@ -133,6 +133,11 @@ class HttpHost(Host):
         if "id" not in message:
             reading.join()
 
+    def resume(self):
+        connection = http.client.HTTPConnection(self.url.netloc)
+        connection.request("GET", self.url.path, headers=self.headers | {"last-event-id": self._last_event})
+        self._read(connection)
+
     def hang_up(self, number):
         self._sockets[number].shutdown(socket.SHUT_RDWR)
 
@@ -150,7 +155,9 @@ class HttpHost(Host):
                 self.headers["mcp-session-id"] = session
             if response.headers.get_content_type() == "text/event-stream":
                 for line in response:
-                    if line.startswith(b"data: "):
+                    if line.startswith(b"id: "):
+                        self._last_event = line[4:].rstrip()
+                    elif line.startswith(b"data: "):
                         self._receive(line[6:].rstrip())
             elif body := response.read():
                 self._receive(body)

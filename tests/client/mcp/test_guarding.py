@@ -128,11 +128,38 @@ def test_an_undo_that_may_have_happened_is_not_sent_again(shop):
 
 def test_a_cancellation_that_crosses_its_answer_makes_that_answer_lost(shop):
     host = shop.host()
+    for order in range(10):
+        host.answer(first := host.begin_call("charge", order=order))
+        host.cancel(first)
+        if "(orphaned)" not in (again := host.call("charge", order=order)):  # If it overtook the receipt.
+            assert "This call was made earlier" in again
+        wait_for(lambda: set(shop.states()) == {"committed"})
+        if "(orphaned)" in again:
+            assert "This call was made earlier" in host.call("charge", order=order)
+    assert shop.effects() == [f"charge {order}" for order in range(10)]
+
+
+def test_a_stored_result_that_is_lost_on_its_way_from_the_ledger_is_given_again(shop, relay):
+    host = shop.host(AFTERLOG_URL=relay.url)
     host.answer(first := host.begin_call("charge", order=1))
+    shop.reaches("committed")
     host.cancel(first)
     wait_for(lambda: "recall" in [event["type"] for event in shop.runs()[0].events()])
+    relay.drops_answers = True
+    assert host.call("charge", order=1).startswith("error: Not executed (unavailable).")
+    relay.drops_answers = False
     assert host.call("charge", order=1).startswith(EARLIER)
     assert shop.effects() == ["charge 1"]
+
+
+def test_the_answer_to_a_later_request_with_a_calls_id_is_not_about_the_call(shop):
+    host = shop.host("stdio to stdio", NEW)
+    host.answer(asked := host.begin_call("charge", order=1, then="confirm"))
+    host.messages.clear()
+    host.send({"jsonrpc": "2.0", "id": asked, "method": "ping"})
+    host.answer(asked)
+    host.close()
+    assert shop.states() == ["planned"]
 
 
 def test_a_call_that_times_out_is_an_orphan_until_its_answer_comes(shop):

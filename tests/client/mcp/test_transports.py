@@ -102,12 +102,35 @@ def test_the_answer_to_a_host_that_hung_up_is_lost_and_its_retry_gets_it(shop):
     slow = host.begin_call("charge", order=1, then="wait")
     wait_for(shop.effects)
     host.hang_up(slow)
-    host.ask("ping")
+    wait_for(lambda: "recall" in [event["type"] for event in shop.runs()[0].events()])
+    retry = host.begin_call("charge", {"progressToken": 1}, order=1, then="wait")
+    wait_for(host.progress)
     shop.go()
-    shop.reaches("committed")
-    again = HttpHost(host.process, host.url.geturl(), OLD).greet()
-    assert again.call("charge", order=1, then="wait").startswith('{"id": "ch_1"} This call was made earlier')
+    assert said(host.answer(retry)).startswith('{"id": "ch_1"} This call was made earlier')
     assert shop.effects() == ["charge 1"]
+
+
+@pytest.mark.parametrize("version", [OLD, NEW])
+def test_a_host_that_starts_again_repeats_nothing_in_its_named_run(shop, version):
+    meta, first = {"afterlog/run": "task-1"}, shop.host("http to stdio", version)
+    first.call("charge", meta, order=1)
+    slow = first.begin_call("charge", meta, order=2, then="wait")
+    wait_for(lambda: len(shop.effects()) == 2)
+    again = HttpHost(first.process, first.url.geturl(), version).greet()
+    retry = again.begin_call("charge", meta | {"progressToken": 1}, order=1)
+    wait_for(lambda: version == NEW or again.progress())
+    shop.go()
+    first.answer(slow)
+    assert "made earlier" in said(again.answer(retry))
+    assert shop.effects() == ["charge 1", "charge 2"]
+
+
+def test_a_server_that_dies_and_leaves_a_process_behind_keeps_no_host_waiting(shop):
+    shop.command = ["sh", "-c", '(until [ -e "$4/go" ]; do sleep 0.1; done) & exec "$@"', "sh", *shop.command]
+    try:
+        assert "the server has exited, with code 3" in shop.host().call("charge", order=1, then="die")
+    finally:
+        shop.go()
 
 
 def test_hosts_that_share_a_server_and_an_id_each_get_their_own_answer(shop):
@@ -126,3 +149,13 @@ def test_hosts_that_share_a_server_and_an_id_each_get_their_own_answer(shop):
         other.headers = headers
         other.send_raw(b"{}")
         assert other.statuses[-1] == 403
+
+
+def test_a_host_resumes_a_stream_that_broke(shop):
+    host = shop.host("http to stdio", OLD)
+    slow = host.begin_call("charge", {"progressToken": 1}, order=1, then="wait")
+    wait_for(lambda: len(host.progress()) == 2)
+    host.hang_up(slow)
+    shop.go()
+    host.resume()
+    assert (said(host.answer(slow)), len(host.progress())) == ('{"id": "ch_1"}', 2)

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
 
-# JSON-RPC's codes for a request that was not carried out: unreadable, invalid, of no method, with bad parameters.
-_NEVER_RAN = (-32700, -32600, -32601, -32602)
+from afterlog_client.outcomes import MCP_REFUSALS
 
 
 def meaning(error: BaseException) -> str | None:
@@ -33,5 +32,5 @@ def _chain(error: BaseException | None, met: set[int]) -> Iterator[BaseException
 def _is_cut_off(error: BaseException) -> bool:
     rpc_code = getattr(getattr(error, "error", None), "code", None)  # MCP is an extra, so its class is not imported.
     if isinstance(rpc_code, int):
-        return rpc_code not in _NEVER_RAN
+        return rpc_code not in MCP_REFUSALS
     return isinstance(error, TimeoutError | ConnectionError) and not isinstance(error, ConnectionRefusedError)

@@ -22,6 +22,7 @@ class Child:
         self.end = ""
         self._process, self._input, self._output = process, process.stdin, process.stdout
         self._open: dict[Id | None, Message] = {}
+        self._watching = asyncio.create_task(self._watch())
 
     @classmethod
     async def start(cls, command: Sequence[str]) -> Self:
@@ -65,17 +66,20 @@ class Child:
 
     async def close(self, grace: float) -> None:
         self._input.close()
-        for seconds, force in (
-            (grace, self._process.terminate),
-            (_EXIT_SECONDS, self._process.kill),
-            (_EXIT_SECONDS, self._output.feed_eof),
-        ):
+        for seconds, force in ((grace, self._process.terminate), (_EXIT_SECONDS, self._process.kill)):
             try:
                 await asyncio.wait_for(self._process.wait(), seconds)
                 return
             except TimeoutError:
                 with suppress(ProcessLookupError):
                     force()
+
+    async def _watch(self) -> None:
+        """A process that the server has left behind may keep its output open, and `wait` would wait for that."""
+        while self.exit_code is None:
+            await asyncio.sleep(_EXIT_SECONDS)
+        await asyncio.sleep(_EXIT_SECONDS)
+        self._output.feed_eof()
 
     def _understood(self, message: Message) -> Message:
         """A line that is no JSON passes, unless it was to be the answer for which a host waits."""

@@ -58,7 +58,7 @@ def headers_of(message: Message, catalogue: Catalogue) -> dict[str, str]:
     if naming in message.params:
         mirrored[inbound.MCP_NAME_HEADER] = message.params[naming]
     headers |= {name: inbound.encode_header_value(str(value)) for name, value in mirrored.items()}
-    schema = catalogue.tools.get(message.params["name"], {}).get("inputSchema") if message.method == CALL else None
+    schema = catalogue.schema(message.params["name"]) if message.method == CALL else None
     if schema and not inbound.find_invalid_x_mcp_header(schema):
         headers |= inbound.mcp_param_headers(inbound.x_mcp_header_map(schema), message.params.get("arguments") or {})
     return headers

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -14,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from afterlog_client.connection.transport import Json
 from afterlog_client.mcp.channel import Channel, Session
-from afterlog_client.mcp.messages import INVALID_REQUEST, LARGEST, VERSION, Message, Unacceptable
+from afterlog_client.mcp.messages import CALL, CANCELLED, INVALID_REQUEST, LARGEST, VERSION, Message, Unacceptable
 from afterlog_client.mcp.proxy import Proxy
 from afterlog_client.mcp.runs import PATIENCE
 from afterlog_client.mcp.tool_call import ToolCall
@@ -23,7 +24,7 @@ from afterlog_client.mcp.transports.pipe import own_request
 from afterlog_client.outcomes import Ending
 
 PATH = "/mcp"
-MOST_SESSIONS = 10_000
+MOST_SESSIONS = 1_000
 KEEP_ALIVE_SECONDS = 15.0
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # These are about one connection or one encoding of the body. The origin has been checked here.
@@ -80,7 +81,8 @@ class _Response:
 class App:
     def __init__(self, proxy: Proxy, server: Server) -> None:
         self._proxy, self._server = proxy, server
-        self._shared = Session(proxy)
+        self._shared = Session(proxy, is_shared=True)
+        self._loose: deque[Channel] = deque(maxlen=100)
         self._sessions: dict[str, tuple[Session, Channel]] = {}
         self._open: dict[asyncio.Task[None], Channel] = {}
 
@@ -111,8 +113,11 @@ class App:
 
     async def close(self) -> None:
         self._proxy.is_closing = True
-        for work, channel in self._open.items():
+        for channel in self._open.values():
             channel.give_up("The proxy was stopped before the server answered.")
+        if self._open:  # An intent that is on its way may be granted, or be given a lost result.
+            await asyncio.wait(self._open, timeout=1)
+        for work in self._open:
             work.cancel()
         await asyncio.gather(*(one.close(1) for one in (self._shared, *(one for one, _ in self._sessions.values()))))
         await self._proxy.close(1)
@@ -131,14 +136,23 @@ class App:
     async def _do_without_the_host(self, work: asyncio.Task[None], channel: Channel, call: ToolCall) -> None:
         """Within a session, a closed connection cancels nothing, and the answer that comes will have been lost."""
         is_cancelled = call.request.is_stateless and not call.is_told
-        if is_cancelled or not call.is_running:
+        if is_cancelled:
             channel.give_up("The host closed the connection.", call.request)
+        elif channel.is_open(call):
+            call.hang_up()
         if not (is_cancelled and call.is_sent):  # An intent that is on its way must be seen to its end.
             await asyncio.wait([work], timeout=call.options.timeout)
 
     def _channel(self, request: Request, message: Message) -> Channel:
-        if message.is_stateless or not (name := request.headers.get(SESSION)):
+        if message.is_stateless:
             return Channel(self._shared)
+        if not (name := request.headers.get(SESSION)):
+            if message.method == CANCELLED:  # It does not say whose it is, so it counts for every call with that id.
+                for channel in self._loose:
+                    channel.note_cancellation(message)
+            channel = Channel(self._shared)
+            self._loose += [channel] if message.method == CALL else []
+            return channel
         if not (found := self._sessions.pop(name, None)):
             found = (session := Session(self._proxy)), Channel(session)
         self._sessions[name] = found
@@ -150,7 +164,6 @@ class App:
         self, request: Request, message: Message, channel: Channel, call: ToolCall | None, response: _Response
     ) -> None:
         headers = _passed(request.headers)
-        await channel.note_cancellation(message)
         if call and not await channel.admit(call, lambda *asked: self._ask(headers, message, *asked)):
             return
         async with self._server.exchange(request.method, headers, message) as reply:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 
 from afterlog_client.mcp.catalogue import Catalogue
-from afterlog_client.mcp.messages import CANCELLED, Id, Message, as_id
+from afterlog_client.mcp.messages import CANCELLED, LISTEN, Id, Message, as_id
 from afterlog_client.mcp.transports.exchange import EVENTS, NOTHING, SESSION, Event, Server, headers_of
 from afterlog_client.outcomes import Ending
 
@@ -50,7 +50,7 @@ class HttpPipe:
             yield message
 
     async def close(self, grace: float) -> None:
-        if waiting := [task for request, task in self._open.values() if request.method != "subscriptions/listen"]:
+        if waiting := [task for request, task in self._open.values() if request.method != LISTEN]:
             await asyncio.wait(waiting, timeout=grace)
         if SESSION in self._session and not self.end:
             with suppress(TimeoutError):

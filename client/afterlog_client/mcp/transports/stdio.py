@@ -12,7 +12,7 @@ from typing import Any
 from afterlog_client.mcp.catalogue import Ask
 from afterlog_client.mcp.channel import Channel, Session
 from afterlog_client.mcp.executor import Executor
-from afterlog_client.mcp.messages import CANCELLED, INVALID_REQUEST, LARGEST, VERSION, Message, Unacceptable
+from afterlog_client.mcp.messages import INVALID_REQUEST, LARGEST, VERSION, Message, Unacceptable
 from afterlog_client.mcp.proxy import Proxy
 from afterlog_client.mcp.tool_call import ToolCall
 from afterlog_client.mcp.transports.pipe import Line, Pipe
@@ -64,6 +64,8 @@ class Stdio:
         await closing
 
     async def _tell_the_ledger(self) -> None:
+        if self._working:  # An intent that is on its way may be granted, or be given a lost result.
+            await asyncio.wait(self._working, timeout=LAST_SECONDS)
         await self._session.close(LAST_SECONDS)
         await self._proxy.close(LAST_SECONDS)
 
@@ -81,8 +83,6 @@ class Stdio:
             if call := self._channel.open(message, self._say):
                 self._beside(self._guard(call))
             else:
-                if message.method == CANCELLED:
-                    self._beside(self._channel.note_cancellation(message))
                 await self._send(message)
             # An older server gets `server/discover` too, and must then be left alone until `initialize` is over.
             if message.method == "notifications/initialized" or (
