@@ -3,7 +3,7 @@
 import re
 
 from afterlog_client.outcomes import Ending, of_exit_code
-from ingest.readers import fields
+from ingest.readers import fields, stock_answers
 from ledger.core.json_text import Json
 
 _STATUSES = {
@@ -17,18 +17,19 @@ _STATUSES = {
 _EXIT_FIELDS = ("exit_code", "exitCode", "returncode")
 _OPENING = 500  # Characters. Past its opening, an error is the tool's own output, which may say anything.
 _CODE = r"(-?\d{1,10})"
-_EXIT_BEFORE = re.compile(rf"\s*(?:OBSERVATION:\s*)?(?:Exit code:? |<returncode>){_CODE}", re.IGNORECASE)
-_EXIT_AFTER = re.compile(rf"\[(?:The command completed|Command finished) with exit code {_CODE}\.?\]\s*\Z")
-# What frameworks answer in a tool's place: OpenAI's Agents SDK, SWE-agent, Claude Code and others.
-_IN_ITS_PLACE = {
-    re.compile(rf"\s*(?:OBSERVATION:\s*)?(?:{words})", re.DOTALL): ending
-    for words, ending in {
-        r"Tool execution was not approved|Your bash command contained syntax errors": Ending.REFUSED,
-        r"Tool '[^']*' timed out after|The command '.*' was cancelled because it took more": Ending.TIMED_OUT,
-        r"Command running in background with ID|Command was manually backgrounded": Ending.BACKGROUND,
-        r"An error occurred while running the tool": Ending.ERROR,
-    }.items()
-}
+_EXIT_BEFORE = re.compile(
+    rf"{stock_answers.PREFIX}(?:Exit code:? |(?:<exception>.*?</exception>\s*)?<returncode>"
+    rf"|{stock_answers.CODEX_HEADER}Process exited with code ){_CODE}",
+    re.IGNORECASE | re.DOTALL,
+)
+_EXIT_AFTER = re.compile(
+    rf"\[(?:The command completed|Command finished) with exit code {_CODE}\.?(?: CTRL\+\w was sent\.)?\]"
+    + stock_answers.TRAILERS
+)
+_TRACEBACK = "Traceback (most recent call last):"
+_OPENS_AS_ERROR = re.compile(rf"{stock_answers.PREFIX}(Error\b|ERROR\b|error:|{re.escape(_TRACEBACK)})")
+# Either the call's own status, or that of something which it has looked up or set.
+_DOUBTFUL_STATUSES = ("failed", "failure", "timeout", "timed_out")
 _ERROR = re.compile(r"\s*(Error\b|ERROR\b|error:)")
 _TIMED_OUT = re.compile(r"timed[ -]?out|TimeoutE|Timeout\b|deadline[ _]exceeded|ETIMEDOUT", re.IGNORECASE)
 _CUT_OFF = re.compile(
@@ -48,10 +49,22 @@ def of_error(error: object) -> Ending:
     said = error if isinstance(error, str) else fields.text(fields.members(error).get("content")) or str(error)
     if exited := _EXIT_BEFORE.match(said):
         return Ending.ERROR if (ending := of_exit_code(int(exited[1]))) == Ending.SUCCEEDED else ending
-    opening = " ".join(said[:_OPENING].splitlines()[:2])
-    if _TIMED_OUT.search(opening):
+    if (stock := stock_answers.ending(said)) and stock != Ending.ERROR:
+        return stock
+    cause = _cause(said)
+    if _TIMED_OUT.search(cause):
         return Ending.TIMED_OUT
-    return Ending.CUT_OFF if _CUT_OFF.search(opening) else Ending.ERROR
+    return Ending.CUT_OFF if _CUT_OFF.search(cause) else Ending.ERROR
+
+
+def _cause(said: str) -> str:
+    """The lines of an error that say why. Python gives them last, and Rust, as in Codex, under a heading."""
+    opening = said[:_OPENING]
+    if _TRACEBACK in opening:
+        before = opening.partition(_TRACEBACK)[0].splitlines()[:2]
+        return " ".join([*before, said.rstrip().rpartition("\n")[2][:_OPENING]])
+    causes = said.partition("\nCaused by:")[2].partition("\n\n")[0]
+    return " ".join([*opening.splitlines()[:2], causes])
 
 
 def of_fields(given: Json) -> Ending | None:
@@ -70,6 +83,7 @@ def of_fields(given: Json) -> Ending | None:
 
 
 def is_worded_as_error(value: object) -> bool:
+    """Stored ids depend on this, so it stays as it is."""
     return isinstance(value, str) and bool(_ERROR.match(value))
 
 
@@ -80,12 +94,12 @@ def of_answer(value: object, *, is_error: bool | None = None) -> Ending:
     if is_error:
         return of_error(value)
     if not isinstance(value, str):
-        return Ending.SUCCEEDED
-    if exited := _EXIT_BEFORE.match(value) or _EXIT_AFTER.search(value[-_OPENING:]):
+        is_doubtful = is_error is None and fields.word(fields.members(value).get("status")) in _DOUBTFUL_STATUSES
+        return Ending.NO_WORD if is_doubtful else Ending.SUCCEEDED
+    if exited := _EXIT_BEFORE.match(value) or _EXIT_AFTER.search(value[-stock_answers.TAIL :]):
         return of_exit_code(int(exited[1]))
-    if ending := next((ending for words, ending in _IN_ITS_PLACE.items() if words.match(value)), None):
-        return of_error(value) if ending == Ending.ERROR else ending
-    return of_error(value) if is_error is None and is_worded_as_error(value) else Ending.SUCCEEDED
+    is_worded = stock_answers.ending(value) or (is_error is None and _OPENS_AS_ERROR.match(value))
+    return of_error(value) if is_worded else Ending.SUCCEEDED
 
 
 def worst(endings: list[Ending]) -> Ending:
