@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from afterlog_client.outcomes import Ending
 from ingest.readers import anthropic_chat, fields, responses
-from ingest.readers.chats import layouts, messages, openai
+from ingest.readers.chats import layouts, messages, openai, pydantic_ai
 from ingest.readers.log import Call, Log, LogItem, Result, Usage, identity
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json, canonical, finite, sha256
@@ -62,7 +62,8 @@ def _read(chat: layouts.Chat) -> Iterator[Log | Invalid]:
     opening: list[tuple[str, str]] = []
     starts: dict[bool, _Start] = {}  # Its first call or result, by whether that is `apart`.
     reader, number = messages.Messages(), 0
-    for where, message in chat.messages:
+    for where, item in chat.messages:
+        message = pydantic_ai.with_role(item)
         if isinstance(message, Usage):
             entries.append(message)
             continue

@@ -14,6 +14,7 @@ _CALLS = ("functionCall", "function_call", "toolCall", "tool_call")
 _RESULTS = ("functionResponse", "function_response", "toolResponse", "tool_response")
 _CODE, _CODE_RESULT = ("executableCode", "executable_code"), ("codeExecutionResult", "code_execution_result")
 _CODE_TOOL = "code_execution"
+_CONFIRMATION = "adk_request_confirmation"
 _CODE_OUTCOMES = {
     "outcome_ok": Ending.SUCCEEDED,
     "outcome_failed": Ending.ERROR,
@@ -38,10 +39,18 @@ def is_own(part: Json) -> bool:
     return bool(_under(part, (*_CALLS, *_RESULTS, *_CODE, *_CODE_RESULT)))
 
 
-def entries(part: Json, batch: str, _approvals: dict[str, str]) -> list[Call | Result | Invalid]:
+def entries(part: Json, batch: str, approvals: dict[str, str]) -> list[Call | Result | Invalid]:
+    """`approvals` keeps the call that each of ADK's requests for a confirmation is about."""
     if given := _under(part, _CALLS):
+        about = fields.members(fields.members(given.get("args")).get("originalFunctionCall"))
+        if _tool(given) == _CONFIRMATION and (waiting := fields.identifier(about.get("id"))):
+            approvals[fields.identifier(given.get("id"))] = waiting
+            return [Result(waiting, None, Ending.AWAITS_APPROVAL, apart=True)]
         return [call(given, batch)]
     if given := _under(part, _RESULTS):
+        if _tool(given) == _CONFIRMATION and (waiting := approvals.get(fields.identifier(given.get("id")), "")):
+            is_refused = fields.flag(fields.members(given.get("response")).get("confirmed")) is False
+            return [Result(waiting, None, Ending.REFUSED if is_refused else Ending.NO_WORD, apart=True)]
         return [result(given)]
     if given := _under(part, _CODE):
         return [Call(fields.identifier(given.get("id")), _CODE_TOOL, {"code": given.get("code")})]

@@ -7,13 +7,13 @@ from itertools import chain, repeat
 
 from afterlog_client.outcomes import Ending
 from ingest.readers import anthropic_chat, endings, fields, responses
-from ingest.readers.chats import bedrock, gemini, openai, vercel
+from ingest.readers.chats import bedrock, gemini, openai, pydantic_ai, vercel
 from ingest.readers.log import Call, LogItem, Result, unread
 from ingest.talk import Talk
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json
 
-BY_PARTS = (gemini, bedrock, vercel)
+BY_PARTS = (gemini, bedrock, vercel, pydantic_ai)
 TIMES = ("timestamp", "created_at", "created")
 _MODELS = ("assistant", "ai", "model")
 _CALL_TYPE = re.compile(r"((tool|function)[-_ ]?(call|use|request|invocation)s?|_call)$")
@@ -29,7 +29,8 @@ class Messages:
 
     def read(self, message: Json, batch: str) -> list[LogItem | Invalid]:
         at = next((fields.moment(message[name]) for name in TIMES if name in message), None)
-        if any(form.is_own(part) for part in parts(message) for form in BY_PARTS) and not message.get("tool_calls"):
+        has_known_part = any(form.is_own(part) for part in parts(message) for form in BY_PARTS)
+        if (has_known_part or pydantic_ai.usage(message, at)) and not message.get("tool_calls"):
             found = self._by_parts(message, batch, at or fields.moment(message.get("createdAt")))
         else:
             found = self._whole(message, batch, at)
@@ -60,7 +61,7 @@ class Messages:
         return found
 
     def _by_parts(self, message: Json, batch: str, at: float | None) -> list[LogItem | Invalid]:
-        found: list[LogItem | Invalid] = []
+        found: list[LogItem | Invalid] = [*pydantic_ai.usage(message, at)]
         is_model = fields.word(message.get("role")) in _MODELS
         if is_model and not message.get("parts") and isinstance(message.get("content"), str):
             self._talk = self._talk.after_model(message["content"])
@@ -81,24 +82,30 @@ class Messages:
 
 
 def parts(message: Json) -> list[Json]:
-    listed = fields.blocks(message.get("parts"))
+    listed = fields.blocks(message.get("parts") or _inner_parts(message))
     return listed or [*fields.blocks(message.get("content")), *fields.blocks(message.get("toolInvocations"))]
 
 
 def said(message: Json) -> str:
-    return fields.text(message.get("content")) or fields.text(message.get("parts"))
+    return fields.text(message.get("content")) or fields.text(message.get("parts") or _inner_parts(message))
+
+
+def _inner_parts(message: Json) -> object:
+    """Mastra keeps the AI SDK's parts inside the content."""
+    return fields.members(message.get("content")).get("parts")
 
 
 def call_hidden_in(item: Json) -> Invalid | None:
     """For an item or a part that no format has read."""
     kind = fields.word(item.get("type"))
-    return unread(f"A call of type `{kind[-50:]}` is in no known format.") if _CALL_TYPE.search(kind) else None
+    is_call = _CALL_TYPE.search(kind) or "callID" in item  # OpenCode's.
+    return unread(f"A call of type `{kind[-50:]}` is in no known format.") if is_call else None
 
 
 def _after_part(talk: Talk, part: Json) -> Talk:
     if part.get("thought") or part.get("type") == "reasoning":
         return talk.after_model(thought=fields.text(part) or fields.text(part.get("reasoning")))
-    thought = fields.members(part.get("reasoningContent")).get("reasoningText")
+    thought = fields.members(part.get("reasoningContent")).get("reasoningText") or part.get("thinking")
     return talk.after_model(fields.text(part), fields.text(thought))
 
 

@@ -95,6 +95,8 @@ def _results(message: Json, at: float | None) -> list[Result]:
         or endings.of_answer(plain.value, is_error=plain.ending == Ending.ERROR or None)
     )
     result = replace(plain, value=error if error and not plain.value else plain.value, ending=ending, plain=plain)
+    # Ollama's calls have no ids, so only this pairs them with their results.
+    result = replace(result, tool=plain.tool or fields.identifier(message.get("tool_name")))
     listed = message.get("tool_call_ids")  # SWE-agent's.
     if not isinstance(listed, list) or not listed:
         return [result]

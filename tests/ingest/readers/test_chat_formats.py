@@ -283,3 +283,81 @@ def test_a_call_in_an_unknown_form_is_counted_and_not_dropped(run_import, messag
 
     assert (outcome.runs, outcome.unread_calls, outcome.failed) == ([], 1, True)
     assert "Message 2: " in outcome.errors
+
+
+def test_a_call_that_adk_asks_to_confirm_is_planned_and_then_one_step(run_import):
+    def message(kind, call, name, **fields):
+        return {
+            "role": "model" if kind == "Call" else "user",
+            "parts": [{f"function{kind}": {"id": call, "name": name, **fields}}],
+        }
+
+    chat = [
+        message("Call", "a", "refund"),
+        message("Response", "a", "refund", response={"error": "This tool call requires confirmation, please."}),
+        message("Call", "ask", "adk_request_confirmation", args={"originalFunctionCall": {"id": "a"}}),
+        message("Response", "ask", "adk_request_confirmation", response={"confirmed": True}),
+        message("Response", "a", "refund", response={"result": "sent"}),
+    ]
+
+    seen = [states(run_import(chat[:length]).runs[0]) for length in (2, 3, 4, 5, 3)]
+
+    assert seen == [{"a": state} for state in ("planned", "planned", "orphaned", "committed", "committed")]
+
+
+def test_results_without_ids_go_to_the_tool_that_they_name(run_import):
+    made = {"role": "assistant", "tool_calls": [{"function": {"name": name}} for name in ("charge", "mail")]}
+    told = [
+        {"role": "tool", "tool_name": name, "content": said} for name, said in (("mail", "sent"), ("charge", "Error"))
+    ]
+
+    assert shown(run_import([ASKED, made, *told]).runs[0]) == [("charge", "failed"), ("mail", "committed")]
+
+
+def test_parts_inside_the_content_are_read(run_import):
+    made = {"state": "result", "toolCallId": "a", "toolName": "refund", "result": "sent"}
+    content = {"format": 2, "parts": [{"type": "tool-invocation", "toolInvocation": made}]}
+
+    assert states(run_import([ASKED, {"role": "assistant", "content": content}]).runs[0]) == {"a": "committed"}
+
+
+def test_a_tool_part_of_an_unknown_format_is_counted(run_import):
+    outcome = run_import({"messages": [{"parts": [{"type": "tool", "tool": "bash", "callID": "a"}]}]})
+
+    assert (outcome.runs, outcome.unread_calls, outcome.failed) == ([], 1, True)
+
+
+def test_a_history_of_pydantic_ai_has_the_outcomes_that_its_parts_give(run_import):
+    def told(content, outcome="success"):
+        return {"part_kind": "tool-return", "content": content, "outcome": outcome}
+
+    expected = {
+        "paid": (told("sent"), "committed"),
+        "busy": (told("Busy", "retried"), "failed"),
+        "denied": (told("Too much", "denied"), "failed"),
+        "unneeded": (told("Tool not executed - a final result was already processed.", "skipped"), "failed"),
+        "older": ({"part_kind": "retry-prompt", "content": [{"msg": "Field required"}]}, "failed"),
+        "slow": (told("Timed out after 5 seconds.", "retried"), "orphaned"),
+        "cut": (told("", "interrupted"), "orphaned"),
+        "left": (told("Tool call deferred - the run ended.", "skipped"), "orphaned"),
+    }
+    named = {name: {"tool_call_id": name, "tool_name": "refund"} for name in (*expected, "open")}
+    made = [{"part_kind": "tool-call", "args": '{"order": 7}', **one} for one in named.values()]
+    usage = {"input_tokens": 8, "output_tokens": 2}
+    history = [
+        {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": "Refund order 7."}]},
+        {"kind": "response", "parts": [{"part_kind": "thinking", "content": "It is due."}, *made], "usage": usage},
+        {"kind": "request", "parts": [part | named[name] for name, (part, _) in expected.items()]},
+        {"kind": "response", "parts": [{"part_kind": "text", "content": "Done."}], "usage": usage},
+    ]
+
+    (run,) = run_import(history).runs
+
+    assert states(run) == {name: state for name, (_, state) in expected.items()} | {"open": "orphaned"}
+    assert (run["title"], run["labels"]["source"], run["usage"]["tokens"]) == (
+        "Refund order 7.",
+        "pydantic-ai-chat",
+        20,
+    )
+    assert (steps(run)[0]["args"], steps(run)[0]["context"]["model_message"]) == ({"order": 7}, "It is due.")
+    assert run_import(history).runs == [run]
