@@ -151,7 +151,7 @@ def describe(run: Run, step: Step) -> Panel:
         evidence=timeline.evidence(run, step, entries),
         evidence_left_out=max(0, len(seqs) - MAX_EVIDENCE),
         probe=probes.first() if step.state == State.ORPHANED else None,
-        repairable=step.paused or step.state not in (State.RUNNING, State.COMPENSATING),
+        repairable=step.deferred or step.state not in (State.RUNNING, State.COMPENSATING),
         undoable=step.stands and run.status in SERVES["compensate"],
     )
 
@@ -213,6 +213,8 @@ def _meaning(run: Run, step: Step, entries: list[Entry]) -> SafeString:
         return text("It answered, but not with what was expected, so the answer does not count.")
     if step.state == State.ORPHANED:
         return text(_doubt(run, step))
+    if step.deferred:
+        return text("It was handed to something outside the agent, and its outcome has not come yet.")
     if step.reused:
         url = source_url(run, step.source_run, step.source_step)
         sentence = 'It was not executed: <a href="{}">a step of {}</a>{} had already done it.'

@@ -163,7 +163,7 @@ def _finish(draft: Draft) -> None:
             for step in work.steps_where(run.name, "group", name):
                 if step.state in (State.FAILED, State.PLANNED):
                     steps.move(draft, step, State.SKIPPED)
-    if run.standing or run.unknown_writes:
+    if run.standing or run.unknown_writes or run.running:  # A deferred step may yet have its effect.
         runs.move(draft, run.earlier_status, run.earlier_reason)
     else:
         runs.move(draft, Status.COMPENSATED)

@@ -71,7 +71,7 @@ def revive(work: UnitOfWork, run: Run) -> None:
         ]
         work.lock_keys(step.key for step in lapsed)
         for step in lapsed:
-            steps.move(notice, step, State.RUNNING)
+            steps.move(notice, step, State.RUNNING, paused=step.paused)
             runs.watch(run, step)
     notice.set_attempt(work.attempt(run.name, run.attempt), outcome="", ended_at=None)
     runs.move(notice, Status.ACTIVE, stopped_by=run.stopped_by if run.managed else "")

@@ -114,7 +114,7 @@ def write_of(
         write.call, write.default = {"tool": default, "args": args}, default
     else:
         write.leave("manual", "no_undo")
-    if step.disputed or step.state == State.ORPHANED or undo_in_doubt:
+    if step.disputed or step.state == State.ORPHANED or step.deferred or undo_in_doubt:
         write.leave("blocked", "in_doubt")
     elif status not in UNDOABLE or not step.stands:
         write.leave("blocked", "busy")

@@ -28,6 +28,7 @@ REST = "rest"  # A scope that `ledger.decisions` turns into a list of steps.
 _MOST_CALLS, _LONGEST_CALL = 1_000, 4_000  # Whose arguments a resume shows and records; characters.
 _UNSAFE = (GroupState.BROKEN, GroupState.PARTIAL)
 _SCOPES = '`scope` must be "all", "unsafe", "rest", {"since": STEP} or a list of step ids.'
+_DEFERRED = "was handed over, and has no outcome yet. The agent cannot make it again."
 OVERLAP = "Nothing tells which landed first, so check the resource once they are undone."
 # After the digest of a first approval that was given for many runs, and that leaves overwritten writes alone.
 LEAVING = " leaving"
@@ -97,7 +98,8 @@ def review(
     request = runs.resume_request(work, run) if kind == "resume" else None
     if kind == "resume":
         scope, chosen = "all", steps
-        items = list(_resumed(work, run, steps))
+        items = list(_resumed(work, run, [step for step in steps if not step.deferred]))
+        warnings = [Remark("deferred", f"{step.tool} {_DEFERRED}", step.name) for step in steps if step.deferred]
         blocking = [step for step in steps if step.blocking]
     else:
         scope = read_scope(scope)

@@ -62,7 +62,10 @@ def running_steps(work: UnitOfWork, run: Run) -> list[Step]:
 def stop_attempt(draft: Draft, outcome: str, orphan_as: Orphaned = Orphaned.NO_RECEIPT, **facts: Any) -> None:
     for step in running_steps(draft.work, draft.run):
         if not (step.deferred and outcome == Reason.WAITING):
-            steps.orphan(draft, step, orphan_as)
+            # If the agent comes back, the step is deferred as before.
+            steps.orphan(
+                draft, step, orphan_as, paused=step.paused and step.is_write and outcome == Reason.LEASE_EXPIRED
+            )
     draft.set_attempt(
         draft.work.attempt(draft.run.name, draft.run.attempt), outcome=outcome, ended_at=draft.now, **facts
     )

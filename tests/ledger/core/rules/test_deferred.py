@@ -2,6 +2,8 @@
 
 import pytest
 
+from ledger.core.rules import planner
+from ledger.models import Step
 from tests.support.desk import UNDO, said
 
 
@@ -76,3 +78,38 @@ def test_closing_its_run_leaves_it_in_doubt(desk):
 def test_with_no_intent_it_is_in_doubt(run):
     run.tell("ship", "deferred", tool="ship")
     assert run.state("ship") == "orphaned unknown_outcome"
+
+
+def test_undoing_the_other_writes_does_not_make_its_run_compensated(desk):
+    run = desk.managed()
+    run.do("charge", undo=UNDO)
+    run.do("ship", "deferred")
+    run.finish("waiting")
+    run.approve(scope=["charge"])
+    desk.undo_all()
+    assert (run.status, run.state("charge"), run.state("ship")) == ("idle waiting", "compensated", "running")
+
+
+def test_a_rollback_is_told_that_it_is_in_doubt(desk):
+    row = waiting(desk, undo=UNDO).row
+    write = planner.write_of(row.name, Step.objects.get(run=row), row.status, {}, from_log=False)
+    assert (write.action, write.why) == ("blocked", "in_doubt")
+
+
+def test_a_resume_does_not_promise_to_run_it(desk):
+    run = desk.managed()
+    run.do("ship", "deferred")
+    run.ask("charge")
+    run.finish("waiting")
+    preview = run.preview("resume")
+    assert preview.steps == []
+    assert ("deferred", "ship") in [(warning.code, warning.step) for warning in preview.warnings]
+
+
+def test_it_is_still_deferred_when_a_silent_agent_comes_back(desk):
+    run = desk.managed()
+    run.do("ship", "deferred")
+    desk.wait(3_600)
+    assert run.state("ship") == "orphaned lease_expired"
+    run.finish("waiting")
+    assert (run.status, run.state("ship")) == ("idle waiting", "running")
