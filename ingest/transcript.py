@@ -9,6 +9,7 @@ from typing import Any
 
 from django.conf import settings
 
+from afterlog_client.hook import names
 from afterlog_client.outcomes import Ending
 from ingest import effects
 from ingest.readers.log import Call, Log, LogItem, Result, Script, Usage, identity
@@ -18,7 +19,6 @@ ID_PREFIX = "import:"
 APART = "+"
 _NAME_LENGTH = 180  # Ids end at 200 characters, and a repeated one needs room for its number.
 _HEAD_LENGTH = 2000
-_STAGES = {"paused": "waits", "unknown": "open", "ok": "result", "error": "result"}
 _LATER_STAGES = {"waits": ("open", "result"), "open": ("result",)}
 
 
@@ -62,14 +62,13 @@ class SessionEvents:
                     self._latest[entry.id] = self._steps.new(entry.id or entry.tool)
                 self._early.discard(entry.id)
                 step = self._latest[entry.id]
-                return {"id": f"{ID_PREFIX}call:{step}", **_intent(entry, step)}
+                return {"id": names.intent_id(step), **_intent(entry, step)}
             case Result():
                 if stray := entry.call not in self._latest:
                     self._latest[entry.call] = self._steps.new(entry.call)
                     self._early.add(entry.call)
                 step = self._latest[entry.call]
-                stage = _STAGES[entry.ending.outcome]
-                return {"id": f"{ID_PREFIX}{stage}:{step}", **_receipt(entry, step, stray=stray)}
+                return {"id": names.receipt_id(step, entry.ending.outcome), **_receipt(entry, step, stray=stray)}
 
 
 def unwrapped(entries: Iterable[LogItem | Script], is_stored: Callable[[str], bool]) -> Iterator[LogItem]:
@@ -77,9 +76,9 @@ def unwrapped(entries: Iterable[LogItem | Script], is_stored: Callable[[str], bo
     for entry in entries:
         if not isinstance(entry, Script):
             yield entry
-        elif is_stored(f"{ID_PREFIX}result:{name(entry.call.id)}"):
+        elif is_stored(names.receipt_id(name(entry.call.id), "ok")):
             continue
-        elif entry.is_covered and not is_stored(f"{ID_PREFIX}call:{name(entry.call.id)}"):
+        elif entry.is_covered and not is_stored(names.intent_id(name(entry.call.id))):
             yield from entry.inner
         else:
             yield from (entry.call, *entry.inner, *filter(None, [entry.result]))

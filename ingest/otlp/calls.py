@@ -37,7 +37,7 @@ class ToolCall:
     tool: str
     args: object
     output: object
-    has_output: bool  # It gave one, which may be null or hidden.
+    has_output: bool  # It gave one, which may be null. One that is hidden may be an error, and does not count.
     is_error: bool  # By the message that held its output.
 
 
@@ -68,14 +68,14 @@ def read(name: str, attributes: Json) -> ToolCall:
         args, output = _traceloop_args(args), _traceloop_output(output)
     if attributes.get("gcp.vertex.agent.tool_response") == "{}":  # ADK writes this for both while content is off.
         args, given = args or None, None
-    if output == {"result": _UNSAID}:
+    if output in ({"result": _UNSAID}, HIDDEN):
         given = None
     message = _tool_message(output)
     return ToolCall(
         id=fields.identifier(first(attributes, *_ID)).replace(_UNSAID, ""),
         tool=str(first(attributes, *_TOOL) or name.removeprefix("execute_tool ")),
         args=None if args == HIDDEN else args,
-        output=decoded(message["content"]) if message else None if given in (None, HIDDEN) else output,
+        output=decoded(message["content"]) if message else None if given is None else output,
         has_output=given is not None,
         is_error=message.get("status") == "error",
     )

@@ -6,6 +6,7 @@ from afterlog_client.outcomes import Ending
 from ingest.otlp.calls import ToolCall
 from ingest.otlp.spans import Span
 from ingest.readers import fields
+from ingest.readers.endings import of_error
 
 # By the name of an exception's class. The first that fits decides.
 _EXCEPTIONS = {
@@ -26,14 +27,16 @@ _ADK_ERRORS = {
     "This tool call requires confirmation": Ending.AWAITS_APPROVAL,
     "This tool call is rejected": Ending.REFUSED,
 }
-_STATUSES = ("gen_ai.tool.status", "gen_ai.task.status")  # Those of Strands and of Traceloop.
+_UNTELLING = ("", "Error", "McpError", "ToolRetryError")  # Classes that leave it to the message.
+_STATUS = "gen_ai.tool.status"  # Strands'.
+_TASK_STATUS = "gen_ai.task.status"  # Traceloop's, which is `success` also for an error that LangChain has handled.
 
 
 def of(span: Span, call: ToolCall) -> Ending:
     output = fields.members(call.output)
     # OpenInference's ADK spans hold the whole function response.
     response = fields.members(output.get("response")) if output.keys() <= {"id", "name", "response"} else output
-    statuses = {fields.word(span.attributes.get(name)) for name in _STATUSES}
+    status, task_status = (fields.word(span.attributes.get(name)) for name in (_STATUS, _TASK_STATUS))
     has_failed = span.error is not None or "error.type" in span.attributes
     # An exception that was recorded and then handled says nothing of a call that went on to answer.
     raised = (span.exception, span.attributes.get("error.type")) if has_failed or not call.has_output else ()
@@ -44,15 +47,13 @@ def of(span: Span, call: ToolCall) -> Ending:
     if ending := next((ending for words, ending in _ADK_ERRORS.items() if str(error).startswith(words)), None):
         return ending
     if has_failed:
-        return Ending.TIMED_OUT if _TIMED_OUT.match(span.error or "") else Ending.ERROR
+        return _of_failure(span, call)
     is_error = call.is_error or response.get("isError") is True or (error and (len(response) == 1 or _is_adk(span)))
-    if is_error or statuses & {"error", "failure"}:
-        return Ending.ERROR
+    if is_error or {status, task_status} & {"error", "failure"}:
+        return of_error(error or response or call.output)
     if span.attributes.get("gen_ai.tool.type") == "LongRunningFunctionTool":
         return Ending.BACKGROUND
-    return (
-        Ending.SUCCEEDED if call.has_output or "success" in statuses or _marks_the_rest(span, call) else Ending.NO_WORD
-    )
+    return Ending.SUCCEEDED if call.has_output or status == "success" or _marks_the_rest(span, call) else Ending.NO_WORD
 
 
 def may_wait(span: Span, call: ToolCall) -> bool:
@@ -61,6 +62,15 @@ def may_wait(span: Span, call: ToolCall) -> bool:
     return ending == Ending.AWAITS_APPROVAL or (
         ending == Ending.NO_WORD and _is_adk(span) and fields.is_random(call.id)
     )
+
+
+def _of_failure(span: Span, call: ToolCall) -> Ending:
+    kind = span.exception.rpartition(".")[2]
+    if kind == "ToolRetryError" and not span.error:  # Without content, Pydantic AI's timeout looks like any retry.
+        return Ending.NO_WORD
+    if kind in _UNTELLING:
+        return of_error(span.error or call.output)
+    return Ending.TIMED_OUT if _TIMED_OUT.match(span.error or "") else Ending.ERROR
 
 
 def _is_adk(span: Span) -> bool:

@@ -65,4 +65,7 @@ def ending(tool: str, output: object) -> Ending:
     value = parsed(body) if isinstance(output, str) else output
     content = fields.flattened(value)
     words = content if isinstance(content, str) else ""
-    return of_own_words(words) or endings.of_answer(parsed(words) if words else value)
+    found = of_own_words(words) or endings.of_answer(parsed(words) if words else value)
+    # Codex gives the model an MCP result without its `isError`, so a failure may read like a success.
+    is_unmarked = tool.startswith("mcp__") and "isError" not in fields.members(value)
+    return Ending.NO_WORD if found == Ending.SUCCEEDED and is_unmarked else found

@@ -158,6 +158,15 @@ def test_a_report_is_heard_before_the_words_for_the_model(run_import, report, st
     assert [(step["tool"], step["state"]) for step in steps(run)] == [("mcp__pay__refund", state)]
 
 
+def test_an_mcp_answer_with_no_report_proves_no_success(run_import):
+    answers = ["Wall time: 0.1 seconds\nOutput:\nNo such order", '{"content": [], "isError": false}', "Error: no"]
+    records = [one for n, said in enumerate(answers) for one in (call(n, "mcp__pay__refund"), output(n, said))]
+
+    [run] = run_import(lines([META, *records])).runs
+
+    assert list(states(run).values()) == ["orphaned", "committed", "failed"]
+
+
 def test_a_report_settles_a_command_that_outlasted_its_call(run_import):
     [run] = run_import(lines([META, call("a"), output("a", RUNNING), command("a", 2)])).runs
 
