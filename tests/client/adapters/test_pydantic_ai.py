@@ -3,6 +3,7 @@ import signal
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from http.client import IncompleteRead
 
 import pytest
 
@@ -171,12 +172,15 @@ def test_a_tool_that_asks_for_a_retry_has_failed_and_is_tried_again(ai, agent_of
     assert (len(made), ledger.states(), run.status) == (2, ["committed"], "completed")
 
 
-@pytest.mark.parametrize(("cause", "state"), [(ConnectionResetError, "orphaned"), (ConnectionRefusedError, "failed")])
+@pytest.mark.parametrize(
+    ("cause", "state"),
+    [(ConnectionResetError, "orphaned"), (IncompleteRead(b""), "orphaned"), (ConnectionRefusedError, "failed")],
+)
 def test_a_retry_that_comes_of_a_broken_connection_is_in_doubt(ai, agent_of, log, ledger, declared, cause, state):
     def charge(order: str):
         try:
             raise cause
-        except OSError:
+        except (OSError, IncompleteRead):
             raise ai.ModelRetry("Try again.") from None
 
     with log.run("r"):

@@ -6,6 +6,13 @@ from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
 
 from afterlog_client.outcomes import MCP_REFUSALS
 
+# These may come of no `TimeoutError` or `ConnectionError`, as when a server hangs up. Known by name, to import nothing.
+_CUT_OFF = {
+    *("ReadError", "ReadTimeout", "RemoteProtocolError"),  # httpx
+    *("ServerDisconnectedError", "ClientPayloadError"),  # aiohttp
+    *("IncompleteRead", "TimeoutExpired"),  # http.client and subprocess
+}
+
 
 def meaning(error: BaseException) -> str | None:
     """The outcome of a receipt. None for any other exception."""
@@ -33,4 +40,6 @@ def _is_cut_off(error: BaseException) -> bool:
     rpc_code = getattr(getattr(error, "error", None), "code", None)  # MCP is an extra, so its class is not imported.
     if isinstance(rpc_code, int):
         return rpc_code not in MCP_REFUSALS
+    if type(error).__name__ in _CUT_OFF:
+        return True
     return isinstance(error, TimeoutError | ConnectionError) and not isinstance(error, ConnectionRefusedError)
