@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import Generic, TypeVar
 
 from django.core import signing
-from django.db.models import Expression, Model, QuerySet, Value
+from django.db.models import Expression, Model, Q, QuerySet, Value
 from django.http import HttpResponse
 from ninja import Field, Schema
 from pydantic import SkipValidation
@@ -45,9 +45,10 @@ def page(
     rows = rows.order_by(*order)
     if window.cursor:
         try:
-            rows = rows.filter(after(order, signer.unsign_object(window.cursor)))
+            place = signer.unsign_object(window.cursor)
         except signing.BadSignature as error:
             raise Invalid("bad_cursor", "`cursor` is not from this list. Pass its `next` unchanged.") from error
+        rows = rows.filter(_from(order[0], place[0]), after(order, place))
     found = list(rows.values_list(*(column.lstrip("-") for column in order), weight or Value(0))[: window.limit + 1])
     if not found:
         return answer(Page(items=[]))
@@ -56,5 +57,11 @@ def page(
     first, last = found[0][:-1], found[count - 1][:-1]
     # Bounded by place and not by count: a row that arrives between the two queries must not push one off the page.
     backwards = [column[1:] if column.startswith("-") else f"-{column}" for column in order]
+    rows = rows.filter(_from(order[0], first[0]), _from(backwards[0], last[0]))
     items = render(rows.exclude(after(backwards, first)).exclude(after(order, last)))
     return answer(Page(items=list(items), next=signer.sign_object(last) if len(found) > count else None))
+
+
+def _from(column: str, value: object) -> Q:
+    """Says nothing new, but a database can seek to it, where for an OR or a NOT it reads the index from its start."""
+    return Q(**{f"{column.lstrip('-')}__{'lte' if column.startswith('-') else 'gte'}": value})
