@@ -22,7 +22,8 @@ def test_registering_an_executor_prints_its_secret(snippets, serverless_terminal
 @manual.runs("docs/how-to/alerts.md", "sh")
 def test_the_added_channel_is_listed(snippets, serverless_terminal):
     serverless_terminal.sh("afterlog key create --project shop --role agent")
-    assert "Webhook (example.com)\treminds after 15 min" in serverless_terminal.sh(*snippets["sh"])
+    name = "on-call, " if "--name" in snippets["sh"][0] else ""  # The released manual gives none.
+    assert f"Webhook ({name}example.com)\treminds after 15 min" in serverless_terminal.sh(*snippets["sh"])
 
 
 @manual.runs("docs/how-to/teams.md", "sh")
