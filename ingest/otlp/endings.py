@@ -6,7 +6,7 @@ from afterlog_client.outcomes import Ending
 from ingest.otlp.calls import ToolCall
 from ingest.otlp.spans import Span
 from ingest.readers import fields
-from ingest.readers.endings import of_error
+from ingest.readers.endings import of_answer, of_error, of_fields
 
 # By the name of an exception's class. The first that fits decides.
 _EXCEPTIONS = {
@@ -51,6 +51,11 @@ def of(span: Span, call: ToolCall) -> Ending:
     is_error = call.is_error or response.get("isError") is True or (error and (len(response) == 1 or _is_adk(span)))
     if is_error or {status, task_status} & {"error", "failure"}:
         return of_error(error or response or call.output)
+    # An `error` among other fields may be that of something which the call has looked up.
+    if of_fields(response | {"error": None}) and (ending := of_fields(response)):
+        return ending
+    if isinstance(call.output, str) and (ending := of_answer(call.output, is_error=False)) != Ending.SUCCEEDED:
+        return ending
     if span.attributes.get("gen_ai.tool.type") == "LongRunningFunctionTool":
         return Ending.BACKGROUND
     return Ending.SUCCEEDED if call.has_output or status == "success" or _marks_the_rest(span, call) else Ending.NO_WORD

@@ -69,6 +69,9 @@ ENDINGS = {
         (ADK | {ADK_RESPONSE: '{"result": "<not specified>"}'}, {}),
         (ADK | {RESULT: '{"status": "pending"}', "gen_ai.tool.type": "LongRunningFunctionTool"}, {}),
         (GENAI | {DEFERRAL: "CallDeferred"}, {}),
+        (GENAI | {RESULT: '{"stdout": "", "exit_code": 137}'}, OK),
+        (GENAI | {RESULT: '{"success": false, "error": "The request timed out."}'}, OK),
+        (OPEN | {"output.value": "Tool 'charge' timed out after 5 seconds."}, OK),
         (GENAI, raised("httpx.ReadTimeout")),
         (GENAI, raised("asyncio.exceptions.CancelledError")),
         (VERCEL, raised("AbortError")),
@@ -77,6 +80,8 @@ ENDINGS = {
     "failed": [
         (GENAI, raised("ValueError", "The order timed out last week")),
         (GENAI, raised("OrderCancelledError")),
+        (GENAI | {RESULT: '{"success": false, "reason": "No such card"}'}, OK),
+        (OPEN | {"output.value": "Tool execution was not approved."}, OK),
         (GENAI, raised("pydantic_ai.exceptions.ToolRetryError", "No such card.")),
         (GENAI | {"error.type": "tool_error"}, {}),
         (GENAI | {"gen_ai.tool.status": "error"}, OK),
