@@ -159,7 +159,7 @@ def _how_it_stands(run: Run, data: DiagnosisData) -> SafeString:
             return text("Every write was undone.")
         case Status.IDLE if run.reason == Reason.WAITING:
             why = f"for the outcome of {count(run.running, 'step')}" if run.running else "to ask a person"
-            return text(f"The agent's framework has paused {why}. The run goes on when that does.")
+            return text(f"The agent's framework has paused {why}. The run goes on when the agent does.")
         case Status.CLOSED:
             return text("A person accepted the run as it is.")
     if run.from_log:

@@ -32,6 +32,7 @@ _OPENINGS = {
         # Claude Code
         r"Command running in background with ID": Ending.BACKGROUND,
         r"Command was manually backgrounded": Ending.BACKGROUND,
+        r"The user doesn't want to proceed with this tool use": Ending.REFUSED,
         r"<tool_use_error>": Ending.ERROR,
         # Codex
         CODEX_HEADER + "Process running with session ID": Ending.BACKGROUND,

@@ -28,7 +28,7 @@ _VERDICTS = {
 _FINISHES = {
     "ok": "The agent finished",
     "idle": "The agent ended its turn",
-    "waiting": "The agent stopped to wait for a person",
+    "waiting": "The agent stopped to wait for a person's answer or a call's outcome",
     "handoff": "The agent handed the run over",
     "halted": "The agent halted",
     "failed": "The agent failed",

@@ -44,9 +44,10 @@ def test_an_upload_shows_its_runs_and_each_bad_line_and_a_second_adds_nothing(op
         (zstd.compress(LOG + b" " * 5000), 413, "over the limit of 4.0 KB"),
         (zstd.compress(b"") * 101, 413, "100 Zstandard frames"),
         (zstd.compress(b'[{"role": "assistant", "tool_calls": [{}]}]'), 422, "1 call could not be read."),
+        (b'[{"role": "assistant", "tool_calls": [{}]}]', 422, "A tool call has no function.name"),
         (b"PK\x03\x04", 422, "It is a ZIP archive"),
     ],
-    ids=["empty", "unknown", "no calls", "large", "large unpacked", "large zstd", "frames", "unread", "zip"],
+    ids=["empty", "unknown", "no calls", "large", "large unpacked", "large zstd", "frames", "unread", "cause", "zip"],
 )
 def test_a_file_that_makes_no_run_is_told_why(site, settings, data, status, said):
     settings.AFTERLOG_MAX_BODY, settings.AFTERLOG_MAX_EVENTS = 4096, 100

@@ -44,6 +44,7 @@ from ingest.readers import endings
         ("User rejected the tool call for `refund` with reason: it timed out last time", "error"),
         ("Tool call refund with id c1 was cancelled - another message came in before it was done.", "unknown"),
         ("The tool call was denied.", "error"),
+        ("The user doesn't want to proceed with this tool use.", "error"),
         ("No such order\n\nFix the errors and try again.", "error"),
         ("Timed out after 5 seconds.\n\nFix the errors and try again.", "unknown"),
         ({"error": "This tool call requires confirmation, please approve or reject."}, "paused"),

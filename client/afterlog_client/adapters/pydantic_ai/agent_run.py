@@ -86,7 +86,7 @@ class AgentRun(history.Invocation):
             outcome = await tool_call.carry_out_async(executed)
         except (ModelRetry, ToolFailed) as error:
             if meaning(error) == "unknown" and self._policy.is_write(asked):
-                raise type(error)(f"{error.message} {MAY_HAVE_HAPPENED}") from error
+                raise type(error)(f"{error.message}\n\n{MAY_HAVE_HAPPENED}") from error
             raise
         if isinstance(outcome, Reply) and outcome.is_error:
             raise ToolFailed(outcome.content)  # which uses up none of the tool's retries
