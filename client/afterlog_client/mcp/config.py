@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, f
 from afterlog_client.calls.declarations import Effect, OnStale, Repeat
 from afterlog_client.mcp import blanks
 
+Name = Annotated[str, Field(min_length=1, max_length=200)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Evidence = Annotated[str, Field(min_length=1)] | Annotated[dict[str, JsonValue], Field(min_length=1)]
 """A pattern to find in the result's text, or fields that the result has."""
@@ -20,7 +21,7 @@ class _Table(BaseModel, frozen=True):
 
 
 class Undo(_Table, frozen=True):
-    tool: str
+    tool: Name
     args: dict[str, JsonValue] = {}
     idempotent: bool = False
 
@@ -30,7 +31,7 @@ class Undo(_Table, frozen=True):
 
 
 class Probe(_Table, frozen=True):
-    tool: str
+    tool: Name
     args: dict[str, JsonValue] = {}
     applied_if: Evidence
     not_applied_if: Evidence
@@ -87,7 +88,7 @@ class Tool(_Table, frozen=True):
 class Config(_Table, frozen=True):
     approval_wait: Annotated[float, Field(ge=0, le=86_400)] = 120
     lease: Annotated[float, Field(ge=1, le=86_400)] = 15
-    tools: dict[str, Tool] = {}
+    tools: dict[Name, Tool] = {}
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -1,7 +1,6 @@
 """A `tools/call` request as the ledger is told of it."""
 
 import logging
-from contextlib import suppress
 from typing import Any
 
 from afterlog_client.calls.declarations import Call, Declaration, Repeat
@@ -40,7 +39,7 @@ class Declared:
         )
         self._options = options
         self._call = Call(declaration, _fitted(request.params.get("arguments") or {}), by_model=True)
-        self.is_write = declaration.is_write
+        self.is_write, self.print = declaration.is_write, self._call.print
         self.intent: Json = self._call.fields() | {"across_runs": True, "on_stale": options.on_stale}
         self.intent |= self._filled(self.intent["args"]) | {"context": _trace(request)}
 
@@ -48,13 +47,15 @@ class Declared:
         """For its receipt."""
         given = {name: one for name, one in result.items() if name not in ("resultType", "_meta")}
         fields: Json = {}
-        with suppress(RecursionError, blanks.Lacking):  # That it happened matters more than either.
+        try:
             public = results.public(given, self._options.redact, self._call.args)
             if len(encode(public)) <= LARGEST_VALUE:
                 fields = {"result": public, "result_form": results.FORM if public == given else None}
             if (undo := self._options.undo) and undo.needs_result:
                 values = self.intent["args"] | {"result": results.value(public)}
                 fields["undo"] = {"tool": undo.tool, "args": blanks.fill(undo.args, values)}
+        except (RecursionError, blanks.Lacking) as fault:  # That it happened matters more.
+            logger.warning("The receipt of %s is not whole: %s.", self._call.tool, fault)
         return fields
 
     def error(self, text: str) -> str:

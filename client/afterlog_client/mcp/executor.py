@@ -1,6 +1,7 @@
 """Carries out undos and probes as calls of the server's own tools."""
 
 import asyncio
+import logging
 import re
 import threading
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from afterlog_client.connection.transport import Json, encode
+from afterlog_client.errors import Rejected
 from afterlog_client.executor import pull
 from afterlog_client.mcp import blanks, results
 from afterlog_client.mcp.catalogue import Ask
@@ -15,7 +17,10 @@ from afterlog_client.mcp.config import Probe, Tool
 from afterlog_client.mcp.declaring import LARGEST_VALUE
 from afterlog_client.mcp.messages import CALL, Message
 from afterlog_client.mcp.proxy import Proxy
+from afterlog_client.mcp.runs import Ledger
 from afterlog_client.outcomes import Ending
+
+logger = logging.getLogger("afterlog_client")
 
 Connect = Callable[[], AbstractAsyncContextManager[Ask]]
 """Raises `ConnectionError`."""
@@ -44,8 +49,7 @@ class Executor:
     def start(self) -> None:
         """Does nothing a second time, or if there is nothing that it could do."""
         if (ledger := self._proxy.ledger) and self._handlers and not self._thread:
-            serving = (self, ledger.outbox, ledger.agent, self._stop, POLL_SECONDS)
-            self._thread = threading.Thread(target=pull.serve, args=serving, name="afterlog-executor", daemon=True)
+            self._thread = threading.Thread(target=self._serve, args=[ledger], name="afterlog-executor", daemon=True)
             self._thread.start()
 
     async def stop(self, patience: float) -> None:
@@ -62,13 +66,20 @@ class Executor:
         carry_out = self._undo if action["type"] == "compensate" else self._probe
         return asyncio.run_coroutine_threadsafe(carry_out(action["data"]), self._loop).result()
 
+    def _serve(self, ledger: Ledger) -> None:
+        try:
+            pull.serve(self, ledger.outbox, ledger.agent, self._stop, POLL_SECONDS)
+        except Rejected as refusal:
+            logger.error("No undo or probe will be carried out: %s", refusal)
+
     async def _undo(self, order: Json) -> Json:
         step, call = order["step"], order["call"]
         options = self._proxy.config.tool(step["tool"])
         if not options.undo or options.undo.tool != call["tool"]:
             return {"outcome": "error", "error": f"The configuration of {step['tool']} has no such undo."}
-        if order["try"] > 1 and not options.undo.idempotent:  # MCP has no idempotency key to send with it.
-            return {"outcome": "unknown", "error": "An earlier try may have undone it, so it was not sent again."}
+        # MCP has no idempotency key to send with it. After a try in doubt, an error leaves it to a person at once.
+        if order["try"] > 1 and not options.undo.idempotent:
+            return {"outcome": "error", "error": "An earlier try may have undone it, so it was not sent again."}
         args = call.get("args") or {}
         try:
             if options.undo.needs_result and args == options.undo.args:
@@ -97,6 +108,8 @@ class Executor:
             verdict = _verdict(options.probe, answer, step["args"])
         except blanks.Lacking as lack:
             return {"outcome": "unknown", "error": f"The probe's answer cannot be judged: {lack}."}
+        if verdict == "not_applied" and (order["run"], step["step"]) in self._proxy.overdue:
+            return {"outcome": "unknown", "error": "The probe found nothing, but the server still has the call."}
         if verdict == "unknown":
             why = f"Not just one of the probe's conditions holds of its answer: {_quoted(answer, options)}"
             return {"outcome": verdict, "error": why}

@@ -12,6 +12,7 @@ Id = str | int | float
 LARGEST = 128 << 20  # Bytes of one message.
 CALL = "tools/call"
 CANCELLED = "notifications/cancelled"
+INITIALIZED = "notifications/initialized"
 LISTEN = "subscriptions/listen"
 PROGRESS = "notifications/progress"
 VERSION = "io.modelcontextprotocol/protocolVersion"

@@ -18,6 +18,10 @@ class Proxy:
         self.config = config
         self.catalogue = Catalogue(config.tools)
         self.is_closing = False
+        self.overdue: set[tuple[str, str]] = set()
+        """The run and step of each call that has timed out, and that the server has yet to answer."""
+        self.withheld: dict[str, float] = {}
+        """By a call's `print`, when its success could first be told only as an error."""
         self._run = run
         self._named: dict[str, Run] = {}
 

@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import quote
 
 from afterlog_client.attempt import Attempt
@@ -53,6 +54,11 @@ class Run:
         self._lock = asyncio.Lock()
         self._resting: asyncio.Task[None] | None = None
 
+    @cached_property
+    def aside(self) -> "Run":
+        """For reads, while their own run takes none."""
+        return Run(self._ledger)
+
     async def enter(self, caller: object) -> Attempt:
         """For a call, until it has its receipt and does `leave`. Raises `NotNow` or an `AfterlogError`."""
         async with self._lock:
@@ -88,6 +94,8 @@ class Run:
 
     async def _rest(self) -> None:
         await asyncio.sleep(IDLE_LEASES * self._ledger.lease)
+        while await asyncio.to_thread(_is_in_doubt, self._attempt):
+            await asyncio.sleep(IDLE_LEASES * self._ledger.lease)
         async with self._lock:
             await self._finish(PATIENCE)
 
@@ -149,6 +157,17 @@ class Run:
         except Rejected as refusal:
             owner = "another" if refusal.status == 403 else None
         return self._name if owner in (None, "", self._ledger.agent) else f"{self._name}.{agent}"
+
+
+def _is_in_doubt(attempt: Attempt | None) -> bool:
+    """Only its own run refuses an orphan that a model asks for in other words, so that stays open."""
+    if attempt is None:
+        return False
+    try:
+        run = attempt.read()
+    except AfterlogError:
+        return True
+    return bool(run["status"] == "active" and run["needs_attention"])
 
 
 def _end(attempt: Attempt, outcome: str) -> Json:

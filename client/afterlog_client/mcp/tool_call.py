@@ -28,6 +28,7 @@ Say = Callable[[Message], Awaitable[bool]]
 
 SILENT_WAIT = 45.0  # Seconds, for a host that takes no progress notifications. Many give a call 60.
 PROGRESS_SECONDS = 2.0
+WITHHELD_SECONDS = 600.0
 # Progress must rise, and the server's own follows ours.
 _PROGRESS_STEP = 1e-9
 _IN_DOUBT = "It may or may not have happened. Do not repeat it, or do it another way, until that has been settled."
@@ -52,6 +53,10 @@ class ToolCall:
         self._answer: Json = {}
         self._receipt: Ending | None = None
         self._given_up = asyncio.Event()
+
+    @property
+    def _step(self) -> tuple[str, str]:
+        return self._attempt.run if self._attempt else "", self._answer.get("step", "")
 
     @property
     def is_write(self) -> bool:
@@ -83,9 +88,7 @@ class ToolCall:
             self._settle(Ending.REFUSED, error="Not executed: the call was cancelled.")
         elif answer["decision"] == "done":
             self._receipt = Ending.SUCCEEDED
-            replay = results.replayed(self.request, answer, needs_structure="outputSchema" in listed)
-            if self._given_up.is_set() or not await self._say(replay):
-                self._lose()
+            await self._replay(answer, needs_structure="outputSchema" in listed)
         elif not self._given_up.is_set():
             await self._say(results.told(self.request, _refusal(answer)))
         self._leave()
@@ -98,6 +101,7 @@ class ToolCall:
     async def answered(self, answer: Message, deliver: Callable[[], Awaitable[bool]]) -> None:
         """`deliver` gives the host the message that holds this answer."""
         ending = results.ending(answer)
+        self._proxy.overdue.discard(self._step)
         if ending is Ending.SUCCEEDED and not (self._receipt and self._receipt.is_final):
             # The receipt comes second. A process that is killed in between leaves an orphan, and never a result that
             # the ledger takes for delivered.
@@ -124,6 +128,7 @@ class ToolCall:
     async def time_out(self) -> None:
         """The server is left to go on, since its answer would still settle the step."""
         self.is_told = True
+        self._proxy.overdue.add(self._step)
         failure = self.request.failed(Ending.TIMED_OUT, f"the server gave no answer in {self.options.timeout:g} s.")
         self.give_up(results.words(failure), Ending.TIMED_OUT)
         await self._say(self.for_the_model(failure))
@@ -145,6 +150,19 @@ class ToolCall:
         has_crossed = self._receipt is Ending.SUCCEEDED and not self._given_up.is_set()
         self.give_up("The host cancelled the call.")
         if has_crossed:
+            self._lose()
+
+    async def _replay(self, done: Json, *, needs_structure: bool) -> None:
+        replay, withheld = results.replayed(self.request, done, needs_structure=needs_structure), self._proxy.withheld
+        if results.ending(replay) is not Ending.SUCCEEDED:
+            # A host may retry any error, so for a while this one does not count as seen.
+            if time.monotonic() - withheld.setdefault(self._declared.print, time.monotonic()) < WITHHELD_SECONDS:
+                done["detail"] = "It was made earlier, and will not be made again now. Go on without it."
+                self._lose()
+                await self._say(results.replayed(self.request, done, needs_structure=needs_structure))
+                return
+            del withheld[self._declared.print]
+        if self._given_up.is_set() or not await self._say(replay):
             self._lose()
 
     async def _decision(self) -> Json:
@@ -207,9 +225,9 @@ class ToolCall:
             try:
                 self._attempt = await run.enter(self._own)
             except NotNow:
-                if self._declared.is_write or run is self._own:
+                if self._declared.is_write:
                     raise
-                run = self._own  # A model may need a read to find out what happened.
+                run = self._own.aside  # A model may need a read to find out what happened.
                 self._attempt = await run.enter(run)
             self._run = run
         return self._run, self._attempt

@@ -82,6 +82,8 @@ def _because_of(
             answer.detail = wording.made_earlier(holder, event)
         if withheld:
             return StepDone(args=event.args, result=None, result_missing=True)
+    elif answer.reason == "similar":
+        draft.afterwards.append(lambda: twins.hand_over(draft.work, step.copy(declared), holder))
     elif holder.blocking and holder.run != draft.run.name:
         draft.afterwards.append(lambda: _raise(draft.work, holder, step))
     return answer
@@ -152,7 +154,8 @@ def _rulings(
             yield _stop("args_changed", detail, one)
     for one in subjects:
         if one.state == State.COMMITTED:
-            yield _done(one)
+            is_outdated = one is not step and not step.reused and twins.is_outdated(work, one)
+            yield _stop("similar", wording.outdated(one), one) if is_outdated else _done(one)
     if run.status not in (Status.ACTIVE, Status.IDLE):
         yield _stop(run.status, f"The run is {run.status}, so no step may be executed in it. Stop here.")
     yield from _under_way(work, run, subjects, asked)

@@ -61,7 +61,10 @@ class Host:
 
     def answer(self, number):
         def found():
-            return [one for one in self.messages if "method" not in one and one.get("id") == number]
+            is_over = not self.is_listening()
+            answers = [one for one in self.messages if "method" not in one and one.get("id") == number]
+            assert answers or not is_over, "The proxy has exited"
+            return answers
 
         return wait_for(found, message=f"the answer to {number}")[0]
 
@@ -83,6 +86,9 @@ class Host:
     def send(self, message):
         self.send_raw(json.dumps(message).encode(), message)
 
+    def is_listening(self):
+        return self.process.poll() is None
+
     def kill(self):
         self.process.kill()
         self.process.wait()
@@ -97,9 +103,13 @@ class StdioHost(Host):
     def __init__(self, arguments, env, version):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         super().__init__(subprocess.Popen([PROXY, *map(str, arguments)], env=env, **pipes), version)
-        threading.Thread(
-            target=lambda: [self._receive(line.rstrip()) for line in self.process.stdout], daemon=True
-        ).start()
+        reading = threading.Thread(target=self._read, daemon=True)
+        reading.start()
+        self.is_listening = reading.is_alive
+
+    def _read(self):
+        for line in self.process.stdout:
+            self._receive(line.rstrip())
 
     def send_raw(self, raw, message=None):
         self.process.stdin.write(raw + b"\n")

@@ -7,6 +7,7 @@ A charge's `then` says what follows its effect. "wait" holds its answer until FO
 
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -81,8 +82,9 @@ def charge(request, order, then="", card=None, note=""):
 
 def refund(request, charge):
     effect(f"refund {charge}")
-    if (FOLDER / "die").exists():
-        (FOLDER / "die").unlink()
+    if (FOLDER / "kill the proxy").exists():
+        os.kill(os.getppid(), signal.SIGKILL)
+    if list(FOLDER.glob("kill the *")):
         os._exit(3)
     return text({"refunded": charge})
 

@@ -86,17 +86,36 @@ def test_a_request_names_its_run_and_another_servers_calls_go_to_a_child_of_that
     assert other.call("charge", {"afterlog/run": "a/b"}, order=3).startswith("error: Not executed (rejected).")
 
 
-def test_a_session_goes_on_after_a_pause_and_after_its_run_was_left_for_a_person(shop):
+def test_a_session_goes_on_after_a_pause_and_its_run_stays_open_while_it_has_an_orphan(shop, relay):
     shop.config.write_text(shop.config.read_text().replace("lease = 2", "lease = 1.5"))
-    host = shop.host()
+    host = shop.host(AFTERLOG_URL=relay.url)
     host.call("charge", order=1)
-    shop.runs()[0].reaches("idle")
+    (run,) = shop.runs()
+    run.reaches("idle")
     assert host.call("charge", order=1) == CHARGED
     assert host.ask("tools/call", name="charge", arguments={"order": 2, "then": "crash"})["error"]["code"] == -32603
-    shop.runs()[0].reaches("interrupted")
-    assert host.call("charge", order=3) == '{"id": "ch_3"}'
-    assert host.call("charge", order=2, then="crash").startswith("error: Not executed (orphaned).")
-    assert [run.states() for run in shop.runs()] == [["committed", "committed", "orphaned"], ["committed"]]
+    relay.sent.clear()
+    wait_for(lambda: f"GET /api/v1/runs/{run.name} ".encode() in relay.sent)
+    assert host.call("charge", order=2, note="in other words").startswith("error: Not executed (orphaned).")
+    assert (run.states(), run.run()["status"]) == (["committed", "committed", "orphaned"], "active")
+
+
+def test_a_success_that_must_be_told_as_an_error_is_not_repeated_by_a_host_that_retries_errors(shop):
+    host = shop.host()
+    host.ask("tools/call", name="charge", arguments={"order": 1, "then": "crash"})
+    shop.reaches("orphaned")
+    shop.runs()[0].decide("repairs", step=shop.runs()[0].steps()[0]["step"], verdict="applied")
+    for _ in range(3):
+        answer = host.ask("tools/call", name="charge", arguments={"order": 1, "then": "crash"}, task={})
+        assert answer["error"]["message"].startswith("It succeeded.")
+    assert shop.effects() == ["charge 1"]
+
+
+def test_a_probe_that_finds_nothing_is_not_believed_while_the_server_has_the_call(shop):
+    shop.configure("timeout = 1\n", probe=True)
+    shop.host().call("charge", order=1, then="stall")
+    wait_for(lambda: "still has the call" in json.dumps(shop.runs()[0].actions()))
+    assert shop.states() == ["orphaned"]
 
 
 def test_a_session_whose_run_a_person_has_paused_and_undone_is_told_so(shop):
@@ -106,6 +125,7 @@ def test_a_session_whose_run_a_person_has_paused_and_undone_is_told_so(shop):
     (run,) = shop.runs()
     run.decide("pause")
     assert host.call("charge", order=2).startswith("error: Not executed (needs_approval).")
+    assert json.loads(host.call("find", order=1))["found"]
     run.approve("compensate")
     run.reaches("compensated")
     assert host.call("charge", order=2).startswith("error: Not executed (run_ended).")
@@ -113,11 +133,12 @@ def test_a_session_whose_run_a_person_has_paused_and_undone_is_told_so(shop):
     assert shop.effects() == ["charge 1", "refund ch_1", "charge 2"]
 
 
-def test_an_undo_that_may_have_happened_is_not_sent_again(shop):
+@pytest.mark.parametrize("dies", ["server", "proxy"])
+def test_an_undo_that_may_have_happened_is_not_sent_again(shop, dies):
     host = shop.host()
     host.call("charge", order=1)
     host.close()
-    (shop.folder / "die").touch()
+    (shop.folder / f"kill the {dies}").touch()
     dying = shop.host()
     shop.runs()[0].approve("compensate")
     dying.process.wait(60)

@@ -159,3 +159,10 @@ def test_a_host_resumes_a_stream_that_broke(shop):
     shop.go()
     host.resume()
     assert (said(host.answer(slow)), len(host.progress())) == ('{"id": "ch_1"}', 2)
+
+
+def test_a_session_that_its_upstream_has_ended_is_begun_again(shop):
+    host = shop.host("stdio to http", OLD)
+    host.answer(host.begin_call("charge", order=1, then="die"))
+    assert host.call("charge", order=2) == '{"id": "ch_2"}'
+    assert [one["id"] for one in host.messages] == [1, 2, 3]

@@ -10,7 +10,7 @@ from afterlog_client.connection.outbox import new_id
 from afterlog_client.connection.transport import Json
 from afterlog_client.mcp import results
 from afterlog_client.mcp.catalogue import Ask
-from afterlog_client.mcp.messages import METHOD_NOT_FOUND, VERSION, Id, Message
+from afterlog_client.mcp.messages import INITIALIZED, METHOD_NOT_FOUND, VERSION, Id, Message
 from afterlog_client.outcomes import Ending
 
 WITH_SESSIONS, STATELESS = "2025-11-25", "2026-07-28"
@@ -102,7 +102,7 @@ async def _shake_hands(line: Line) -> None:
     client = {"name": "afterlog-mcp", "version": "1"}
     answer = await line.ask("initialize", {"protocolVersion": WITH_SESSIONS, "capabilities": {}, "clientInfo": client})
     if answer.result:
-        await line.pipe.send(Message.of(method="notifications/initialized"))
+        await line.pipe.send(Message.of(method=INITIALIZED))
     elif discovery.done() and discovery.result().result:  # It was only slow to start.
         line.version = STATELESS
     else:

@@ -12,7 +12,7 @@ from typing import Any
 from afterlog_client.mcp.catalogue import Ask
 from afterlog_client.mcp.channel import Channel, Session
 from afterlog_client.mcp.executor import Executor
-from afterlog_client.mcp.messages import INVALID_REQUEST, LARGEST, VERSION, Message, Unacceptable
+from afterlog_client.mcp.messages import INITIALIZED, INVALID_REQUEST, LARGEST, VERSION, Message, Unacceptable
 from afterlog_client.mcp.proxy import Proxy
 from afterlog_client.mcp.tool_call import ToolCall
 from afterlog_client.mcp.transports.pipe import Line, Pipe
@@ -85,9 +85,7 @@ class Stdio:
             else:
                 await self._send(message)
             # An older server gets `server/discover` too, and must then be left alone until `initialize` is over.
-            if message.method == "notifications/initialized" or (
-                message.is_stateless and message.method != "server/discover"
-            ):
+            if message.method == INITIALIZED or (message.is_stateless and message.method != "server/discover"):
                 self._executor.start()
 
     async def _guard(self, call: ToolCall) -> None:

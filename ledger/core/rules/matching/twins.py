@@ -25,6 +25,12 @@ def holders(work: UnitOfWork, asked: Step) -> list[Step]:
     return [one for one in found if one.holds_key]
 
 
+def is_outdated(work: UnitOfWork, holder: Step) -> bool:
+    """Its resource has been written since. The call may then be a retry, or may mean to write it back."""
+    is_ordered = holder.twin and holder.resource and not holder.commutes
+    return bool(is_ordered and work.resource(holder.resource).version > holder.resource_version)
+
+
 def hand_over(work: UnitOfWork, taker: Step, holder: Step) -> None:
     """The holder's result has now been had, so the next such call is a new one."""
     for one in _unanswered(work, taker):

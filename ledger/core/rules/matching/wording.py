@@ -49,5 +49,12 @@ def made_earlier(step: Step, ask: Ask) -> str:
     return f"This call was made earlier, {_when(step)}, and was not made again now.{then}"
 
 
+def outdated(step: Step) -> str:
+    return (
+        f"This call was carried out {_when(step)}, and its answer was lost. Its resource has been written since. "
+        "If this is only a retry, it is done. If you mean it to happen again, ask again."
+    )
+
+
 def _when(step: Step) -> str:
     return f"at {datetime.fromtimestamp(step.granted_at or step.changed_at, UTC):%Y-%m-%d %H:%M:%S} UTC"

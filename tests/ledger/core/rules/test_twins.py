@@ -104,3 +104,11 @@ def test_an_attempt_that_continues_the_last_has_seen_what_that_had(run, continue
     run.finish("idle")
     run.start(continues=continues)
     assert said(ask(run)) == answer
+
+
+def test_a_lost_result_is_not_passed_off_as_new_once_its_resource_has_been_written(desk, run):
+    grant = ask(run, resource="order:7")
+    run.tell(grant["step"], seen=False)
+    later = desk.managed("next")
+    later.do("correct", resource="order:7")
+    assert [said(ask(later, resource="order:7")) for _ in range(2)] == ["stop similar", "go"]
