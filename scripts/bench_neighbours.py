@@ -1,0 +1,150 @@
+"""Times one agent's writes on a real server: alone, and then while another party does its worst."""
+
+import argparse
+import itertools
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import urllib3
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from scripts.bench_rollback import HOUR, start
+from tests.support.receivers import Hook
+from tests.support.records import roll_back
+from tests.support.scenes import call, send
+from tests.support.waiting import wait_for
+
+LEASE = 5  # Seconds. Short, so that a stall shows as a lapse.
+PAUSE = 0.02  # Between the agent's writes.
+SCENES = {}
+
+
+def scene(prepare):
+    """`prepare(stack, project, options)` sets the scene, and returns the job beside which the agent is timed."""
+    SCENES[prepare.__name__.replace("_", "-")] = prepare
+    return prepare
+
+
+def scaled(count, options):
+    return max(1, round(count * options.scale))
+
+
+def connect(url, key):
+    """A function that posts over a kept connection, and never tries again."""
+    pool = urllib3.connection_from_url(url, retries=False, timeout=HOUR, headers={"Authorization": f"Bearer {key}"})
+    return lambda path, body: pool.request("POST", f"/api/v1{path}", json=body)
+
+
+@scene
+def hung_executor(stack, project, options):
+    """1,000 undos wait for an executor that hangs"""
+    executor = stack.enter_context(Hook())
+    executor.delay = HOUR
+    project.add_executor("hung", executor.url)
+    for number in range(scaled(1_000, options)):
+        run = f"hung-{number}"
+        write = call(run, "set", "set", attempt=1, undo={"tool": "unset", "args": {}}, resource=run)
+        ending = {"type": "finish", "run": run, "attempt": 1, "outcome": "ok"}
+        send(project.agent, {"type": "start", "run": run, "agent": "hung"}, *write, ending)
+
+    def job():
+        assert roll_back(project.operator, agent="hung").status == 202
+        wait_for(lambda: executor.messages, HOUR)
+        time.sleep(options.seconds)
+
+    return job
+
+
+@scene
+def idle_executors(stack, project, options):
+    """Fifty idle pull executors"""
+    count = scaled(50, options)
+
+    def poll(number):
+        """As the first release's client does, which asks the most often."""
+        post, over = connect(project.server.url, project.keys["agent"]), time.monotonic() + options.seconds
+        time.sleep(0.5 * number / count)
+        while time.monotonic() < over:
+            assert post("/actions/claim", {"agent": f"idle-{number}"}).status == 204
+            time.sleep(0.5)
+
+    return lambda: list(stack.enter_context(ThreadPoolExecutor(count)).map(poll, range(count)))
+
+
+def write(url, key, run, pipe):
+    """The agent. It has a process to itself, since a scene's threads would slow it in this one."""
+    post, seconds, refused = connect(url, key), [], 0
+    assert post("/events", {"type": "start", "run": run, "agent": "beside", "lease": LEASE}).status == 200
+    pipe.send("started")
+    for number in itertools.count():
+        began = time.perf_counter()
+        try:
+            answer = post("/events", call(run, f"step-{number}", args={"number": number}, attempt=1))
+            refused += answer.status != 200 or answer.json()["results"][0]["decision"] != "go"
+        except urllib3.exceptions.HTTPError:
+            refused += 1
+        seconds.append(time.perf_counter() - began)
+        if pipe.poll(PAUSE):
+            break
+    post("/events", {"type": "finish", "run": run, "attempt": 1, "outcome": "ok"})
+    pipe.send((seconds, refused))
+
+
+def beside(project, run, job):
+    """The seconds of each write that the agent made while the job ran, and how many were refused."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    context.Process(target=write, args=(project.server.url, project.keys["agent"], run, theirs), daemon=True).start()
+    theirs.close()
+    ours.recv()
+    job()
+    ours.send("stop")
+    return ours.recv()
+
+
+def has_lapsed(project, run):
+    page = {}
+    while True:
+        found = project.viewer.get(f"/runs/{run}/events", limit=1000, **page).json
+        if any(event["type"] == "lapse" for event in found["items"]):
+            return True
+        if not found["next"]:
+            return False
+        page = {"cursor": found["next"]}
+
+
+def measure(prepare, options):
+    with ExitStack() as stack:
+        project = start(stack, options.postgres)
+        job = prepare(stack, project, options)
+        idle, _ = beside(project, "alone", lambda: time.sleep(options.seconds))
+        busy, refused = beside(project, "beside", job)
+        lapsed = has_lapsed(project, "beside")
+    alone, median = statistics.median(idle), statistics.median(busy)
+    times = [f"{seconds * 1000:.1f}" for seconds in (alone, median, max(busy))]
+    return [prepare.__doc__, *times, f"{median / alone:.2f}", f"{refused} of {len(busy):,}", "Yes" if lapsed else "No"]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenes", nargs="*", metavar="SCENE", help=f"of {', '.join(SCENES)}; default: all")
+    parser.add_argument("--postgres", action="store_true", help="start PostgreSQL and Redis; default: SQLite")
+    parser.add_argument("--scale", type=float, default=1.0, help="times the size that each scene names")
+    parser.add_argument("--seconds", type=float, default=20.0, help="alone, and of a scene that has no end of its own")
+    chosen = parser.parse_args()
+    if unknown := [name for name in chosen.scenes if name not in SCENES]:
+        parser.error(f"there is no scene {unknown[0]}. Choose from {', '.join(SCENES)}.")
+    print(f"{os.cpu_count()} cores, at a load average of {os.getloadavg()[0]:.1f}. Scale {chosen.scale:g}.\n")
+    print(
+        "| Scene | Median alone, ms | Median beside it, ms | Slowest, ms | Ratio of medians | Refused | Lease lapsed |"
+    )
+    print("|---|---|---|---|---|---|---|")
+    for name in chosen.scenes or SCENES:
+        print("|", " | ".join(measure(SCENES[name], chosen)), "|", flush=True)
