@@ -15,7 +15,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from benchmarks import audit
-from benchmarks.contestants import BATCH, Agent, Copy, Crowd, Receipts, receipts
+from benchmarks.contestants import BATCH, Agent, Copy, Crowd, Pausing, Receipts, receipts
 from tests.support import backend
 from tests.support.executor import PushExecutor
 from tests.support.processes import family
@@ -26,7 +26,8 @@ from tests.support.waiting import wait_for
 ROUNDS = 10
 AGENTS = 8
 APPROVALS = 50
-PARTS = ("steps", "crowd", "batches", "approvals", "growth", "repeats", "gates", "waiting", "mcp")
+PAUSE = 0.2
+PARTS = ("steps", "pauses", "crowd", "batches", "approvals", "growth", "repeats", "gates", "waiting", "mcp")
 GATES, WAITING = 50, 200
 
 
@@ -85,9 +86,16 @@ def steps(bench, stack, options):
         "A DBOS step": bench.dbos(stack),
         "A guarded write": bench.agent(stack),
         "The same, with a `key`": bench.agent(stack, "keyed"),
-        "No `key`, and waiting for its receipt to be stored": bench.agent(stack, "apart"),
+        "With a `key` and a `resource`": bench.agent(stack, "resource"),
+        "With neither, and waiting for its receipt to be stored": bench.agent(stack, "apart"),
     }
     table("One agent", in_turns(agents, 100))
+
+
+def pauses(bench, stack, options):
+    """As when a model thinks between calls: the receipt has gone by itself, and every part has been asleep."""
+    agents = {"A DBOS step": bench.dbos(stack), "A guarded write": bench.agent(stack)}
+    table(f"After a pause of {PAUSE} s", in_turns({name: Pausing(one, PAUSE) for name, one in agents.items()}, 10))
 
 
 def crowd(bench, stack, options):

@@ -1,6 +1,6 @@
-"""One agent. For each number on standard input it takes that many steps, and prints each one's seconds.
+"""One agent. Each line of standard input has a number of steps, and a pause before each. It prints their seconds.
 
-python -m benchmarks.agent afterlog RUN [keyed | apart | same | waiting:AGENTS]
+python -m benchmarks.agent afterlog RUN [keyed | resource | apart | same | waiting:AGENTS]
 python -m benchmarks.agent dbos DATABASE_URL
 python -m benchmarks.agent mcp [PROXY...]
 """
@@ -14,13 +14,16 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
 _numbers = itertools.count()
 
 
-def timed(step, count):
+def timed(step, count, pause):
     seconds = []
     for number in itertools.islice(_numbers, count):
+        if pause:
+            time.sleep(pause)
         began = time.perf_counter()
         step(f"{os.getpid()}-{number}")
         seconds.append(time.perf_counter() - began)
@@ -29,7 +32,7 @@ def timed(step, count):
 
 def serve(turn):
     for line in sys.stdin:
-        print(json.dumps(turn(int(line))), flush=True)
+        print(json.dumps(turn(*json.loads(line))), flush=True)
 
 
 def nothing(order):
@@ -43,7 +46,9 @@ def afterlog(run, style=""):
     for number in range(int(style.partition("waiting:")[2] or 0)):
         threading.Thread(target=wait_for_approval, args=[f"{run}-{number}"]).start()
         time.sleep(0.025)
-    guarded = log.tool(key="order:{order}" if style == "keyed" else None, repeat="execute")(nothing)
+    keyed = {"key": "order:{order}"}
+    options = {"keyed": keyed, "resource": keyed | {"resource": "order:{order}"}}.get(style, {})
+    guarded = log.tool(repeat="execute", **options)(nothing)
 
     def apart(order):
         """As when the model thinks between calls: the receipt has no intent to travel with."""
@@ -52,7 +57,7 @@ def afterlog(run, style=""):
 
     with log.run(run):
         step = {"apart": apart, "same": lambda _: guarded("7")}.get(style, guarded)
-        serve(lambda count: timed(step, count))
+        serve(partial(timed, step))
 
 
 def wait_for_approval(run):
@@ -71,8 +76,8 @@ def dbos(url):
     step = DBOS.step()(nothing)
 
     @DBOS.workflow()
-    def turn(count):
-        return timed(step, count)
+    def turn(count, pause):
+        return timed(step, count, pause)
 
     DBOS.launch()
     serve(turn)
@@ -90,7 +95,7 @@ def mcp(*proxy):
             print(json.dumps(request), file=server.stdin, flush=True)
             assert json.loads(server.stdout.readline())["result"]["structuredContent"] == nothing(order)
 
-        serve(lambda count: timed(call, count))
+        serve(partial(timed, call))
 
 
 def mcp_server():

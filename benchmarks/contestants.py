@@ -21,8 +21,8 @@ class Agent:
         self._process = subprocess.Popen(command, env=os.environ | env, text=True, **pipes)
         self.turn(50)  # Connections, caches and prepared statements.
 
-    def begin(self, steps):
-        print(steps, file=self._process.stdin, flush=True)
+    def begin(self, steps, pause=0):
+        print(json.dumps([steps, pause]), file=self._process.stdin, flush=True)
 
     def end(self):
         return json.loads(self._process.stdout.readline() or sys.exit("An agent died."))
@@ -33,6 +33,15 @@ class Agent:
 
     def close(self):
         self._process.communicate()
+
+
+class Pausing:
+    def __init__(self, agent, seconds):
+        self._agent, self._seconds = agent, seconds
+
+    def turn(self, steps):
+        self._agent.begin(steps, self._seconds)
+        return self._agent.end()
 
 
 class Crowd:

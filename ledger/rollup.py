@@ -27,8 +27,12 @@ RUNS_AT_ONCE = 200
 EVENTS_AT_ONCE = 1_000  # For one transaction. On SQLite, writers wait for it.
 
 _KEPT = ("seq", "steps", "updated_at", "memory")
-_RUNS = Insert("ledger_countedrun", ("run_id", "project_id", *_KEPT), overwriting(_KEPT, ["run_id"]))
-_STEPS = Insert("ledger_countedstep", ("run_id", "name", "facts"), overwriting(["facts"], ["run_id", "name"]))
+_RUNS = Insert(
+    "ledger_countedrun", ("run_id", "project_id", *_KEPT), overwriting("ledger_countedrun", _KEPT, ["run_id"])
+)
+_STEPS = Insert(
+    "ledger_countedstep", ("run_id", "name", "facts"), overwriting("ledger_countedstep", ["facts"], ["run_id", "name"])
+)
 _CONTRIBUTIONS = Insert(
     "ledger_contribution", ("run_id", "project_id", "figure", "part", "start"), "ON CONFLICT DO NOTHING"
 )

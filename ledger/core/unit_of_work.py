@@ -117,6 +117,7 @@ class UnitOfWork:
         self.sender = Sender()
         self.written: list[Written] = []
         self.touched: dict[int, Thing] = {}
+        self.stored_texts: dict[int, dict[str, str]] = {}  # By `id`, as they were read. They need not be sent back.
         self.new_steps: set[int] = set()  # Those of `touched` that have no row yet.
         self.vacated: list[tuple[str, str, int, int]] = []  # The rollback and lane of each item that has ended.
         self._runs: dict[str, Run] = {}
@@ -200,6 +201,7 @@ class UnitOfWork:
     def _adopt(self, steps: Iterable[Step]) -> None:
         for step in steps:
             if self._steps.setdefault(step.run, {}).setdefault(step.name, step) is step:
+                self.stored_texts[id(step)] = {"declaration": step.declaration, "evidence": step.evidence}
                 self.index(step)
                 if step.mark:
                     self.resources.index(step)

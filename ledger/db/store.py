@@ -29,6 +29,7 @@ from ledger.db.tables import (
     POINTERS,
     RUNS,
     STEPS,
+    Table,
     overwriting,
 )
 from ledger.models.spans import ERASED_LINK
@@ -39,7 +40,9 @@ _MARKED = "t.mark > 0.0"  # To the letter as in the indexes, or SQLite reads the
 _STEP_FACTS = quoted(STEPS.fields[: STEPS.fields.index("trail")], "t.")
 _EVENTS = Insert("ledger_event", ("run_id", "seq", "project_id", *COPIES, "hash", "record"))
 _PAYLOADS = Insert("ledger_payload", ("run_id", "seq", "text"))
-_RUN_UPDATES = Insert("ledger_run", ("id", "project_id", *RUNS.fields), overwriting(RUNS.fields[1:], ["id"]))
+_RUN_UPDATES = Insert(
+    "ledger_run", ("id", "project_id", *RUNS.fields), overwriting("ledger_run", RUNS.fields[1:], ["id"])
+)
 
 
 class Unlocked(Exception):
@@ -60,6 +63,7 @@ class DatabaseStore:
         self.project_id = project_id
         self.ids: dict[str, int] = {}
         self._runs: dict[str, Run] = {}
+        self._stored_texts: dict[int, dict[str, str]] = {}
         self._keys: dict[str, EffectKey] = {}
         self._last_key = ""
         self._requests: dict[str, dict[str, Request]] = {}
@@ -87,6 +91,7 @@ class DatabaseStore:
         for run_id, *row in rows:
             run = Run(*row)
             self.ids[run.name], self._runs[run.name] = run_id, run
+            self._stored_texts[id(run)] = {"labels": run.labels}
 
     def run(self, name: str) -> Run:
         if name not in self._runs:
@@ -247,7 +252,8 @@ class DatabaseStore:
                 new.append((self.ids[thing.run], *STEPS.values(thing)))
             else:
                 rest.append(thing)
-        insert((_EVENTS, events), (_PAYLOADS, payloads), (STEPS.insert, new), *_rows(self.project_id, self.ids, rest))
+        changed = _rows(self.project_id, self.ids, rest, self._stored_texts | work.stored_texts)
+        insert((_EVENTS, events), (_PAYLOADS, payloads), (STEPS.insert, new), *changed)
         for written in work.written:
             if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
                 _erase_values(self.project_id, self.ids[written.record["run"]], written.record)
@@ -267,18 +273,23 @@ class ReadOnlyStore(DatabaseStore):
 
 
 def save_state(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> None:
-    insert(*_rows(project_id, ids, things))
+    insert(*_rows(project_id, ids, things, {}))
 
 
-def _rows(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> list[tuple[Insert, list[Row]]]:
+def _rows(
+    project_id: int, ids: dict[str, int], things: Iterable[Any], stored: Mapping[int, Mapping[str, str]]
+) -> list[tuple[Insert, list[Row]]]:
+    def values(table: Table[Any], thing: Any) -> list[Any]:
+        return table.changed_values(thing, stored.get(id(thing), {}))
+
     by_kind: dict[type, list[Any]] = {}
     for thing in things:
         by_kind.setdefault(type(thing), []).append(thing)
     return [
-        (_RUN_UPDATES, [(ids[run.name], project_id, *RUNS.values(run)) for run in by_kind.get(Run, ())]),
+        (_RUN_UPDATES, [(ids[run.name], project_id, *values(RUNS, run)) for run in by_kind.get(Run, ())]),
         (KEYS.upsert, [(project_id, *KEYS.values(key)) for key in by_kind.get(EffectKey, ())]),
         *(
-            (table.upsert, [(ids[thing.run], *table.values(thing)) for thing in by_kind.get(table.kind, ())])
+            (table.upsert, [(ids[thing.run], *values(table, thing)) for thing in by_kind.get(table.kind, ())])
             for table in (*OF_A_RUN, ACTIONS, ITEMS)
         ),
     ]

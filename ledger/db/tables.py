@@ -1,6 +1,6 @@
 """Maps the core's state classes to their tables."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -12,8 +12,15 @@ from ledger.db.sql import Insert, look_up, prepared, query, query_each, quoted
 T = TypeVar("T", bound=Thing)
 
 
-def overwriting(names: Sequence[str], unique: Sequence[str]) -> str:
-    changed = ", ".join(f'"{name}" = excluded."{name}"' for name in names if name not in unique)
+# These hold JSON that may be large and seldom changes. In an upsert, an empty text leaves one as it is.
+_LARGE = ("declaration", "evidence", "labels")
+
+
+def overwriting(table: str, names: Sequence[str], unique: Sequence[str]) -> str:
+    def value(name: str) -> str:
+        return f"COALESCE(NULLIF(excluded.{name}, ''), {table}.{name})" if name in _LARGE else f'excluded."{name}"'
+
+    changed = ", ".join(f'"{name}" = {value(name)}' for name in names if name not in unique)
     return f"ON CONFLICT ({quoted(unique)}) DO UPDATE SET {changed}"
 
 
@@ -28,12 +35,20 @@ class Table(Generic[T]):
         self.columns = quoted(self.fields, "t.")
         columns = (owner, *self.fields)
         self.insert = Insert(name, columns)
-        self.upsert = Insert(name, columns, overwriting(self.fields, unique))
+        self.upsert = Insert(name, columns, overwriting(name, self.fields, unique))
         # Takes the row's lock whether or not it exists yet, and changes nothing.
         last = self.fields[-1]
         self.lock = Insert(name, columns, f'ON CONFLICT ({quoted(unique)}) DO UPDATE SET "{last}" = {name}."{last}"')
         self._run = "(SELECT name FROM ledger_run WHERE id = t.run_id), " if owner == "run_id" else ""
         self._name = (owner, self.fields[0])
+
+    def changed_values(self, thing: T, stored: Mapping[str, str]) -> list[Any]:
+        """For an upsert. `stored` has the large texts of its row."""
+        values = list(self.values(thing))
+        for name, text in stored.items():
+            if getattr(thing, name) == text:
+                values[self.fields.index(name)] = ""
+        return values
 
     def select(self, where: str, params: Sequence[Any], columns: str = "") -> list[T]:
         """The table is `t` in `where`. Planned each time, as the best way through a run depends on its length."""

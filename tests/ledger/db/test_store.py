@@ -67,3 +67,19 @@ def test_no_query_of_a_rule_reads_a_whole_table(db, scenario):
         if re.match(r"SCAN (?!n |json|ledger_pulse)", line)
     ]
     assert (scans, len(plans) > 20) == ([], True)
+
+
+def test_a_small_receipt_does_not_send_its_large_intent_back_to_the_database(desk):
+    run, large, sent = desk.managed(labels={"note": "l" * 50_000}), "x" * 500_000, []
+    run.ask("save", args={"text": large})
+
+    def count(execute, sql, params, many, context):
+        sent.append(len(str(params)))
+        return execute(sql, params, many, context)
+
+    with connection.execute_wrapper(count):
+        run.tell("save", result="saved")
+
+    assert 0 < sum(sent) < 20_000
+    assert (run.step("save")["args"], run.step("save")["result"]) == ({"text": large}, "saved")
+    assert "l" * 100 in run.row.labels
