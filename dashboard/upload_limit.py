@@ -11,7 +11,7 @@ class UploadLimit(FileUploadHandler):
     def receive_data_chunk(self, raw_data: bytes, start: int) -> bytes:
         self.received += len(raw_data)
         if self.received > settings.AFTERLOG_MAX_BODY:
-            raise StopUpload  # The rest is read and dropped, or the browser would not show the answer.
+            raise StopUpload
         return raw_data
 
     def file_complete(self, file_size: int) -> None:

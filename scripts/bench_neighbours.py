@@ -4,6 +4,7 @@ import argparse
 import itertools
 import multiprocessing
 import os
+import socket
 import statistics
 import sys
 import time
@@ -76,6 +77,20 @@ def idle_executors(stack, project, options):
             time.sleep(0.5)
 
     return lambda: list(stack.enter_context(ThreadPoolExecutor(count)).map(poll, range(count)))
+
+
+@scene
+def stalled_uploads(stack, project, options):
+    """Eight uploads stall in mid-body"""
+    head = f"POST /api/v1/events HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {project.keys['agent']}\r\n"
+
+    def job():
+        for _ in range(scaled(8, options)):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", project.server.port)))
+            client.sendall(f"{head}Content-Length: 1000000\r\n\r\n".encode() + b" " * 500_000)
+        time.sleep(options.seconds)
+
+    return job
 
 
 def write(url, key, run, pipe):

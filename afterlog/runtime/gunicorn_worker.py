@@ -1,5 +1,8 @@
 """Gunicorn's parts, as Afterlog needs them."""
 
+import socket
+import struct
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from gunicorn import glogging
@@ -7,9 +10,26 @@ from gunicorn.workers.gthread import ThreadWorker
 
 from afterlog import settings
 from afterlog.observability import logs
+from afterlog.runtime.turns import Application, Turns
+
+SILENT_SECONDS = 60  # A client that neither sends nor reads for so long, within a request, is cut off.
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
+    def load_wsgi(self) -> None:
+        super().load_wsgi()
+        self.wsgi: Application = Turns(self.wsgi, self.cfg.threads)
+
+    def get_thread_pool(self) -> ThreadPoolExecutor:
+        """It starts a thread only when all others are taken."""
+        return ThreadPoolExecutor(self.cfg.worker_connections)
+
+    def handle(self, conn: Any) -> Any:
+        if not conn.initialized:
+            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                conn.sock.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", SILENT_SECONDS, 0))
+        return super().handle(conn)
+
     def set_accept_enabled(self, enabled: bool) -> None:
         """Gunicorn keeps its socket open while it drains, so newcomers would wait, only to be cut off at the end."""
         super().set_accept_enabled(enabled)
