@@ -187,7 +187,11 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_TIMER_PRECISION = 0.2  # a stopping worker waits out its timer
 CELERY_IMPORTS = ["ledger.tasks"]
 # The sweep has a queue and a worker to itself, so that slow executors never delay it.
-CELERY_TASK_ROUTES = {"ledger.tasks.sweep": {"queue": "sweep"}}
+CELERY_TASK_ROUTES = {"ledger.tasks.sweep": {"queue": "sweep"}, "ledger.tasks.alert": {"queue": "alerts"}}
+ALERT_THREADS = 4
+CHORE_THREADS = 4  # for seals, counts, retention and verification
+# One more than they can all hold, so that a message is always taken
+CELERY_WORKER_CONCURRENCY = AFTERLOG_WORKER_THREADS + ALERT_THREADS + CHORE_THREADS + 1
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # in memory: there is no schedule file for a crash to corrupt
 CELERY_BEAT_SCHEDULE = {
     "sweep": {"task": "ledger.tasks.sweep", "schedule": 1.0, "options": {"expires": 5}},

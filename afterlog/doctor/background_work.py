@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from celery import current_app
 from django.conf import settings
 
 from afterlog.config import environment
@@ -14,7 +13,7 @@ from ledger.alerts import services
 from ledger.audit import keyring, scheduled_verify, seals
 from ledger.core.errors import BadConfiguration
 from ledger.core.plurals import count
-from ledger.db import liveness
+from ledger.db import liveness, notify
 from ledger.delivery import egress
 from ledger.models import Action, Channel, Executor, Project
 
@@ -151,14 +150,7 @@ def _on_files() -> bool:
 def _waiting_sweeps() -> int:
     if _on_files():
         return len(list(Path(settings.AFTERLOG_HOME).glob("broker/*.sweep.msg")))
-    with current_app.connection_for_read() as broker:
-        broker.ensure_connection(max_retries=0)
-        try:
-            return int(broker.default_channel.queue_declare("sweep", passive=True).message_count)  # type: ignore[attr-defined]
-        except broker.channel_errors as error:
-            if "NOT_FOUND" not in str(error):  # Redis has no such thing as an empty list.
-                raise
-            return 0
+    return notify.waiting("sweep")
 
 
 def _since(moment: float | None) -> str:

@@ -63,7 +63,9 @@ def connections() -> Findings:
     room = int(_setting("max_connections")) - int(_setting("superuser_reserved_connections"))
     (used,) = _row("SELECT count(*) FROM pg_stat_activity WHERE datname IS NOT NULL")
     # Each web process has one more for its pulse, and each worker one for the sweep.
-    need = settings.AFTERLOG_WEB_PROCESSES * (settings.AFTERLOG_WEB_THREADS + 1) + settings.AFTERLOG_WORKER_THREADS + 1
+    need = (
+        settings.AFTERLOG_WEB_PROCESSES * (settings.AFTERLOG_WEB_THREADS + 1) + settings.CELERY_WORKER_CONCURRENCY + 1
+    )
     text = f"{used} of {room} are in use. One web and one worker, as set here, can take {need}."
     mend = "Raise max_connections, lower the numbers of processes and threads, or use PgBouncer."
     yield fault(text, mend) if used >= room else warning(text, mend) if max(used, need) > CROWDED * room else ok(text)

@@ -8,7 +8,9 @@ import hashlib
 import logging
 import os
 import tempfile
+from collections import deque
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from queue import Empty
 from typing import Any
@@ -20,6 +22,11 @@ logger = logging.getLogger(__name__)
 
 
 class Channel(filesystem.Channel):
+    @cached_property
+    def _listed(self) -> dict[str, deque[Path]]:
+        """By queue, what is left of the last look at the folder. A look for each message would make a backlog slow."""
+        return {}
+
     @property
     def folder(self) -> Path:
         """Made again at every use, so that deleting it loses messages and nothing else."""
@@ -43,7 +50,10 @@ class Channel(filesystem.Channel):
             raise
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        for path in self._waiting(queue):
+        if not (listed := self._listed.get(queue)):
+            listed = self._listed[queue] = deque(self._waiting(queue))
+        while listed:
+            path = listed.popleft()
             try:
                 content = path.read_bytes()
                 path.unlink()  # of two workers that read it, only one gets past this

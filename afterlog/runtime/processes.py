@@ -49,10 +49,9 @@ def workers() -> list[Child]:
     """Celery: a worker for deliveries, and another for the sweep alone."""
     worker = ("worker", "--without-gossip", "--without-mingle", "--without-heartbeat")
     # Deliveries wait on the network, so they use threads; prefork is also unreliable on macOS.
-    threads = ("--pool=threads", f"--concurrency={settings.AFTERLOG_WORKER_THREADS}")
     return [
-        _celery("worker", *worker, "--hostname=worker@%h", "--queues=celery", *threads),
-        _celery("sweeper", *worker, "--hostname=sweeper@%h", "--queues=sweep", "--pool=solo"),
+        _celery("worker", *worker, "--hostname=worker@%h", "--queues=celery,alerts", "--pool=threads"),
+        _celery("sweeper", *worker, "--hostname=sweeper@%h", "--queues=sweep", "--pool=solo", "--concurrency=1"),
     ]
 
 

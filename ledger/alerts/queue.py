@@ -17,6 +17,7 @@ from ledger.db import leases
 from ledger.db.leases import Lease
 from ledger.db.notify import wake
 from ledger.delivery.actions import REQUEUE_SECONDS, SWEEP_BATCH
+from ledger.delivery.shares import Party
 from ledger.models import Alert, Channel, Event, Project
 from ledger.reads import incidents
 from ledger.reads.gate_use import Reached
@@ -41,11 +42,15 @@ def sweep() -> None:
     for project in Project.objects.filter(pk__in=Channel.objects.values("project")):
         _notice(project)
     now = time.time()
-    unsent = Alert.objects.filter(due_at__lte=now, leased_until__lte=now, queued_at__lt=now - REQUEUE_SECONDS).order_by(
-        "due_at"
-    )
-    ids = unsent.values_list("pk", flat=True)[:SWEEP_BATCH]
-    wake([str(pk) for pk in ids if unsent.filter(pk=pk).update(queued_at=now)], "ledger.tasks.alert")
+    due = Alert.objects.filter(due_at__lte=now, leased_until__lte=now)
+    unsent = due.filter(queued_at__lt=now - REQUEUE_SECONDS).order_by("queued_at", "due_at")
+    if (ids := list(unsent.values_list("pk", flat=True)[:SWEEP_BATCH])) and not wake.could_double("alerts"):
+        wake([str(pk) for pk in ids if unsent.filter(pk=pk).update(queued_at=now)], "ledger.tasks.alert")
+
+
+def party_of(alert_id: str) -> Party | None:
+    found = Alert.objects.filter(pk=alert_id).values_list("channel__project", "channel").first()
+    return Party(*found) if found else None
 
 
 def deliver(alert_id: str) -> None:

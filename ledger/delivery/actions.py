@@ -4,13 +4,15 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from time import monotonic
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from django.db import DatabaseError
-from django.db.models import Exists, F, OuterRef, Q, QuerySet, TextField, Value
-from django.db.models.functions import Concat
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Window
+from django.db.models.functions import RowNumber
 from pydantic import BaseModel, Field, SkipValidation, StrictBool
 
 from ledger.append import transact
@@ -24,10 +26,11 @@ from ledger.core.rules import deadlines, deliveries
 from ledger.core.rules.deliveries import Heard, Reply
 from ledger.core.rules.dispatch import check_owner
 from ledger.core.unit_of_work import UnitOfWork
-from ledger.db import liveness
+from ledger.db import liveness, sql
 from ledger.db.notify import wake
 from ledger.delivery import executors, requests, turns, webhooks
-from ledger.models import Action, Executor, Project, Run, Step
+from ledger.delivery.shares import Party
+from ledger.models import Action, Executor, HttpRequest, Project, Run, Step
 from ledger.models.projections import owned_by
 from ledger.reads import brief, serializers
 
@@ -37,6 +40,17 @@ logger = logging.getLogger(__name__)
 SWEEP_BATCH = 500  # Of each kind of work in one sweep, so that a backlog of one does not starve the others.
 REQUEUE_SECONDS = 5.0  # A message that has led to no claim by then is taken for lost.
 _CLAIM_CANDIDATES = 10  # Executors that poll together see the same oldest action, and one of them wins it.
+_FRONT = 50  # Of one backlog, how many the sweep sends for. One that does not move then costs no more as it grows.
+_KINDS_TO_PULL = f"""
+    SELECT a.type, a.tool, a.handler FROM ledger_action a CROSS JOIN ledger_run r
+    WHERE a.due_at <= %s AND r.id = a.run_id
+    AND a.status = '{ActionStatus.PENDING}' AND a.request = '' AND r.project_id = %s {{}}
+    AND NOT EXISTS (
+        SELECT 1 FROM ledger_executor e
+        WHERE e.project_id = r.project_id AND e.agent IN (a.agent, '{executors.ANY_AGENT}') AND e.url <> ''
+    )
+    GROUP BY a.type, a.tool, a.handler ORDER BY min(a.due_at)
+"""
 
 
 class Order(Document):
@@ -71,23 +85,28 @@ class Abilities(BaseModel):
     tools: list[Id] = Field([], description="Those that it calls when any step names one as its undo or probe.")
     resume: StrictBool = False
 
+    def covers(self, kind: str, tool: str, handler: str) -> bool:
+        if kind == ActionType.RESUME:
+            return self.resume
+        # An action from format 1 does not name its handler.
+        return not handler or handler in self.tools or handler in self.handlers.get(tool, ())
+
 
 def claim(project: Project, agent: str, can: Abilities | None = None, actor: str = "", bound: str = "") -> Json | None:
     """Leases the agent's oldest due action to a pulling executor. The agent "*" takes any agent's."""
     if bound and agent != bound:
         raise Forbidden("forbidden", f"This key is bound to the agent {bound}, and cannot claim for {agent}.")
     executors.seen(project, agent)
-    due = _due(time.time()).filter(
-        ~_pushed(), owned_by(bound, "run__"), run__project=project, status=ActionStatus.PENDING
+    now = time.time()
+    kinds = [kind for kind in _kinds_to_pull(project, agent, now) if not can or can.covers(*kind)]
+    if not kinds:
+        return None
+    fitting = (Q(type=kind, tool=tool, handler=handler) for kind, tool, handler in kinds[:_CLAIM_CANDIDATES])
+    due = _due(now).filter(
+        reduce(or_, fitting), ~_pushed(), owned_by(bound, "run__"), run__project=project, status=ActionStatus.PENDING
     )
     if agent != executors.ANY_AGENT:
         due = due.filter(agent=agent)
-    if can:
-        pairs = [f"{tool}\n{name}" for tool, names in can.handlers.items() for name in names]
-        due = due.alias(pair=Concat("tool", Value("\n"), "handler", output_field=TextField()))
-        # A resume has no handler, and an action from format 1 does not name its own.
-        due = due.filter(Q(pair__in=pairs) | Q(handler__in=[*can.tools, ""]))
-        due = due if can.resume else due.exclude(type=ActionType.RESUME)
     for action in due[:_CLAIM_CANDIDATES]:
         if (leased := _lease(action, actor)) and (message := _message(action.run, leased)):
             return message
@@ -111,6 +130,17 @@ def report(
         raise Refused("not_delivered", "This action has not been handed to an executor. Claim it first.")
     _with(action, partial(deliveries.hear, reply=Reply(Heard.OUTCOME, outcome, result, error), actor=actor))
     return serializers.action(found.get(id=action_id))
+
+
+def party_of(action_id: str) -> Party | None:
+    """The executor, or the host of the request, that a pending action goes to. None if it is to be pulled."""
+    action = Action.objects.select_related("run__project").filter(id=action_id, status=ActionStatus.PENDING).first()
+    if action is None:
+        return None
+    if action.request:
+        return Party(action.run.project_id, urlsplit(HttpRequest.objects.get(id=action.request).definition.url).netloc)
+    executor = executors.find(action.run.project, action.agent)
+    return Party(action.run.project_id, executor.pk) if executor else None
 
 
 def deliver(action_id: str) -> None:
@@ -156,11 +186,25 @@ def sweep() -> None:
     for rollback in turns.under_way(now):
         _alone(partial(turns.of, rollback))
 
-    unsent = Q(queued_at=None) | Q(queued_at__lt=F("due_at")) | Q(queued_at__lt=now - REQUEUE_SECONDS)
-    if ids := list(_due(time.time()).filter(pending, unsent, _pushed()).values_list("id", flat=True)[:SWEEP_BATCH]):
+    if (ids := _unsent(time.time())) and not wake.could_double("celery"):
         for action_id in ids:  # One row at a time: a write that holds a run's lock may be updating several.
             Action.objects.filter(id=action_id).update(queued_at=time.time())
         wake(ids)
+
+
+def _unsent(now: float) -> list[str]:
+    """Those that need a message, from the front of each executor's backlog, and each request's."""
+    place = Window(RowNumber(), partition_by=["run__project", "agent", "request"], order_by=["due_at", "id"])
+    due = Action.objects.filter(_pushed(), status=ActionStatus.PENDING, due_at__lte=now).annotate(place=place)
+    front = due.filter(place__lte=_FRONT).order_by("place").values_list("id", "queued_at", "due_at", "place")
+    ids = [row for row, queued_at, due_at, _ in front if (queued_at or 0) < max(due_at or 0, now - REQUEUE_SECONDS)]
+    return ids[:SWEEP_BATCH]
+
+
+def _kinds_to_pull(project: Project, agent: str, now: float) -> list[sql.Row]:
+    """The type, tool and handler of what is due, oldest first. Idle executors ask all day, so this skips the ORM."""
+    own = [] if agent == executors.ANY_AGENT else [agent]
+    return sql.prepared(_KINDS_TO_PULL.format("AND a.agent = %s" * len(own)), [now, project.pk, *own])
 
 
 def _due(now: float) -> QuerySet[Action]:

@@ -12,6 +12,7 @@ from urllib3.util import parse_url
 from ledger.append import configure
 from ledger.core.enums import ActionStatus, ActionType
 from ledger.core.errors import BadConfiguration
+from ledger.db import sql
 from ledger.delivery import egress, webhooks
 from ledger.models import Action, Executor, Project
 
@@ -20,6 +21,7 @@ ANY_AGENT = "*"
 LISTENING_SECONDS = 90
 # Pullers ask every second or so; noting each visit would be a write to disk for nothing.
 SEEN_PRECISION_SECONDS = 10
+_SEEN = "SELECT 1 FROM ledger_executor WHERE project_id = %s AND agent = %s AND seen_at > %s"
 
 
 @transaction.atomic
@@ -85,7 +87,7 @@ def find(project: Project, agent: str) -> Executor | None:
 def seen(project: Project, agent: str) -> None:
     """Note that an executor has just asked for the agent's actions."""
     now = time.time()
-    if not Executor.objects.filter(project=project, agent=agent, seen_at__gt=now - SEEN_PRECISION_SECONDS).exists():
+    if not sql.prepared(_SEEN, [project.pk, agent, now - SEEN_PRECISION_SECONDS]):
         Executor.objects.update_or_create(project=project, agent=agent, defaults={"seen_at": now})
 
 

@@ -1,6 +1,7 @@
 """The executor that asks the ledger for its actions, and so needs no address of its own."""
 
 import logging
+import random
 import threading
 from typing import Protocol
 from urllib.parse import quote
@@ -16,6 +17,10 @@ WORKERS = 8
 RESULT_PATIENCE = 60.0
 # One undo's result makes the next one due, so after an action the pauses start short and double.
 FIRST_PAUSE = 0.05
+# Most executors have nothing to do for days. After this many empty answers in a row, pauses are up to 4 times `poll`.
+IDLE_AFTER = 60
+IDLE_FACTOR = 4
+LONGEST_IDLE_PAUSE = 2.0  # A person who has approved an undo is waiting.
 
 
 class Executor(Protocol):
@@ -39,18 +44,23 @@ def serve(executor: Executor, outbox: Outbox, agent: str, stop: threading.Event,
         finally:
             free.release()
 
-    pause = poll
+    pause, empty = poll, 0
     with ThreadPoolExecutor(WORKERS, thread_name_prefix="afterlog-action") as pool:
         while not stop.is_set():
             if not free.acquire(timeout=poll):
                 continue
             if action := _claim(executor, outbox, agent):
                 pool.submit(carry_out, action)
-                pause = min(FIRST_PAUSE, poll)
+                pause, empty = min(FIRST_PAUSE, poll), 0
             else:
                 free.release()
-                stop.wait(pause)
-                pause = min(2 * pause, poll)
+                stop.wait(pause if empty < IDLE_AFTER else _idle_pause(poll))
+                pause, empty = min(2 * pause, poll), empty + 1
+
+
+def _idle_pause(poll: float) -> float:
+    """It varies, so that executors which started together do not ask together."""
+    return max(poll, min(IDLE_FACTOR * poll, LONGEST_IDLE_PAUSE) * random.uniform(0.75, 1))
 
 
 def serve_due(executor: Executor, outbox: Outbox, agent: str) -> int:

@@ -79,7 +79,7 @@ def test_a_token_in_a_path_is_not_logged_when_its_page_fails_or_is_refused(db, c
 
 
 def test_a_failed_task_a_dead_thread_and_a_warning_keep_their_values_to_themselves(log, monkeypatch):
-    monkeypatch.setattr("ledger.delivery.actions.deliver", int)
+    monkeypatch.setattr("ledger.delivery.actions.party_of", int)
     tasks.deliver.apply([CANARY])
     monkeypatch.setattr(threading, "excepthook", logs._thread_died)
     thread = threading.Thread(target=refused_twice)
