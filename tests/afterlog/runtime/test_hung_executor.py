@@ -32,6 +32,11 @@ def pile_up(project, executor):
     roll_back(project.operator, agent="hung")
 
 
+def deliveries_in(broker):
+    messages = map(json.loads, broker.lrange("celery", 0, -1))
+    return [one["body"] for one in messages if one["headers"]["task"] == "ledger.tasks.deliver"]
+
+
 def test_other_undos_and_an_alert_go_while_an_executor_hangs(server):
     project = server.new_project()
     with Hook() as hung, Hook() as channel:
@@ -59,13 +64,12 @@ def test_no_message_waits_twice_in_redis(server):
         executor.reply = b'{"outcome": "ok"}'
         os.kill(worker, signal.SIGSTOP)
         try:
-            wait_for(lambda: broker.llen("celery"))
+            wait_for(lambda: broker.llen("celery"))  # So the worker's last request for a message is over.
             pile_up(project, executor)
+            wait_for(lambda: len(set(deliveries_in(broker))) == BACKLOG, 120)
             project.assert_a_silent_agent_is_noticed("one-sweep")
             project.assert_a_silent_agent_is_noticed("another")
-            messages = [json.loads(message) for message in broker.lrange("celery", 0, -1)]
+            assert len(deliveries_in(broker)) == BACKLOG
         finally:
             os.kill(worker, signal.SIGCONT)
-        bodies = [one["body"] for one in messages if one["headers"]["task"] == "ledger.tasks.deliver"]
-        assert len(bodies) == len(set(bodies)) == BACKLOG
         wait_for(lambda: len(executor.messages) == BACKLOG)
