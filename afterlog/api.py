@@ -23,6 +23,7 @@ from dashboard.api import (
     erasures,
     gates,
     incidents,
+    masked,
     overview,
     reads,
     report,
@@ -46,7 +47,7 @@ class Api(NinjaAPI):
         (*routes, root), app, namespace = super().urls
         for route in routes:
             if isinstance(route, URLPattern):
-                route.callback = _explaining_405(route.callback)
+                route.callback = masked.answers(_explaining_405(route.callback))
         for router in self._get_bound_routers():
             for view in router.path_operations.values():
                 for operation in view.operations:
@@ -91,7 +92,7 @@ api = Api(
     openapi_extra={
         "tags": [
             {"name": "Agents", "description": "Write events and carry out actions. For agent and admin keys."},
-            {"name": "Reading", "description": "For every key, but agents' keys get no exports or seals."},
+            {"name": "Reading", "description": "For every key, but seals are for people, and exports for admins."},
             {"name": "Deciding", "description": "For operator and admin keys."},
             {"name": "Gates", "description": "People read these, operators approve and stop, and admins set gates."},
         ]

@@ -163,6 +163,7 @@ LOGGING = logs.configuration(AFTERLOG_LOG_LEVEL, as_json=AFTERLOG_LOG_FORMAT == 
 
 # Actions are rows in the database. A message only says "look at this row", so any message may be lost or repeated.
 CELERY_BROKER_URL = environment.broker("CELERY_BROKER_URL")
+CELERY_BROKER_USE_SSL = environment.broker_tls("CELERY_BROKER_URL")
 if CELERY_BROKER_URL == environment.FILESYSTEM_BROKER:
     CELERY_BROKER_TRANSPORT = "afterlog.runtime.broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {

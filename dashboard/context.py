@@ -4,7 +4,7 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from dashboard.auth.access import DECIDERS
+from dashboard.auth.access import ADMINS, DECIDERS
 from dashboard.lists import run_rows
 from ledger.audit import scheduled_verify
 from ledger.models import Member, Project
@@ -21,6 +21,7 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         "member": member,
         "project": member.project,
         "may_decide": member.role in DECIDERS,
+        "is_admin": member.role in ADMINS,
         "projects": memberships.values_list("project__slug", flat=True),
         "attention": lambda: run_rows.tally(incidents.needy(member.project), _asking(member.project)),
         "stops": member.project.stops.order_by("created_at"),

@@ -14,11 +14,14 @@ from django.db import DatabaseError, connection
 from afterlog.backup import archive
 from afterlog.backup.archive import Manifest
 from afterlog.backup.saving import database_file
+from afterlog.config import environment
 from afterlog.runtime.migrate import gap
 from ledger.accounts import users
 from ledger.atomic_file import keep, locked, sync
 from ledger.audit import keyring
 from ledger.decisions import after_restore
+
+_SECRET_KEY = archive.KEYS[archive.SECRET]
 
 
 def restore(path: Path) -> tuple[Manifest, int]:
@@ -33,7 +36,7 @@ def restore(path: Path) -> tuple[Manifest, int]:
                 manifest = archive.read(path, folder)
                 keys = {key: (folder / key).read_text() for key in archive.KEYS if key in manifest.files}
                 _check_seal_keys(home / keyring.FILE, keys.get(keyring.FILE))
-                with _using(folder / archive.DATABASE):
+                with _using(folder / archive.DATABASE, keys.get(archive.SECRET)):
                     _migrate(path, manifest)
                     stopped = after_restore.settle(users.COMMAND_LINE, manifest.time)
                 # Loading the settings has made a `secret`. With no database, it has signed nothing.
@@ -65,19 +68,27 @@ def _check_seal_keys(present: Path, restored: str | None) -> None:
 
 
 @contextmanager
-def _using(database: Path) -> Iterator[None]:
-    """The copy is made safe where no server can open it."""
-    name = connection.settings_dict["NAME"]
+def _using(database: Path, secret: str | None) -> Iterator[None]:
+    """The copy is made safe where no server can open it, under the secret key that the server will have."""
+    name, key = connection.settings_dict["NAME"], settings.SECRET_KEY
+    if secret and not environment.text(_SECRET_KEY):
+        settings.SECRET_KEY = secret.strip()
     connection.close()
     connection.settings_dict["NAME"] = str(database)
     try:
         yield
     finally:
         connection.close()  # The last connection to close moves the journal into the file.
-        connection.settings_dict["NAME"] = name
+        connection.settings_dict["NAME"], settings.SECRET_KEY = name, key
 
 
 def _migrate(path: Path, manifest: Manifest) -> None:
-    if gap().unknown:
+    found = gap()
+    if found.unknown:
         raise CommandError(f"{path} was made by a newer Afterlog, {manifest.version}. Upgrade, then restore it.")
+    lacks_key = _SECRET_KEY in manifest.from_environment and not environment.text(_SECRET_KEY)
+    if lacks_key and "ledger.0013_secrets" in found.missing:
+        raise CommandError(
+            f"Set {_SECRET_KEY} as the server will have it: the secrets in {path} are encrypted with it."
+        )
     call_command("migrate", verbosity=0, interactive=False, skip_checks=True)

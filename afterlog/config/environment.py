@@ -4,10 +4,12 @@ import ipaddress
 import math
 import os
 import re
+import ssl
+from importlib.metadata import requires, version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -128,11 +130,33 @@ def broker(name: str) -> str:
     url = text(name, "filesystem://")
     if url == "filesystem://":
         return FILESYSTEM_BROKER
-    if url.startswith(("redis://", "rediss://", "redis+socket://", "sentinel://")):
-        _require("redis", extra="redis", wanted_by=name)
+    if url.startswith("sentinel://"):
+        raise ImproperlyConfigured(f"{name} cannot name a Sentinel. Give one address that leads to the primary.")
+    if url.startswith(("redis://", "rediss://", "redis+socket://")):
+        _require_redis(name)
     elif not url.startswith(("amqp://", "amqps://")):
         raise ImproperlyConfigured(f"{name} must be like redis://HOST:6379/0. Unset it to keep messages in files.")
     return url
+
+
+def broker_tls(name: str) -> dict[str, Any] | None:
+    """Left to itself, kombu accepts any certificate."""
+    if not (url := text(name)).startswith(("rediss://", "amqps://")):
+        return None
+    try:
+        parts = urlsplit(url)
+    except ValueError as error:
+        raise ImproperlyConfigured(f"{name} is malformed. Percent-encode any symbol in its password.") from error
+    if parts.scheme == "amqps":
+        return {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": parts.hostname}
+    # Any `ssl_` option in the address replaces all of these. Redis's client then checks, unless it is told not to.
+    for option, value in parse_qsl(parts.query):
+        if option in ("ssl_cert_reqs", "ssl_check_hostname") and value not in ("required", "CERT_REQUIRED", "true"):
+            raise ImproperlyConfigured(
+                f"{name} has {option}={value}, but the certificate is always checked. "
+                "To trust an authority of your own, put ssl_ca_certs=/PATH/ca.pem in its place."
+            )
+    return {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
 
 
 def mail(name: str) -> dict[str, Any]:
@@ -164,3 +188,17 @@ def provider(prefix: str) -> dict[str, str]:
 def _require(module: str, *, extra: str, wanted_by: str) -> None:
     if find_spec(module) is None:
         raise ImproperlyConfigured(f"{wanted_by} needs {module}. In Afterlog's checkout, run: pip install '.[{extra}]'")
+
+
+def _require_redis(wanted_by: str) -> None:
+    """A `redis` that came with another program may lack what the extra brings, or be one that kombu cannot use."""
+    for module in ("redis", "packaging"):
+        _require(module, extra="redis", wanted_by=wanted_by)
+    from packaging.requirements import Requirement
+
+    for need in map(Requirement, requires("kombu") or ()):
+        if need.name == "redis" and not need.specifier.contains(found := version("redis"), prereleases=True):
+            raise ImproperlyConfigured(
+                f"{wanted_by} needs redis{need.specifier}, not {found}. "
+                "In Afterlog's checkout, run: pip install '.[redis]'"
+            )

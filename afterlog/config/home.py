@@ -9,7 +9,11 @@ from pathlib import Path
 
 from django.core.exceptions import ImproperlyConfigured
 
+from ledger.atomic_file import keep
+
 DEFAULT_PORT = 8000
+# By name, since the folder may be one that holds other things too.
+_OWN = ("secret", "seal-keys", "url", "listener", "migrate.lock", "broker")
 
 
 def prepare() -> Path:
@@ -22,6 +26,22 @@ def prepare() -> Path:
             f"Cannot make the data folder {home}: {error.strerror}. Set AFTERLOG_HOME to a folder you can write to."
         ) from error
     return home
+
+
+def make_private(home: Path, database: Path | None) -> None:
+    """Closes Afterlog's files to other accounts, whatever the folder's mode and whichever version made them.
+
+    A new SQLite database is made here, so that it is never open. Its journals take their mode from it.
+    """
+    paths = [home / name for name in _OWN]
+    if database:
+        with suppress(OSError):  # It exists, or else connecting will say what is wrong.
+            database.touch(0o600, exist_ok=False)
+        paths += [Path(f"{database.resolve()}{suffix}") for suffix in ("", "-wal", "-shm")]
+    for path in paths:
+        with suppress(OSError):  # It is not there, or is another account's, which `afterlog doctor` reports.
+            if (mode := path.stat().st_mode) & 0o077:
+                path.chmod(mode & 0o700)
 
 
 def _user_data() -> Path:
@@ -56,4 +76,4 @@ def last_url(home: Path) -> str:
 
 
 def remember_url(home: Path, url: str) -> None:
-    (home / "url").write_text(url)
+    keep(home / "url", url, 0o600)

@@ -16,6 +16,8 @@ def stop(key: str, agent: str) -> None:
 def lift_stops(key: str) -> None:
     """Those of an earlier start, so that the story can be told again."""
     for one in _request(key, "GET", "stops")["items"]:
+        if one["for_admin"]:
+            continue
         if one["actor"] == ACTOR:
             _request(key, "DELETE", f"stops/{one['stop']}", reason=REASON)
 

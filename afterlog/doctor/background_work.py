@@ -9,7 +9,8 @@ from django.conf import settings
 from afterlog.config import environment
 from afterlog.doctor.findings import Finding, Findings, fault, ok, warning
 from afterlog.observability import health
-from ledger.alerts import services
+from ledger import encryption
+from ledger.alerts import channels, services
 from ledger.audit import keyring, scheduled_verify, seals
 from ledger.core.errors import BadConfiguration
 from ledger.core.plurals import count
@@ -66,10 +67,10 @@ def addresses() -> Findings:
     posted = [(f"The executor of {one.agent} in {one.project.slug}", one.url) for one in executors]
     if settings.AFTERLOG_SEAL_URL:
         posted.append(("AFTERLOG_SEAL_URL", settings.AFTERLOG_SEAL_URL))
-    channels = list(Channel.objects.select_related("project"))
+    told = list(Channel.objects.select_related("project"))
     found = [finding for who, url in posted for finding in _judge(who, url)]
-    found += [finding for channel in channels for finding in _judge_channel(channel)]
-    yield from found or [ok(f"{len(posted) + len(channels)} registered, and none is forbidden.")]
+    found += [finding for channel in told for finding in _judge_channel(channel)]
+    yield from found or [ok(f"{len(posted) + len(told)} registered, and none is forbidden.")]
 
 
 def sealing() -> Findings:
@@ -113,6 +114,9 @@ def verification() -> Findings:
 
 
 def _judge(who: str, url: str) -> Findings:
+    if isinstance(url, encryption.Locked):
+        yield fault(f"{who} cannot be called.", encryption.LOCKED)
+        return
     try:
         egress.resolve(urlsplit(url).hostname or "")
     except egress.Forbidden as error:
@@ -124,7 +128,7 @@ def _judge(who: str, url: str) -> Findings:
 def _judge_channel(channel: Channel) -> Findings:
     who = f"Channel {channel.pk} of {channel.project.slug}"
     try:
-        if host := services.describe(channel.url).host:
+        if host := services.describe(channels.address(channel)).host:
             services.check_host(host)
     except (BadConfiguration, services.Undelivered) as error:
         yield fault(f"{who} cannot be called. {error}", "Allow its network, or replace the channel.")

@@ -13,6 +13,7 @@ from django.template.defaultfilters import filesizeformat
 
 from afterlog.config import environment
 from afterlog.doctor.findings import Findings, fault, ok, warning
+from afterlog.runtime.migrate import sqlite_file
 from ledger.audit import keyring
 
 LEAST_BYTES = 100 * 2**20  # A few of the largest requests.
@@ -27,11 +28,11 @@ def folder() -> Findings:
         found.append(fault(f"This account cannot write to {home}.", "Run as its owner, or set AFTERLOG_HOME."))
     if home.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         found.append(warning(f"Other accounts can enter {home}.", f"chmod 700 {home}"))
-    for path in filter(Path.exists, (home / "secret", home / keyring.FILE)):
+    for path in filter(Path.exists, filter(None, (home / "secret", home / keyring.FILE, sqlite_file()))):
         if not os.access(path, os.R_OK):
             found.append(fault(f"This account cannot read {path}.", "Give it to the account that runs Afterlog."))
         elif path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-            found.append(fault(f"The key in {path} is open to other accounts.", f"chmod 600 {path}"))
+            found.append(fault(f"{path} is open to other accounts.", f"chmod 600 {path}"))
     if len(settings.SECRET_KEY) < SHORTEST_SECRET:
         mend = "Set AFTERLOG_SECRET_KEY to what `openssl rand -hex 32` prints. Everyone then signs in again."
         found.append(warning("The secret key is short enough to guess.", mend))

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, connection
 
-from afterlog.runtime.migrate import migrate
+from afterlog.runtime.migrate import make_private, migrate
 from ledger.core.errors import BadConfiguration, Problem
 
 
@@ -33,6 +33,7 @@ class AfterlogCommand(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             if self.needs_database(options):
+                make_private()
                 self.prepare_database()
             return super().execute(*args, **options)
         except (BadConfiguration, Problem) as error:

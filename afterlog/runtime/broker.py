@@ -31,7 +31,7 @@ class Channel(filesystem.Channel):
     def folder(self) -> Path:
         """Made again at every use, so that deleting it loses messages and nothing else."""
         folder = Path(self.data_folder_in)
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
         return folder
 
     def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:  # type: ignore[override]

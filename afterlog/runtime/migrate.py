@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
+from afterlog.config import home
 from ledger.atomic_file import locked
 from ledger.core.errors import BadConfiguration
 
@@ -19,6 +21,15 @@ LOCK = int.from_bytes(b"afterlog")  # PostgreSQL's advisory locks are named by 6
 class Gap:
     missing: list[str]  # Migrations that this version has and the database lacks.
     unknown: list[str]  # Migrations that a later version applied.
+
+
+def sqlite_file() -> Path | None:
+    path = Path(connection.settings_dict["NAME"])
+    return path if connection.vendor == "sqlite" and path.is_absolute() else None  # Any other is in memory.
+
+
+def make_private() -> None:
+    home.make_private(settings.AFTERLOG_HOME, sqlite_file())
 
 
 def gap() -> Gap:

@@ -77,6 +77,11 @@ class Afterlog:
         """The ledger's address."""
         return _required(self._url, "url", "AFTERLOG_URL").rstrip("/")
 
+    @property
+    def key(self) -> str:
+        """The agent's API key."""
+        return _required(self._key, "key", "AFTERLOG_KEY")
+
     def run(
         self,
         id: str | int,  # noqa: A002 - the protocol's word
@@ -248,7 +253,7 @@ class Afterlog:
     def _outbox(self) -> Outbox:
         which = url, key, folder = (
             self.url,
-            _required(self._key, "key", "AFTERLOG_KEY"),
+            self.key,
             Path(self._spool or default_folder()),
         )
         return self._outboxes.get(which) or self._outboxes.setdefault(

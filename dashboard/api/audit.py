@@ -17,7 +17,7 @@ from ledger.core.json_text import Json
 from ledger.models import Event, Role, Seal
 from ledger.reads import audit_log, queries, serializers
 from ledger.reads.queries import epoch
-from ledger.web.access import PEOPLE, READERS, KeyedRequest
+from ledger.web.access import ADMINS, PEOPLE, READERS, KeyedRequest
 from ledger.web.fields import Term
 from ledger.web.openapi import problems
 from ledger.web.paging import Page, Window, page
@@ -64,7 +64,7 @@ def list_decisions(request: KeyedRequest, window: Query[Window], filters: Query[
     return page(events, audit_log.NEWEST_FIRST, window, _decisions, audit_log.WEIGHT)
 
 
-@router.get("/export", auth=PEOPLE, openapi_extra={"responses": _EXPORT})
+@router.get("/export", auth=ADMINS, openapi_extra={"responses": _EXPORT})
 def export_record(request: KeyedRequest, run: Term | None = None) -> StreamingHttpResponse:
     """The project's record, or one run's, for `afterlog verify --file`. The export is itself recorded."""
     return downloads.of_export(request.auth.project, request.auth.actor, run)

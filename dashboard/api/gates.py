@@ -57,6 +57,7 @@ class StopInForce(Document):
     tool: str
     reason: str
     actor: str
+    for_admin: bool = Field(description="A restore placed it, and only an admin can lift it.")
     created_at: Time
 
 
@@ -138,7 +139,8 @@ def make_stop(request: KeyedRequest) -> HttpResponse:
 def lift_stop(request: KeyedRequest, stop: Term, reason: str = "") -> HttpResponse:
     """The runs that it stopped stay interrupted until someone resumes them."""
     reason = parse(request, Removal).reason or reason
-    return answer(_stop(changes.lift(request.auth.project, request.auth.actor, stop, reason)))
+    key = request.auth
+    return answer(_stop(changes.lift(key.project, key.actor, stop, reason, is_admin=key.role == models.Role.ADMIN)))
 
 
 def _gate(row: models.Gate) -> Json:

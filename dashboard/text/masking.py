@@ -1,13 +1,10 @@
-"""Hides secrets on screen, by the name of their field and by their shape. The ledger keeps what was sent."""
+"""Hides secrets from readers, by the name of their field and by their shape. The ledger keeps what was sent."""
 
 import re
 from typing import Any
 
 from ledger.accounts.api_keys import KEY_MARK
-from ledger.core.secret_names import is_secret
-
-MASK = "••••••"
-
+from ledger.core.secret_names import MASK, is_secret
 
 # Every pattern here starts at a literal or at the edge of a word, and never backtracks over an agent's text.
 # The shortest lengths are below the real ones, since a title may hold only the start of a token.

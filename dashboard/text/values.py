@@ -58,7 +58,7 @@ def _leaves(value: object) -> Iterator[str]:
 
 def whole(value: object) -> str:
     """A value in full. Tools often return JSON inside a string, which reads better indented."""
-    return _indented(masking.value(_unwrapped(value)))
+    return _indented(masking.value(unwrapped(value)))
 
 
 def _indented(value: object) -> str:
@@ -66,7 +66,7 @@ def _indented(value: object) -> str:
 
 
 def show(value: object) -> Shown:
-    value, cut = _unwrapped(value), 0
+    value, cut = unwrapped(value), 0
     if isinstance(value, str):  # Masking a megabyte is slow, and only the start is shown.
         value, cut = value[:_SEARCHED], max(len(value) - _SEARCHED, 0)
     value = masking.value(value)
@@ -103,7 +103,7 @@ def _argument(name: str, value: object) -> str:
     return f"<{len(value):,} characters>" if isinstance(value, str) and "\n" in value else shown[:40] + "…"
 
 
-def _unwrapped(value: object) -> object:
+def unwrapped(value: object) -> object:
     if isinstance(value, str) and value.startswith(("{", "[")):
         try:
             return from_json(value.encode(errors="surrogatepass"))

@@ -5,6 +5,7 @@ import time
 from django.conf import settings
 from django.db import transaction
 
+from ledger import encryption
 from ledger.alerts import services
 from ledger.alerts.services import Message, Undelivered
 from ledger.append import configure
@@ -29,7 +30,7 @@ def add(project: Project, url: str, actor: str, remind_minutes: int = REMIND_MIN
     except egress.Forbidden as error:
         raise BadConfiguration(f"That address cannot be called: {error}") from error
     with transaction.atomic():
-        if twin := project.channels.filter(url=url).first():
+        if twin := next((one for one in project.channels.all() if one.url == url), None):
             raise BadConfiguration(f"Channel {twin.pk} has that address already.")
         channel = project.channels.create(
             url=url,
@@ -66,11 +67,17 @@ def remind_every(channel: Channel, minutes: int, actor: str) -> None:
     _record(channel, actor, "channel_changed")
 
 
+def address(channel: Channel) -> str:
+    if isinstance(channel.url, encryption.Locked):
+        raise Undelivered(encryption.LOCKED)
+    return channel.url
+
+
 def send(channel: Channel, message: Message) -> Undelivered | None:
     """Returns why it failed, if it did, and keeps that as the channel's last result."""
     failure = None
     try:
-        services.send(channel.url, message)
+        services.send(address(channel), message)
     except Undelivered as undelivered:
         failure = undelivered
     Channel.objects.filter(pk=channel.pk).update(tried_at=time.time(), last_error=str(failure or ""))

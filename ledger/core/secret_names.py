@@ -2,6 +2,8 @@
 
 import re
 
+MASK = "••••••"  # What a reader gets in a secret's place.
+
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 # Only the end of a name counts: `token_count` and `password_policy` are no secrets, and nor is a bare `key`.
 _SECRET = re.compile(

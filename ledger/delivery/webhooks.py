@@ -12,6 +12,7 @@ from standardwebhooks import Webhook
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
+from ledger import encryption
 from ledger.core.json_text import Json, dumps, line
 from ledger.core.rules.deliveries import OUTCOMES, Heard, Reply
 from ledger.core.state import Action
@@ -23,6 +24,8 @@ PING_SECONDS = 10.0  # A person is waiting for the page.
 
 
 def push(executor: Executor, action: Action, message: Json) -> Reply:
+    if isinstance(executor.url, encryption.Locked):
+        return Reply(Heard.REFUSED, error=f"The executor was not called. {encryption.LOCKED}")
     answer = attempt(partial(post, executor.url, executor.secret, action.id, message))
     return answer if isinstance(answer, Reply) else _reply(action, answer)
 
@@ -42,6 +45,8 @@ def attempt(send: Callable[[float], egress.Answer]) -> egress.Answer | Reply:
 
 def ping(executor: Executor) -> str:
     """What went wrong with a test call, or nothing if the executor took it."""
+    if isinstance(executor.url, encryption.Locked):
+        return encryption.LOCKED
     message = {"type": "ping", "timestamp": datetime.now(UTC).isoformat(), "data": {"agent": executor.agent}}
     try:
         answer = post(executor.url, executor.secret, f"ping_{secrets.token_hex(16)}", message, PING_SECONDS)

@@ -10,7 +10,7 @@ import pydantic
 from django.db import transaction
 
 from ledger.append import configure
-from ledger.core.errors import Invalid, Missing
+from ledger.core.errors import Forbidden, Invalid, Missing
 from ledger.core.gates import definitions
 from ledger.core.json_text import dumps, line
 from ledger.core.rules.decisions import check_reason
@@ -62,10 +62,10 @@ def replace_gates(
     return done + [("removed", name) for name in gone]
 
 
-def stop(project: Project, actor: str, reach: definitions.Reach) -> Stop:
+def stop(project: Project, actor: str, reach: definitions.Reach, *, for_admin: bool = False) -> Stop:
     """Asking again for a stop that is in force gives that one, so that lifting it once is enough."""
     with _changing(project):
-        in_force = list(project.stops.all())
+        in_force = list(project.stops.filter(for_admin=for_admin))
         for row in in_force:
             if (row.reach.agent, row.reach.tool) == (reach.agent, reach.tool):
                 return row
@@ -73,15 +73,19 @@ def stop(project: Project, actor: str, reach: definitions.Reach) -> Stop:
             raise Invalid("too_large", f"A project may have {MOST} stops. Lift some, and use a wider pattern.")
         terms, name = reach.model_dump(), f"stop_{secrets.token_hex(8)}"
         configure(project, actor, "stop_made", stop=name, **terms)
-        return project.stops.create(id=name, terms=dumps(terms), actor=actor, created_at=time.time())
+        return project.stops.create(
+            id=name, terms=dumps(terms), actor=actor, for_admin=for_admin, created_at=time.time()
+        )
 
 
-def lift(project: Project, actor: str, name: str, reason: str = "") -> Stop:
+def lift(project: Project, actor: str, name: str, reason: str = "", *, is_admin: bool = False) -> Stop:
     if reason:
         check_reason(reason)
     with _changing(project):
         if (row := project.stops.filter(id=line(name)).first()) is None:
             raise Missing("not_found", f"No stop {line(name)} is in force. Someone may have lifted it already.")
+        if row.for_admin and not is_admin:
+            raise Forbidden("forbidden", "A restore placed this stop, so only an admin can lift it.")
         project.stops.filter(id=row.id).delete()
         configure(project, actor, "stop_lifted", stop=row.id, **row.reach.model_dump() | {"reason": reason})
     return row

@@ -5,12 +5,13 @@ import uuid
 from django.db import models
 from django.db.models import Q
 
+from ledger.encryption import EncryptedText
 from ledger.models.projects import Member, Project
 
 
 class Channel(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="channels")
-    url = models.TextField()  # Holds tokens and passwords, so nothing shows it.
+    url = EncryptedText()  # Holds tokens and passwords, so nothing shows it.
     service = models.TextField()
     label = models.TextField()
     name = models.TextField(default="")  # An admin's own word for it, if any.

@@ -34,6 +34,7 @@ class Stop(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="stops")
     terms = models.TextField()  # JSON.
     actor = models.TextField()
+    for_admin = models.BooleanField(default=False)  # A restore made it, and only an admin lifts it.
     created_at = models.FloatField()
 
     @property

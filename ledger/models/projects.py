@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.db import models
 
+from ledger.encryption import EncryptedText, Locked
+
 
 def new_secret() -> str:
     return secrets.token_hex(32)
@@ -20,7 +22,9 @@ class Role(models.TextChoices):
 
 class Project(models.Model):
     slug = models.SlugField(unique=True)  # Every record holds it, so it never changes.
-    secret = models.TextField(default=new_secret)  # Keys the fingerprints: never rotated, never exported.
+    # Keys the fingerprints: never rotated, never exported.
+    # It is not encrypted: with the secret key lost, no effect's key could be found again.
+    secret = models.TextField(default=new_secret)
     pickup_seconds = models.FloatField(default=900)
     allow_auto_resume = models.BooleanField(default=True)
     second_person = models.BooleanField(default=False)  # A compensation needs two people's approval.
@@ -105,8 +109,8 @@ class Executor(models.Model):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="executors")
     agent = models.TextField()  # Or "*".
-    url = models.TextField(blank=True)
-    secret = models.TextField(blank=True)
+    url = EncryptedText(blank=True)
+    secret = EncryptedText(blank=True)
     seen_at = models.FloatField(null=True)  # Epoch seconds of its last claim or answer.
 
     class Meta:
@@ -115,7 +119,7 @@ class Executor(models.Model):
     @property
     def host(self) -> str:
         """All of the address that pages show: the rest may hold a token."""
-        return urlsplit(self.url).netloc
+        return "(stored under another secret key)" if isinstance(self.url, Locked) else urlsplit(self.url).netloc
 
 
 class DefaultUndo(models.Model):

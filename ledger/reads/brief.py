@@ -15,6 +15,7 @@ from ledger.reads import approvals, queries, serializers
 from ledger.reads.serializers import MOST_LISTED
 
 LARGEST_TEXT = 8192  # Of a step's declaration or outcome. Larger ones are left out, to be fetched one by one.
+QUOTED_CHECKPOINT = 400  # Characters of it in the paragraph.
 _NAMED = 12  # Steps of each list that the paragraph names.
 _NOTES = 20
 _APPROVED = 20  # Each comes with its whole arguments.
@@ -178,7 +179,7 @@ def _text(
             more = f"; and {totals[name] - len(named):,} more" if totals[name] > len(named) else ""
             sentences.append(f"{lead}: {'; '.join(named)}{more}.")
     if checkpoint is not None:
-        sentences.append(f"Last checkpoint: {line(checkpoint, 400)}")
+        sentences.append(f"Last checkpoint: {line(checkpoint, QUOTED_CHECKPOINT)}")
     sentences += (f"{note.actor} said: {line(note.text, 200)}" for note in notes[-3:])
     return " ".join(sentences) or "Nothing has been done in this run yet."
 

@@ -12,7 +12,8 @@ from ledger.core.plurals import count
 from ledger.decisions import after_restore
 
 LOST = """\
-The ledger knows nothing of what happened after the backup. Before you start it and let agents back in:
+Every project has a stop, so no write is granted until an admin lifts it on the project's Gates page.
+The ledger knows nothing of what happened after the backup. Before you lift a stop:
   - An effect from that time is not on record, so its key will not stop a repeat.
   - Erasures from that time are undone. Erase those runs again.
   - Keys revoked, members removed and passwords changed in that time are as they were. Change them again.
@@ -22,7 +23,7 @@ Everyone is signed out, and open invitations and sign-in links are void. docs/ho
 
 
 class Command(AfterlogCommand):
-    help = "Put a backup into an empty data folder, and stop the runs that were unfinished."
+    help = "Put a backup into an empty data folder, and stop every project until an admin has looked."
 
     def add_arguments(self, parser: CommandParser) -> None:
         what = parser.add_mutually_exclusive_group(required=True)
@@ -30,7 +31,7 @@ class Command(AfterlogCommand):
         what.add_argument(
             "--finish",
             action="store_true",
-            help="after pg_restore or a disk snapshot, and before the server starts: stop every unfinished run",
+            help="after pg_restore or a disk snapshot, and before the server starts: stop every project and run",
         )
 
     def needs_database(self, options: dict[str, Any]) -> bool:

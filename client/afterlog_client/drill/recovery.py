@@ -20,6 +20,11 @@ class Operator(OnCall):
     def __init__(self, setup: Setup, run: str) -> None:
         super().__init__(Transport(setup.log.url, setup.operator_key), run, "A drill.")
         self._setup = setup
+        self._as_agent = OnCall(Transport(setup.log.url, setup.log.key), run, "")
+
+    def step(self, step: str) -> Step:
+        """`settle` may need an argument that is masked for an operator's key."""
+        return self._as_agent.step(step)
 
     def resume(self, status: str) -> str:
         """Clear the way for the next attempt. Returns `resuming`, unless the run has ended meanwhile."""

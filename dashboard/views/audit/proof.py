@@ -1,11 +1,11 @@
-"""Verifying, sealing and exporting the record. A viewer may do all three, since an auditor decides nothing."""
+"""Verifying, sealing and exporting the record. An export masks no secret, so it is an admin's."""
 
 from django.contrib import messages
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect
 
 from dashboard import downloads
-from dashboard.auth.access import POST, READERS, MemberRequest, project_page
+from dashboard.auth.access import ADMINS, POST, READERS, MemberRequest, project_page
 from dashboard.sending import once
 from ledger.audit import keyring, scheduled_verify, seals
 from ledger.models import Run
@@ -27,7 +27,7 @@ def seal(request: MemberRequest) -> HttpResponse:
         return redirect("audit", project.slug)
 
 
-@project_page(READERS, POST)
+@project_page(ADMINS, POST)
 def export(request: MemberRequest, run: Run | None = None) -> StreamingHttpResponse:
     project, actor = request.member.project, request.user.get_username()
     return downloads.of_export(project, actor, run.name if run else None, is_recorded=once.repeats_download(request))

@@ -1,5 +1,6 @@
 """People's decisions. Each is an event that names who made it, and why."""
 
+import json
 from typing import Any
 
 from ledger.core import validation
@@ -10,6 +11,7 @@ from ledger.core.json_text import Json, line
 from ledger.core.rules import compensation, deadlines, previews, resources, runs, steps
 from ledger.core.rules.planner import Defaults
 from ledger.core.rules.previews import Preview, not_allowed
+from ledger.core.secret_names import MASK
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
@@ -80,6 +82,8 @@ def repair(
     """`seen` is the step's `changed_seq` as the person saw it."""
     if verdict not in tuple(Verdict):
         raise Invalid("invalid_request", f"`verdict` must be one of {', '.join(Verdict)}.")
+    if MASK in json.dumps(result, ensure_ascii=False):  # It would be replayed to the agent, and sent in an undo.
+        raise Invalid("invalid_request", f"`result` holds {MASK}, which stands for a secret. Give the real value.")
     draft = begin(work, run, "repair", actor, reason, {} if result is None else {"result": result})
     step = _step(draft, name)
     if step.state in (State.RUNNING, State.COMPENSATING) and not step.deferred:

@@ -98,6 +98,10 @@ def test_a_backup_made_under_writes_restores_to_a_server_that_works(snippets, st
         assert before <= kept.keys() < set(written)
         assert {step["state"] for step in kept.values()} == {"committed"}
         wait_for(lambda: agent.get("/overview").json["totals"]["writes"] == len(kept) + 1)
+        admin = replace(project.admin, base=agent.base)
+        assert send(agent, call("early", "s", key="charge:lost")[0])[0]["reason"] == "stopped"
+        (placed,) = admin.get("/stops").json["items"]
+        assert admin.send("DELETE", f"/stops/{placed['stop']}").status == 200
         (again,) = agent.post("/events", call("new", "s", key="charge:0")[0]).json["results"]
         assert (again["decision"], again["result"]) == ("done", 0)
         assert agent.post("/actions/claim", {"agent": "shop"}).status == 204

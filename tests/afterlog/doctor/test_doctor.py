@@ -8,6 +8,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from afterlog.doctor.run_checks import examine
+from afterlog.runtime.migrate import make_private
 from ledger.alerts import channels
 from ledger.audit import seal_copies, seals
 from ledger.db import liveness
@@ -36,6 +37,12 @@ def faults():
     found = [(check, finding) for check, finding in examine() if finding.grade == "fault" and check not in GIVEN]
     assert all(finding.mend and "The check failed" not in finding.text for _, finding in found), found
     return {check: f"{finding.text} {finding.mend}" for check, finding in found}
+
+
+@pytest.fixture(autouse=True)
+def private_database(django_db_setup):
+    """Django made the tests' database, where a command of Afterlog's would have."""
+    make_private()
 
 
 def test_a_sound_ledger_has_no_fault_and_the_doctor_writes_nothing(site):

@@ -94,6 +94,18 @@ def test_a_write_with_no_probe_needs_a_person_whose_repairs_are_counted(log, run
     assert helped.budgets == {"resume": drill.AbortBudget(8, 1.5, 300, writes_preserved=2, human_repairs=2)}
 
 
+def test_settle_is_given_the_arguments_that_an_operators_key_gets_masked(log, run_drill, project):
+    act = partial(log.tool(name="post")(lambda to, token: post(to)), "cus_81", "t-1")
+
+    def settle(step):
+        assert step.args["token"] == "t-1"
+        return find(step)
+
+    report = run_drill(act, settle=settle)
+
+    assert (report.ok, report.budgets["resume"].human_repairs) == (True, 2), str(report)
+
+
 def test_a_key_that_trials_share_is_explained(log, run_drill):
     report = run_drill(partial(log.tool(key="mail:{to}")(post), "cus_81"), lambda trial: True)
     assert failed_at(report) == ["before_effect", "after_effect", "after_receipt"]

@@ -169,6 +169,8 @@ def test_each_role_may_use_its_own_routes_and_no_others(guarded, scratch, method
     for role in ROLES:
         if role == "agent" and path in NOT_FOR_AGENTS:
             assert_problem(ask(guarded.agent, method, path, guarded), 403, "forbidden", role)
+        elif path == "/export" and role != "admin":
+            assert_problem(ask(getattr(guarded, role), method, path, guarded), 403, "forbidden", role)
         elif method == "GET":
             assert ask(getattr(guarded, role), method, path, guarded).status == 200
         elif role in CHANGES[path]:

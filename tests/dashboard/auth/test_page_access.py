@@ -13,7 +13,6 @@ from tests.support.scenes import call
 OPEN = {"home", "sign-in", "sign-out", "link", "join", "sso", "sso-callback", "account", "forgot", "reset"}
 READING = {"overview", "abort-budget", "abort-budget-csv", "inbox", "incident", "start", "runs", "run", "value"}
 READING |= {"audit", "audit-csv", "approved", "audit-verify", "audit-seal"}
-EXPORTS = {"audit-export", "run-export"}  # A viewer may use these, and they are recorded.
 READING |= {"report", "gates", "approvals", "rollbacks", "rollback", "resource"}
 FORM = {"reason": "Because", "verdict": "applied", "digest": "0"}
 
@@ -66,7 +65,7 @@ def test_without_a_session_even_a_key_is_sent_to_sign_in(site, page, role):
     assert {(response.status_code, response.url.partition("?")[0]) for response in responses} == {(302, "/sign-in")}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page not in EXPORTS])
+@every_page
 def test_a_viewer_reads_and_decides_nothing(site, page):
     responses = answers(site.person("viewer"), address(page))
     assert {response.status_code for response in responses} in ([{200}, {302}] if page in READING else [{403}])
@@ -101,13 +100,14 @@ def test_a_viewer_is_offered_no_decision(site):
     viewer = site.person("viewer")
     for url in ("/p/shop/", "/p/shop/runs/order"):
         main = viewer.get(url).text.partition("<main")[2]
-        assert 'method="post"' not in main.replace('method="post" action="/p/shop/runs/order/export"', "")
+        assert 'method="post"' not in main
         assert "hx-get" not in main
         assert "Settle…" not in main
 
 
-def test_only_an_admin_creates_a_key(operator):
-    assert operator.post(address("first-key")).status_code == 403
+@pytest.mark.parametrize("page", ["first-key", "audit-export", "run-export"])
+def test_only_an_admin_creates_a_key_or_exports(operator, page):
+    assert operator.post(address(page)).status_code == 403
 
 
 def test_pages_allow_no_inline_script_and_are_not_cached(operator):

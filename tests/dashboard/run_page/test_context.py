@@ -2,8 +2,8 @@ from html import escape
 
 import pytest
 
-from dashboard.text.masking import MASK
 from ledger.audit import erase, export
+from ledger.core.secret_names import MASK
 from tests.support.forgery import verify_ledger
 from tests.support.pages import words
 from tests.support.scenes import call

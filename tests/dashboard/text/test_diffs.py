@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dashboard.text import diffs
-from dashboard.text.masking import MASK
+from ledger.core.secret_names import MASK
 from tests.support.messes import edit
 from tests.support.pages import words
 

@@ -1,8 +1,8 @@
 import pytest
 
 from dashboard.text import masking
-from dashboard.text.masking import MASK
 from ledger.accounts import api_keys
+from ledger.core.secret_names import MASK
 from tests.support.messes import attempt, edit
 from tests.support.scenes import call
 

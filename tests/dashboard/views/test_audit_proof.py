@@ -9,7 +9,7 @@ from django.db import connection
 from django.test import Client
 from playwright.sync_api import expect
 
-from ledger.accounts import api_keys
+from ledger.accounts import api_keys, users
 from ledger.audit import erase, keyring, scheduled_verify, seal_copies, seals
 from ledger.core.rules import decisions
 from ledger.decisions import single
@@ -50,26 +50,28 @@ def verify(site, viewer):
 @pytest.mark.parametrize(
     ("url", "act"), [(f"{AUDIT}/export", "the project"), ("/p/shop/runs/order/export", "run order")]
 )
-def test_a_viewer_downloads_a_seal_and_an_export_that_verify_elsewhere(viewer, tmp_path, url, act):
-    seal, export = viewer.post(f"{AUDIT}/seal"), viewer.post(url)
+def test_a_viewers_seal_and_an_admins_export_verify_elsewhere(site, viewer, tmp_path, url, act):
+    seal, export = viewer.post(f"{AUDIT}/seal"), site.person("admin").post(url)
 
     assert seal["Content-Disposition"] == 'attachment; filename="shop-seal-1.json"'
     assert export.streaming
     assert "is intact" in verified(tmp_path, seal, export)
-    assert f"viewer-of-shop exported {act}." in words(viewer.get(AUDIT))
+    assert f"admin-of-shop exported {act}." in words(viewer.get(AUDIT))
 
 
-def test_the_api_gives_seals_newest_first_and_an_export_that_agrees_with_them(api, tmp_path):
+def test_the_api_gives_seals_newest_first_and_an_export_that_agrees_with_them(site, api, tmp_path):
     made = [api.post("/api/v1/seals") for _ in range(3)]
     first = api.get("/api/v1/seals", {"limit": 2}).json()
     rest = api.get("/api/v1/seals", {"cursor": first["next"]}).json()
 
     assert first["items"] + rest["items"] == [one.json() for one in reversed(made)]
+    key = api_keys.create_key(site.project, "admin", "test", users.ensure_user("auditor"))
+    api = Client(headers={"Authorization": f"Bearer {key}"})
     assert "agree with seal 3" in verified(tmp_path, made[-1], api.get("/api/v1/export"))
     assert json.loads(api.get("/api/v1/export?run=order").getvalue().splitlines()[0])["run"] == "order"
     assert api.get("/api/v1/export?run=nowhere").status_code == 404
     exports = [one for one in api.get("/api/v1/decisions").json()["items"] if one["change"] == "exported"]
-    assert [(one["actor"][:7], one["details"]) for one in exports] == [("key:al_", {"run": "order"}), ("key:al_", {})]
+    assert [(one["actor"], one["details"]) for one in exports] == [("auditor", {"run": "order"}), ("auditor", {})]
 
 
 def test_the_page_says_what_is_unsealed_unverified_and_not_copied(site, viewer, settings, tmp_path):
@@ -121,7 +123,7 @@ def test_without_the_key_no_seal_is_made_and_the_record_can_still_be_exported(si
     assert "This server cannot seal. Seal 1 was signed" in words(viewer.post(f"{AUDIT}/seal", follow=True))
     refusal = api.post("/api/v1/seals")
     assert (refusal.status_code, refusal.json()["code"]) == (409, "cannot_seal")
-    assert b"Asked the bank" in viewer.post(f"{AUDIT}/export").getvalue()
+    assert b"Asked the bank" in site.person("admin").post(f"{AUDIT}/export").getvalue()
 
 
 def test_an_erased_reason_and_preview_say_so(site, viewer, api):

@@ -183,4 +183,4 @@ def test_an_invitations_label_is_for_admins_and_stays_out_of_the_record(site, ad
     viewer = site.person("viewer")
     assert "night@example.com" in words(admin.get("/p/shop/settings/members"))
     assert "invited someone with the role viewer" in words(viewer.get("/p/shop/audit"))
-    assert b"night@example.com" not in viewer.post("/p/shop/audit/export").getvalue()
+    assert b"night@example.com" not in admin.post("/p/shop/audit/export").getvalue()
