@@ -62,7 +62,7 @@ def test_each_fault_is_named_with_its_mend(site, settings, tmp_path):
         settings.AFTERLOG_SEAL_FOLDER = tmp_path / "not" / "mounted"
         seal_copies.send_all()
         Check.objects.create(project=site.project, checked_at=time.time(), problems=["Run order is cut short."])
-        numbers = {"seq": 1, "position": 0, "created_at": 1, "due_at": 1, "tries": 0}
+        numbers = {"seq": 1, "position": 0, "created_at": 1, "due_at": 1, "tries": 0, "over": 0}
         Action.objects.create(id="a", run=site.run(), type="resume", open=True, uncertain=False, **numbers)
         liveness.beat(time.time() - 100)
         with connection.cursor() as cursor:
