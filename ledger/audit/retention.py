@@ -11,6 +11,7 @@ from ledger.append import transact
 from ledger.audit import erase
 from ledger.core.enums import LEDGER
 from ledger.core.plurals import count
+from ledger.core.rules import steps
 from ledger.core.rules.erasure import By
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.models import Project, Run, SpanMessage
@@ -53,6 +54,7 @@ def older_than(project: Project, days: int) -> QuerySet[Run]:
 def _expire(work: UnitOfWork, run: Run) -> bool:
     """Since the batch was read, the run may have woken, or an admin may have thought better of the rule."""
     days = Project.objects.values_list("retention_days", flat=True).get(pk=run.project_id)
+    steps.take_up_doubts(work, work.run(run.name))
     since = work.run(run.name).retained_since
     if days is None or since is None or since > work.now - days * DAY:
         return False

@@ -151,6 +151,8 @@ def to_step(context: EventContext, step: Step, facts: Json) -> None:
         _place(context, step, facts)
     step.rank = step.started_seq or UNSTARTED + step.position
     step.blocking = is_blocking(step)
+    if step.blocking:
+        context.work.index_orphan(step)
     step.stands = step.state == _COMMITTED and step.effect != _READ and not step.undoes and not step.reused
     step.watched = step.disputed or step.owed or step.state in _WATCHED
     step.unanswered = bool(step.twin) and (step.watched or step.reused or (step.stands and step.seen_in < 0))
@@ -218,6 +220,7 @@ def _count(context: EventContext, step: Step, sign: int) -> None:
     run.blocking += sign * step.blocking
     run.owed += sign * step.owed
     run.paused += sign * step.paused
+    run.reused += sign * step.reused
     if step.group:
         group = context.work.group(run.name, step.group)
         was = group.state

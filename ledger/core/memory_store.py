@@ -10,8 +10,8 @@ from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json
 from ledger.core.records import Written
 from ledger.core.requests import Request
-from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Item, Pointer, Run, Step
-from ledger.core.unit_of_work import Taken, UnitOfWork
+from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
+from ledger.core.unit_of_work import Reuse, Taken, UnitOfWork
 
 
 class MemoryStore:
@@ -28,6 +28,7 @@ class MemoryStore:
         self.approvals: dict[str, Approval] = {}
         self.hits: dict[tuple[str, str], Hit] = {}
         self.all_items: dict[tuple[str, str], Item] = {}
+        self.all_doubts: dict[tuple[str, str], Doubt] = {}
         self.phases: dict[str, str] = {}
         self.in_force = definitions.NONE
         self.events: dict[str, list[Written]] = {}
@@ -57,6 +58,8 @@ class MemoryStore:
                 self.hits[thing.run, thing.name] = thing
             elif isinstance(thing, Item):
                 self.all_items[thing.run, thing.name] = thing
+            elif isinstance(thing, Doubt):
+                self.all_doubts[thing.run, thing.name] = thing
             elif isinstance(thing, Run):
                 self.runs[thing.name] = thing
             else:
@@ -64,6 +67,9 @@ class MemoryStore:
 
     def run(self, name: str) -> Run:
         return self.runs.get(name) or self.runs.setdefault(name, Run(name))
+
+    def need_runs(self, names: Collection[str]) -> None:
+        """It has no locks."""
 
     def keys(self, fingerprints: Collection[str]) -> list[EffectKey]:
         return [self.effect_keys.setdefault(one, EffectKey(one)) for one in fingerprints]
@@ -74,8 +80,19 @@ class MemoryStore:
     def steps_where(self, run: str, field: str, value: object) -> list[Step]:
         return [step for step in self.outline(run) if getattr(step, field) == value]
 
-    def steps_with_keys(self, keys: Collection[str], reused: bool) -> list[Step]:
-        return [step for step in self.all_steps.values() if step.key in keys and step.reused == reused]
+    def steps_with_keys(self, keys: Collection[str]) -> list[Step]:
+        return [step for step in self.all_steps.values() if step.key in keys and not step.reused]
+
+    def reuses(self, field: str, values: Collection[str]) -> list[Reuse]:
+        found = (one for one in self.all_steps.values() if one.reused and getattr(one, field) in values)
+        return [Reuse(one.run, one.name, one.source_run, one.source_step) for one in found]
+
+    def doubts(self, run: str) -> list[Doubt]:
+        return [one for one in self.all_doubts.values() if one.open and one.run == run]
+
+    def orphans(self, run: str, tool: str, resource: str | None, most: int) -> list[Step]:
+        found = (step for step in self.outline(run) if step.is_orphan_of(tool, resource))
+        return sorted(found, key=lambda step: step.position)[:most]
 
     def twins(self, fingerprint: str) -> list[Step]:
         return [step for step in self.all_steps.values() if step.twin == fingerprint and step.unanswered]
@@ -135,6 +152,9 @@ class MemoryStore:
 
     def open_actions(self, run: str, kind: str, most: int | None) -> list[Action]:
         return [one for one in self.actions.values() if one.open and one.run == run and one.type == kind][:most]
+
+    def open_actions_of_step(self, run: str, step: str) -> list[Action]:
+        return [one for one in self.actions.values() if one.open and (one.run, one.step) == (run, step)]
 
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
         return [written.record for written in self.events.get(run, ()) if written.record.get("id") in request_ids]

@@ -111,6 +111,7 @@ class Run:
     unknown_writes: int = 0
     owed: int = 0
     paused: int = 0
+    reused: int = 0
     broken_groups: int = 0
     partial_groups: int = 0
     # Texts
@@ -265,6 +266,12 @@ class Step:
         for name, value in changes.items():
             setattr(copy, name, value)
         return copy
+
+    def is_orphan_of(self, tool: str, resource: str | None) -> bool:
+        """And a blocking one. With None, whatever its resource."""
+        return (
+            self.blocking and self.state == State.ORPHANED and self.tool == tool and resource in (None, self.resource)
+        )
 
     @property
     def is_write(self) -> bool:
@@ -466,6 +473,19 @@ class Action:
     uncertain: bool = False  # A delivery had an unknown outcome.
     outcome: str = ""
     last_error: str = ""
+
+
+@dataclass(slots=True)
+class Doubt:
+    """A reused step whose source has fallen, until its own run records the dispute. Wholly operational."""
+
+    run: str
+    name: str  # The step, the source's run and the `seq` at which it fell, separated by spaces.
+    step: str
+    source_run: str
+    source_step: str
+    source_state: str
+    open: bool = True
 
 
 @dataclass(slots=True)

@@ -9,6 +9,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 from ledger.core.gates import definitions
@@ -18,10 +19,10 @@ from ledger.core.limits import Checker, Limits
 from ledger.core.records import Written
 from ledger.core.requests import Request
 from ledger.core.resource_steps import ResourceSteps, ResourceStore
-from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Item, Pointer, Run, Step
+from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
 
 EVER = 1 << 62  # Beyond every epoch.
-Thing = Run | Step | Attempt | Group | Pointer | EffectKey | Action | Approval | Hit | Item
+Thing = Run | Step | Attempt | Group | Pointer | EffectKey | Action | Approval | Hit | Item | Doubt
 Taken = tuple[int, float, float, str]  # A hit's number, time, amount and kind.
 
 
@@ -46,15 +47,36 @@ class Sender:
     imports: bool = False  # It tells of the past, so no gate has anything to say.
 
 
+class Reuse(NamedTuple):
+    """A step that was answered `done` with another's result."""
+
+    run: str
+    step: str
+    source_run: str
+    source_step: str
+
+
 class Store(ResourceStore, Protocol):
     """Stored state. `run` and `keys` return only what is locked, and may raise to have the work started again."""
 
     def run(self, name: str) -> Run: ...
+    def need_runs(self, names: Collection[str]) -> None:
+        """As `run` for each, but has the work started again once at most."""
+
     def keys(self, fingerprints: Collection[str]) -> list[EffectKey]: ...
     def steps(self, run: str, names: Collection[str]) -> list[Step]: ...
     def steps_where(self, run: str, field: str, value: object) -> list[Step]: ...
-    def steps_with_keys(self, keys: Collection[str], reused: bool) -> list[Step]: ...
+    def steps_with_keys(self, keys: Collection[str]) -> list[Step]: ...
     def twins(self, fingerprint: str) -> list[Step]: ...
+    def orphans(self, run: str, tool: str, resource: str | None, most: int) -> list[Step]:
+        """The first of a tool's blocking orphans, by position. With None, whatever their resource."""
+
+    def reuses(self, field: str, values: Collection[str]) -> list[Reuse]:
+        """Of the reused steps that have one of these as their "key" or their "twin"."""
+
+    def doubts(self, run: str) -> list[Doubt]:
+        """The open ones."""
+
     def steps_by_sight(self, field: str, values: Collection[str], seen_in: range, most: int) -> list[Step]:
         """For each likeness or family, the first steps by `seen_in`, which may run backwards, and by position.
 
@@ -69,6 +91,7 @@ class Store(ResourceStore, Protocol):
     def pointers(self, run: str, names: Collection[str]) -> list[Pointer]: ...
     def action(self, action_id: str) -> Action | None: ...
     def open_actions(self, run: str, kind: str, most: int | None) -> list[Action]: ...
+    def open_actions_of_step(self, run: str, step: str) -> list[Action]: ...
     def request(self, kind: str, subject: str) -> Request | None:
         """The one that an admin has set as a tool's "undo" or "probe", or as an agent's "resume"."""
 
@@ -131,6 +154,9 @@ class UnitOfWork:
         self._attempts: dict[tuple[str, int], Attempt] = {}
         self._groups: dict[tuple[str, str], Group] = {}
         self._actions: dict[str, Action] = {}
+        self._step_actions: dict[tuple[str, str], set[str]] = {}
+        self._orphans: dict[tuple[str, str, str | None], dict[int, Step]] = {}  # As `Store.orphans` is asked.
+        self._doubts: dict[str, dict[str, Doubt]] = {}
         self._records: dict[tuple[str, str], Json | None] = {}
         self._controls: Controls | None = None
         self._approvals: dict[str, Approval] = {}
@@ -152,6 +178,9 @@ class UnitOfWork:
             if not self._runs[name].seq:
                 self._new_runs.add(name)
         return self._runs[name]
+
+    def has_run(self, name: str) -> bool:
+        return name in self._runs
 
     def preload(self, read: Preloaded) -> None:
         """Takes what the store read with the run's lock, so that the rules need not ask for it."""
@@ -205,6 +234,8 @@ class UnitOfWork:
                 self.index(step)
                 if step.mark:
                     self.resources.index(step)
+                if step.blocking:
+                    self.index_orphan(step)
 
     def index(self, step: Step) -> None:
         if step.key:
@@ -214,6 +245,24 @@ class UnitOfWork:
         if step.likeness:
             self._by_print.setdefault(step.likeness, {})[id(step)] = step
             self._by_print.setdefault(step.family, {})[id(step)] = step
+
+    def index_orphan(self, step: Step) -> None:
+        for resource in (None, step.resource):
+            self._orphans.setdefault((step.run, step.tool, resource), {})[id(step)] = step
+
+    def first_orphan(self, run: str, tool: str, resource: str | None) -> Step | None:
+        """Of a tool's blocking orphans. With None, whatever its resource."""
+        most = 1
+        while run not in self._new_runs:  # Some of the stored ones may have been settled in this transaction.
+            self._adopt(page := self.store.orphans(run, tool, resource, most))
+            current = self.load_steps(run, [one.name for one in page])
+            if len(page) < most or any(one.is_orphan_of(tool, resource) for one in current):
+                break
+            most *= 8
+        loaded = self._orphans.get((run, tool, resource), {}).values()
+        return min(
+            (one for one in loaded if one.is_orphan_of(tool, resource)), key=attrgetter("position"), default=None
+        )
 
     # Steps by their "likeness" or their "family". No look-up reads more of them than it is asked for.
 
@@ -272,7 +321,7 @@ class UnitOfWork:
         if rows := missing | {one for one in resources if one and one not in self._keys}:
             self._keys.update((key.fingerprint, key) for key in self.store.keys(rows))
         if missing:
-            self._adopt(self.store.steps_with_keys(missing, reused=False))
+            self._adopt(self.store.steps_with_keys(missing))
 
     def resource(self, fingerprint: str) -> EffectKey:
         self.lock_keys((), [fingerprint])
@@ -287,14 +336,24 @@ class UnitOfWork:
         """The steps, in any run, through which the key's effect has or may have happened."""
         return [step for step in self._with_key(key) if step.holds_key]
 
-    def reusers(self, source: Step) -> list[Step]:
-        """The steps that were answered `done` with this one's result."""
-        if source.key:
-            self.key(source.key)
-            self._adopt(self.store.steps_with_keys([source.key], reused=True))
-        found = self._with_key(source.key) or self.twins(source.twin)
-        link = (source.run, source.name)
-        return [step for step in found if step.reused and (step.source_run, step.source_step) == link]
+    def reuses(self, source: Step) -> list[Reuse]:
+        """Of this step's result. It loads none of the steps, as there may be any number."""
+        field, value = ("key", source.key) if source.key else ("twin", source.twin)
+        self.lock_keys([source.key])
+        stored = self.store.reuses(field, [value])
+        found = [one for one in stored if not self._steps.get(one.run, {}).get(one.step)]
+        loaded = (one for one in self._by_key.get(value, {}).values() if one.reused)
+        found += (Reuse(one.run, one.name, one.source_run, one.source_step) for one in loaded)
+        return sorted(one for one in found if (one.source_run, one.source_step) == (source.run, source.name))
+
+    def doubts(self, run: Run) -> list[Doubt]:
+        """The open ones. They are read each time, as whoever adds one does not hold this run's lock."""
+        if not run.reused:
+            return []
+        known = self._doubts.setdefault(run.name, {})
+        for stored in self.store.doubts(run.name):
+            known.setdefault(stored.name, stored)
+        return sorted((one for one in known.values() if one.open), key=attrgetter("name"))
 
     def twins(self, fingerprint: str) -> list[Step]:
         """Those that are `unanswered`, in any run."""
@@ -401,7 +460,14 @@ class UnitOfWork:
 
     def add_action(self, action: Action) -> None:
         self._actions[action.id] = action
+        self._step_actions.setdefault((action.run, action.step), set()).add(action.id)
         self.touch(action)
+
+    def open_actions_of_step(self, step: Step, kind: str) -> list[Action]:
+        ids = self._step_actions.setdefault((step.run, step.name), set())
+        for stored in self.store.open_actions_of_step(step.run, step.name) if step.run not in self._new_runs else ():
+            ids.add(self._actions.setdefault(stored.id, stored).id)
+        return [one for one in map(self._actions.__getitem__, sorted(ids)) if one.open and one.type == kind]
 
     def open_actions(self, run: str, kind: str, most: int | None = None) -> list[Action]:
         # Some of the stored ones may have ended in this transaction.

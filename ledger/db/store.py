@@ -13,14 +13,15 @@ from ledger.core.json_text import Json
 from ledger.core.records import COPIES, copies
 from ledger.core.requests import Request
 from ledger.core.rules.erasure import By
-from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Item, Pointer, Run, Step
-from ledger.core.unit_of_work import Preloaded, Taken, UnitOfWork
+from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
+from ledger.core.unit_of_work import Preloaded, Reuse, Taken, UnitOfWork
 from ledger.db import controls, liveness, prefetch
-from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, quoted
+from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, query_each, quoted
 from ledger.db.tables import (
     ACTIONS,
     APPROVALS,
     ATTEMPTS,
+    DOUBTS,
     GROUPS,
     HITS,
     ITEMS,
@@ -98,6 +99,10 @@ class DatabaseStore:
             raise Unlocked(runs=[name], keys=self._keys)
         return self._runs[name]
 
+    def need_runs(self, names: Collection[str]) -> None:
+        if missing := set(names) - self._runs.keys():
+            raise Unlocked(runs=missing, keys=self._keys)
+
     def keys(self, fingerprints: Collection[str]) -> list[EffectKey]:
         if missing := sorted(set(fingerprints) - self._keys.keys()):
             self._lock_keys(missing)
@@ -120,12 +125,29 @@ class DatabaseStore:
         # Each condition repeats that of a partial index, which the database does not otherwise see that it may use.
         if field == "watched":
             return STEPS.select("t.run_id = %s AND t.watched", [self.ids[run]])
+        if field == "state":  # Its index is whole, and SQLite would search it by the needless `>` and not by the `=`.
+            return STEPS.select("t.run_id = %s AND t.state = %s", [self.ids[run], value])
         return STEPS.select(f't.run_id = %s AND t."{field}" = %s AND t."{field}" > \'\'', [self.ids[run], value])
 
-    def steps_with_keys(self, keys: Collection[str], reused: bool) -> list[Step]:
+    def steps_with_keys(self, keys: Collection[str]) -> list[Step]:
         """A fingerprint is keyed by its project's secret, so it finds no other project's steps."""
         where = "t.key = n.value AND t.key > '' AND t.reused = %s AND (t.watched OR t.state = 'committed')"
-        return STEPS.select_each(where, [reused], keys)
+        return STEPS.select_each(where, [False], keys)
+
+    def reuses(self, field: str, values: Collection[str]) -> list[Reuse]:
+        columns = "(SELECT name FROM ledger_run WHERE id = t.run_id) AS run, t.name, t.source_run, t.source_step"
+        indexed = "t.key > ''" if field == "key" else "t.unanswered"
+        where = f"t.{field} = n.value AND {indexed} AND t.reused = %s"
+        return [Reuse(*row) for row in query_each(columns, STEPS.name, where, [True], values)]
+
+    def doubts(self, run: str) -> list[Doubt]:
+        return DOUBTS.select("t.run_id = %s AND t.open", [self.ids[run]])
+
+    def orphans(self, run: str, tool: str, resource: str | None, most: int) -> list[Step]:
+        where, params = "t.blocking AND t.state = 'orphaned' AND t.run_id = %s AND t.tool = %s", [self.ids[run], tool]
+        if resource is not None:
+            where, params = f"{where} AND t.resource = %s", [*params, resource]
+        return STEPS.select(f"{where} ORDER BY t.position LIMIT %s", [*params, most])
 
     def twins(self, fingerprint: str) -> list[Step]:
         return STEPS.select_each("t.twin = n.value AND t.unanswered", [], [fingerprint])
@@ -195,6 +217,9 @@ class DatabaseStore:
         where = "t.run_id = %s AND t.type = %s AND t.open ORDER BY t.position LIMIT %s"
         return ACTIONS.select(where, [self.ids[run], kind, most or _ALL])
 
+    def open_actions_of_step(self, run: str, step: str) -> list[Action]:
+        return ACTIONS.select("t.run_id = %s AND t.step = %s AND t.open", [self.ids[run], step])
+
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
         rows = look_up("t.record", "ledger_event", ("run_id", "request"), self.ids[run], request_ids)
         return [json.loads(text) for (text,) in rows]
@@ -252,7 +277,9 @@ class DatabaseStore:
                 new.append((self.ids[thing.run], *STEPS.values(thing)))
             else:
                 rest.append(thing)
-        changed = _rows(self.project_id, self.ids, rest, self._stored_texts | work.stored_texts)
+        unlocked = {thing.run for thing in rest if isinstance(thing, Doubt)} - self.ids.keys()
+        ids = self.ids | dict(look_up("t.name, t.id", RUNS.name, _RUN_NAME, self.project_id, unlocked))
+        changed = _rows(self.project_id, ids, rest, self._stored_texts | work.stored_texts)
         insert((_EVENTS, events), (_PAYLOADS, payloads), (STEPS.insert, new), *changed)
         for written in work.written:
             if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
@@ -290,7 +317,7 @@ def _rows(
         (KEYS.upsert, [(project_id, *KEYS.values(key)) for key in by_kind.get(EffectKey, ())]),
         *(
             (table.upsert, [(ids[thing.run], *values(table, thing)) for thing in by_kind.get(table.kind, ())])
-            for table in (*OF_A_RUN, ACTIONS, ITEMS)
+            for table in (*OF_A_RUN, ACTIONS, ITEMS, DOUBTS)
         ),
     ]
 

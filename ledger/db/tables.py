@@ -79,4 +79,5 @@ ACTIONS = Table(state.Action, "ledger_action", "run_id", ("id",))
 APPROVALS = Table(state.Approval, "ledger_approval", "run_id", ("id",))
 HITS = Table(state.Hit, "ledger_hit", "run_id", ("run_id", "name"))
 ITEMS = Table(state.Item, "ledger_item", "run_id", ("run_id", "name"))
+DOUBTS = Table(state.Doubt, "ledger_doubt", "run_id", ("run_id", "name"))
 OF_A_RUN: tuple[Table[Any], ...] = (STEPS, ATTEMPTS, GROUPS, POINTERS, APPROVALS, HITS)  # What its events add up to.

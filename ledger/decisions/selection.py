@@ -143,6 +143,8 @@ def _warnings(project: Project, plan: Plan, agents: dict[str, str], named: set[s
         names = line(", ".join(sorted(set(beside))[:_MOST_TOOLS]))
         detail = f"{count(len(beside), 'write')} ran beside another to the same resource ({names})."
         yield Remark("overlap", f"{detail} {previews.OVERLAP}")
+    if relying := previews.relying(ReadOnlyStore(project.pk, (), ()), undos):
+        yield previews.relied_on(len(set().union(*relying.values())), "the result of one of these writes")
     for stray in sorted(named - {write.reference for write in plan.writes})[:1]:
         yield Remark("not_selected", f"`overwrite` names {stray}, which is not among the selected writes.")
     for agent in sorted({agents[write.run] for write in undos if previews.needs_executor(write)}):

@@ -15,7 +15,7 @@ from ledger.db.project_settings import settings_of
 from ledger.db.snapshot import snapshot
 from ledger.db.store import ReadOnlyStore
 from ledger.delivery import default_undos, executors, turns
-from ledger.models import Action, Run
+from ledger.models import Action, Doubt, Run
 from ledger.reads import queries
 
 P = ParamSpec("P")
@@ -38,8 +38,9 @@ def preview(run: Run, kind: str, scope: Any = "all") -> Preview:
 
 
 def review(run: Run, kind: str, scope: Any = "all") -> Reviewed:
-    """Only reads, unless a deadline has passed that the sweep has yet to record."""
-    if run.due_at is not None and run.due_at <= time.time():
+    """Only reads, unless a deadline has passed or a source has fallen, and the sweep has yet to record that."""
+    is_due = run.due_at is not None and run.due_at <= time.time()
+    if is_due or (run.reused and Doubt.objects.filter(run=run, open=True).exists()):
         decide(run, deadlines.catch_up)
         run.refresh_from_db()
     with snapshot():

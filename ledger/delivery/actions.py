@@ -28,7 +28,7 @@ from ledger.core.rules.dispatch import check_owner
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db import liveness, sql
 from ledger.db.notify import wake
-from ledger.delivery import executors, requests, turns, webhooks
+from ledger.delivery import doubts, executors, requests, turns, webhooks
 from ledger.delivery.shares import Party
 from ledger.models import Action, Executor, HttpRequest, Project, Run, Step
 from ledger.models.projections import owned_by
@@ -190,6 +190,9 @@ def sweep() -> None:
         for action_id in ids:  # One row at a time: a write that holds a run's lock may be updating several.
             Action.objects.filter(id=action_id).update(queued_at=time.time())
         wake(ids)
+
+    for job in doubts.due():
+        _alone(job)
 
 
 def _unsent(now: float) -> list[str]:

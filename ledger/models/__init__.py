@@ -1,4 +1,4 @@
-from ledger.models.actions import Action, Pulse, Residue
+from ledger.models.actions import Action, Doubt, Pulse, Residue
 from ledger.models.alerts import Alert, Channel, Ownership
 from ledger.models.audit import Check, SealCopy
 from ledger.models.gates import Approval, Gate, Hit, Stop

@@ -16,8 +16,17 @@ class Action(columns.Action, models.Model):
         indexes = (
             models.Index(fields=["run", "seq", "position"], name="action_order"),
             models.Index(fields=["run", "type", "position"], name="action_open", condition=Q(open=True)),
+            models.Index(fields=["run", "step"], name="action_step", condition=Q(open=True)),
             models.Index(fields=["due_at"], name="action_due", condition=Q(due_at__isnull=False)),
         )
+
+
+class Doubt(columns.Doubt, models.Model):
+    pk = models.CompositePrimaryKey("run_id", "name")
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)  # type: ignore[assignment]
+
+    class Meta:
+        indexes = (models.Index(fields=["run"], name="doubt_open", condition=Q(open=True)),)
 
 
 class Pulse(models.Model):

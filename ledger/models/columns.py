@@ -26,8 +26,8 @@ def _abstract_model(kind: type[Any]) -> type[models.Model]:
 
 
 if TYPE_CHECKING:
-    from ledger.core.state import Action, Approval, Attempt, EffectKey, Group, Hit, Item, Pointer, Run, Step
+    from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
 else:
     Run, Step, Attempt, Group = map(_abstract_model, (state.Run, state.Step, state.Attempt, state.Group))
     Pointer, EffectKey, Action = map(_abstract_model, (state.Pointer, state.EffectKey, state.Action))
-    Approval, Hit, Item = map(_abstract_model, (state.Approval, state.Hit, state.Item))
+    Approval, Hit, Item, Doubt = map(_abstract_model, (state.Approval, state.Hit, state.Item, state.Doubt))

@@ -13,6 +13,7 @@ from ledger.models.projects import Project
 # A query reaches a partial index only by repeating its condition. SQLite would not match an IN list of parameters.
 PROBLEM = Q(state=State.FAILED.value) | Q(state=State.ORPHANED.value) | Q(disputed=True)
 IN_DOUBT = Q(state=State.ORPHANED.value) | Q(disputed=True)
+_BLOCKING_ORPHAN = Q(blocking=True, state=State.ORPHANED.value)
 UNDER_WAY = Q(state__in=[State.RUNNING, State.COMPENSATING])
 WRITE = ~Q(effect=Effect.READ.value)
 
@@ -90,6 +91,10 @@ class Step(columns.Step, models.Model):
             models.Index(fields=["resource", "granted_at"], name="step_resource", condition=Q(resource__gt="")),
             models.Index(fields=["resource", "commutes", "mark"], name="step_mark", condition=Q(mark__gt=0)),
             models.Index(fields=["resource"], name="step_unsettled", condition=Q(mark__gt=0, watched=True)),
+            models.Index(fields=["run", "tool", "position"], name="step_orphan", condition=_BLOCKING_ORPHAN),
+            models.Index(
+                fields=["run", "tool", "resource", "position"], name="step_orphan_resource", condition=_BLOCKING_ORPHAN
+            ),
             models.Index(fields=["twin"], name="step_twin", condition=Q(unanswered=True)),
             models.Index(
                 fields=["likeness", "seen_in", "position"], name="step_likeness", condition=Q(likeness__gt="")

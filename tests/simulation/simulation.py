@@ -168,6 +168,8 @@ class Simulation:
     def _advance(self, until):
         while True:
             due = [(one.due_at, one) for one in (*self.store.runs.values(), *self.store.actions.values()) if one.due_at]
+            doubted = sorted({one.run for one in self.store.all_doubts.values() if one.open})
+            due += [(self.now // 30 * 30 + 29.999, self.store.runs[name]) for name in doubted]  # A slow sweep.
             swept_at, swept = min(due, key=lambda pair: pair[0], default=(until, None))
             acts_at = self._queue[0][0] if self._queue else until
             if min(swept_at, acts_at) >= until:
@@ -189,6 +191,8 @@ class Simulation:
 
     def _is_over(self):
         runs = map(self.store.run, self.scripts)
+        if any(doubt.open for doubt in self.store.all_doubts.values()):
+            return False
         return all(run.status in ENDED and not run.blocking and not run.unknown_writes for run in runs)
 
     def _clear_up(self):

@@ -75,6 +75,17 @@ def test_the_real_store_gives_the_history_and_the_state_that_memory_gives(db, se
     assert verify_ledger(project.slug).problems == []
 
 
+@pytest.mark.extended
+def test_no_history_goes_wrong_if_every_reuser_is_disputed_later(monkeypatch):
+    monkeypatch.setattr(steps, "AT_ONCE", 0)
+    doubts = 0
+    for seed in range(200):
+        simulation = Simulation(seed, gated=False)
+        simulation.run()
+        doubts += len(simulation.store.all_doubts)
+    assert doubts
+
+
 def test_a_seed_gives_the_same_history_every_time():
     first, second = Simulation(7), Simulation(7)
     assert first.run() == second.run()

@@ -8,9 +8,11 @@ from ledger.core.unit_of_work import UnitOfWork
 
 
 def catch_up(work: UnitOfWork, run: Run) -> None:
-    """Runs before every write and in the sweep, so no decision rests on a deadline that has passed."""
+    """Runs before every write and in the sweep, so no decision rests on a deadline or a source that has passed."""
     if not run.seq:
         return
+    if run.reused:
+        steps.take_up_doubts(work, run)
     if run.status == Status.ACTIVE and work.now >= run.lease_until:
         _lapse(work, run)
     if run.next_timeout is not None and work.now >= run.next_timeout:

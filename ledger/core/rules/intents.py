@@ -126,6 +126,10 @@ def _wait(reason: str, detail: str) -> Ruling:
     return Ruling(Wait(reason=reason, detail=detail, retry_after=RETRY_AFTER))
 
 
+def _disputed(work: UnitOfWork, step: Step, run: Run) -> Ruling:
+    return _stop("disputed", f"Evidence about {_named(work, step, run)} conflicts. A person must settle it.", step)
+
+
 def _done(by: Step) -> Ruling:
     evidence, args = json.loads(by.evidence), payload_fields.declared(by).get("args")
     source, missing = StepRef(run=by.run, step=by.name), bool(evidence.get("result_missing"))
@@ -141,12 +145,14 @@ def _rulings(
     `step` is as the ledger has it, and `asked` is as this intent declares it.
     """
     holders = twins.holders(work, asked) if asked.twin else [one for one in work.holders(asked.key) if one is not step]
+    if steps.is_doubted(work, step):
+        yield _disputed(work, step, run)
     # A reused step only repeats what the key's holder says.
     subjects = holders if step.reused and holders and not step.disputed else [step, *holders]
 
     for one in subjects:
         if one.disputed:
-            yield _stop("disputed", f"Evidence about {_named(work, one, run)} conflicts. A person must settle it.", one)
+            yield _disputed(work, one, run)
     for one in subjects:
         if one.state in _BOUND and not declarations.same_call(one, asked):
             told = f"{_named(work, one, run)} is already {one.state}"
@@ -179,7 +185,7 @@ def _under_way(work: UnitOfWork, run: Run, subjects: list[Step], asked: Step) ->
     # Its outcome comes through the run's own agent, which would wait here for ever.
     deferred = [one for one in subjects if one.deferred and one.run == run.name]
     if asked.is_write and run.running and run.paused:
-        for one in work.steps_where(run.name, "watched", True):
+        for one in work.steps_where(run.name, "state", State.RUNNING):
             is_unseen = one.attempt < run.attempt or one.seen_in < 0  # So this may be it, in other words.
             if one.deferred and is_unseen and _may_be_alike(one, asked):
                 deferred.append(one)
@@ -214,9 +220,9 @@ def _orphans_in_the_way(work: UnitOfWork, run: Run, subjects: list[Step], asked:
         if one.state == State.ORPHANED and (one.blocking or (one.is_write and not asked.idempotent)):
             yield one
     if asked.is_write and run.blocking:
-        for one in work.steps_where(run.name, "watched", True):
-            if one.blocking and one.state == State.ORPHANED and _may_be_alike(one, asked):
-                yield one
+        alike = (asked.resource, "") if asked.resource else (None,)  # As `_may_be_alike`.
+        firsts = (work.first_orphan(run.name, asked.tool, resource) for resource in alike)
+        yield from sorted(filter(None, firsts), key=lambda one: one.position)
 
 
 def _mends(work: UnitOfWork, asked: Step) -> bool:

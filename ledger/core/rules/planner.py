@@ -52,6 +52,8 @@ class Write:
     started_at: float
     group: str
     seen: tuple[int, int, int]  # Differs once the step, or anything that its call is made of, has changed.
+    key: str = ""
+    twin: str = ""
     action: Action = "undo"
     call: Json | None = None
     default: str | Request = ""
@@ -99,6 +101,7 @@ def write_of(
     """What would become of the step if there were no other. It keeps none of the step's large texts but the call."""
     about = run, step.name, step.tool, step.resource, step.resource_text, step.commutes, step.granted_at or 0.0
     write = Write(*about, step.rank, step.place, step.overlap, step.started_at or 0.0, step.group, seen(step))
+    write.key, write.twin = step.key, step.twin
     default = defaults.get(step.tool, "")
     if step.effect == Effect.IRREVERSIBLE:
         write.leave("stays", "irreversible")

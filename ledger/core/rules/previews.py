@@ -13,11 +13,12 @@ from ledger.core.enums import GroupState, Reason, State, Status
 from ledger.core.errors import Invalid, Refused
 from ledger.core.events import read_id
 from ledger.core.json_text import Json, canonical, line, sha256
+from ledger.core.plurals import count
 from ledger.core.requests import values_of_run
 from ledger.core.rules import planner, runs
 from ledger.core.rules.planner import Defaults, Write
 from ledger.core.state import Run, Step
-from ledger.core.unit_of_work import UnitOfWork
+from ledger.core.unit_of_work import Store, UnitOfWork
 
 SERVES = {
     "resume": (Status.INTERRUPTED, Status.COMPENSATED),
@@ -118,6 +119,8 @@ def review(
     remarks = [(remark.code, remark.step) for remark in blockers + warnings]
     calls = [request and request.id, *(write.covered for write in writes)]
     digest = sha256(canonical([run.name, run.status_seq, kind, scope, seen, calls, remarks]))
+    # Not in the digest, or a key that is in steady use could never be undone.
+    warnings += (relied_on(len(them), "its result", step) for (_, step), them in relying(work.store, writes).items())
     if not listening and ((kind == "resume" and not request) or any(map(needs_executor, writes))):
         warnings.append(no_executor(run.agent, kind))
     two = kind == "compensate" and work.settings.second_person
@@ -229,6 +232,22 @@ def overwriting(writes: Iterable[Write]) -> Iterator[Remark]:
             yield Remark(
                 "overlap", f"It ran beside a write of run {write.beside.partition('/')[0]}. {OVERLAP}", write.step
             )
+
+
+def relying(store: Store, writes: Iterable[Write]) -> dict[tuple[str, str], set[str]]:
+    """For the run and step of each write that is to be undone, the other runs that were given its result, if any."""
+    undos = {(write.run, write.step): write for write in writes if write.action == "undo"}
+    found: dict[tuple[str, str], set[str]] = {}
+    for field in ("key", "twin"):
+        for one in store.reuses(field, {getattr(write, field) for write in undos.values()} - {""}):
+            if one.run != one.source_run and (source := (one.source_run, one.source_step)) in undos:
+                found.setdefault(source, set()).add(one.run)
+    return dict(sorted(found.items()))
+
+
+def relied_on(others: int, what: str, step: str = "") -> Remark:
+    detail = f"{count(others, 'other run')} relied on {what}, and will need a person after the undo."
+    return Remark("relied_on", detail, step)
 
 
 def _split(steps: list[Step], standing: list[Step]) -> Iterator[Remark]:

@@ -54,7 +54,7 @@ def watch(run: Run, step: Step) -> None:
 def running_steps(work: UnitOfWork, run: Run) -> list[Step]:
     if not run.running:
         return []
-    found = [step for step in work.steps_where(run.name, "watched", True) if step.state == State.RUNNING]
+    found = work.steps_where(run.name, "state", State.RUNNING)
     work.lock_keys(step.key for step in found)
     return found
 

@@ -7,9 +7,10 @@ from ledger.core.draft import Draft
 from ledger.core.enums import ActionStatus, ActionType, ApprovalState, Orphaned, State
 from ledger.core.rules import resources
 from ledger.core.rules.gates import limits
-from ledger.core.state import Approval, Step
+from ledger.core.state import Approval, Doubt, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
+AT_ONCE = 20  # Reused steps that are disputed in the transaction in which their source falls.
 _NOT_REUSED = {"reused": False, "source_run": "", "source_step": "", "withheld": False}
 _UNDONE = (State.COMPENSATING, State.COMPENSATED)
 _ASKS_NO_MORE = (State.RUNNING, State.COMMITTED, State.SKIPPED)
@@ -40,12 +41,40 @@ def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any)
     if not own or state not in (State.FAILED, State.COMPENSATED, State.SKIPPED) or was == state:
         return
     if (step.key or step.twin) and was in (State.COMMITTED, State.COMPENSATING, State.ORPHANED):
-        for reuser in draft.work.reusers(step):
-            dispute(draft, reuser, step)
+        _dispute_reusers(draft, step)
     if step.undoes and was == State.COMMITTED:
         target = draft.work.step(step.run, step.undoes)
         if target and target.state == State.COMPENSATED:  # On the word of this step, which no longer holds.
             move(draft, target, State.COMMITTED, disputed=True)
+
+
+def _dispute_reusers(draft: Draft, source: Step) -> None:
+    """If there are many, those in other runs get a `Doubt`, which each run takes up before it does anything else."""
+    work = draft.work
+    reuses = work.reuses(source)
+    now = [one for one in reuses if len(reuses) <= AT_ONCE or work.has_run(one.run)]
+    work.store.need_runs({one.run for one in now})
+    for one in now:
+        dispute(draft, work.load_steps(one.run, [one.step])[0], source)
+    for one in sorted({*reuses} - {*now}):
+        name = f"{one.step} {source.run} {draft.seq}"
+        work.touch(Doubt(one.run, name, one.step, source.run, source.name, source.state))
+
+
+def take_up_doubts(work: UnitOfWork, run: Run) -> None:
+    doubts = work.doubts(run)
+    work.lock_keys(step.key for step in work.load_steps(run.name, [doubt.step for doubt in doubts]))
+    for doubt in doubts:
+        doubt.open = False
+        work.touch(doubt)
+        (step,) = work.load_steps(run.name, [doubt.step])
+        if (step.source_run, step.source_step) == (doubt.source_run, doubt.source_step):
+            _record_dispute(work, step, doubt.source_run, doubt.source_step, doubt.source_state)
+
+
+def is_doubted(work: UnitOfWork, step: Step) -> bool:
+    """Its source may have fallen while this transaction waited for the key."""
+    return step.reused and any(doubt.step == step.name for doubt in work.doubts(work.run(step.run)))
 
 
 def void_approval(draft: Draft, approval: Approval, state: ApprovalState = ApprovalState.VOID) -> None:
@@ -118,9 +147,8 @@ def handler(step: Step, kind: str) -> str:
 
 def cancel_probes(draft: Draft, step: Step) -> None:
     """A verdict about the step as it was must not settle it as it is."""
-    for action in draft.work.open_actions(step.run, ActionType.PROBE):
-        if action.step == step.name:
-            draft.end_action(action, ActionStatus.CANCELLED)
+    for action in draft.work.open_actions_of_step(step, ActionType.PROBE):
+        draft.end_action(action, ActionStatus.CANCELLED)
 
 
 def commit(draft: Draft, step: Step, **facts: Any) -> None:
@@ -195,12 +223,12 @@ def dispute(draft: Draft, step: Step, because: Step | None = None) -> None:
         draft.set_step(step, disputed=True, seen_in=-abs(step.seen_in))
         draft.set_run(accepted=False)
         return
+    draft.afterwards.append(lambda: _record_dispute(draft.work, step, because.run, because.name, because.state))
 
-    def in_its_own_run() -> None:
-        notice = Draft(draft.work, draft.work.run(step.run), "dispute")
-        notice.heading["step"] = step.name
-        notice.facts.update(source_run=because.run, source_step=because.name, source_state=because.state)
-        dispute(notice, step)
-        notice.write()
 
-    draft.afterwards.append(in_its_own_run)
+def _record_dispute(work: UnitOfWork, step: Step, source_run: str, source_step: str, source_state: str) -> None:
+    notice = Draft(work, work.run(step.run), "dispute")
+    notice.heading["step"] = step.name
+    notice.facts.update(source_run=source_run, source_step=source_step, source_state=source_state)
+    dispute(notice, step)
+    notice.write()
