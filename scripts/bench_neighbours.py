@@ -93,6 +93,37 @@ def stalled_uploads(stack, project, options):
     return job
 
 
+@scene
+def reused_key(stack, project, options):
+    """1,000 runs reused one key, and its source is undone"""
+    runs = [f"reuser-{number}" for number in range(scaled(1_000, options))]
+    send(project.agent, *call("source", "mail", "mail", key="once"))
+    for run in runs:
+        send(project.agent, {"type": "intent", "run": run, "step": "mail", "tool": "mail", "key": "once"})
+
+    def job():
+        undone = {"step": "mail", "verdict": "undone", "reason": "Taken back by hand"}
+        assert project.operator.post("/runs/source/repairs", undone).status < 300
+        wait_for(lambda: project.viewer.get(f"/runs/{runs[-1]}").json["needs_attention"], HOUR)
+
+    return job
+
+
+@scene
+def many_orphans(stack, project, options):
+    """Intents in a run of 2,000 orphans, and late receipts for 1,000 with probes"""
+    count, probe = scaled(2_000, options), {"tool": "look", "args": {}}
+    for number in range(count):
+        send(project.agent, *call("orphans", f"s{number}", outcome="unknown", resource=f"r{number}", probe=probe))
+
+    def job():
+        for number in range(count // 2):
+            send(project.agent, *call("orphans", f"new{number}", "mail"), call("orphans", f"s{number}")[1])
+            time.sleep(PAUSE)
+
+    return job
+
+
 def write(url, key, run, pipe):
     """The agent. It has a process to itself, since a scene's threads would slow it in this one."""
     post, seconds, refused = connect(url, key), [], 0

@@ -33,7 +33,8 @@ def test_an_intent_costs_the_same_with_ten_times_the_orphans(desk, intent, answe
         run.do("handed", "deferred")
         run.send("intent", tool="warm", args={})  # The first unnamed call of a run reads its named steps, once.
         with measured() as cost:
-            assert said(granted := run.send("intent", **intent)) == answer
+            granted = run.send("intent", **intent)
+        assert said(granted) == answer
         costs.append(cost)
         if answer == "go":
             run.tell(granted["step"], "error")  # So that the next run does not meet it on its resource.

@@ -47,6 +47,7 @@ def test_each_reuser_is_disputed_once(desk, number, fall, state):
     assert desk.observed("k3").records[-1]["facts"] == {"source_run": "k", "source_step": "mail", "source_state": state}
 
 
+@pytest.mark.extended
 def test_the_fall_takes_one_transaction_and_the_rest_grows_with_the_runs(desk):
     costs = []
     for number, key in ((MANY, "few"), (4 * MANY, "many")):
