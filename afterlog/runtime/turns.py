@@ -54,7 +54,7 @@ class _Download:
         self.close = held.close
 
     def __iter__(self) -> Iterator[bytes]:
-        return iter(self._response)
+        yield from self._response
 
 
 def _receive(environ: dict[str, Any], body: "SpooledTemporaryFile[bytes]") -> None:

@@ -149,6 +149,7 @@ class UnitOfWork:
         self._by_key: dict[str, dict[int, Step]] = {}
         self._by_print: dict[str, dict[int, Step]] = {}  # By likeness and by family.
         self._whole: set[str] = set()  # Those of which every step is loaded.
+        self._all_unseen: set[tuple[str, int]] = set()  # Those whose unseen steps have all been read, with the epoch.
         self._pointers: dict[tuple[str, str], Pointer | None] = {}
         self._keys: dict[str, EffectKey] = {}
         self._attempts: dict[tuple[str, int], Attempt] = {}
@@ -282,8 +283,12 @@ class UnitOfWork:
     def unseen(self, field: str, value: str, epoch: int, most: int) -> list[Step]:
         """The first of those that have not been seen in an epoch. It takes a query for each epoch that saw some."""
         lowest = -EVER
-        while page := self._load_by_sight(field, value, range(lowest, epoch), most):
+        while (value, epoch) not in self._all_unseen and (
+            page := self._load_by_sight(field, value, range(lowest, epoch), most)
+        ):
             lowest = page[-1].seen_in + (page[0].seen_in == page[-1].seen_in)
+        if lowest == -EVER:
+            self._all_unseen.add((value, epoch))
         return sorted(self._unseen(field, value, epoch), key=lambda step: step.position)[:most]
 
     def _load_by_sight(self, field: str, value: str, seen_in: range, most: int) -> list[Step]:

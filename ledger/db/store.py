@@ -150,7 +150,10 @@ class DatabaseStore:
         return STEPS.select(f"{where} ORDER BY t.position LIMIT %s", [*params, most])
 
     def twins(self, fingerprint: str) -> list[Step]:
-        return STEPS.select_each("t.twin = n.value AND t.unanswered", [], [fingerprint])
+        where = "t.twin = n.value AND t.unanswered"
+        # There is seldom one, and a query for one column is quicker.
+        is_any = query_each("t.name", STEPS.name, where, [], [fingerprint])
+        return STEPS.select_each(where, [], [fingerprint]) if is_any else []
 
     def steps_by_sight(self, field: str, values: Collection[str], seen_in: range, most: int) -> list[Step]:
         """These fingerprints cover the run's name. Naming the run too would tempt the planner to read all of it."""

@@ -43,7 +43,9 @@ class Channel:
         self._session, self._proxy = session, session.proxy
         self._calls: dict[Id | None, ToolCall] = {}
         self._ended: dict[Id | None, ToolCall] = {}
-        self._timers: dict[ToolCall, asyncio.Task[None]] = {}
+        self._ended_bytes = 0
+        self._timers: dict[ToolCall, asyncio.TimerHandle] = {}
+        self._telling: set[asyncio.Task[None]] = set()
         self._watched: dict[Id | None, Message] = {}
 
     @property
@@ -57,7 +59,7 @@ class Channel:
         """For each message of the host, in order. A call must then be put to `admit`, and the rest passes."""
         self.note_cancellation(request)
         if request.is_request:  # An id may be used again, and what answers it then is not about its call.
-            self._ended.pop(request.id, None)
+            self._forget(request.id)
         if request.is_request and request.method in (LIST, *_ABOUT_A_TASK):
             self._watched[request.id] = request
         if request.method != CALL or not (ledger := self._proxy.ledger):
@@ -73,7 +75,7 @@ class Channel:
         if self._calls.get(call.request.id, call) is not call:  # Either answer could be taken for the other's.
             return await call.refuse("Another call with this id is still open.")
         if is_granted := await call.admit(ask):
-            self._timers[call] = asyncio.create_task(self._time_out(call))
+            self._timers[call] = asyncio.get_running_loop().call_later(call.options.timeout, self._time_out, call)
         else:
             self._end(call)
         return is_granted
@@ -138,23 +140,25 @@ class Channel:
         else:
             await deliver()
 
-    async def _time_out(self, call: ToolCall) -> None:
-        await asyncio.sleep(call.options.timeout)
+    def _time_out(self, call: ToolCall) -> None:
         if call.is_running and call.is_write:
-            del self._timers[call]
             self._end(call)
-            await call.time_out()
+            self._telling.add(telling := asyncio.create_task(call.time_out()))
+            telling.add_done_callback(self._telling.discard)
 
     def _end(self, call: ToolCall) -> None:
         if timer := self._timers.pop(call, None):
             timer.cancel()
         if self.is_open(call):
             self._ended[call.request.id] = self._calls.pop(call.request.id)
-            while len(self._ended) > _ENDED_CALLS or sum(len(one.request.raw) for one in self._older()) > _ENDED_BYTES:
-                del self._ended[next(iter(self._ended))]
+            self._ended_bytes += len(call.request.raw)
+            # The latest stays, whatever its size.
+            while len(self._ended) > _ENDED_CALLS or (len(self._ended) > 1 and self._ended_bytes > _ENDED_BYTES):
+                self._forget(next(iter(self._ended)))
 
-    def _older(self) -> list[ToolCall]:
-        return list(self._ended.values())[:-1]
+    def _forget(self, request: Id | None) -> None:
+        if call := self._ended.pop(request, None):
+            self._ended_bytes -= len(call.request.raw)
 
     def _is_behind(self, progress: Message) -> bool:
         """A server's progress of 0, after the proxy's own."""

@@ -27,7 +27,7 @@ def main() -> None:
         code = _complain(f"this needs the extra afterlog-client[mcp]: {error}")
     except (AfterlogError, OSError, ValueError) as error:
         code = _complain(error, *getattr(error, "__notes__", ()))
-    # A thread may still wait for standard input, or for a ledger that is down. Receipts are on disk by now.
+    # A thread may still wait for a host that does not read, or for a ledger that is down. Receipts are on disk by now.
     os._exit(code)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import selectors
 import signal
 import socket
 import sys
@@ -33,7 +34,7 @@ THREADS = 64  # Each call that waits for the ledger holds one.
 
 
 def run(options: Namespace) -> int:
-    loop = asyncio.new_event_loop()
+    loop = asyncio.SelectorEventLoop(selectors.PollSelector())  # Unlike epoll, it takes a file as standard input.
     loop.set_default_executor(ThreadPoolExecutor(THREADS))
     return loop.run_until_complete(_init(options) if options.task == "init" else _serve(options))
 

@@ -38,10 +38,16 @@ class Declared:
             timeout=options.timeout,
         )
         self._options = options
-        self._call = Call(declaration, _fitted(request.params.get("arguments") or {}), by_model=True)
-        self.is_write, self.print = declaration.is_write, self._call.print
+        args = request.params.get("arguments") or {}
+        # A byte of the request takes at most six once it is escaped.
+        self._call = Call(declaration, args if len(request.raw) < LARGEST_VALUE // 6 else _fitted(args), by_model=True)
+        self.is_write = declaration.is_write
         self.intent: Json = self._call.fields() | {"across_runs": True, "on_stale": options.on_stale}
         self.intent |= self._filled(self.intent["args"]) | {"context": _trace(request)}
+
+    @property
+    def print(self) -> str:
+        return self._call.print
 
     def success(self, result: Json) -> Json:
         """For its receipt."""

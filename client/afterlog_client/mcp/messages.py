@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn, Self
 
 from afterlog_client.connection.transport import Json, encode
@@ -68,23 +69,23 @@ class Message:
             raise Unacceptable(INVALID_PARAMS, "a tools/call needs a name, and an object as its arguments.", message.id)
         return message
 
-    @property
+    @cached_property
     def id(self) -> Id | None:
         return as_id(self.body.get("id"))
 
-    @property
+    @cached_property
     def method(self) -> str:
         return str(self.body.get("method", ""))
 
-    @property
+    @cached_property
     def params(self) -> Json:
         return as_object(self.body.get("params"))
 
-    @property
+    @cached_property
     def meta(self) -> Json:
         return as_object(self.params.get("_meta"))
 
-    @property
+    @cached_property
     def result(self) -> Json:
         return as_object(self.body.get("result"))
 

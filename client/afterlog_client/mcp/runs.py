@@ -52,6 +52,7 @@ class Run:
         self._is_spent = False
         self._calls = 0
         self._lock = asyncio.Lock()
+        self._left_at = 0.0
         self._resting: asyncio.Task[None] | None = None
 
     @cached_property
@@ -70,15 +71,13 @@ class Run:
             if self._attempt is None:
                 self._attempt = await asyncio.to_thread(self._start)
                 self._ledger.open_runs.add(self)
-            if self._resting:
-                self._resting.cancel()
+                self._resting = asyncio.create_task(self._rest(self._attempt))
             self._calls += 1
             return self._attempt
 
     def leave(self) -> None:
         self._calls -= 1
-        if not self._calls:
-            self._resting = asyncio.create_task(self._rest())
+        self._left_at = time.monotonic()
 
     async def drop(self, attempt: Attempt) -> None:
         """The ledger has fenced it."""
@@ -92,12 +91,16 @@ class Run:
                 self.awaited.clear()
             await self._finish(patience)
 
-    async def _rest(self) -> None:
-        await asyncio.sleep(IDLE_LEASES * self._ledger.lease)
-        while await asyncio.to_thread(_is_in_doubt, self._attempt):
-            await asyncio.sleep(IDLE_LEASES * self._ledger.lease)
-        async with self._lock:
-            await self._finish(PATIENCE)
+    async def _rest(self, attempt: Attempt) -> None:
+        def is_quiet() -> bool:
+            return not self._calls and time.monotonic() - self._left_at >= IDLE_LEASES * self._ledger.lease
+
+        while self._attempt is attempt:
+            await asyncio.sleep(self._ledger.lease)
+            if is_quiet() and self._attempt is attempt and not await asyncio.to_thread(_is_in_doubt, attempt):
+                async with self._lock:
+                    if is_quiet() and self._attempt is attempt:
+                        await self._finish(PATIENCE)
 
     async def _finish(self, patience: float) -> None:
         if (attempt := self._attempt) is None:
@@ -159,10 +162,8 @@ class Run:
         return self._name if owner in (None, "", self._ledger.agent) else f"{self._name}.{agent}"
 
 
-def _is_in_doubt(attempt: Attempt | None) -> bool:
+def _is_in_doubt(attempt: Attempt) -> bool:
     """Only its own run refuses an orphan that a model asks for in other words, so that stays open."""
-    if attempt is None:
-        return False
     try:
         run = attempt.read()
     except AfterlogError:

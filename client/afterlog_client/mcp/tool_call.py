@@ -127,6 +127,8 @@ class ToolCall:
 
     async def time_out(self) -> None:
         """The server is left to go on, since its answer would still settle the step."""
+        if not self.is_running:  # It has just answered.
+            return
         self.is_told = True
         self._proxy.overdue.add(self._step)
         failure = self.request.failed(Ending.TIMED_OUT, f"the server gave no answer in {self.options.timeout:g} s.")

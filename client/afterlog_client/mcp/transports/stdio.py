@@ -1,12 +1,8 @@
 """Serves the one host that started this process."""
 
 import asyncio
-import logging
-import sys
-import threading
 from collections.abc import AsyncIterator, Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 from afterlog_client.mcp.catalogue import Ask
@@ -15,10 +11,9 @@ from afterlog_client.mcp.executor import Executor
 from afterlog_client.mcp.messages import INITIALIZED, INVALID_REQUEST, LARGEST, VERSION, Message, Unacceptable
 from afterlog_client.mcp.proxy import Proxy
 from afterlog_client.mcp.tool_call import ToolCall
+from afterlog_client.mcp.transports import standard_streams
 from afterlog_client.mcp.transports.pipe import Line, Pipe
 from afterlog_client.outcomes import Ending
-
-logger = logging.getLogger("afterlog_client")
 
 GRACE = 10.0  # Seconds for open calls, once the host has closed its end. Most hosts send SIGTERM sooner.
 LAST_SECONDS = 1.0  # For each part of the way out.
@@ -31,8 +26,6 @@ class Stdio:
         self._channel = Channel(self._session)
         self._executor = Executor(proxy, self._connection)
         self._working: set[asyncio.Task[None]] = set()
-        # Threads, since either stream may be a file, and a write then ends only when its bytes are out.
-        self._writer = ThreadPoolExecutor(1)
 
     async def serve(self, stop: asyncio.Event) -> bool:
         """Says whether the host ended it, and not the server."""
@@ -70,17 +63,17 @@ class Stdio:
         await self._proxy.close(LAST_SECONDS)
 
     async def _from_host(self) -> None:
-        async for raw in _lines():
+        async for raw in standard_streams.lines():
             try:
                 if raw is None:
                     raise Unacceptable(INVALID_REQUEST, f"the message is over {LARGEST >> 20} MiB.")
                 message = Message.from_host(raw)
             except Unacceptable as refusal:
-                await self._say(refusal.answer)
+                await _say(refusal.answer)
                 continue
             if message.is_request:
                 self._line.version = message.meta.get(VERSION)
-            if call := self._channel.open(message, self._say):
+            if call := self._channel.open(message, _say):
                 self._beside(self._guard(call))
             else:
                 await self._send(message)
@@ -97,14 +90,11 @@ class Stdio:
             await self._line.pipe.send(message)
         except ConnectionError as error:
             if message.is_request:
-                await self._channel.relay(message.failed(Ending.REFUSED, str(error)), self._say)
+                await self._channel.relay(message.failed(Ending.REFUSED, str(error)), _say)
 
     async def _from_server(self) -> None:
         async for message in self._line.messages():
-            await self._channel.relay(message, self._say)
-
-    async def _say(self, message: Message) -> bool:
-        return await asyncio.get_running_loop().run_in_executor(self._writer, _write, message.line)
+            await self._channel.relay(message, _say)
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[Ask]:
@@ -117,30 +107,5 @@ class Stdio:
         task.add_done_callback(self._working.discard)
 
 
-def _write(line: bytes) -> bool:
-    with suppress(OSError):
-        sys.stdout.buffer.write(line)
-        sys.stdout.buffer.flush()
-        return True
-    return False
-
-
-async def _lines() -> AsyncIterator[bytes | None]:
-    """None stands for a line that is too long."""
-    loop, lines, room = asyncio.get_running_loop(), asyncio.Queue[bytes | None](), threading.Semaphore(64)
-
-    def read() -> None:
-        with suppress(OSError):
-            while line := sys.stdin.buffer.readline(LARGEST + 1):
-                is_whole = len(line) <= LARGEST
-                while len(line) > LARGEST and not line.endswith(b"\n"):
-                    line = sys.stdin.buffer.readline(LARGEST + 1)
-                if line.strip() or not is_whole:
-                    room.acquire()
-                    loop.call_soon_threadsafe(lines.put_nowait, line.rstrip(b"\r\n") if is_whole else None)
-        loop.call_soon_threadsafe(lines.put_nowait, b"")
-
-    threading.Thread(target=read, name="afterlog-stdin", daemon=True).start()
-    while (line := await lines.get()) != b"":
-        room.release()
-        yield line
+async def _say(message: Message) -> bool:
+    return await standard_streams.write(message.line)

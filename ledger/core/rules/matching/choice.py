@@ -43,15 +43,16 @@ def choose(place: Place, ask: Ask, match: str) -> Choice | Refusal:
     if ask.key:
         step = step_of_key(work, run, ask.key)
         # The sender that named a step may have spelled its key differently.
-        return (not step.position and _named_twin(place, ask, match)) or Choice(step, By.KEY)
+        return (not step.position and _named_alike(place, ask, match)) or Choice(step, By.KEY)
     likenesses, is_write = place.likenesses(ask, match), ask.effect != "read"
     if replayed := pointed_to(work, run, origin_print(work, ask.origin)):
         # Only the likeness shows that the redacted arguments differ.
         is_other = replayed.match == match and in_any_turn(replayed.likeness) not in map(in_any_turn, likenesses)
         return Refusal("args_changed", replayed) if is_other and replayed.holds_key else Choice(replayed, By.ORIGIN)
 
+    seen = place.seen(likenesses, 1)  # First: if it reads all the alike steps, the next needs no query.
     unseen, beside = branches.unseen(place, ask, likenesses, _FEW if ask.by_model else 1)
-    seen = place.seen(likenesses, 1) or [step for step in beside if step.stands]
+    seen = seen or [step for step in beside if step.stands]
     may_be_reworded = ask.by_model and is_write and not any(step.stands or _is_awaited(place, step) for step in unseen)
     if may_be_reworded and (other := _similar(place, ask)):
         return Refusal("similar", other)
@@ -59,7 +60,7 @@ def choose(place: Place, ask: Ask, match: str) -> Choice | Refusal:
         return Choice(unseen[0], By.LIKENESS)
     if seen and is_write:
         return again(place, ask, seen[-1]) or Choice(new_step(place, likenesses[0], seen[-1].name), By.REPEAT)
-    if is_write and (changed := (place.path and _named_twin(place, ask, match)) or _reshaped(place, ask)):
+    if is_write and (changed := (place.path and _named_alike(place, ask, match)) or _reshaped(place, ask)):
         return changed
     return Choice(new_step(place, likenesses[0], "") if is_write else _new_read(place, ask), By.NEW)
 
@@ -114,9 +115,9 @@ def _similar(place: Place, ask: Ask) -> Step | None:
     return min(others, key=lambda step: step.name in shown, default=None)
 
 
-def _named_twin(place: Place, ask: Ask, match: str) -> Refusal | None:
-    twins = (step for step in place.unseen(place.named_likenesses(ask, match), _FEW) if step.stands)
-    return next((Refusal("args_changed", step) for step in twins), None)
+def _named_alike(place: Place, ask: Ask, match: str) -> Refusal | None:
+    alike = (step for step in place.unseen(place.named_likenesses(ask, match), _FEW) if step.stands)
+    return next((Refusal("args_changed", step) for step in alike), None)
 
 
 def _reshaped(place: Place, ask: Ask) -> Refusal | None:
