@@ -23,7 +23,7 @@ def deploy(site):
 
 
 def submit(client, page, **fields):
-    action = re.search(r'id="going" method="post" action="([^"]*)"', page.text)[1].replace("&amp;", "&")
+    action = re.search(r'id="going" [^>]*action="([^"]*)"', page.text)[1].replace("&amp;", "&")
     form = {"plan": hidden(page, "plan"), "digests": hidden(page, "digests"), "reason": "The deploy is over"}
     return client.post(action, form | fields, follow=True)
 
@@ -49,7 +49,7 @@ def test_runs_fold_by_agent_and_cause_into_the_section_of_the_worst(site, deploy
         (Section.SAFE, "1 run of sorter went silent; no step blocks it from resuming."),
     ]
     inbox = operator.get("/p/shop/")
-    assert inbox.text.count("data-row") == 4
+    assert inbox.text.count("data-row>") == 4
     assert "4 runs of packer All went silent" in words(inbox, 'id="unknown"', "</section>")
     for one in incidents.current(site.project):
         assert one.subject in words(operator.get(one.path))

@@ -41,7 +41,7 @@ def write(site, run, outcome="ok", tool="pay", step="s", **fields):
 
 @pytest.fixture
 def ask(site):
-    token = api_keys.create_key(site.project, "viewer", "test")
+    token = api_keys.create_key(site.project, "admin", "test")
     client = Client(headers={"Authorization": f"Bearer {token}"})
     return lambda path, **query: client.get(f"/api/v1{path}", query or None)
 
