@@ -59,6 +59,7 @@ AFTERLOG_SHUTDOWN_TIMEOUT = environment.positive("AFTERLOG_SHUTDOWN_TIMEOUT", in
 AFTERLOG_METRICS_TOKEN = environment.text("AFTERLOG_METRICS_TOKEN")
 
 SECRET_KEY = environment.text("AFTERLOG_SECRET_KEY") or home.secret(AFTERLOG_HOME)
+SECRET_KEY_IS_GIVEN = bool(environment.text("AFTERLOG_SECRET_KEY"))
 DEBUG = False
 
 _public_host, _ = split_domain_port(urlsplit(AFTERLOG_URL).netloc)

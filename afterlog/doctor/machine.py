@@ -34,7 +34,10 @@ def folder() -> Findings:
         elif path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
             found.append(fault(f"{path} is open to other accounts.", f"chmod 600 {path}"))
     if len(settings.SECRET_KEY) < SHORTEST_SECRET:
-        mend = "Set AFTERLOG_SECRET_KEY to what `openssl rand -hex 32` prints. Everyone then signs in again."
+        mend = (
+            "Set AFTERLOG_SECRET_KEY to what `openssl rand -hex 32` prints. Everyone then signs in again, and "
+            "executors' addresses, alert channels and requests' headers must be entered again."
+        )
         found.append(warning("The secret key is short enough to guess.", mend))
     if connection.vendor == "postgresql":
         found.extend(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from queue import LifoQueue
 from tempfile import SpooledTemporaryFile
+from threading import BoundedSemaphore
 from typing import Any
 
 from django.conf import settings
@@ -16,6 +17,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 Application = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
 _IN_MEMORY = 256 << 10  # Bytes of a body. A larger one waits in a file with no name.
+_files = BoundedSemaphore(64)  # No key has been checked yet. Further large bodies wait, and small ones do not.
 _FORM_PADDING = 1 << 20  # An upload's form may be this much larger than its file.
 
 
@@ -31,7 +33,7 @@ class Turns:
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         with ExitStack() as held:
             if environ.get("CONTENT_LENGTH") or "HTTP_TRANSFER_ENCODING" in environ:
-                _receive(environ, held.enter_context(SpooledTemporaryFile(_IN_MEMORY)))
+                _receive(environ, held.enter_context(SpooledTemporaryFile(_IN_MEMORY)), held)
             held.enter_context(self._turn())
             response = self._application(environ, start_response)
             # A download reads the database as it goes, so it keeps its turn.
@@ -57,16 +59,23 @@ class _Download:
         yield from self._response
 
 
-def _receive(environ: dict[str, Any], body: "SpooledTemporaryFile[bytes]") -> None:
+def _receive(environ: dict[str, Any], body: "SpooledTemporaryFile[bytes]", held: ExitStack) -> None:
     """Up to a little past the limit, which is enough for the route to refuse it."""
-    is_form = environ.get("CONTENT_TYPE", "").startswith("multipart/")
-    try:
-        while data := environ["wsgi.input"].read(1 << 16):
-            if body.tell() <= settings.AFTERLOG_MAX_BODY + _FORM_PADDING:
-                body.write(data)
-            elif not is_form:  # A browser shows no answer until it has sent everything.
-                break
-    except OSError:  # It broke off. The route finds it shorter than its length, and says so.
-        environ["CONTENT_LENGTH"] = environ.get("CONTENT_LENGTH") or str(body.tell() + 1)
+    has_file = False
+    while data := _read(environ, body.tell()):
+        if not has_file and body.tell() + len(data) > _IN_MEMORY:
+            has_file = held.enter_context(_files)
+        if body.tell() <= settings.AFTERLOG_MAX_BODY + _FORM_PADDING:
+            body.write(data)  # If the disk is full, the connection is closed, and clients try again.
+        elif not environ.get("CONTENT_TYPE", "").startswith("multipart/"):
+            break  # But a browser shows no answer until it has sent its whole form.
     body.seek(0)
     environ["wsgi.input"] = body
+
+
+def _read(environ: dict[str, Any], received: int) -> bytes:
+    try:
+        return bytes(environ["wsgi.input"].read(1 << 16))
+    except OSError:  # It broke off. The route finds it shorter than its length, and says so.
+        environ["CONTENT_LENGTH"] = environ.get("CONTENT_LENGTH") or str(received + 1)
+        return b""

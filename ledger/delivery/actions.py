@@ -186,7 +186,7 @@ def sweep() -> None:
     for rollback in turns.under_way(now):
         _alone(partial(turns.of, rollback))
 
-    if (ids := _unsent(time.time())) and not wake.could_double("celery"):
+    if ids := _unsent(time.time()):
         for action_id in ids:  # One row at a time: a write that holds a run's lock may be updating several.
             Action.objects.filter(id=action_id).update(queued_at=time.time())
         wake(ids)
@@ -199,9 +199,16 @@ def _unsent(now: float) -> list[str]:
     """Those that need a message, from the front of each executor's backlog, and each request's."""
     place = Window(RowNumber(), partition_by=["run__project", "agent", "request"], order_by=["due_at", "id"])
     due = Action.objects.filter(_pushed(), status=ActionStatus.PENDING, due_at__lte=now).annotate(place=place)
-    front = due.filter(place__lte=_FRONT).order_by("place").values_list("id", "queued_at", "due_at", "place")
-    ids = [row for row, queued_at, due_at, _ in front if (queued_at or 0) < max(due_at or 0, now - REQUEUE_SECONDS)]
-    return ids[:SWEEP_BATCH]
+    front = due.filter(place__lte=_FRONT).order_by("place")
+    rows = front.values_list("id", "queued_at", "due_at", "tries", "type", "place")
+    # By id, whether it may have had a message. Only the sweep sends for a retry, or for a probe that had to wait.
+    was_sent = {
+        row: (queued_at or 0) >= (due_at or 0) or not (tries or kind == ActionType.PROBE)
+        for row, queued_at, due_at, tries, kind, _ in rows
+        if (queued_at or 0) < max(due_at or 0, now - REQUEUE_SECONDS)
+    }
+    may_be_queued = any(was_sent.values()) and wake.could_double("celery")
+    return [row for row, sent in was_sent.items() if not (sent and may_be_queued)][:SWEEP_BATCH]
 
 
 def _kinds_to_pull(project: Project, agent: str, now: float) -> list[sql.Row]:

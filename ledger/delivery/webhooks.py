@@ -24,8 +24,8 @@ PING_SECONDS = 10.0  # A person is waiting for the page.
 
 
 def push(executor: Executor, action: Action, message: Json) -> Reply:
-    if isinstance(executor.url, encryption.Locked):
-        return Reply(Heard.REFUSED, error=f"The executor was not called. {encryption.LOCKED}")
+    if isinstance(executor.url, encryption.Locked):  # Another worker may have the key.
+        return Reply(Heard.UNREACHED, error=f"The executor was not called. {encryption.LOCKED}")
     answer = attempt(partial(post, executor.url, executor.secret, action.id, message))
     return answer if isinstance(answer, Reply) else _reply(action, answer)
 

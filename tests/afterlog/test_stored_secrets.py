@@ -90,3 +90,19 @@ def test_a_running_server_keeps_its_files_private_in_an_open_folder(tmp_path):
         assert open_to_others(server.home) == []
     finally:
         server.stop()
+
+
+@pytest.mark.postgres_only
+def test_a_shared_database_is_not_encrypted_under_one_machines_own_key(installation):
+    import psycopg
+
+    installation.cli("migrate", "ledger", "0012")
+    with psycopg.connect(installation.env["DATABASE_URL"]) as database:
+        database.execute(f"""
+            INSERT INTO ledger_project (id, slug, secret, pickup_seconds, allow_auto_resume, second_person, trace_url,
+                gates_version, created_at) VALUES (1, 'shop', '00', 900, TRUE, FALSE, '', '', now());
+            INSERT INTO ledger_executor (project_id, agent, url, secret) VALUES (1, 'a', '{URL}', '{SIGNING}');
+        """)
+    refused = installation.run("seal", "--project", "shop")
+    assert ("Set AFTERLOG_SECRET_KEY" in refused.stderr, "Traceback" in refused.stderr) == (True, False)
+    assert installation.run("seal", "--project", "shop", AFTERLOG_SECRET_KEY="k" * 64).returncode == 0

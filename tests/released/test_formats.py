@@ -52,7 +52,8 @@ def test_its_database_opens_verifies_and_goes_on(folder, tmp_path, database_env,
     else:
         (tmp_path / "old.sqlite3").write_bytes(data)
         url = f"sqlite:///{tmp_path / 'old.sqlite3'}"
-    server = start_server(DATABASE_URL=url, AFTERLOG_SEAL_KEYS=SEAL_KEYS[1])  # It ends with `rebuild --check`.
+    keys = {"AFTERLOG_SEAL_KEYS": SEAL_KEYS[1]} | ({"AFTERLOG_SECRET_KEY": "k" * 64} if backend.ON_POSTGRES else {})
+    server = start_server(DATABASE_URL=url, **keys)  # It ends with `rebuild --check`.
     known = json.loads((folder / "answers.json").read_text())
     agent, admin = (Caller(server.anonymous.base, known["keys"][role]) for role in ("agent", "admin"))
     for path, answer in known["answers"].items():

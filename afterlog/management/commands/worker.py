@@ -9,4 +9,5 @@ class Command(ServiceCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.check_seal_keys()
+        self.expect_shared("AFTERLOG_SECRET_KEY", "executors and alert channels cannot be reached from here")
         self.run_children(processes.workers(), "Afterlog's workers are starting.")

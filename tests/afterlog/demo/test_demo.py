@@ -169,7 +169,7 @@ def test_a_large_refund_waits_for_a_person_and_a_runaway_is_limited_and_stopped(
 
     demo.reaches("claim-2", "completed")
     assert demo.shop("SELECT paid FROM claims ORDER BY id") == [(2500,), (50_000,)]
-    refund = demo.operator.get("/runs/claim-2/steps").json["items"][-1]
+    (refund,) = (one for one in demo.operator.get("/runs/claim-2/steps").json["items"] if one["effect"] != "read")
     assert refund["context"]["model_message"] == "The claim is for 500.00, so I will refund that amount."
 
 

@@ -54,3 +54,17 @@ def test_an_idle_claim_needs_only_plain_reads_whatever_waits_for_others(desk, mo
         for agent, can in idle:
             assert actions.claim(desk.project, agent, can) is None
     assert actions.claim(desk.project, "*", Abilities(tools=[UNDO["tool"]]))["data"]["run"] == "pulled"
+
+
+def test_a_busy_queue_holds_back_only_what_may_be_in_it_already(desk, monkeypatch):
+    desk.add_executor("shop", "http://127.0.0.1:1/")
+    monkeypatch.setattr(type(actions.wake), "could_double", lambda *_: True)
+    undone, probed = desk.managed("undone"), desk.managed("probed")
+    undone.do("set", undo={"tool": "unset"})
+    undone.finish()
+    undone.approve()
+    probed.do("set", "unknown", probe={"tool": "look"})
+
+    desk.wait(1)
+
+    assert list(Action.objects.filter(queued_at__gt=0).values_list("run__name", flat=True)) == ["probed"]
