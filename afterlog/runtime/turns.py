@@ -5,8 +5,8 @@ A turn is one of the process's database connections, so their number does not gr
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from io import BytesIO
 from queue import LifoQueue
-from tempfile import SpooledTemporaryFile
 from threading import BoundedSemaphore
 from typing import Any
 
@@ -16,8 +16,8 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 Application = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
-_IN_MEMORY = 256 << 10  # Bytes of a body. A larger one waits in a file with no name.
-_files = BoundedSemaphore(64)  # No key has been checked yet. Further large bodies wait, and small ones do not.
+_SMALL = 256 << 10  # Bytes of a body.
+_large_bodies = BoundedSemaphore(16)  # No key has been checked yet. Further ones wait, and small ones do not.
 _FORM_PADDING = 1 << 20  # An upload's form may be this much larger than its file.
 
 
@@ -33,7 +33,7 @@ class Turns:
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         with ExitStack() as held:
             if environ.get("CONTENT_LENGTH") or "HTTP_TRANSFER_ENCODING" in environ:
-                _receive(environ, held.enter_context(SpooledTemporaryFile(_IN_MEMORY)), held)
+                _receive(environ, held)
             held.enter_context(self._turn())
             response = self._application(environ, start_response)
             # A download reads the database as it goes, so it keeps its turn.
@@ -59,18 +59,18 @@ class _Download:
         yield from self._response
 
 
-def _receive(environ: dict[str, Any], body: "SpooledTemporaryFile[bytes]", held: ExitStack) -> None:
-    """Up to a little past the limit, which is enough for the route to refuse it."""
-    has_file = False
+def _receive(environ: dict[str, Any], held: ExitStack) -> None:
+    """Up to a little past the limit, which is enough for the route to refuse it. Not in a file: a disk may be full."""
+    body, is_large = BytesIO(), False
     while data := _read(environ, body.tell()):
-        if not has_file and body.tell() + len(data) > _IN_MEMORY:
-            has_file = held.enter_context(_files)
+        if not is_large and body.tell() > _SMALL:
+            is_large = held.enter_context(_large_bodies)
         if body.tell() <= settings.AFTERLOG_MAX_BODY + _FORM_PADDING:
-            body.write(data)  # If the disk is full, the connection is closed, and clients try again.
+            body.write(data)
         elif not environ.get("CONTENT_TYPE", "").startswith("multipart/"):
             break  # But a browser shows no answer until it has sent its whole form.
     body.seek(0)
-    environ["wsgi.input"] = body
+    environ["wsgi.input"] = held.enter_context(body)
 
 
 def _read(environ: dict[str, Any], received: int) -> bytes:

@@ -20,6 +20,7 @@ from ledger.web.paging import Page
 from ledger.web.responses import answer
 
 router = Router(auth=DECIDERS, by_alias=True)
+_OWNED, _OVER = "Someone else is on it.", "No such incident is open."
 
 
 class Incident(Document):
@@ -49,7 +50,7 @@ def list_incidents(request: KeyedRequest) -> HttpResponse:
     return answer(Page(items=[_document(one, owners.get(one.key)) for one in incidents.current(project)]))
 
 
-@router.put("/incidents/owner", response=Incident, openapi_extra=takes(IncidentClaim))
+@router.put("/incidents/owner", response=Incident, openapi_extra=takes(IncidentClaim, _OWNED, _OVER))
 def take_incident(request: KeyedRequest) -> HttpResponse:
     """Puts the name of the key's user on the incident, and stops its reminders."""
     body, key = parse(request, IncidentClaim), request.auth
@@ -57,7 +58,7 @@ def take_incident(request: KeyedRequest) -> HttpResponse:
     return answer(_document(incident, incidents.owner(incident)))
 
 
-@router.delete("/incidents/owner", response=Incident, openapi_extra=takes(NamedIncident))
+@router.delete("/incidents/owner", response=Incident, openapi_extra=takes(NamedIncident, _OWNED, _OVER))
 def give_up_incident(request: KeyedRequest) -> HttpResponse:
     """Takes the name of the key's user off the incident."""
     body, key = parse(request, NamedIncident), request.auth

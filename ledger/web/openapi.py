@@ -30,11 +30,11 @@ def schema(shape: Any, mode: JsonSchemaMode = "serialization") -> dict[str, Any]
     return {**listed["items"], "$defs": listed.get("$defs", {})}
 
 
-def takes(shape: Any, conflict: str = "") -> dict[str, Any]:
-    """For a route's `openapi_extra`: its JSON body, and when it answers 409."""
+def takes(shape: Any, conflict: str = "", missing: str = "") -> dict[str, Any]:
+    """For a route's `openapi_extra`: its JSON body, and when it answers 409 and 404."""
     return {
         "requestBody": {"required": True, "content": {"application/json": {"schema": schema(shape, "validation")}}},
-        "responses": problems({409: conflict} if conflict else {}),
+        "responses": problems({status: meaning for status, meaning in ((404, missing), (409, conflict)) if meaning}),
     }
 
 

@@ -70,7 +70,7 @@ def test_every_decision_is_made_by_keyboard_alone(browser, project, base, script
             expect(page.locator(".toasts")).to_have_text(recorded)
 
         page.goto(project.link())
-        decide("order", "a", re.compile("^Ask "), "Reason", "The executor will be asked.")
+        decide("order", "a", re.compile("^Ask "), "Reason", "The probe will be sent.")
         decide("order", "s", "", "How do you know?", "Repair recorded.")
         decide("order", "r", "Resume…", "Reason", "Resume approved.")
         decide("other", "u", "Undo…", "Reason", "Undo approved.")

@@ -70,7 +70,7 @@ def test_on_a_phone_every_menu_and_button_is_on_the_screen_and_nothing_overlaps(
     [
         ("#more > div", {"right": "300px"}, "Add a note… is off the screen"),
         ("#more", {"marginLeft": "400px"}, "··· is off the screen"),
-        (".step .badge", {"translate": "-20px"}, "overlaps"),
+        (".step .badge", {"translate": "80px"}, "overlaps"),
         ("#diagnosis", {"width": "70px"}, '"agent" is broken'),
     ],
 )

@@ -84,7 +84,7 @@ def test_no_request_that_the_description_suggests_gets_a_500_or_an_undescribed_a
         trials.outcomes[response.status_code] += 1
         try:
             case.validate_response(response, checks=[schemathesis.checks.not_a_server_error, *conformance])
-        except schemathesis.errors.FailureGroup as group:
+        except FailureGroup as group:
             first = group.exceptions[0]
             said = f"{case.operation.label} {response.status_code} {first}"
             trials.failures.setdefault((case.operation.label, first.title), f"{said[:700]}\n{case.query} {case.body!a}")

@@ -36,7 +36,7 @@ def parameters_read(admin, url):
 
 
 def address(page):
-    values = {"project": "shop", "run": "order", "token": "x", "uidb64": "MQ"}
+    values = {"project": "shop", "run": "order", "token": "x", "uidb64": "MQ", "name": "cus_81"}
     return reverse(page, kwargs={name: values[name] for name in PAGES[page]})
 
 

@@ -78,7 +78,13 @@ def return_to_shelf(order: int, sku: str) -> Answer:
 
 
 # It has no probe on purpose: if its receipt is lost, only a person can say whether the card was charged.
-@log.tool(key="charge:{order}", resource="card:{customer}", title="${dollars:.2f} to {customer}", not_applied=Declined)
+@log.tool(
+    key="charge:{order}",
+    resource="card:{customer}",
+    commutes=True,
+    title="${dollars:.2f} to {customer}",
+    not_applied=Declined,
+)
 def charge_card(order: int, customer: str, dollars: float) -> Answer:
     return change("charge", order=order, customer=customer, amount=round(dollars * 100))
 

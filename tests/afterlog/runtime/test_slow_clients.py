@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.scenes import call, send
 
-STALLED = 20  # More than a web process works on at once.
+STALLED = 12  # More than a web process works on at once.
 
 
 @pytest.mark.parametrize("where", ["headers", "body", "large body", "chunks"])

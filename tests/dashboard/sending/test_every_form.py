@@ -1,5 +1,6 @@
 """Every form is sent twice at once from Chromium, its result is reloaded, and the browser goes Back and Forward."""
 
+import json
 import re
 from collections import Counter
 from contextlib import ExitStack
@@ -135,6 +136,9 @@ class Person:
 def decisions_about_a_run(person, **_):
     page = person.page
     scenes.interrupted(person.project.agent)
+    # The ledger asks once by itself, and a person can ask again only when that has been answered.
+    probe = wait_for(lambda: person.project.agent.post("/actions/claim", {"agent": "shop"}).text)
+    person.project.agent.post(f"/actions/{json.loads(probe)['data']['action']}/result", {"outcome": "unknown"})
     person.decide("runs/order", "/note", "Add the note", "note", "Note added.")
     person.decide("runs/order?step=charge", "/probe", "Send the probe", "probe", "The probe will be sent.")
     page.locator("[name=verdict][value=applied]").check()

@@ -178,6 +178,7 @@ class Scene:
         self.send("failed", "plan", steps=[{"step": name + "2", "tool": name, "after": [name + "1"]}])
         self.send("failed", "receipt", step="1", outcome="error", expect=None, result_form=self.name)
         self.send("failed", "recall", **{field: [{"tool": name}] for field in ("seen", "lost", "find")})
+        self.send("failed", "context", step="1")
         self.send("failed", "checkpoint")
         self.send("failed", "usage", usage={"tokens": 1})
         self.send("failed", "budget", budget={"tokens": 9})
