@@ -81,6 +81,7 @@ class Rig(ExitStack):
         # An auditor's commands go straight to the database, where no cut is meant for them.
         self.auditor = Installation(self.folder / "auditor", env | {"DATABASE_URL": direct})
         env["DATABASE_URL"] = direct.replace(f":{self.postgres.port}/", f":{self.database_proxy.port}/")
+        env["AFTERLOG_SECRET_KEY"] = "7a" * 32  # Each node has a data folder of its own.
         self.nodes = [Server(self.folder / f"node-{number}", env) for number in range(1, nodes + 1)]
         for node in self.nodes:
             self.callback(lambda node=node: hasattr(node, "process") and node.stop())

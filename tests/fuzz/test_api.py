@@ -65,6 +65,7 @@ def aimed(value, known):
 
 def test_no_request_that_the_description_suggests_gets_a_500_or_an_undescribed_answer(project, trials):
     import schemathesis  # It takes a second, which collecting the other tests should not.
+    from schemathesis.core.failures import FailureGroup
     from schemathesis.specs.openapi import checks
 
     conformance = [checks.status_code_conformance, checks.content_type_conformance, checks.response_schema_conformance]

@@ -147,10 +147,10 @@ def decisions_about_a_run(person, **_):
     person.open("runs/order/resume")
     person.fill(reason="Settled")
     person.twice("Approve resume", "recovery", "Resume approved.")
-    for run in ("undone", "closed"):
+    for run in ("reversed", "closed"):
         person.halt(run)
-    person.decide("runs/undone", "/undo", "Approve 1 undo", "recovery", "Undo approved.")
-    person.decide("runs/undone", "/pause", "Pause the run", "pause", "Paused.")
+    person.decide("runs/reversed", "/undo", "Approve 1 undo", "recovery", "Undo approved.")
+    person.decide("runs/reversed", "/pause", "Pause the run", "pause", "Paused.")
     person.decide("runs/closed", "/close", "Close the run", "close", "Closed.")
     person.twice("Export", "exported", None)
     person.dialog("runs/closed", "/erase")
