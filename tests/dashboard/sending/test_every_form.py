@@ -147,13 +147,13 @@ def decisions_about_a_run(person, **_):
     person.open("runs/order/resume")
     person.fill(reason="Settled")
     person.twice("Approve resume", "recovery", "Resume approved.")
-    for run in ("reversed", "closed"):
+    for run in ("reversed", "accepted"):
         person.halt(run)
     person.decide("runs/reversed", "/undo", "Approve 1 undo", "recovery", "Undo approved.")
     person.decide("runs/reversed", "/pause", "Pause the run", "pause", "Paused.")
-    person.decide("runs/closed", "/close", "Close the run", "close", "Closed.")
+    person.decide("runs/accepted", "/close", "Close the run", "close", "Closed.")
     person.twice("Export", "exported", None)
-    person.dialog("runs/closed", "/erase")
+    person.dialog("runs/accepted", "/erase")
     person.fill(page.get_by_role("dialog"), reason="Asked to")
     page.get_by_label("I understand").check()
     person.twice("Erase for good", "erasure", "Erased")
