@@ -14,7 +14,7 @@ from tests.support.waiting import wait_for
 
 
 @pytest.mark.extended
-@manual.runs("docs/how-to/mcp.md", "json", "sh", "toml")
+@manual.runs("docs/how-to/mcp-undos.md", "sh", "toml")
 def test_the_guide_undoes_a_move_and_probes_a_folder(snippets, terminal, project, request):
     (notes := terminal.folder / "notes").mkdir()
     (npx := terminal.folder / "npx").write_text(
@@ -26,7 +26,8 @@ def test_the_guide_undoes_a_move_and_probes_a_folder(snippets, terminal, project
     config = terminal.folder / "files.toml"
     assert tomllib.loads(snippets["toml"][0])["tools"].keys() < Config.load(config).tools.keys()
     config.write_text(snippets["toml"][0])
-    entry = json.loads(snippets["json"][0].replace("/srv/notes", str(notes)))["mcpServers"]["files"]
+    (hosts_file,) = manual.editions("docs/how-to/mcp.md", "json")["today"]["json"]
+    entry = json.loads(hosts_file.replace("/srv/notes", str(notes)))["mcpServers"]["files"]
     assert (entry["command"], entry["env"].keys() <= terminal.env.keys()) == ("afterlog-mcp", True)
 
     host = StdioHost(["--config", config, *entry["args"]], terminal.env, OLD).greet()
