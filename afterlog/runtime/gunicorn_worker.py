@@ -10,7 +10,7 @@ from gunicorn.workers.gthread import ThreadWorker
 
 from afterlog import settings
 from afterlog.observability import logs
-from afterlog.runtime.turns import Application, Turns
+from afterlog.runtime.request_slots import Application, RequestSlots
 
 SILENT_SECONDS = 60  # A client that neither sends nor reads for so long, within a request, is cut off.
 
@@ -18,7 +18,7 @@ SILENT_SECONDS = 60  # A client that neither sends nor reads for so long, within
 class Worker(ThreadWorker):  # type: ignore[misc]
     def load_wsgi(self) -> None:
         super().load_wsgi()
-        self.wsgi: Application = Turns(self.wsgi, self.cfg.threads)
+        self.wsgi: Application = RequestSlots(self.wsgi, self.cfg.threads)
 
     def get_thread_pool(self) -> ThreadPoolExecutor:
         """It starts a thread only when all others are taken."""

@@ -1,6 +1,6 @@
-"""Keeps slow clients from holding up others. Each has a thread, and takes a turn only while Django works for it.
+"""Keeps slow clients from holding up others. Each has a thread, and takes a slot only while Django works for it.
 
-A turn is one of the process's database connections, so their number does not grow with the threads.
+A slot is one of the process's database connections, so their number does not grow with the threads.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +21,7 @@ _large_bodies = BoundedSemaphore(16)  # No key has been checked yet. Further one
 _FORM_PADDING = 1 << 20  # An upload's form may be this much larger than its file.
 
 
-class Turns:
+class RequestSlots:
     def __init__(self, application: Application, count: int) -> None:
         self._application = application
         self._free: LifoQueue[BaseDatabaseWrapper] = LifoQueue()
@@ -34,13 +34,13 @@ class Turns:
         with ExitStack() as held:
             if environ.get("CONTENT_LENGTH") or "HTTP_TRANSFER_ENCODING" in environ:
                 _receive(environ, held)
-            held.enter_context(self._turn())
+            held.enter_context(self._slot())
             response = self._application(environ, start_response)
-            # A download reads the database as it goes, so it keeps its turn.
+            # A download reads the database as it goes, so it keeps its slot.
             return _Download(response, held.pop_all()) if getattr(response, "streaming", False) else response
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _slot(self) -> Iterator[None]:
         connections[DEFAULT_DB_ALIAS] = database = self._free.get()
         try:
             yield
