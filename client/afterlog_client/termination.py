@@ -1,9 +1,10 @@
 """Turns SIGTERM into a handoff at the next safe point."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import FrameType
 from typing import Any
 
@@ -29,7 +30,9 @@ class Termination:
         self.signalled = False
         self._listeners: list[Callable[[], object]] = []
         self._previous: Any = signal.SIG_DFL
-        self._deferrals = 0
+        self._is_deferred = False
+        self._is_forked = False
+        self._forking = threading.local()
 
     @property
     def must_exit(self) -> bool:
@@ -45,7 +48,7 @@ class Termination:
 
     def interrupt(self) -> None:
         """The listener of a synchronous run."""
-        if not self._deferrals:
+        if not self._is_deferred:
             raise Terminated
 
     @contextmanager
@@ -56,13 +59,13 @@ class Termination:
         if not self._listeners:
             self.signalled = False
             self._previous = signal.signal(signal.SIGTERM, self._handle)
-        self._listeners.append(interrupt)
+        (listeners := self._listeners).append(interrupt)
         try:
             yield
         finally:
-            self._listeners.remove(interrupt)
-            if not self._listeners and signal.getsignal(signal.SIGTERM) == self._handle:
-                signal.signal(signal.SIGTERM, self._previous)
+            listeners.remove(interrupt)
+            if not self._listeners:
+                self._stop_listening()
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
@@ -70,11 +73,43 @@ class Termination:
         if not _in_main_thread():
             yield
             return
-        self._deferrals += 1
+        was_deferred, self._is_deferred = self._is_deferred, True
         try:
-            yield
+            with self._listening_briefly() if self._is_forked and not self._listeners else nullcontext():
+                yield
         finally:
-            self._deferrals -= 1
+            self._is_deferred = was_deferred
+
+    def before_fork(self) -> None:
+        """Python drops a signal that reaches a child before it first runs, so the signal must wait until then."""
+        self._forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def after_fork_in_parent(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._forking.mask)
+
+    def after_fork_in_child(self) -> None:
+        """The child has no run to hand off, and must end at SIGTERM without fail: a pool waits for that for ever.
+
+        A handler in Python cannot promise it, since one that is due just as its thread blocks on a lock is never run.
+        """
+        if self._listeners:
+            self._is_forked, self._listeners = True, []
+            self._stop_listening()
+        self.signalled = self._is_deferred = False
+        self.after_fork_in_parent()
+
+    @contextmanager
+    def _listening_briefly(self) -> Iterator[None]:
+        try:
+            with self.listening(self.interrupt):
+                yield
+        finally:
+            if self.must_exit:
+                signal.raise_signal(signal.SIGTERM)
+
+    def _stop_listening(self) -> None:
+        if signal.getsignal(signal.SIGTERM) == self._handle:
+            signal.signal(signal.SIGTERM, self._previous)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         self.signalled = True
@@ -86,3 +121,9 @@ class Termination:
 
 
 sigterm = Termination()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=sigterm.before_fork,
+        after_in_parent=sigterm.after_fork_in_parent,
+        after_in_child=sigterm.after_fork_in_child,
+    )

@@ -102,3 +102,44 @@ def test_sigterm_between_calls_hands_the_run_off_at_once(spawn, ledger):
     agent.stdout.readline()
     agent.terminate()
     assert (agent.wait(), ledger.run()["status"]) == (128 + signal.SIGTERM, "resuming")
+
+
+FORKING = """
+    import multiprocessing, os, signal
+    from afterlog_client import Afterlog
+
+    log, fork = Afterlog(), multiprocessing.get_context("fork")
+
+    def end_of(target):
+        (child := fork.Process(target=target)).start()
+        if target is signal.pause:
+            child.terminate()
+        child.join(60)
+        child.kill()
+        return child.exitcode
+
+    @log.tool
+    def fork_and_terminate():
+        return end_of(signal.pause)
+
+    @log.tool(not_applied=KeyError)
+    def charge(fails):
+        os.kill(os.getpid(), signal.SIGTERM)
+        return {False: "ch_1"}[fails]
+
+    def work_on(fails):
+        try:
+            charge(fails)
+        except BaseException:
+            pass
+
+    with log.run("r"):
+        print(*{end_of(signal.pause) for _ in range(20)}, fork_and_terminate())
+        print(end_of(lambda: work_on(False)), end_of(lambda: work_on(True)))
+"""
+
+
+def test_sigterm_always_ends_a_forked_child_though_not_before_its_write_has_a_receipt(spawn, ledger):
+    """Or leaving the block of a `multiprocessing.Pool` could wait for ever."""
+    assert spawn(FORKING).communicate()[0].split() == [str(-signal.SIGTERM.value)] * 4
+    assert (ledger.states(), ledger.run()["status"]) == (["committed", "committed", "failed"], "completed")
