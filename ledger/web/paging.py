@@ -12,6 +12,7 @@ from pydantic import SkipValidation
 
 from ledger.core.answers import Document
 from ledger.core.errors import Invalid
+from ledger.db.snapshot import snapshot
 from ledger.reads.queries import after
 from ledger.web.responses import answer
 
@@ -30,6 +31,7 @@ class Window(Schema):
     cursor: str = Field("", description="The `next` of the page before.")
 
 
+@snapshot()  # Or a page could show a row as a write left it, and lack the row which that write added.
 def page(
     rows: QuerySet[Row],
     order: Sequence[str],
@@ -55,7 +57,7 @@ def page(
     fitting = sum(total <= MOST_WEIGHT for total in accumulate(row[-1] or 0 for row in found[: window.limit]))
     count = max(fitting, 1)
     first, last = found[0][:-1], found[count - 1][:-1]
-    # Bounded by place and not by count: a row that arrives between the two queries must not push one off the page.
+    # Bounded by place and not sliced, so that `render` gets rows that it can still filter.
     backwards = [column[1:] if column.startswith("-") else f"-{column}" for column in order]
     rows = rows.filter(_from(order[0], first[0]), _from(backwards[0], last[0]))
     items = render(rows.exclude(after(backwards, first)).exclude(after(order, last)))
