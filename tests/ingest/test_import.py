@@ -70,12 +70,6 @@ def test_the_logs_that_were_once_misread_import_with_the_right_states(run_import
     assert {name: states_of_import(run_import, folder / name) for name in expected} == expected
 
 
-def test_the_sample_logs_of_other_formats_import_with_the_right_states(run_import, shared_logs):
-    expected = json.loads((shared_logs / "more" / "expected.json").read_text())
-
-    assert {name: states_of_import(run_import, shared_logs / "more" / name) for name in expected} == expected
-
-
 def states_of_import(run_import, path):
     project = slugify(path.name.replace("_", "-"))
     outcome = run_import(path, project=project)

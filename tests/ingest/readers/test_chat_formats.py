@@ -58,6 +58,8 @@ def test_the_built_in_calls_of_the_responses_api_have_their_own_outcomes(run_imp
         **dict.fromkeys(("refused", "broke", "patch"), "failed"),
         **dict.fromkeys(("code", "hung", "cut", "open"), "orphaned"),
     }
+    stored = Event.objects.count()
+    assert (run_import({"model": "m", "input": BUILT_IN}), Event.objects.count()) == (outcome, stored)
 
 
 def approval(approve):
@@ -238,6 +240,8 @@ def test_each_format_gives_the_same_steps(run_import, name):
     first = steps(run)[0]
     assert (first["args"], first["result"]) == ({"order": 7}, "sent")
     assert (first["context"]["user_message"], first["context"]["model_message"]) == (ASKED["content"], "At once.")
+    stored = Event.objects.count()
+    assert (run_import(CHATS[name]), outcome.unread_calls, Event.objects.count()) == (outcome, 0, stored)
 
 
 def test_a_vercel_call_waits_for_its_approval(run_import):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ledger.models import Run
+from ledger.models import Event, Run
 from tests.support.logs import at, lines, states, steps
 
 PARENT, OLD_TURN, FORK, NEW_TURN = (f"019e000{n}-0000-7000-8000-000000000000" for n in range(4))
@@ -266,6 +266,8 @@ def test_the_output_of_codex_exec_is_read_also_as_it_grows(run_import):
         ("exec_command", "orphaned"),
     ]
     assert (steps(run)[0]["error"], steps(run)[0]["context"]["model_message"]) == ("No rule", "Building.")
+    stored = Event.objects.count()
+    assert (run_import(lines(STREAM)).runs, Event.objects.count()) == ([run], stored)
 
 
 def test_a_resumed_thread_uses_its_ids_again_and_loses_no_call(run_import):
