@@ -62,23 +62,15 @@ class Started(Go):
 
 
 def brief(run: Run) -> Json:
-    steps = Step.objects.filter(run=run)
-    settled = steps.filter(disputed=False)
-    reads_last = Case(When(effect=Effect.READ, then=1), default=0)
-    chosen = {
-        "done": settled.filter(state=State.COMMITTED).order_by(reads_last, "-rank"),
-        "unknown": steps.filter(IN_DOUBT | UNDER_WAY, watched=True).order_by("-blocking", "position"),
-        "undone": settled.filter(state=State.COMPENSATED).order_by("-rank"),
-        "remaining": settled.filter(state__in=[State.PLANNED, State.FAILED]).order_by("state", "position"),
-    }
     counted = {
         "done": run.committed,
         "unknown": run.running + run.orphaned + run.compensating,
         "undone": run.compensated,
         "remaining": run.planned + run.failed,
     }
-    lists = {name: _listed(found) if counted[name] or run.blocking else [] for name, found in chosen.items()}
-    totals = {name: len(lists[name]) if len(lists[name]) < MOST_LISTED else chosen[name].count() for name in chosen}
+    chosen = _chosen(run) if run.blocking or any(counted.values()) else {}  # Most starts are of new runs.
+    lists = {name: _listed(chosen[name]) if count or run.blocking else [] for name, count in counted.items()}
+    totals = {name: len(lists[name]) if len(lists[name]) < MOST_LISTED else chosen[name].count() for name in lists}
     for name in ("done", "undone"):
         lists[name].sort(key=lambda step: step.position)
 
@@ -87,7 +79,7 @@ def brief(run: Run) -> Json:
     checkpoint = (queries.content(run, run.checkpoint_seq) or {}).get("state")
     notes, approved = _notes(run), _approved(run)
     return Brief.of(
-        {name: _documents(listed) for name, listed in lists.items()},
+        {name: _documents(listed) if listed else [] for name, listed in lists.items()},
         run=run.name,
         status=run.status,
         attempt=run.attempt or None,
@@ -117,6 +109,18 @@ def _documents(listed: list[Step]) -> list[Json]:
         if step.reused and len(dumps(document["result"])) > LARGEST_TEXT:
             document.update(result=None, omitted=True)
     return found
+
+
+def _chosen(run: Run) -> dict[str, QuerySet[Step]]:
+    steps = Step.objects.filter(run=run)
+    settled = steps.filter(disputed=False)
+    reads_last = Case(When(effect=Effect.READ, then=1), default=0)
+    return {
+        "done": settled.filter(state=State.COMMITTED).order_by(reads_last, "-rank"),
+        "unknown": steps.filter(IN_DOUBT | UNDER_WAY, watched=True).order_by("-blocking", "position"),
+        "undone": settled.filter(state=State.COMPENSATED).order_by("-rank"),
+        "remaining": settled.filter(state__in=[State.PLANNED, State.FAILED]).order_by("state", "position"),
+    }
 
 
 def _why(run: Run, attempts: list[Attempt]) -> str | None:
@@ -152,10 +156,12 @@ def _leave(approval: Json) -> str:
 
 def _notes(run: Run) -> list[BriefNote]:
     """Those that operators marked for the agent. Whatever else they wrote is for people."""
+    if run.seq <= 1:
+        return []
     events = Event.objects.filter(run=run, milestone=True, type="note", record__contains='"for_agent":true')
     return [
         BriefNote(type=one.type, actor=one.actor, step=one.step, text=one.content["reason"], at=one.recorded_at)
-        for one in reversed(queries.entries(events.order_by("-seq")[:_NOTES]) if run.seq > 1 else [])
+        for one in reversed(queries.entries(events.order_by("-seq")[:_NOTES]))
         if one.content
     ]
 
