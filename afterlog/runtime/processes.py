@@ -42,7 +42,9 @@ def web(listener: socket.socket, metrics: str | None) -> Child:
         "--logger-class=afterlog.runtime.gunicorn_worker.Logger",
         "--no-control-socket",
     ]
-    return Child("web", argv, {"PROMETHEUS_MULTIPROC_DIR": metrics} if metrics else {}, pass_fds=[listener.fileno()])
+    # Or glibc gives each thread a heap of its own, and each keeps the memory of the largest request that it has served.
+    env = {"MALLOC_ARENA_MAX": "1"} | ({"PROMETHEUS_MULTIPROC_DIR": metrics} if metrics else {})
+    return Child("web", argv, env, pass_fds=[listener.fileno()])
 
 
 def workers() -> list[Child]:

@@ -14,7 +14,6 @@ from tests.support.scenes import send
 from tests.support.session import signed_in
 
 MEMORY = 512 << 20  # Beyond what the process has mapped already.
-SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def attempt(case, project, pid):
             address, options = case.path, {"data": data, "headers": headers}
         Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the peak.
         cpu, start = _cpu_seconds(pid), time.monotonic()
-        answer = session.post(project.server.url + address, timeout=SECONDS, **options)
+        answer = session.post(project.server.url + address, **options)
         seconds = time.monotonic() - start
     peak = _bytes(pid, "VmHWM")
     return Cost(answer.status_code, answer.content.decode(errors="replace"), seconds, _cpu_seconds(pid) - cpu, peak)

@@ -1,9 +1,15 @@
+import socket
 import sys
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from tests.limits.capped import attempt, capped, web_process
 from tests.limits.cases import CASES
+from tests.support.waiting import wait_for
+
+SLOW_CLIENTS = 16
 
 pytestmark = [
     pytest.mark.extended,
@@ -13,17 +19,20 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def server(running_server):
-    """The cap counts what each thread's heap has ever mapped, so with several threads it is reached by chance.
-
-    The limit on CPU time is lifted, or the largest requests would be refused on a slow machine.
-    """
-    with running_server("web", AFTERLOG_WEB_THREADS=1, AFTERLOG_MAX_SECONDS=600) as private:
+    """The limit on CPU time is lifted, or the largest requests would be refused on a slow machine."""
+    with running_server("web", AFTERLOG_MAX_SECONDS=600) as private:
         yield private
 
 
 @pytest.fixture(scope="module")
 def pid(server):
-    with capped(found := web_process(server)):
+    """Slow clients leave it with many threads, which take the cases in turn. Each must reuse what the last freed."""
+    threads = Path(f"/proc/{(found := web_process(server))}/task")
+    with ExitStack() as stack:
+        for _ in range(SLOW_CLIENTS):
+            stack.enter_context(socket.create_connection(("127.0.0.1", server.port))).sendall(b"GET /healthz")
+        wait_for(lambda: len([*threads.iterdir()]) >= SLOW_CLIENTS)
+    with capped(found):
         yield found
 
 
