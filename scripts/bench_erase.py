@@ -37,7 +37,7 @@ def measure(database: Path, steps: int) -> None:
         erase.erase_label(project, "customer=customer-gone", "bench", "Asked", dry_run=True)
     with timed(f"Finding it and erasing {steps:,} steps"):
         erase.erase_label(project, "customer=customer-gone", "bench", "Asked")
-    with timed(f"Rewriting {database.stat().st_size >> 20} MiB"):
+    with timed(f"Clearing {database.stat().st_size >> 20} MiB"):
         left = sqlite_scrub.clear()
     if left or rebuild.rebuild(check=True) or b"customer-gone" in database.read_bytes():
         raise SystemExit(f"The erasure was not complete. {left}")

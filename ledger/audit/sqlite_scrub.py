@@ -1,20 +1,26 @@
 """Clears erased values out of SQLite's files.
 
-`secure_delete` is not enough. When SQLite moves rows between pages, it leaves old copies in their unused space, where
-no later DELETE looks. Only VACUUM drops those, and only a truncating checkpoint empties the write-ahead log.
+`secure_delete` zeroes deleted rows and freed pages, which is not enough. When SQLite moves rows between pages, it
+leaves old copies in their unused middle, where no later DELETE looks. `sqlite_gaps` zeroes those while writers go on,
+and a truncating checkpoint empties the write-ahead log.
 """
 
+import subprocess
+import sys
 import time
 
 from django.db import OperationalError, connection
 from django.db.models import Max
 
+from ledger.audit import sqlite_gaps
 from ledger.db.sql import execute, query
 from ledger.models import Residue
 
 PATIENCE = 10.0  # Seconds to wait for readers. A page or a request is done long before.
-_BRIEF_BYTES = 64 << 20  # A database that is rewritten in a second or two.
-_TRY_MILLISECONDS = 200  # Writers wait while a checkpoint does, so each try is short, with a pause after it.
+_BRIEF_BYTES = 64 << 20  # A database that is searched within a second.
+_TRY_MILLISECONDS = 50  # Writers wait while a checkpoint does, so each try is short, with a longer pause after it.
+# A page that is no b-tree's starts with a page number. From twice this on, its first byte could be a b-tree's.
+_MOST_PAGES = 1 << 24
 _LATER = "The server's worker tries again every minute, and so does erasing again."
 
 
@@ -25,21 +31,44 @@ def clear(patience: float = PATIENCE) -> str:
         return ""
     owed = Residue.objects.filter(pk__lte=last)  # An erasure that commits from here on keeps its row.
     try:
-        if owed.filter(rewritten=False).exists():
-            execute("VACUUM")
-            owed.update(rewritten=True)
-        if not empty_log(patience):
+        if _has_plain_pages():
+            # All three or none: after a crash, a log that was not emptied would bring the old gaps back.
+            is_clear = empty_log(patience) and _zero_gaps(patience) and empty_log(patience)
+        else:
+            if owed.filter(rewritten=False).exists():
+                execute("VACUUM")
+                owed.update(rewritten=True)
+            is_clear = empty_log(patience)
+        if not is_clear:
             return f"Another process, such as a backup, is still reading the old data. {_LATER}"
         owed.delete()
     except OperationalError as error:
-        return f"The database could not be rewritten: {error}. {_LATER}"
+        return f"The database's files could not be cleared: {error}. {_LATER}"
     return ""
+
+
+def _has_plain_pages() -> bool:
+    """Whether its first byte tells a b-tree's page from any other. The maps of `auto_vacuum` start alike."""
+    return not _pragma("auto_vacuum") and _pragma("page_count") < _MOST_PAGES
+
+
+def _zero_gaps(patience: float) -> bool:
+    path = query("PRAGMA database_list")[0][2]  # With links followed, so the log lies beside it.
+    command = [sys.executable, "-I", "-S", sqlite_gaps.__file__, path, str(patience)]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    if done.returncode not in (0, sqlite_gaps.BLOCKED):
+        raise OperationalError(done.stderr.strip() or f"its process ended with status {done.returncode}")
+    return done.returncode == 0
+
+
+def _pragma(name: str) -> int:
+    return int(query(f"PRAGMA {name}")[0][0])
 
 
 def clear_if_brief() -> str:
     """As `clear`, for a request. A large database is left to the worker, which serves many erasures with one pass."""
-    if Residue.objects.exists() and query("PRAGMA page_count")[0][0] * query("PRAGMA page_size")[0][0] > _BRIEF_BYTES:
-        return "The server's worker rewrites the database within two minutes."
+    if Residue.objects.exists() and _pragma("page_count") * _pragma("page_size") > _BRIEF_BYTES:
+        return "The server's worker clears them within about two minutes."
     return clear()
 
 
@@ -49,13 +78,13 @@ def clear_if_due() -> str:
 
 def empty_log(patience: float) -> bool:
     """Moves the write-ahead log into the database, which a reader of an older state prevents."""
-    deadline, usual = time.monotonic() + patience, query("PRAGMA busy_timeout")[0][0]
+    deadline, usual = time.monotonic() + patience, _pragma("busy_timeout")
     query(f"PRAGMA busy_timeout = {_TRY_MILLISECONDS}")
     try:
         while query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             if time.monotonic() >= deadline:
                 return False
-            time.sleep(_TRY_MILLISECONDS / 1000)
+            time.sleep(4 * _TRY_MILLISECONDS / 1000)
     finally:
         query(f"PRAGMA busy_timeout = {usual:d}")
     return True

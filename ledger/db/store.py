@@ -325,8 +325,8 @@ def _rows(
     ]
 
 
-# Seconds until the worker rewrites SQLite's files. Whoever asks for an erasure usually does that first. Retention
-# erases all day long, and must not have writers wait for a rewrite each time.
+# Seconds until the worker clears SQLite's files. Whoever asks for an erasure usually does that first. Retention
+# erases all day long, and must not have the whole file searched each time.
 _REQUESTED, _RETENTION = 30, 86_400
 
 

@@ -39,5 +39,5 @@ class Pulse(models.Model):
 class Residue(models.Model):
     """An erasure whose values may still lie in SQLite's files. It commits with the erasure, so no crash loses it."""
 
-    due_at = models.FloatField()  # When the background task is to rewrite the files.
+    due_at = models.FloatField()  # When the background task is to clear the files.
     rewritten = models.BooleanField(default=False)  # Only the write-ahead log is still to be emptied.
