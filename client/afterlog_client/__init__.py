@@ -1,6 +1,6 @@
 """Record an agent's tool calls in Afterlog, and carry out its undos, probes and resumes.
 
-asyncio, urllib3 and thread pools are imported where they are first needed: a hook starts a process for every call.
+asyncio, TLS and thread pools are imported where they are first needed: a hook starts a process for every call.
 """
 
 from afterlog_client.calls.declarations import Call, Declaration, Prepared

@@ -23,7 +23,7 @@ class InProcess:
         self._lock = threading.Lock()
         self._ledgers = {}
 
-    def urlopen(self, method, url, body, *_, **__):
+    def request(self, method, url, body, timeout):
         address = urlsplit(url)
         route = address.path.split("/")[3:]
         with self._lock:

@@ -50,7 +50,7 @@ def kit(ledger=None):
     with ExitStack() as stack:
         if ledger is None:
             ledger = InProcess()
-            stack.enter_context(patch("urllib3.connection_from_url", lambda *_, **__: ledger))
+            stack.enter_context(patch("afterlog_client.connection.sockets.Pool", lambda *_, **__: ledger))
         stack.callback(world.watching())
         logging.disable(logging.CRITICAL)  # A crash leaves tasks behind, and plans have warnings.
         stack.callback(logging.disable, logging.NOTSET)

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from afterlog_client import forks
+from afterlog_client.connection import sockets
 from afterlog_client.errors import Rejected, Unavailable
 
 Json = dict[str, Any]
@@ -16,7 +17,6 @@ Json = dict[str, Any]
 TIMEOUT = 10.0
 FIRST_PAUSE = 0.05
 LONGEST_PAUSE = 2.0
-CONNECTIONS = 32
 # How long callers that can do without the ledger go on without asking it, after it failed.
 DOWN_SECONDS = 2.0
 
@@ -28,18 +28,18 @@ def encode(value: Any) -> bytes:
 
 class Transport:
     def __init__(self, url: str, key: str) -> None:
-        import urllib3
-
         address = urlsplit(url)
         if address.scheme not in ("http", "https") or not address.hostname:
             raise ValueError(f"The ledger's address must start with http:// or https://: {url!r}")
         self.url = url.rstrip("/")
         self._root = address.path.rstrip("/") + "/api/v1"
-        self._connect = functools.partial(urllib3.connection_from_url, url, maxsize=CONNECTIONS)
+        headers = {
+            "Authorization": f"Bearer {key.strip()}",
+            "Content-Type": "application/json",
+            "User-Agent": "afterlog",
+        }
+        self._connect = functools.partial(sockets.Pool, url, headers)
         self._pool = self._connect()
-        self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
-        self._network_error = urllib3.exceptions.HTTPError
-        self._dropped = urllib3.exceptions.ProtocolError
         self._down_until = 0.0
         forks.watch(self)
 
@@ -76,25 +76,17 @@ class Transport:
         while True:
             asked_pause, dropped = 0.0, False
             try:
-                response = self._pool.urlopen(
-                    method,
-                    self._root + path,
-                    body,
-                    self._headers,
-                    retries=False,
-                    redirect=False,
-                    timeout=timeout,
-                )
-            except self._network_error as error:
-                cause, dropped = str(error), isinstance(error, self._dropped)
+                response = self._pool.request(method, self._root + path, body, timeout)
+            except OSError as error:
+                cause, dropped = str(error), not isinstance(error, ConnectionRefusedError | TimeoutError)
             else:
                 was_cut = response.status == 400 and b'"incomplete_body"' in response.data
                 if response.status < 500 and response.status not in (408, 429) and not was_cut:
                     self._down_until = 0.0
                     return self._parse(response.status, response.data)
                 cause = f"HTTP {response.status}"
-                retry_after = response.headers.get("Retry-After", "")
-                asked_pause = float(retry_after) if retry_after.isdecimal() else 0.0
+                retry_after = response.headers.get(b"retry-after", b"")
+                asked_pause = float(retry_after) if retry_after.isdigit() else 0.0
             left = deadline - time.monotonic()
             # A server may close an idle connection just as it is reused: that is no outage.
             if left <= 0 and not (dropped and pause == 0):

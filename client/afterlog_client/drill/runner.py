@@ -18,7 +18,7 @@ from afterlog_client.drill.trial import KillPoint, Policy, Setup, Trial
 from afterlog_client.drill.trial_process import explain, run_trial
 
 # The client imports these on first use, which would be once in every forked process.
-_PRELOADED = ("urllib3", "concurrent.futures.thread")
+_PRELOADED = ("concurrent.futures.thread",)
 
 
 class _Running:

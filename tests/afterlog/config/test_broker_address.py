@@ -11,6 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from afterlog.config import environment
 from tests.support.backend import free_port
+from tests.support.certificates import self_signed
 from tests.support.waiting import wait_for
 
 NAME = "CELERY_BROKER_URL"
@@ -54,10 +55,9 @@ def test_a_redis_that_kombu_cannot_use_is_refused(monkeypatch, tmp_path):
 @pytest.fixture
 def tls_port(tmp_path):
     """Of a Redis whose certificate, in `cert.pem`, is for localhost and signed by itself."""
-    if not (shutil.which("redis-server") and shutil.which("openssl")):
-        pytest.skip("It needs redis-server and openssl.")
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost"
-    subprocess.run([*make.split(), "-addext", "subjectAltName=DNS:localhost"], cwd=tmp_path, check=True)
+    if not shutil.which("redis-server"):
+        pytest.skip("It needs redis-server.")
+    self_signed(tmp_path)
     port = free_port()
     serve = f"redis-server --bind 127.0.0.1 --port 0 --tls-port {port} --tls-auth-clients no"
 
