@@ -5,15 +5,21 @@ import hmac
 import json
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import lru_cache
 from typing import Any
 
 Json = dict[str, Any]
 
 
-# ASCII only, so that NUL and lone surrogates survive any database.
-dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
-_sorted = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False, sort_keys=True).encode
+def _encoder(*, sort_keys: bool) -> Callable[[Any], str]:
+    """As `json.dumps`, which builds this anew for each value. ASCII only, so NUL and lone surrogates survive."""
+    refuse, quote = json.JSONEncoder().default, json.encoder.encode_basestring_ascii
+    pieces = json.encoder.c_make_encoder(None, refuse, quote, None, ":", ",", sort_keys, False, False)  # type: ignore[attr-defined]
+    return lambda value: "".join(pieces(value, 0))
+
+
+dumps, _sorted = _encoder(sort_keys=False), _encoder(sort_keys=True)
 _WHOLE_FLOAT = re.compile(r"\d(?:\.0|e\+\d+)(?:[,\]}]|$)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters, surrogates, and the marks that reverse the direction of the text around them.
@@ -34,7 +40,15 @@ def whole_numbers(value: Any) -> Any:
 
 def fingerprint(secret: bytes, purpose: str, value: Any) -> str:
     """Lets the rules compare values that may later be erased. 128 bits: a collision would merge two effects."""
-    return hmac.digest(secret, f"{purpose}:{canonical(value)}".encode(), "sha256")[:16].hex()
+    mac = _keyed(secret).copy()
+    mac.update(f"{purpose}:{canonical(value)}".encode())
+    return mac.hexdigest()[:32]
+
+
+@lru_cache(maxsize=256)
+def _keyed(secret: bytes) -> hmac.HMAC:
+    """Setting up the key costs more than a short message does."""
+    return hmac.new(secret, digestmod="sha256")
 
 
 def sha256(text: str) -> str:

@@ -7,9 +7,10 @@ began, or the try of the write around it. So a new attempt or try forgets all at
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from ledger.core.events import Ask
-from ledger.core.json_text import Json
+from ledger.core.json_text import Json, fingerprint
 from ledger.core.state import Attempt, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
@@ -87,7 +88,13 @@ class Place:
         return sorted((step for step in found if step.seen_in >= self.epoch), key=lambda step: step.position)[-most:]
 
     def _print(self, purpose: str, *parts: str | None) -> str:
-        return f"{self.work.fingerprint(purpose, [self.run.name, list(self.path), *parts])[:_DIGITS]}:{self.turn}"
+        return f"{_print(self.work.settings.secret, purpose, self.run.name, tuple(self.path), parts)}:{self.turn}"
+
+
+@lru_cache(maxsize=4096)
+def _print(secret: bytes, purpose: str, run: str, path: tuple[str, ...], parts: tuple[str | None, ...]) -> str:
+    """One ask needs each several times, and a run's next ask the same scope and family."""
+    return fingerprint(secret, purpose, [run, path, *parts])[:_DIGITS]
 
 
 def origin_print(work: UnitOfWork, origin: str | None) -> str:
