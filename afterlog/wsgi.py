@@ -20,6 +20,7 @@ with gc_tuning.for_good():
     _django = get_wsgi_application()
     # Django would import the routes in the first request, with other threads arriving while that is half done.
     import_module(settings.ROOT_URLCONF)
+    from afterlog import shortcut
 
 threading.Thread(target=import_module("ledger.db.liveness").beat_for_web, name="pulse", daemon=True).start()
 
@@ -28,4 +29,4 @@ def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]
     # Django would decode with whichever of Python's codecs a parameter names, and some raise. All here is Unicode.
     if ";" in (given := environ.get("CONTENT_TYPE", "")):
         environ["CONTENT_TYPE"] = given.partition(";")[0] + "".join(_BOUNDARY.findall(given)[:1])
-    return _django(environ, start_response)
+    return (shortcut.application if shortcut.takes(environ) else _django)(environ, start_response)

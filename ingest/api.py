@@ -1,21 +1,22 @@
 """The routes that agents and executors call."""
 
+from functools import partial
+
 from django.http import HttpResponse
 from ninja import Query, Router
 
 from ingest import body, schemas
 from ledger import append
 from ledger.core.answers import Answer, Done, Rejected, Renewal, Stop, Wait
-from ledger.core.errors import Invalid
+from ledger.core.errors import Invalid, Problem
 from ledger.core.json_text import fingerprint
-from ledger.core.unit_of_work import Sender
 from ledger.delivery import actions
 from ledger.reads.serializers import Action
 from ledger.web import bodies, request_stats
-from ledger.web.access import AGENTS, RUN_READERS, KeyedRequest
+from ledger.web.access import AGENTS, RUN_READERS, WRITERS, KeyedRequest
 from ledger.web.fields import Term
 from ledger.web.openapi import takes
-from ledger.web.responses import answer, problem
+from ledger.web.responses import HttpProblem, answer, problem
 
 router = Router(auth=AGENTS, by_alias=True)
 
@@ -26,19 +27,19 @@ def write_events(request: KeyedRequest, strict: Query[bool] = False) -> HttpResp
 
     The body is one event, an array, `{"events": [...]}` or JSON Lines, gzipped or not, under any Content-Type.
     """
-    return _write(request, strict)
+    return write(request, strict)
 
 
 @router.post("/intents", response=schemas.Results, openapi_extra=schemas.writing("intent"))
 def write_intents(request: KeyedRequest, strict: Query[bool] = False) -> HttpResponse:
     """Asks to execute steps. As `/events`, with `type` preset to `intent`."""
-    return _write(request, strict, preset="intent")
+    return write(request, strict, preset="intent")
 
 
 @router.post("/receipts", response=schemas.Results, openapi_extra=schemas.writing("receipt"))
 def write_receipts(request: KeyedRequest, strict: Query[bool] = False) -> HttpResponse:
     """Reports what happened to steps. As `/events`, with `type` preset to `receipt`."""
-    return _write(request, strict, preset="receipt")
+    return write(request, strict, preset="receipt")
 
 
 @router.post("/runs/{run}/heartbeat", response=Renewal, openapi_extra=takes(schemas.Heartbeat))
@@ -77,7 +78,25 @@ def whoami(request: KeyedRequest) -> HttpResponse:
     return answer(schemas.Caller(project=project.slug, project_id=project_id, role=key.role, agent=key.agent or None))
 
 
-def _write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpResponse:
+def write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpResponse:
+    """Also for `afterlog.shortcut`, which has `WRITERS` let the request in."""
+    confirm = partial(WRITERS.confirm, request)
+    try:
+        events = _events(request, strict, preset)
+    except (HttpProblem, Problem):
+        confirm()
+        raise
+    results = append.submit_with(request.auth, events, confirm)
+    request_stats.count(results)
+    if rejected := [(number, one) for number, one in enumerate(results, 1) if isinstance(one, Rejected)]:
+        return _rejection(results, rejected)
+    status = (
+        schemas.STRICT_STATUS[one.decision] if strict and isinstance(one := results[0], Done | Stop | Wait) else 200
+    )
+    return answer({"results": results}, status)
+
+
+def _events(request: KeyedRequest, strict: bool, preset: str) -> list[object]:
     events = body.events(bodies.read(request))
     if strict and len(events) != 1:
         # A script would take the 200 for a `go`.
@@ -89,14 +108,7 @@ def _write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpRespons
     request_id = request.META.get("HTTP_IDEMPOTENCY_KEY")
     if request_id and len(events) == 1 and isinstance(events[0], dict) and events[0].get("id") is None:
         events[0]["id"] = request_id
-    results = append.submit(request.auth.project, request.auth.actor, events, Sender(request.auth.agent))
-    request_stats.count(results)
-    if rejected := [(number, one) for number, one in enumerate(results, 1) if isinstance(one, Rejected)]:
-        return _rejection(results, rejected)
-    status = (
-        schemas.STRICT_STATUS[one.decision] if strict and isinstance(one := results[0], Done | Stop | Wait) else 200
-    )
-    return answer(schemas.Results.of({}, results=[one.fields() for one in results]), status)
+    return events
 
 
 def _typed(event: object, preset: str) -> object:

@@ -1,9 +1,11 @@
 """The one write path: lock, load, decide, apply, write. Agents, importers, operators and tasks all use it."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from django.db import transaction
 
@@ -15,17 +17,22 @@ from ledger.core.events import Start, read_id
 from ledger.core.json_text import line
 from ledger.core.limits import Allowance
 from ledger.core.rules import decisions, dispatch
-from ledger.core.unit_of_work import Sender, UnitOfWork
+from ledger.core.unit_of_work import Preloaded, Sender, Store, UnitOfWork
 from ledger.core.validation import Arrival
+from ledger.db.guess import commit, memory
+from ledger.db.guess.memory import Kept
+from ledger.db.guess.store import GuessingStore, Miss
 from ledger.db.notify import wake
 from ledger.db.pacing import agent_writing
-from ledger.db.prefetch import Wanted
+from ledger.db.prefetch import FEW, Wanted
 from ledger.db.project_settings import settings_of
 from ledger.db.store import DatabaseStore, Unlocked
-from ledger.models import Project, Run
+from ledger.models import Key, Project, Run
 from ledger.reads import brief, serializers
 from ledger.reads.brief import Started
 from ledger.schema_check import expectations
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -33,10 +40,13 @@ _ANY_AGENT = Sender()
 _NO_BRIEF = "`brief` is left out (AFTERLOG_MAX_BODY, AFTERLOG_MAX_SECONDS). Fetch it from /runs/{run}/brief."
 
 
-def transact(project: Project, runs: Iterable[str], rule: Callable[[UnitOfWork], T], wanted: Wanted | None = None) -> T:
+def transact(
+    project: Project, runs: Iterable[str], rule: Callable[[UnitOfWork], T], wanted: Wanted | None = None, keep: str = ""
+) -> T:
     """Runs a rule in one transaction, with these runs locked. If it raises, nothing is stored.
 
     The rule may be run again from the start, with more locks, so it must have no effect outside its unit of work.
+    The run that `keep` names is kept for `guess`.
     """
     runs, keys = set(runs), set[str]()
     while True:
@@ -50,24 +60,74 @@ def transact(project: Project, runs: Iterable[str], rule: Callable[[UnitOfWork],
                 store.save(work)
                 if due := _due_actions(work):
                     transaction.on_commit(partial(wake, due))
-                return result
+                version = store.version(keep) if keep and id(work.run(keep)) in work.touched else ""
+            if version:
+                memory.slot(project.pk, keep).keep(store.ids[keep], version, work.run(keep), work)
+            return result
         except Unlocked as needed:
             runs |= needed.runs
             keys |= needed.keys
+
+
+def guess(key: Key, kept: Kept, rule: Callable[[UnitOfWork], T]) -> T:
+    """As `transact`, in one statement. It raises `Miss` unless the key, and all that the rule was told, still hold."""
+    project, slot = key.project, memory.slot(key.project_id, kept.run.name)
+    store, before = GuessingStore(project, kept), commit.values_of(kept)
+    work = UnitOfWork(cast(Store, store), settings_of(project), time.time())
+    work.preload(Preloaded(kept.run.name, (), kept.steps, (), [], kept.attempt))
+    try:
+        result = rule(work)
+        version = commit.commit(key, kept, before, store, work)
+    except Exception as error:  # A wrong guess may fail in any way. A true fault will show again under the lock.
+        logger.debug("A guess missed: %r", error)
+        slot.miss()
+        raise Miss from error
+    slot.hit()
+    slot.keep(kept.id, version, kept.run, work, kept)
+    return result
+
+
+def submit_with(key: Key, events: Sequence[object], confirm: Callable[[], Key]) -> list[Answer]:
+    """As `submit`, with a key that may be out of date. `confirm` reads it afresh, or raises."""
+    run = _run_to_keep(events) if key.row_versions else ""
+    if run and (kept := memory.slot(key.project_id, run).take()):
+        with suppress(Miss, Excessive):
+            return _submit(
+                key.project, events, lambda sent: guess(key, kept, _rule(key.actor, Sender(key.agent), sent))
+            )
+    key = confirm()
+    return _submit(key.project, events, partial(_decide, key.project, key.actor, Sender(key.agent), run))
+
+
+def _run_to_keep(events: Sequence[object]) -> str:
+    """Of a few events for one run. Each needs an `id`, since a commit that got no answer is tried again."""
+    runs = [one.get("id") and one.get("run") if isinstance(one, dict) else None for one in events[: FEW + 1]]
+    is_one = 0 < len(runs) <= FEW and runs.count(runs[0]) == len(runs)
+    return (_as_id(runs[0]) or "") if is_one else ""
 
 
 def submit(
     project: Project, actor: str, events: Sequence[object], sender: Sender = _ANY_AGENT, *, from_log: bool = False
 ) -> list[Answer]:
     """Applies events in order, and answers each. An item that is an `Invalid` is rejected as such."""
+
+    def decide(arrivals: list[Arrival]) -> list[Answer]:
+        for arrival in arrivals if from_log else ():  # Not in its content, which must stay what an earlier import sent.
+            arrival.event.from_log = True
+        return _decide(project, actor, sender, "", arrivals)
+
+    return _submit(project, events, decide)
+
+
+def _submit(
+    project: Project, events: Sequence[object], decide: Callable[[list[Arrival]], list[Answer]]
+) -> list[Answer]:
     allowance = Allowance(settings_of(project).limits, expectations)
     validation.count_steps(events, allowance.limits)
     read = [_read(event, allowance) for event in events]
     arrivals = [one for one in read if isinstance(one, Arrival)]
-    for arrival in arrivals if from_log else ():  # Not in its content, which must stay what an earlier import sent.
-        arrival.event.from_log = True
     with agent_writing():
-        decided = iter(_decide(project, actor, sender, arrivals) if arrivals else ())
+        decided = iter(decide(arrivals))
     answers = []
     for one in read:
         answer = next(decided) if isinstance(one, Arrival) else one
@@ -90,13 +150,18 @@ def _briefed(project: Project, answer: Go, allowance: Allowance, *, alone: bool)
     return Started.model_validate(dict(answer, brief=told))
 
 
-def _decide(project: Project, actor: str, sender: Sender, arrivals: list[Arrival]) -> list[Answer]:
+def _decide(project: Project, actor: str, sender: Sender, keep: str, arrivals: list[Arrival]) -> list[Answer]:
+    events = [one.event for one in arrivals]
+    runs = {event.run for event in events}
+    return transact(project, runs, _rule(actor, sender, arrivals), Wanted.by(events), keep) if runs else []
+
+
+def _rule(actor: str, sender: Sender, arrivals: list[Arrival]) -> Callable[[UnitOfWork], list[Answer]]:
     def rule(work: UnitOfWork) -> list[Answer]:
         work.sender = sender
         return dispatch.submit(work, actor, arrivals)
 
-    events = [one.event for one in arrivals]
-    return transact(project, (event.run for event in events), rule, Wanted.by(events))
+    return rule
 
 
 def heartbeat(project: Project, run_name: str, attempt: int | None, bound: str = "") -> Renewal:

@@ -2,6 +2,7 @@ from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 
 from ledger.db import triggers
+from ledger.db.guess import function
 
 
 class LedgerConfig(AppConfig):
@@ -10,3 +11,4 @@ class LedgerConfig(AppConfig):
 
     def ready(self) -> None:
         post_migrate.connect(triggers.install, sender=self)
+        post_migrate.connect(function.install, sender=self)

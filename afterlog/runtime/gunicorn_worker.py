@@ -1,11 +1,14 @@
 """Gunicorn's parts, as Afterlog needs them."""
 
+import select
 import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import Any
 
 from gunicorn import glogging
+from gunicorn.http import wsgi
 from gunicorn.workers.gthread import ThreadWorker
 
 from afterlog import settings
@@ -13,11 +16,33 @@ from afterlog.observability import logs
 from afterlog.runtime.request_slots import Application, RequestSlots
 
 SILENT_SECONDS = 60  # A client that neither sends nor reads for so long, within a request, is cut off.
+STAY_MILLISECONDS = 20  # Handing a socket to the main thread and back costs a tenth of a guarded step.
+
+
+def _asks_again(client: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(client, select.POLLIN)
+    return bool(poll.poll(STAY_MILLISECONDS))
+
+
+class Response(wsgi.Response):  # type: ignore[misc]
+    sock: Any
+
+    def write(self, arg: bytes) -> None:
+        """Sends the head with the start of the body, so that the client wakes once."""
+        pieces: list[bytes] = []
+        client, self.sock = self.sock, SimpleNamespace(sendall=pieces.append)
+        try:
+            super().write(arg)
+        finally:
+            self.sock = client
+        client.sendall(b"".join(pieces))
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
     def load_wsgi(self) -> None:
         super().load_wsgi()
+        wsgi.Response = Response
         self.wsgi: Application = RequestSlots(self.wsgi, self.cfg.threads)
 
     def get_thread_pool(self) -> ThreadPoolExecutor:
@@ -28,7 +53,9 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         if not conn.initialized:
             for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
                 conn.sock.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", SILENT_SECONDS, 0))
-        return super().handle(conn)
+        while (is_open := super().handle(conn)) is True and self.alive and _asks_again(conn.sock):
+            pass
+        return is_open
 
     def set_accept_enabled(self, enabled: bool) -> None:
         """Gunicorn keeps its socket open while it drains, so newcomers would wait, only to be cut off at the end."""

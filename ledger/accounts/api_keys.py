@@ -11,7 +11,8 @@ from ledger.accounts.members import add_member, lock_admin
 from ledger.accounts.users import digest, ensure_user
 from ledger.append import configure
 from ledger.core.errors import BadConfiguration
-from ledger.db.sql import first_query, quoted
+from ledger.db.guess.function import CALLER, CALLER_VERSION
+from ledger.db.sql import first_query, on_postgresql, quoted
 from ledger.models.projects import Key, Member, Project, Role
 
 KEY_MARK = "al_"
@@ -23,8 +24,8 @@ _KEY_COLUMNS, _PROJECT_COLUMNS = (
     for model in (Key, Project)
 )
 _LIVE_KEY = f"""
-    SELECT {quoted(_KEY_COLUMNS, "k.")}, {quoted(_PROJECT_COLUMNS, "p.")}, u.username FROM ledger_key k
-    JOIN ledger_project p ON p.id = k.project_id LEFT JOIN auth_user u ON u.id = k.user_id
+    SELECT {quoted(_KEY_COLUMNS, "k.")}, {quoted(_PROJECT_COLUMNS, "p.")}, u.username,
+    {CALLER_VERSION if on_postgresql() else "''"} FROM {CALLER}
     WHERE k.digest = %s AND k.revoked_at IS NULL AND (k.user_id IS NULL OR u.is_active)
 """
 
@@ -90,8 +91,9 @@ def authenticate(token: str) -> Key | None:
     rows = first_query(_LIVE_KEY, [digest(token)])
     if not rows:
         return None
-    *values, name = rows[0]
+    *values, name, row_versions = rows[0]
     key = Key.from_db(DEFAULT_DB_ALIAS, _KEY_COLUMNS, values[: len(_KEY_COLUMNS)])
     key.project = Project.from_db(DEFAULT_DB_ALIAS, _PROJECT_COLUMNS, values[len(_KEY_COLUMNS) :])
     key.user = User.from_db(DEFAULT_DB_ALIAS, ["id", "username"], [key.user_id, name]) if key.user_id else None
+    key.row_versions = row_versions
     return key

@@ -151,7 +151,7 @@ class UnitOfWork:
         self._whole: set[str] = set()  # Those of which every step is loaded.
         self._all_unseen: set[tuple[str, int]] = set()  # Those whose unseen steps have all been read, with the epoch.
         self._pointers: dict[tuple[str, str], Pointer | None] = {}
-        self._keys: dict[str, EffectKey] = {}
+        self.locked_keys: dict[str, EffectKey] = {}
         self._attempts: dict[tuple[str, int], Attempt] = {}
         self._groups: dict[tuple[str, str], Group] = {}
         self._actions: dict[str, Action] = {}
@@ -313,6 +313,9 @@ class UnitOfWork:
             self._pointers.update(((run, one.name), one) for one in self.store.pointers(run, missing))
         return [self._pointers.get((run, name)) for name in names]
 
+    def loaded_pointers(self, run: str) -> dict[str, Pointer]:
+        return {one.name: one for one in self._pointers.values() if one and one.run == run}
+
     def point(self, run: str, name: str, step: str, seq: int) -> None:
         """It is overwritten whole, so it is not read first."""
         pointer = self._pointers[run, name] = self._pointers.get((run, name)) or Pointer(run, name, step, seq)
@@ -322,20 +325,20 @@ class UnitOfWork:
     # Keys
 
     def lock_keys(self, fingerprints: Iterable[str], resources: Iterable[str] = ()) -> None:
-        missing = {one for one in fingerprints if one and one not in self._keys}
-        if rows := missing | {one for one in resources if one and one not in self._keys}:
-            self._keys.update((key.fingerprint, key) for key in self.store.keys(rows))
+        missing = {one for one in fingerprints if one and one not in self.locked_keys}
+        if rows := missing | {one for one in resources if one and one not in self.locked_keys}:
+            self.locked_keys.update((key.fingerprint, key) for key in self.store.keys(rows))
         if missing:
             self._adopt(self.store.steps_with_keys(missing))
 
     def resource(self, fingerprint: str) -> EffectKey:
         self.lock_keys((), [fingerprint])
-        return self._keys[fingerprint]
+        return self.locked_keys[fingerprint]
 
     def key(self, fingerprint: str) -> EffectKey:
-        if fingerprint not in self._keys:
+        if fingerprint not in self.locked_keys:
             self.lock_keys([fingerprint])
-        return self._keys[fingerprint]
+        return self.locked_keys[fingerprint]
 
     def holders(self, key: str) -> list[Step]:
         """The steps, in any run, through which the key's effect has or may have happened."""

@@ -21,7 +21,7 @@ def read(project_id: int) -> Controls:
         else "SELECT gates_version FROM ledger_project WHERE id = %s"
     )
     ((version,),) = prepared(sql, [project_id])
-    return _load(project_id, version) if version else definitions.NONE
+    return of_version(project_id, version)
 
 
 def announce(project: Project) -> None:
@@ -32,7 +32,10 @@ def announce(project: Project) -> None:
 
 
 @lru_cache(maxsize=256)
-def _load(project_id: int, version: str) -> Controls:
+def of_version(project_id: int, version: str) -> Controls:
+    """Without the lock, they may be those of a later version. The caller then finds its own outdated."""
+    if not version:
+        return definitions.NONE
     gates, stops = Gate.objects.filter(project=project_id), Stop.objects.filter(project=project_id)
     return Controls(
         [row.definition for row in gates.order_by("name")],

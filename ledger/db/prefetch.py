@@ -11,7 +11,7 @@ from ledger.core.unit_of_work import Preloaded
 from ledger.db.sql import Row, each_named, prepared, quoted
 from ledger.db.tables import RUNS
 
-_MOST = 20  # Events. Beyond this, the round trips no longer count.
+FEW = 20  # Events. Beyond this, the round trips no longer count.
 
 # The sub-queries see the tables as they were before the wait for the lock. That is how they still are, unless the
 # run's row has changed meanwhile, as it does with every change to its events, steps or attempts.
@@ -32,7 +32,7 @@ class Wanted(NamedTuple):
 
     @classmethod
     def by(cls, events: Sequence[Event]) -> "Wanted | None":
-        if len(events) > _MOST:
+        if len(events) > FEW:
             return None
         return cls(frozenset(one.id for one in events if one.id), frozenset(one.step for one in events if one.step))
 

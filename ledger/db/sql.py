@@ -71,6 +71,12 @@ def first_query(sql: str, params: Sequence[Any]) -> list[Row]:
         return prepared(sql, params)
 
 
+def only_statement(sql: str, params: Sequence[Any]) -> list[Row]:
+    """As `prepared`, on PostgreSQL, without Django's test of a kept connection. If that is broken, this raises."""
+    connections[DEFAULT_DB_ALIAS].health_check_done = True
+    return prepared(sql, params)
+
+
 def query_each(columns: str, table: str, where: str, params: Sequence[Any], values: Collection[str]) -> list[Row]:
     """One look-up for each value, which `where` calls `n.value`. It may end in ORDER BY and LIMIT. The table is `t`."""
     if not values:
@@ -81,13 +87,13 @@ def query_each(columns: str, table: str, where: str, params: Sequence[Any], valu
     else:
         each = f"t.rowid IN (SELECT t.rowid FROM {table} t WHERE {where})"
         sql = f"SELECT {columns} FROM json_each(%s) n CROSS JOIN {table} t WHERE {each}"
-    return prepared(sql, [_json(list(values)), *params])
+    return prepared(sql, [as_json(list(values)), *params])
 
 
 def look_up(columns: str, table: str, unique: tuple[str, str], owner: int, names: Collection[str]) -> list[Row]:
     """The rows with these names, through the unique index on an owner's id and a name. The table is `t`."""
     if on_postgresql() and names:
-        return prepared(f"SELECT {columns} {each_named(table, unique, '%s')}", [_json(list(names)), owner, owner])
+        return prepared(f"SELECT {columns} {each_named(table, unique, '%s')}", [as_json(list(names)), owner, owner])
     where = "t.{0} = %s AND t.{1} = n.value AND t.{1} IS NOT NULL".format(*unique)  # The index may be a partial one.
     return query_each(columns, table, where, [owner], names)
 
@@ -125,14 +131,14 @@ def insert(*batches: tuple[Insert, Sequence[Row]]) -> None:
         if len(rows) >= _COPY_FROM and not into.on_conflict:
             _copy(into, rows)
         else:
-            together.append((into, _json([dict(zip(into.columns, row, strict=True)) for row in rows])))
+            together.append((into, as_json([dict(zip(into.columns, row, strict=True)) for row in rows])))
     if together:
         intos, params = zip(*together, strict=True)
         with _preparing_cursor() as cursor:
             cursor.execute(_one_statement(intos), params)
 
 
-def _json(value: object) -> str:
+def as_json(value: object) -> str:
     return to_json(value).decode()
 
 

@@ -16,6 +16,7 @@ from ledger.core.rules.erasure import By
 from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
 from ledger.core.unit_of_work import Preloaded, Reuse, Taken, UnitOfWork
 from ledger.db import controls, liveness, prefetch
+from ledger.db.guess.function import ROW_VERSION
 from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, query_each, quoted
 from ledger.db.tables import (
     ACTIONS,
@@ -267,13 +268,12 @@ class DatabaseStore:
     def up_since(self, now: float) -> float:
         return liveness.up_since(now)
 
+    def version(self, run: str) -> str:
+        """Of its row, on PostgreSQL."""
+        rows = prepared(f"SELECT {ROW_VERSION.format('t')} FROM ledger_run t WHERE id = %s", [self.ids[run]])
+        return rows[0][0] if rows else ""
+
     def save(self, work: UnitOfWork) -> None:
-        events, payloads = [], []
-        for written in work.written:
-            run_id, seq = self.ids[written.record["run"]], written.record["seq"]
-            events.append((run_id, seq, self.project_id, *copies(written.record), written.hash, written.text))
-            if written.payload:
-                payloads.append((run_id, seq, written.payload))
         new, rest = [], []
         for thing in work.touched.values():
             if isinstance(thing, Step) and id(thing) in work.new_steps:
@@ -283,7 +283,7 @@ class DatabaseStore:
         unlocked = {thing.run for thing in rest if isinstance(thing, Doubt)} - self.ids.keys()
         ids = self.ids | dict(look_up("t.name, t.id", RUNS.name, _RUN_NAME, self.project_id, unlocked))
         changed = _rows(self.project_id, ids, rest, self._stored_texts | work.stored_texts)
-        insert((_EVENTS, events), (_PAYLOADS, payloads), (STEPS.insert, new), *changed)
+        insert(*written_rows(self.project_id, self.ids, work), (STEPS.insert, new), *changed)
         for written in work.written:
             if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
                 _erase_values(self.project_id, self.ids[written.record["run"]], written.record)
@@ -300,6 +300,17 @@ class ReadOnlyStore(DatabaseStore):
 
     def _lock_keys(self, missing: list[str]) -> None:
         self._keys.update((one, EffectKey(one)) for one in missing)
+
+
+def written_rows(project_id: int, ids: Mapping[str, int], work: UnitOfWork) -> list[tuple[Insert, list[Row]]]:
+    events: list[Row] = []
+    payloads: list[Row] = []
+    for written in work.written:
+        run_id, seq = ids[written.record["run"]], written.record["seq"]
+        events.append((run_id, seq, project_id, *copies(written.record), written.hash, written.text))
+        if written.payload:
+            payloads.append((run_id, seq, written.payload))
+    return [(_EVENTS, events), (_PAYLOADS, payloads)]
 
 
 def save_state(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> None:

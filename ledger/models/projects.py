@@ -62,6 +62,8 @@ class Key(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     revoked_at = models.DateTimeField(null=True)
 
+    row_versions = ""  # As it was authenticated, on PostgreSQL: see `db.guess.function`.
+
     class Meta:
         constraints = (
             models.CheckConstraint(

@@ -7,13 +7,17 @@ from django.http import HttpRequest
 from ninja.security import HttpBearer
 
 from ledger.accounts import api_keys
+from ledger.accounts.users import digest
 from ledger.core.rules.dispatch import check_owner
 from ledger.models import Key, Role, Run
 from ledger.reads import queries
 from ledger.web.rate import Buckets
 from ledger.web.responses import HttpProblem
 
+_MOST_REMEMBERED = 2_000
+
 _buckets = Buckets()
+_remembered: dict[str, Key] = {}  # By digest.
 
 
 class KeyedRequest(HttpRequest):
@@ -33,19 +37,12 @@ class Bearer(HttpBearer):
         self.roles = roles
 
     def __call__(self, request: HttpRequest) -> Key:
-        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() != "bearer" or not token.strip():
-            raise _unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
-        return self.authenticate(request, token.strip())
+        return self.authenticate(request, _token(request))
 
     def authenticate(self, request: HttpRequest, token: str) -> Key:
-        key = api_keys.authenticate(token)
-        if key is None:
-            raise _unauthorized("This key is unknown or revoked. `afterlog key create` makes a new one.")
-        rate = settings.AFTERLOG_MAX_RATE
-        if not _buckets.take(key.pk, rate, time.monotonic()):
-            detail = f"A key may send {rate:,} requests a second (AFTERLOG_MAX_RATE). Slow down, or batch the events."
-            raise HttpProblem(429, "rate_limited", detail, {"Retry-After": "1"})
+        return self._allowed(_counted(_live_key(token)))
+
+    def _allowed(self, key: Key) -> Key:
         if key.role not in self.roles:
             detail = f"This key has the role {key.role}. Use one with the role {' or '.join(self.roles)}."
             raise HttpProblem(403, "forbidden", detail)
@@ -54,7 +51,31 @@ class Bearer(HttpBearer):
         return key
 
 
+class RememberingBearer(Bearer):
+    """Lets in a key that it let in before, without a query. Its route answers only after a `guess` or `confirm`."""
+
+    def authenticate(self, request: HttpRequest, token: str) -> Key:
+        remembered = _remembered.get(digest(token))
+        vars(request)["is_remembered"] = remembered is not None
+        return _counted(remembered or self._read(token))
+
+    def confirm(self, request: KeyedRequest) -> Key:
+        if vars(request).pop("is_remembered", False):
+            request.auth = self._read(_token(request))
+        return request.auth
+
+    def _read(self, token: str) -> Key:
+        _remembered.pop(digest(token), None)
+        key = self._allowed(_live_key(token))
+        if key.row_versions:
+            if len(_remembered) >= _MOST_REMEMBERED:
+                _remembered.clear()
+            _remembered[key.digest] = key
+        return key
+
+
 AGENTS = Bearer(Role.AGENT, Role.ADMIN, bound=True)
+WRITERS = RememberingBearer(*AGENTS.roles, bound=True)
 READERS = Bearer(*Role)
 RUN_READERS = Bearer(*Role, bound=True)
 PEOPLE = Bearer(Role.VIEWER, Role.OPERATOR, Role.ADMIN)
@@ -66,6 +87,28 @@ def find_run(request: KeyedRequest, name: str) -> Run:
     run = queries.run_named(request.auth.project, name)
     check_owner(run, request.auth.agent)
     return run
+
+
+def _token(request: HttpRequest) -> str:
+    scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise _unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
+    return str(token.strip())
+
+
+def _live_key(token: str) -> Key:
+    key = api_keys.authenticate(token)
+    if key is None:
+        raise _unauthorized("This key is unknown or revoked. `afterlog key create` makes a new one.")
+    return key
+
+
+def _counted(key: Key) -> Key:
+    rate = settings.AFTERLOG_MAX_RATE
+    if not _buckets.take(key.pk, rate, time.monotonic()):
+        detail = f"A key may send {rate:,} requests a second (AFTERLOG_MAX_RATE). Slow down, or batch the events."
+        raise HttpProblem(429, "rate_limited", detail, {"Retry-After": "1"})
+    return key
 
 
 def _unauthorized(detail: str) -> HttpProblem:

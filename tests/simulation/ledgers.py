@@ -1,5 +1,7 @@
 """Where a simulation keeps its ledger. Either runs a rule as one transaction, and shows the result in `seen`."""
 
+from contextlib import suppress
+from copy import deepcopy
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -44,7 +46,10 @@ class InDatabase:
     """The real write path. `seen` only collects what was stored, for the actors to look at: no rule reads it."""
 
     def __init__(self, project):
-        self.project, self.seen = project, MemoryStore()
+        from ledger.accounts.users import digest
+
+        self.project, self.seen, self.key, self.guessed = project, MemoryStore(), None, 0
+        project.keys.create(role="agent", digest=digest("simulation"))
 
     def set_controls(self, gates, stops):
         from ledger.gates import changes
@@ -73,6 +78,9 @@ class InDatabase:
 
     def transact(self, now, run, rule, events=()):
         from ledger import append
+        from ledger.accounts import api_keys
+        from ledger.db.guess import memory
+        from ledger.db.guess.store import Miss
         from ledger.db.prefetch import Wanted
 
         def whole(work):
@@ -80,6 +88,14 @@ class InDatabase:
             return work
 
         with patch.object(append, "time", SimpleNamespace(time=lambda: now)):
-            work = append.transact(self.project, [run], whole, Wanted.by(events) if events else None)
+            work = None
+            if events and self.key and (kept := memory.slot(self.project.pk, run).take()):
+                with suppress(Miss):
+                    work = append.guess(self.key, deepcopy(kept), whole)  # `seen` has the same objects.
+                    self.guessed += 1
+            if work is None:
+                self.key = api_keys.authenticate("simulation")
+                keep = run if events and self.key.row_versions else ""
+                work = append.transact(self.project, [run], whole, Wanted.by(events) if events else None, keep)
         self.seen.save(work)
         return work

@@ -61,7 +61,7 @@ def test_a_failure_shows_its_type_and_frames_but_not_the_value_that_it_quotes(
     db, client, monkeypatch, log, failure, name
 ):
     key = api_keys.create_key(Site().project, "agent", "test")
-    monkeypatch.setattr("ledger.append.submit", lambda *_: failure())
+    monkeypatch.setattr("ledger.append.submit_with", lambda *_: failure())
     headers = {"Authorization": f"Bearer {key}", "X-Request-ID": "from-the-proxy"}
     answer = client.post("/api/v1/events", call("order", "charge"), "application/json", headers=headers)
     assert (answer.status_code, answer["X-Request-ID"]) == (500, "from-the-proxy")

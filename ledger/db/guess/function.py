@@ -1,0 +1,103 @@
+"""The function in PostgreSQL that checks guesses. It is installed after every `migrate`, so a change needs a migration.
+
+It takes the locks that a `DatabaseStore` would have, in the same order, and each of its queries sees what was committed
+before it. Each repeats the look-up that it stands for. `ledger.db.sql.each_named` explains those that have ORDER BY.
+"""
+
+from django.db import connections
+
+# Any write to a row gives it a new version: a heartbeat's, a seal's and a rebuild's too, whatever code makes it.
+ROW_VERSION = "concat({0}.xmin, {0}.ctid)"
+# Of an API key `k`, its project `p`, which changes with its gates and stops, and its user `u`.
+CALLER_VERSION = "concat({})".format(", ".join(f"{row}.xmin, {row}.ctid" for row in "kpu"))
+CALLER = "ledger_key k JOIN ledger_project p ON p.id = k.project_id LEFT JOIN auth_user u ON u.id = k.user_id"
+GUESSES = {
+    **dict.fromkeys(("kept", "requests", "steps", "pointers", "likenesses", "families"), "text[]"),
+    **dict.fromkeys(("held_keys", "resources", "twins", "keys"), "text[]"),
+    "unseen_before": "bigint[]",
+    "keys_were": "float8[]",
+    "keys_are": "float8[]",
+    "run": "bigint",
+    "project": "bigint",
+    "api_key": "bigint",
+    "run_version": "text",
+    "caller_version": "text",
+}
+
+
+def _unless_named(names: str, table: str, column: str) -> str:
+    return f"""
+        FOR i IN 1 .. coalesce(cardinality({names}), 0) LOOP
+            PERFORM FROM (
+                SELECT run_id, {column} FROM {table} WHERE (run_id, {column}) >= (run, {names}[i])
+                AND {column} IS NOT NULL ORDER BY run_id, {column} LIMIT 1
+            ) t WHERE t.run_id = run AND t.{column} = {names}[i];
+            IF FOUND THEN RETURN false; END IF;
+        END LOOP;"""
+
+
+def _unless_other_step(values: str, where: str) -> str:
+    return f"""
+        FOR i IN 1 .. coalesce(cardinality({values}), 0) LOOP
+            PERFORM FROM ledger_step t WHERE {where.format(f"{values}[i]")}
+            AND (t.run_id <> run OR t.name <> ALL (kept));
+            IF FOUND THEN RETURN false; END IF;
+        END LOOP;"""
+
+
+_OF_THE_RUN = [
+    _unless_named("requests", "ledger_event", "request"),
+    _unless_named("steps", "ledger_step", "name"),
+    _unless_named("pointers", "ledger_pointer", "name"),
+    _unless_other_step("likenesses", "t.likeness = {} AND t.likeness > ''"),
+    _unless_other_step("families", "t.family = {} AND t.family > '' AND t.stands AND t.seen_in < unseen_before[i]"),
+]
+_OF_ANY_RUN = [
+    _unless_other_step(
+        "held_keys", "t.key = {} AND t.key > '' AND NOT t.reused AND (t.watched OR t.state = 'committed')"
+    ),
+    _unless_other_step("resources", "t.resource = {} AND t.watched AND t.mark > 0.0"),
+    _unless_other_step("twins", "t.twin = {} AND t.unanswered"),
+]
+_KEY = "project_id = project AND fingerprint = keys[i]"
+_HOLDS = f"""
+    CREATE FUNCTION ledger_guesses_hold({", ".join(f"{name} {kind}" for name, kind in GUESSES.items())})
+    RETURNS boolean LANGUAGE plpgsql VOLATILE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+    DECLARE
+        found_version text;
+        found_key float8[];
+    BEGIN
+        SELECT {ROW_VERSION.format("r")} INTO found_version FROM ledger_run r WHERE id = run FOR NO KEY UPDATE;
+        IF found_version IS DISTINCT FROM run_version THEN RETURN false; END IF;
+        {"".join(_OF_THE_RUN)}
+        FOR i IN 1 .. cardinality(keys) LOOP
+            SELECT ARRAY[version, generation, undone_at] INTO found_key FROM ledger_effectkey
+            WHERE {_KEY} FOR NO KEY UPDATE;
+            IF NOT FOUND THEN
+                INSERT INTO ledger_effectkey (project_id, fingerprint, version, generation, undone_at)
+                VALUES (project, keys[i], 0, 0, 0) ON CONFLICT DO NOTHING
+                RETURNING ARRAY[version, generation, undone_at] INTO found_key;
+            END IF;
+            IF found_key IS DISTINCT FROM keys_were[3 * i - 2 : 3 * i] THEN RETURN false; END IF;
+        END LOOP;
+        {"".join(_OF_ANY_RUN)}
+        PERFORM pg_advisory_xact_lock_shared(hashtext('ledger_gates'), project::int);
+        SELECT {CALLER_VERSION} INTO found_version FROM {CALLER} WHERE k.id = api_key;
+        IF found_version IS DISTINCT FROM caller_version THEN RETURN false; END IF;
+        -- The calling statement could not see a row that was made here, so the keys are written here too.
+        FOR i IN 1 .. cardinality(keys) LOOP
+            CONTINUE WHEN keys_are[3 * i - 2 : 3 * i] = keys_were[3 * i - 2 : 3 * i];
+            UPDATE ledger_effectkey
+            SET version = keys_are[3 * i - 2], generation = keys_are[3 * i - 1], undone_at = keys_are[3 * i]
+            WHERE {_KEY};
+        END LOOP;
+        RETURN true;
+    END $$
+"""
+
+
+def install(using: str, **_: object) -> None:
+    connection = connections[using]
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(f"DROP FUNCTION IF EXISTS ledger_guesses_hold; {_HOLDS}")

@@ -1,0 +1,221 @@
+"""Writes that are decided from a process's memory must be answered as if they had been decided under the lock."""
+
+import json
+import random
+from collections import Counter, defaultdict
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pytest
+from django.contrib.auth.models import User
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
+
+from ledger import append
+from ledger.accounts import api_keys
+from ledger.audit import rebuild, seals
+from ledger.db.guess import memory
+from ledger.models import Attempt, EffectKey, Pointer, Project, Run, Step
+from tests.simulation.ledgers import SETTINGS, InDatabase
+from tests.simulation.simulation import Simulation
+from tests.support.desk import Desk, said
+
+pytestmark = pytest.mark.postgres_only
+_ids = count()
+
+
+class Refused(Exception):
+    pass
+
+
+class Process(Desk):
+    """It remembers its key, as a web process does, and counts the requests that took the lock."""
+
+    def __init__(self, project, clock, role="agent"):
+        super().__init__(project, clock)
+        self.token = api_keys.create_key(project, role, "admin")
+        self.key, self.locked = api_keys.authenticate(self.token), 0
+
+    def send(self, *events):
+        sent = json.loads(json.dumps([{"id": f"event-{next(_ids)}"} | event for event in events]))
+        return [answer.fields() for answer in append.submit_with(self.key, sent, self._confirm)]
+
+    def _confirm(self):
+        self.locked += 1
+        if (key := api_keys.authenticate(self.token)) is None:
+            raise Refused
+        self.key = key
+        return key
+
+
+@pytest.fixture
+def process(desk):
+    return Process(desk.project, desk.clock)
+
+
+@pytest.fixture
+def warm(process):
+    """A run whose next request is guessed at."""
+    run = process.managed()
+    run.do("first")
+    assert process.locked == 1
+    return run
+
+
+def call(run, **fields):
+    return run.send("intent", **{"tool": "edit", "args": {}} | fields)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda n: {},
+        lambda n: {"key": f"order:{n}", "resource": f"order:{n}"},
+        lambda n: {"resource": "the same file"},
+        lambda n: {"by_model": True, "origin": f"call_{n}", "context": {"user_message": "Go", "model_message": str(n)}},
+        lambda n: {"across_runs": True},
+        lambda n: {"effect": "read"},
+    ],
+)
+def test_a_step_with_the_receipt_before_it_takes_one_statement(process, fields):
+    run, receipts = process.managed(), []
+    with CaptureQueriesContext(connection) as statements:
+        for number in range(20):
+            intent = {"type": "intent", "run": "order", "attempt": 1, "tool": "edit", "args": {"n": number}}
+            *_, grant = process.send(*receipts, intent | fields(number))
+            receipts = [{"type": "receipt", "run": "order", "step": grant["step"], "outcome": "ok", "result": number}]
+    assert (len(statements), run.row.committed, run.row.running) == (20, 19, 1)
+    assert rebuild.rebuild(check=True) == []
+
+
+@pytest.mark.parametrize("change", ["heartbeat", "seal", "rebuild"])
+def test_what_changes_a_run_without_an_event_is_not_overwritten(desk, process, warm, change):
+    if change == "heartbeat":
+        warm.heartbeat()
+    elif change == "seal":
+        seals.seal(desk.project)
+    else:
+        Step.objects.update(state="failed")
+        assert rebuild.rebuild(check=False)
+    assert said(warm.ask("second")) == "go"
+    assert (process.locked, warm.row.unsealed) == (2, True)
+
+
+def test_a_key_that_another_run_has_just_claimed_is_not_granted_again(desk, warm):
+    warm.do("mail", "error", key="mail:1")  # So this process has the key's row, which a claim does not change.
+    assert said(desk.managed("other").ask("mail", key="mail:1")) == "go"
+    assert said(warm.ask("again", tool="mail", key="mail:1")) == "wait running"
+
+
+def test_a_write_of_another_run_makes_this_one_stale(desk, warm):
+    warm.do("look", effect="read", resource="price")
+    desk.managed("other").do("set", resource="price")
+    assert said(warm.ask("set", resource="price", on_stale="stop")) == "stop stale"
+
+
+@pytest.mark.parametrize(("change", "answer"), [("stop", "stop stopped"), ("gate", "stop denied")])
+def test_a_new_stop_or_gate_holds_for_the_very_next_intent(desk, warm, change, answer):
+    desk.stop() if change == "stop" else desk.gate(then="deny")
+    assert said(warm.ask("second")) == answer
+
+
+@pytest.mark.parametrize("event", [{"type": "intent", "step": "second", "tool": "edit"}, {"type": "nonsense"}])
+@pytest.mark.parametrize("change", ["revoked", "deactivated"])
+def test_a_key_that_has_ended_gets_no_answer(desk, change, event):
+    process = Process(desk.project, desk.clock, "admin")
+    run = process.managed()
+    run.do("first")
+    api_keys.revoke_key(process.token, "admin") if change == "revoked" else User.objects.update(is_active=False)
+    with pytest.raises(Refused):
+        process.send({"run": "order", "attempt": 1} | event)
+    assert (run.row.steps, process.locked) == (1, 2)
+
+
+def test_a_miss_leaves_nothing_behind_in_the_database_or_in_memory(process, warm):
+    grant = call(warm, id="once")
+    seq = grant["seq"]
+    assert call(warm, id="once") == grant | {"status": "duplicate"}
+    assert said(call(warm, id="once", args={"other": 1})) == "id_reused"
+    assert (warm.row.steps, warm.row.seq) == (2, seq)
+    assert rebuild.rebuild(check=True) == []
+
+
+def test_a_run_that_keeps_missing_is_seldom_guessed_at(warm):
+    with patch.object(append, "guess", wraps=append.guess) as guess:
+        for _ in range(100):
+            warm.ask("first")
+    assert 4 < guess.call_count < 15
+
+
+def test_large_values_are_not_held_in_memory(process):
+    process.managed(labels={str(number): "é" * 200 for number in range(20)})
+    assert memory.slot(process.project.pk, "order").take() is None
+
+
+def test_the_simulation_guesses(db):
+    ledger = InDatabase(Project.objects.create(slug=SETTINGS.project, secret=SETTINGS.secret.hex(), pickup_seconds=60))
+    Simulation(1, ledger).run()
+    assert ledger.guessed
+
+
+def random_event(rng, run, attempt, open_steps):
+    if attempt is None or rng.random() < 0.04:
+        return (
+            {"type": "start", "run": run, "agent": "shop"}
+            if attempt is None
+            else {"type": "finish", "outcome": "failed"}
+        )
+    if open_steps and rng.random() < 0.6:
+        outcome = rng.choice(["ok"] * 8 + ["error", "unknown"])
+        seen = rng.choice([None, None, None, False])
+        return {"type": "receipt", "attempt": None, "outcome": outcome, "seen": seen, **open_steps.pop(), "result": 1}
+    choices = {
+        "key": ["a", "b", "c", "d"],
+        "resource": ["x", "y"],
+        "origin": ["1", "2", "3"],
+        "step": ["s", "t"],
+        "effect": ["read"],
+        "by_model": [True],
+        "across_runs": [True],
+        "idempotent": [True],
+        "repeat": ["execute", "reuse"],
+        "on_stale": ["stop"],
+        "context": [{"user_message": str(number)} for number in range(20)],
+    }
+    fields = {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.2}
+    return {"type": "intent", "tool": rng.choice("pq"), "args": {"n": rng.randrange(5)}} | fields
+
+
+def history(desk, seed, monkeypatch):
+    """Three runs make calls that are often alike. Gives every answer, and the rows."""
+    rng, attempts, open_steps, told = random.Random(seed), {}, defaultdict(list), []
+    runs = ["A", "B", "C"]
+    for number in range(150):
+        monkeypatch.setattr(append, "time", SimpleNamespace(time=lambda number=number: 1e9 + number / 10))
+        run = runs[place := rng.choice([0, 0, 0, 1, 2])]
+        event = {"id": number + 1, "run": run, "attempt": attempts.get(run)}
+        event |= random_event(rng, run, attempts.get(run), open_steps[run])
+        (answer,) = desk.send(event)
+        if event["type"] in ("start", "finish"):
+            attempts[run] = answer.get("attempt")
+            if said(answer).startswith(("stop", "done", "wait")):
+                runs[place] += "+"
+        elif said(answer) == "go":
+            open_steps[run].append({"step": answer["step"], "try": answer["try"]})
+        told.append({name: value for name, value in answer.items() if name not in ("url", "brief")})
+    rows = (row for model in (Run, Step, Attempt, Pointer, EffectKey) for row in model.objects.values())
+    return told, Counter(repr(row | {"id": 0, "run_id": 0, "head": ""}) for row in rows)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.extended) for seed in range(4, 12))]
+)
+def test_guessed_and_locked_histories_are_the_same(desk, monkeypatch, seed):
+    monkeypatch.setattr(memory, "_LONGEST_REST", 0)
+    process = Process(desk.project, desk.clock)
+    with transaction.atomic():
+        locked = history(desk, seed, monkeypatch)
+        transaction.set_rollback(True)
+    assert history(process, seed, monkeypatch) == locked
+    assert 20 < process.locked < 130
