@@ -123,7 +123,7 @@ def test_an_import_that_was_cut_off_goes_on_where_it_stopped(run_import, monkeyp
 
     with monkeypatch.context() as patch:
         patch.setattr(importing, "CHUNK", 3)
-        patch.setattr(importing.append, "submit_with", submit_once)
+        patch.setattr(importing.append, "submit", submit_once)
         with pytest.raises(SystemExit):
             run_import(CHAT)
     assert Step.objects.count() == 2
