@@ -10,7 +10,7 @@ from typing import Any
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
-from afterlog.runtime import gc_tuning
+from afterlog.runtime import gc_tuning, request_slots
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "afterlog.settings")
 
@@ -22,7 +22,8 @@ with gc_tuning.for_good():
     import_module(settings.ROOT_URLCONF)
     from afterlog import shortcut
 
-threading.Thread(target=import_module("ledger.db.liveness").beat_for_web, name="pulse", daemon=True).start()
+_beat = import_module("ledger.db.liveness").beat_for_web
+threading.Thread(target=_beat, args=[request_slots.wait_for_one], name="pulse", daemon=True).start()
 
 
 def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:

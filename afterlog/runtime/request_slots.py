@@ -14,10 +14,13 @@ from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from ledger.db.pacing import paced
+
 Application = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
 _SMALL = 256 << 10  # Bytes of a body.
 _large_bodies = BoundedSemaphore(16)  # No key has been checked yet. Further ones wait, and small ones do not.
+_PIECE = 64 << 10  # Bytes of a download.
 _FORM_PADDING = 1 << 20  # An upload's form may be this much larger than its file.
 
 
@@ -29,18 +32,18 @@ class RequestSlots:
             database = connections.create_connection(DEFAULT_DB_ALIAS)
             database.inc_thread_sharing()
             self._free.put(database)
+        _in_use.append(self)
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         with ExitStack() as held:
             if environ.get("CONTENT_LENGTH") or "HTTP_TRANSFER_ENCODING" in environ:
                 _receive(environ, held)
-            held.enter_context(self._slot())
-            response = self._application(environ, start_response)
-            # A download reads the database as it goes, so it keeps its slot.
-            return _Download(response, held.pop_all()) if getattr(response, "streaming", False) else response
+            with self.slot():
+                response = self._application(environ, start_response)
+        return _Download(response, self) if getattr(response, "streaming", False) else response
 
     @contextmanager
-    def _slot(self) -> Iterator[None]:
+    def slot(self) -> Iterator[None]:
         connections[DEFAULT_DB_ALIAS] = database = self._free.get()
         try:
             yield
@@ -49,14 +52,33 @@ class RequestSlots:
             self._free.put(database)
 
 
+_in_use: list[RequestSlots] = []  # Empty under a server other than ours.
+
+
+def wait_for_one() -> None:
+    """Returns once a request that came now would be worked on."""
+    for slots in _in_use:
+        with slots.slot():
+            pass
+
+
 class _Download:
-    def __init__(self, response: Any, held: ExitStack) -> None:
-        self._response = response
-        held.callback(response.close)
-        self.close = held.close
+    """Takes a slot to make each piece, and none to send it. So whatever makes the lines must leave no query open."""
+
+    def __init__(self, response: Any, slots: RequestSlots) -> None:
+        self._parts: Iterator[bytes] = iter(response)
+        self._slots = slots
+        self.close = response.close
 
     def __iter__(self) -> Iterator[bytes]:
-        yield from self._response
+        return paced(iter(self._piece, b""))
+
+    def _piece(self) -> bytes:
+        piece = bytearray()
+        with self._slots.slot():
+            while len(piece) < _PIECE and (part := next(self._parts, None)) is not None:
+                piece += part
+        return bytes(piece)
 
 
 def _receive(environ: dict[str, Any], held: ExitStack) -> None:

@@ -1,7 +1,7 @@
 """What conflicts and early ends have cost, as a page and as CSV."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from itertools import islice
 from typing import Any
@@ -95,15 +95,22 @@ def export(request: MemberRequest) -> StreamingHttpResponse:
 
 
 def _rows(selection: Selection, by: By) -> Iterator[Json]:
-    found = (
-        abort_budget.priced(abort_budget.covered(selection)) if by is By.ATTEMPT else abort_budget.names(selection, by)
-    )
-    rows = found.iterator(CSV_BATCH)
-    while batch := list(islice(rows, CSV_BATCH)):
-        if by is By.ATTEMPT:
-            yield from map(of_abort, abort_budget.aborts(batch))
-        else:
-            yield from map(of_total, abort_budget.totals(selection, by, [row["name"] for row in batch]))
+    """With no query left open between batches: the reader may be slow."""
+    if by is By.ATTEMPT:
+        covered = abort_budget.covered(selection)
+        for keys in _batches(covered.values_list("run_id", "number")):
+            runs, numbers = map(set, zip(*keys, strict=True))
+            wanted, near = set(keys), abort_budget.priced(covered.filter(run__in=runs, number__in=numbers))
+            yield from map(of_abort, abort_budget.aborts([row for row in near if (row.run_id, row.number) in wanted]))
+    else:
+        for names in _batches(row["name"] for row in abort_budget.names(selection, by)):
+            yield from map(of_total, abort_budget.totals(selection, by, names))
+
+
+def _batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
+    left = iter(list(rows))
+    while batch := list(islice(left, CSV_BATCH)):
+        yield batch
 
 
 def _read(request: MemberRequest) -> tuple[dict[str, Any], Selection]:

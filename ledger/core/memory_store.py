@@ -192,3 +192,6 @@ class MemoryStore:
 
     def up_since(self, now: float) -> float:
         return min(self.back_at, now)
+
+    def stalled_until(self, now: float, longer_than: float) -> float:
+        return 0.0  # It has no lock to wait for.

@@ -119,6 +119,9 @@ class Store(ResourceStore, Protocol):
     def up_since(self, now: float) -> float:
         """When the ledger last came back after being down."""
 
+    def stalled_until(self, now: float, longer_than: float) -> float:
+        """When it last ended so many seconds in which it could hear no agent. `now` if it still cannot."""
+
 
 class Preloaded(NamedTuple):
     run: str

@@ -273,6 +273,9 @@ class DatabaseStore:
         rows = prepared(f"SELECT {ROW_VERSION.format('t')} FROM ledger_run t WHERE id = %s", [self.ids[run]])
         return rows[0][0] if rows else ""
 
+    def stalled_until(self, now: float, longer_than: float) -> float:
+        return liveness.stalled_until(now, longer_than)
+
     def save(self, work: UnitOfWork) -> None:
         new, rest = [], []
         for thing in work.touched.values():

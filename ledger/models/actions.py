@@ -30,7 +30,10 @@ class Doubt(columns.Doubt, models.Model):
 
 
 class Pulse(models.Model):
-    """A row for the sweep and one for the web servers: when it last lived, and since when without a gap."""
+    """A row for the sweep and one for the web servers: when it last lived, and since when without a gap.
+
+    Further rows are stalls of the web servers, each from `seen_at` to `up_since`.
+    """
 
     seen_at = models.FloatField()
     up_since = models.FloatField()

@@ -11,7 +11,7 @@ from tests.chaos.plots import PULLED, PUSHED, Plots
 from tests.chaos.tools import Toolkit
 from tests.chaos.world import World
 
-LEASE = 3  # Shorter than many of the outages, so that living agents lapse too.
+LEASE = 3  # Shorter than many of the outages.
 
 
 class GaveUp(Exception):

@@ -6,6 +6,9 @@ from ledger.core.rules import runs, steps
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
 
+# Of a lease. A client can lose two heartbeats, and were every stall an excuse, a long lease might never lapse.
+_EXCUSING_SHARE = 1 / 3
+
 
 def catch_up(work: UnitOfWork, run: Run) -> None:
     """Runs before every write and in the sweep, so no decision rests on a deadline or a source that has passed."""
@@ -13,8 +16,8 @@ def catch_up(work: UnitOfWork, run: Run) -> None:
         return
     if run.reused:
         steps.take_up_doubts(work, run)
-    if run.status == Status.ACTIVE and work.now >= run.lease_until:
-        _lapse(work, run)
+    if run.status == Status.ACTIVE and work.now >= run.lease_until and not _excuse(work, run):
+        lapse(work, run)
     if run.next_timeout is not None and work.now >= run.next_timeout:
         _time_out(work, run)
     if run.approval_due and work.now >= run.approval_due:
@@ -80,10 +83,19 @@ def revive(work: UnitOfWork, run: Run) -> None:
     runs.conclude(notice)
 
 
-def _lapse(work: UnitOfWork, run: Run) -> None:
-    if work.store.up_since(work.now) > run.lease_until - run.lease:
-        # The ledger was down since it last heard from the agent, which may well be alive.
-        run.quiet_until = work.now + run.lease
+def _excuse(work: UnitOfWork, run: Run) -> bool:
+    """A lease starts anew after a stall of the ledger's own, unless that was too short to explain the silence."""
+    until = work.store.stalled_until(work.now, run.lease * _EXCUSING_SHARE) + run.lease
+    if until > work.now:
+        run.lease_until = until
+        work.touch(run)
+    return until > work.now
+
+
+def lapse(work: UnitOfWork, run: Run) -> None:
+    if (back_at := work.store.up_since(work.now)) > run.lease_until - run.lease:
+        # A part of the ledger was down since it last heard from the agent, which may well be alive.
+        run.quiet_until = back_at + run.lease
     notice = Draft(work, run, "lapse")
     notice.heading["attempt"] = run.attempt
     if run.managed or run.open or run.stopped_by:

@@ -70,6 +70,7 @@ def heartbeat(work: UnitOfWork, run: Run, attempt: int | None) -> Renewal:
 def fall_silent(work: UnitOfWork, run: Run) -> None:
     if run.status == Status.ACTIVE:
         run.lease_until = work.now
+        deadlines.lapse(work, run)
         deadlines.catch_up(work, run)
         runs.schedule(work, run)
 

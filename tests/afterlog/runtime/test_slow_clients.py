@@ -2,7 +2,8 @@
 
 import json
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -39,3 +40,25 @@ def test_requests_that_stall_leave_the_server_answering_and_are_served_when_they
         for number, client in enumerate(clients):
             client.sendall(request(number)[cut:])
             assert client.recv(12) == b"HTTP/1.1 200"
+
+
+@pytest.mark.extended
+def test_downloads_that_stall_leave_the_server_answering_and_are_whole_when_they_go_on(server):
+    project, steps = server.new_project(), 24
+    for number in range(steps):  # More than the sockets' buffers take.
+        send(project.agent, *call("long", f"s{number}", result="x" * 400_000))
+
+    with ExitStack() as stack:
+        answers = []
+        for _ in range(STALLED):
+            client = stack.enter_context(closing(HTTPConnection("127.0.0.1", server.port, timeout=30)))
+            client.request(
+                "GET", "/api/v1/export?run=long", headers={"Authorization": f"Bearer {project.keys['admin']}"}
+            )
+            answers.append(client.getresponse())
+
+        assert server.healthy()
+        send(project.agent, *call("quick", "charge"))
+
+        for answer in answers:
+            assert answer.read().count(b"x" * 400_000) == steps

@@ -171,16 +171,48 @@ def test_after_an_outage_probes_and_automatic_resumes_wait_one_lease(desk):
     assert (run.status, desk.claim()["type"]) == ("resuming", "probe")
 
 
-def test_an_outage_of_the_web_servers_alone_gets_the_same_grace(desk):
-    run = desk.managed(resume="auto")
-    run.ask("charge", idempotent=True, probe=PROBE)
-    liveness.beat(desk.clock.now, liveness.WEB)
-    desk.wait(300)
+def serve(desk, seconds, last=None):
+    """Time passes while a web server beats. Returns its last beat."""
+    for _ in range(round(seconds / liveness.WEB_SECONDS)):
+        last = liveness.web_beat(last)
+        desk.wait(liveness.WEB_SECONDS, sweep=False)
+    desk.wait(0)
+    return last
+
+
+@pytest.mark.parametrize("stall", [4, 7, 300])
+@pytest.mark.parametrize("first", ["pulse", "sweep", "agent"])
+def test_a_stall_of_the_ledger_lapses_no_lease_whoever_gets_through_first(desk, stall, first):
+    alive, dead = desk.managed("alive", lease=5), desk.managed("dead", lease=5, resume="auto")
+    dead.ask("charge", idempotent=True, probe=PROBE)
+    last = serve(desk, 1.5)
+    desk.wait(stall, sweep=first == "sweep")
+    if first == "agent":
+        alive.heartbeat()
+    last = serve(desk, 4, last)
+    alive.heartbeat()
+    assert (dead.status, desk.claim()) == ("active", None)
+    serve(desk, 1.5, last)
+    assert (dead.status, desk.claim()["type"]) == ("resuming", "probe")
+    assert [record["type"] for record in alive.records] == ["start"]
+
+
+def test_short_stalls_neither_hide_a_long_one_nor_keep_a_long_lease_from_lapsing(desk):
+    run, last = desk.managed(lease=30), serve(desk, 1)
+    desk.wait(25)
+    for _ in range(9):
+        last = serve(desk, 1, last)
+        desk.wait(2)
     assert run.status == "active"
-    for _ in range(10):
-        liveness.beat(desk.clock.now, liveness.WEB)
-        desk.wait(6)
-    assert (run.status, desk.claim()) == ("interrupted lease_expired", None)
-    liveness.beat(desk.clock.now, liveness.WEB)
-    desk.wait(7)
-    assert (run.status, desk.claim()["type"]) == ("resuming", "probe")
+    last = serve(desk, 1, last)
+    desk.wait(3)
+    assert run.status == "interrupted lease_expired"
+
+
+def test_a_web_server_whose_clock_is_behind_is_no_stall(desk):
+    run, last = desk.managed(lease=5), None
+    for _ in range(12):
+        last = liveness.web_beat(last)
+        desk.wait(0.5)
+        liveness.beat(desk.clock.now - 4, liveness.WEB)
+    assert run.status == "interrupted lease_expired"
