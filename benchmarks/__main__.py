@@ -15,7 +15,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from benchmarks import audit
-from benchmarks.contestants import BATCH, Agent, Copy, Crowd, Pausing, Receipts, receipts
+from benchmarks.contestants import BATCH, Agent, Copy, Crowd, Events, Pausing, Receipts, receipts
 from tests.support import backend
 from tests.support.executor import PushExecutor
 from tests.support.processes import family
@@ -27,8 +27,8 @@ ROUNDS = 10
 AGENTS = 8
 APPROVALS = 50
 PAUSE = 0.2
-PARTS = ("steps", "pauses", "crowd", "batches", "approvals", "growth", "repeats", "gates", "waiting", "mcp")
-GATES, WAITING = 50, 200
+PARTS = ("steps", "pauses", "crowd", "batches", "approvals", "live", "growth", "repeats", "gates", "waiting", "mcp")
+GATES, WAITING, LIVE = 50, 200, 10_000
 
 
 class Bench:
@@ -213,6 +213,24 @@ def mcp(bench, stack, options):
     print(f"\nThe proxy adds a guarded step and {(proxied - direct - step) * 1000:.2f} ms.")
 
 
+def live(bench, stack, options):
+    """Each run is left with a step running. One kept connection sends them all, so they meet one web process."""
+    project = bench.new_ledger()
+    sender = Events(project)
+    for number in range(LIVE):
+        start = {"type": "start", "run": f"live-{number}", "id": "1", "lease": 3600}
+        intent = {"type": "intent", "run": f"live-{number}", "id": "2", "attempt": 1, "tool": "charge"}
+        sender.store([start, intent | {"args": {"order": number, "note": os.urandom(500).hex()}}])
+    held = largest(family(project.server.pids()["web"]))
+    print(f"\nWith {LIVE:,} live runs, the web process held {held / 1e6:.0f} MB.", flush=True)
+
+
+def largest(pids):
+    """In bytes of memory."""
+    sizes = subprocess.check_output(["ps", "-o", "rss=", "-p", ",".join(map(str, pids))])
+    return max(map(int, sizes.split())) * 1024
+
+
 @contextmanager
 def watching_memory(bench):
     peaks, done = [0], threading.Event()
@@ -221,9 +239,8 @@ def watching_memory(bench):
         webs = {}
         while not done.wait(1):
             for server in bench.servers:
-                webs[server] = webs.get(server) or ",".join(map(str, family(server.pids()["web"])))
-            sizes = subprocess.check_output(["ps", "-o", "rss=", "-p", ",".join(webs.values())])
-            peaks.append(max(map(int, sizes.split())))
+                webs[server] = webs.get(server) or family(server.pids()["web"])
+            peaks.append(largest(itertools.chain(*webs.values())))
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -232,7 +249,7 @@ def watching_memory(bench):
     finally:
         done.set()
         watcher.join()
-    print(f"\nThe largest web process held {max(peaks) * 1024 / 1e6:.0f} MB, sampled every second.")
+    print(f"\nThe largest web process held {max(peaks) / 1e6:.0f} MB, sampled every second.")
 
 
 def main():

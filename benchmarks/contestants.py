@@ -80,13 +80,19 @@ class _Batches:
 class Receipts(_Batches):
     """From values in Python to the parsed answer, over a kept connection."""
 
+    route = "/api/v1/receipts"
+
     def __init__(self, project):
         self._pool = urllib3.connection_from_url(project.server.url, retries=1, timeout=120)
         self._headers = {"Authorization": f"Bearer {project.keys['agent']}"}
 
     def store(self, batch):
-        answer = self._pool.urlopen("POST", "/api/v1/receipts", json.dumps(batch), self._headers)
+        answer = self._pool.urlopen("POST", self.route, json.dumps(batch), self._headers)
         assert [result["status"] for result in answer.json()["results"]] == ["recorded"] * len(batch)
+
+
+class Events(Receipts):
+    route = "/api/v1/events"
 
 
 class Copy(_Batches):
