@@ -1,6 +1,7 @@
 """Tells from a field's name whether it holds a secret."""
 
 import re
+from functools import lru_cache
 
 MASK = "••••••"  # What a reader gets in a secret's place.
 
@@ -14,5 +15,10 @@ _CURSOR = re.compile(r"(?:page|next|continuation|sync)_?token$")
 
 
 def is_secret(name: str) -> bool:
-    words = _WORD_BREAK.sub("_", name[-80:]).lower().strip("_")
+    return _ends_in_secret(name[-80:])
+
+
+@lru_cache(maxsize=1024)
+def _ends_in_secret(name: str) -> bool:
+    words = _WORD_BREAK.sub("_", name).lower().strip("_")
     return bool(_SECRET.search(words)) and not _CURSOR.search(words)

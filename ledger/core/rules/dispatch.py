@@ -17,6 +17,8 @@ from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.core.validation import Arrival
 
+_ANSWERED = (("decision", "decision"), ("reason", "reason"), ("try_", "try"))  # An answer's fields, as facts.
+
 
 def submit(work: UnitOfWork, actor: str, arrivals: Sequence[Arrival]) -> list[Answer]:
     """One answer for each event, in order. An event that is rejected costs no other."""
@@ -134,13 +136,14 @@ def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:
             _write(draft, event, answer)
             answer.seq = draft.seq
 
+    said = vars(answer)  # Pydantic's own way to set a field is slow.
     if isinstance(event, Intent):
-        answer.step = draft.heading.get("step")
-    answer.id, answer.run, answer.warnings = event.id, run.name, arrival.warnings + (answer.warnings or [])
+        said["step"] = draft.heading.get("step")
+    said.update(id=event.id, run=run.name, warnings=arrival.warnings + (answer.warnings or []))
     if event.moves_run:
-        answer.run_status = Status(run.status)
+        said["run_status"] = Status(run.status)
     else:
-        answer.remaining = budgets.remaining(work.attempt(run.name, run.attempt))
+        said["remaining"] = budgets.remaining(work.attempt(run.name, run.attempt))
     return answer
 
 
@@ -207,7 +210,8 @@ def _decide(draft: Draft, event: AgentEvent) -> Answer:
 
 def _write(draft: Draft, event: Event, answer: Answer) -> None:
     run = draft.run
-    draft.facts.update(answer.model_dump(include={"decision", "reason", "try_"}))
+    said = vars(answer)
+    draft.facts.update({fact: said[field] for field, fact in _ANSWERED if said.get(field)})
     if not run.seq and not run.managed:
         draft.set_run(status_at=draft.now, status_seq=draft.seq)
         runs.renew(draft.work, run)

@@ -23,13 +23,13 @@ Values = tuple[Any, ...]
 
 _TABLES: dict[type, Table[Any]] = {Run: RUNS, Step: STEPS, Attempt: ATTEMPTS}
 _BLANK_STEP = STEPS.values(Step("", ""))
-# The one row of a table, by its first field. `sql.each_named` says why a step is found in this way.
+_RUN = "(SELECT run FROM checked)"  # Null unless the guesses hold.
 _ROW = {
-    RUNS.name: "t.id = (SELECT run FROM checked)",
-    ATTEMPTS.name: "t.run_id = (SELECT run FROM checked) AND t.number = n.number",
-    STEPS.name: """t.ctid = (
-        SELECT ctid FROM ledger_step WHERE (run_id, name) >= ((SELECT run FROM checked), n.name)
-        ORDER BY run_id, name LIMIT 1
+    RUNS.name: f"t.id = {_RUN}",
+    ATTEMPTS.name: f"t.run_id = {_RUN} AND t.number = (SELECT attempt FROM checked)",
+    # `sql.each_named` says why a step is found in this way.
+    STEPS.name: f"""t.ctid = (
+        SELECT ctid FROM ledger_step WHERE (run_id, name) >= ({_RUN}, n.name) ORDER BY run_id, name LIMIT 1
     )""",
 }
 
@@ -56,7 +56,7 @@ def commit(key: Key, kept: Kept, before: dict[int, Values], guessed: GuessingSto
     for thing in work.touched.values():
         if isinstance(thing, Pointer):
             pointers.append((kept.id, *POINTERS.values(thing)))
-        elif isinstance(thing, Step | Attempt):
+        elif isinstance(thing, Step) or thing is kept.attempt:
             parts.append(_changes(_TABLES[type(thing)], thing, before.get(id(thing))))
         elif not isinstance(thing, Run | EffectKey):
             raise Miss
@@ -73,6 +73,7 @@ def commit(key: Key, kept: Kept, before: dict[int, Values], guessed: GuessingSto
         "keys_were": [value for one in keys for value in guessed.key_values[one][1:]],
         "keys_are": [value for one in keys for value in KEYS.values(locked.get(one) or EffectKey(one))[1:]],
         "run": kept.id,
+        "attempt": kept.attempt.number,
         "project": key.project_id,
         "api_key": key.pk,
         "run_version": kept.version,
@@ -96,7 +97,10 @@ def _changes(table: Table[Any], thing: object, before: Values | None) -> tuple[_
 @lru_cache(maxsize=100)
 def _statement(shape: Sequence[Insert | _Columns]) -> str:
     guesses = ", ".join(f"{name} {kind}" for name, kind in GUESSES.items())
-    check = f"SELECT run FROM json_to_record(%s::json) g({guesses}) WHERE ledger_guesses_hold({', '.join(GUESSES)})"
+    check = f"""
+        SELECT run, attempt FROM json_to_record(%s::json) g({guesses}, attempt bigint)
+        WHERE ledger_guesses_hold({", ".join(GUESSES)})
+    """
     run, *others = (_insert(one) if isinstance(one, Insert) else _write(one) for one in shape)
     parts = "".join(f", part_{number} AS ({other})" for number, other in enumerate(others))
     return (
@@ -121,4 +125,4 @@ def _write(columns: _Columns) -> str:
         values = ", ".join(f'n."{name}"' if name in names else literal("%s", [blank[name]]) for name in table.fields)
         return f"INSERT INTO {table.insert.target} SELECT checked.run, {values} FROM checked, {row}"
     changes = ", ".join(f'"{name}" = n."{name}"' for name in names)
-    return f"UPDATE {table.name} t SET {changes} FROM checked, {row} WHERE {_ROW[table.name]}"
+    return f"UPDATE {table.name} t SET {changes} FROM {row} WHERE {_ROW[table.name]}"
