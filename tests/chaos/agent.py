@@ -5,34 +5,48 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from afterlog_client import AlreadyDone, Busy, NeedsApproval, Refused, Stopped, Unavailable
+from afterlog_client import AlreadyDone, Busy, NeedsApproval, Refused, Stale, Stopped, Unavailable
 from tests.chaos import lifeline
-from tests.chaos.plots import PULLED, PUSHED, Plots
+from tests.chaos.plots import PRICE, PULLED, PUSHED, Plots
 from tests.chaos.tools import Toolkit
 from tests.chaos.world import World
 
 LEASE = 3  # Shorter than many of the outages.
+PAUSE = 0.2
 
 
 class GaveUp(Exception):
     pass
 
 
+def make(kit, call):
+    while True:
+        try:
+            if call.tool == PRICE:  # Writers that read first never overlap, so the world has the ledger's order.
+                kit.tools["quote"](call.name, target=call.target)
+            kit.tools[call.tool](call.name, call.mishap, call.target)
+        except (Refused, Stale):
+            time.sleep(PAUSE)
+            continue
+        except Stopped as stop:
+            if stop.reason not in ("denied", "limit"):
+                raise
+        return
+
+
 def perform(kit, plot):
-    with kit.log.run(plot.run, lease=LEASE, resume=plot.resume) as run:
+    options = {"resume": plot.resume, "labels": plot.labels, "approval_wait": 0 if plot.parks else None}
+    with kit.log.run(plot.run, lease=LEASE, **options) as run:
         for stage in plot.stages:
-            calls = [(kit.tools[call.tool], call.name, call.mishap) for call in stage.calls]
+            calls = [(kit.tools[call.tool], call.name, call.mishap, call.target) for call in stage.calls]
             if stage.parallel:
                 run.parallel((tool.step(*args) for tool, *args in calls), group=stage.group)
                 continue
             with run.group(stage.group) if stage.group else nullcontext():
                 if stage.group:
                     run.plan(tool.step(*args) for tool, *args in calls)
-                for tool, *args in calls:
-                    try:
-                        tool(*args)
-                    except Refused:
-                        tool(*args)
+                for call in stage.calls:
+                    make(kit, call)
         run.checkpoint({"stages": len(plot.stages)})
         if plot.gives_up:
             raise GaveUp

@@ -1,14 +1,19 @@
 """What must be true after a trial. Each check reads the history, and yields a sentence for each violation."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from datetime import datetime
 from subprocess import CompletedProcess
 
 from tests.chaos.oncall import OPEN
+from tests.chaos.operators import Standstill
+from tests.chaos.plots import GATED, LIMITED, MOST_TEXTS, PRICE, STOPPED, Call
+from tests.chaos.revocation import Use
 from tests.chaos.witness import Promise
 from tests.chaos.world import Deed
 
 ENDS = ("completed", "compensated")
+WAKING = ("verdict", "hold", "lapse")  # Whichever comes last, of a verdict and the parking of its run.
 
 
 @dataclass
@@ -31,10 +36,25 @@ class History:
     wanted: dict[str, list[str]]  # The effects that each run set out to have.
     audits: dict[str, CompletedProcess]
     stalls: list[str]
+    calls: dict[str, Call]  # By the name of its effect.
+    consents: list[tuple[str, int]]
+    verdicts: dict[str, bool]
+    standstills: list[Standstill]
+    rollbacks: dict[str, str | None]  # The status of each, or None if it was acknowledged and is not listed.
+    uses: list[Use]
+
+    def events(self):
+        return {(name, event["seq"]): event for name, record in self.ledger.items() for event in record.events}
+
+    def deeds_of(self, tool):
+        """Each with how many deeds came before it, and its call's target."""
+        for place, deed in enumerate(self.deeds):
+            if (call := self.calls[deed.name]).tool == tool:
+                yield place, deed, call.target
 
 
 def lost_events(history):
-    stored = {(name, event["seq"]): event for name, record in history.ledger.items() for event in record.events}
+    stored = history.events()
     for promise in history.promises:
         event = stored.get((promise.run, promise.seq))
         if not (
@@ -49,6 +69,9 @@ def lost_events(history):
     for action, outcome in history.outcomes.items():
         if action not in resumes and ended.get(action) != outcome:  # A resume ends with a `start` and not a result.
             yield f"Action {action} was acknowledged as {outcome}, and no event says so."
+    given = {one["facts"]["approval"]: one["facts"]["approved"] for one in stored.values() if one["type"] == "verdict"}
+    for approval in {approval for approval, _ in history.verdicts.items() - given.items()}:
+        yield f"The verdict on {approval} was acknowledged, and no event has it."
 
 
 def doubled_events(history):
@@ -106,11 +129,14 @@ def _unanswered_approvals(name, events):
     admitted, undos = 1, set()  # The first start needs no approval.
     for event in events:
         kind, facts = event["type"], event["facts"]
-        if kind == "auto_resume" or (kind == "recovery" and facts["kind"] == "resume"):
+        is_woken = kind in WAKING and any(
+            one["type"] == "resume" and one["status"] == "pending" for one in facts.get("actions", {}).values()
+        )
+        if is_woken or kind == "auto_resume" or (kind == "recovery" and facts["kind"] == "resume"):
             admitted += 1
         elif kind == "start" and facts["decision"] == "go":
             admitted -= 1
-        elif kind == "recovery":
+        elif kind == "recovery" and "rollback" not in facts:  # A rollback's undo may be overwritten before its turn.
             undos |= {step["step"] for step in event["content"]["preview"]["steps"] if step["action"] == "undo"}
         elif kind == "action" and facts["kind"] == "compensate":
             undos = undos - {event["step"]} if facts["outcome"] == "ok" else set()
@@ -121,6 +147,57 @@ def _unanswered_approvals(name, events):
     if admitted:
         yield f"{name}: {'a resume led to no start' if admitted > 0 else 'an attempt started without a resume'}."
     yield from (f"{name}: the approved undo of step {step} never ended." for step in sorted(undos))
+
+
+def passed_gates(history):
+    payments, texts = Counter(), Counter()
+    for place, deed, _ in history.deeds_of(GATED):
+        payments[deed.name] += deed.change > 0
+        approvals = sum(name == deed.name and before <= place for name, before in history.consents)
+        if deed.change > 0 and payments[deed.name] > approvals:
+            yield f"{deed.run}: payment {deed.name} was made {payments[deed.name]} times on {approvals} approvals."
+    for _, deed, number in history.deeds_of(LIMITED):
+        texts[number] += deed.change > 0  # An undo gives nothing back.
+    yield from (f"{number} got {count} texts." for number, count in texts.items() if count > MOST_TEXTS)
+
+
+def passed_stops(history):
+    """A grant was made after the time in its record, and before its answer was seen."""
+    stored = history.events()
+    for promise in history.promises:
+        event = stored.get((promise.run, promise.seq))
+        if (
+            event
+            and promise.type == "intent"
+            and promise.content["tool"] == STOPPED
+            and event["facts"].get("decision") == "go"
+        ):
+            recorded_at = datetime.fromisoformat(event["recorded_at"]).timestamp()
+            if any(one.since < recorded_at and promise.made_at < one.until for one in history.standstills):
+                yield f"{promise.run}: the intent at seq {promise.seq} was granted during a stop."
+
+
+def wrong_rollbacks(history):
+    """An undo puts back the price from before its write, so only newest first leads back to the first price."""
+    prices = defaultdict(list)
+    for _, deed, sku in history.deeds_of(PRICE):
+        if deed.change > 0:
+            prices[sku].append(deed.name)
+        elif deed.name in prices[sku]:
+            if prices[sku][-1] != deed.name:
+                yield f"{sku}: {deed.name} was undone under {prices[sku][-1]}."
+            prices[sku].remove(deed.name)
+    yield from (f"{sku} was left at {left[-1]}." for sku, left in prices.items() if left)
+    for name, status in history.rollbacks.items():
+        if status not in ("done", "incomplete"):
+            yield f"Rollback {name} is {status or 'lost'}."
+
+
+def wrong_keys(history):
+    for use in history.uses:
+        if use.status != (401 if use.is_revoked else 200):
+            key = "revoked" if use.is_revoked else "good"
+            yield f"Port {use.port} answered {use.status} to {use.what} with a {key} key."
 
 
 def failed_audits(history):
@@ -135,6 +212,10 @@ CHECKS = {
     "Effects or undos repeated": repeated_effects,
     "States that the world contradicts": disagreements,
     "Runs or recoveries not ended": unended_recoveries,
+    "Effects that passed a gate": passed_gates,
+    "Grants during a stop": passed_stops,
+    "Rollbacks that went wrong": wrong_rollbacks,
+    "Keys wrongly taken or refused": wrong_keys,
     "Answers of 500, or rejections": lambda history: history.unexpected,
     "Stalls that needed a hand": lambda history: history.stalls,
     "Failures of verify or rebuild --check": failed_audits,

@@ -33,7 +33,7 @@ def _kill(pid):
 
 
 def _child(rig, chance, wait, name):
-    node = chance.choice(rig.nodes)
+    node = chance.choice(rig.webs if name == "web" else rig.nodes)
     return wait(lambda: node.pids().get(name), f"the supervisor to start the {name} process")
 
 

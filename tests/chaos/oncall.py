@@ -1,51 +1,18 @@
 """A scripted operator, who settles from the world's truth what probes cannot, and then approves what follows."""
 
-import itertools
-import threading
-
-import urllib3
+from tests.chaos.script import Script, body, listed
 
 OPEN = ("pending", "leased", "delivered")
-ROUND_SECONDS = 0.25
 
 
-class NoAnswer(Exception):
-    """The request failed, or the run has changed. It may have taken effect, so the operator looks again."""
-
-
-def listed(caller, path, **query):
-    while True:
-        page = _body(caller.get(path, limit=1000, **query))
-        yield from page["items"]
-        if not page["next"]:
-            return
-        query["cursor"] = page["next"]
-
-
-def _body(answer):
-    if answer.status >= 300:
-        raise NoAnswer(f"{answer.status} {answer.text}")
-    return answer.json
-
-
-class Oncall(threading.Thread):
+class Oncall(Script):
     def __init__(self, caller, world, plots):
-        super().__init__(daemon=True)
-        self._caller, self._world, self._plots = caller, world, plots
-        self._numbers = itertools.count(1)
-        self._leaving = threading.Event()
+        super().__init__(caller)
+        self._world, self._plots = world, plots
 
-    def run(self):
-        while not self._leaving.wait(ROUND_SECONDS):
-            try:
-                for run in reversed(list(listed(self._caller, "/runs", needs_attention="true"))):
-                    self._attend(run)
-            except (NoAnswer, urllib3.exceptions.HTTPError):
-                continue
-
-    def leave(self):
-        self._leaving.set()
-        self.join()
+    def _round(self):
+        for run in reversed(list(listed(self._caller, "/runs", needs_attention="true"))):
+            self._attend(run)
 
     def _attend(self, run):
         plot = self._plots.of(run["run"])
@@ -74,11 +41,8 @@ class Oncall(threading.Thread):
 
     def _approve(self, plot, kind, scope, only_undos=False):
         path = f"/runs/{plot.run}"
-        preview = _body(self._caller.post(f"{path}/previews", {"kind": kind, "scope": scope}))
+        preview = body(self._caller.post(f"{path}/previews", {"kind": kind, "scope": scope}))
         if preview["blockers"] or (only_undos and {step["action"] for step in preview["steps"]} != {"undo"}):
             return False
         self._decide(f"{path}/recoveries", kind=kind, scope=scope, digest=preview["digest"])
         return True
-
-    def _decide(self, path, **fields):
-        _body(self._caller.post(path, {"reason": f"Decision {next(self._numbers)}", **fields}))

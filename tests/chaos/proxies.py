@@ -1,6 +1,6 @@
 """Loopback proxies that cut a connection at the worst moment: when the other side has acted, and not yet said so."""
 
-import itertools
+import random
 import re
 import socket
 import threading
@@ -13,7 +13,11 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 import urllib3
 
 LOOPBACK = "127.0.0.1"
-COMMITTED = b"C\x00\x00\x00\x0bCOMMIT\x00"  # PostgreSQL's CommandComplete message
+IDLE = b"Z\x00\x00\x00\x05I"  # PostgreSQL's ReadyForQuery, outside a transaction: after COMMIT, or a lone statement.
+UNDONE = re.compile(rb"ROLLBACK\x00|SERROR\x00")
+RUN = re.compile(rb"run-\d+")
+# A run has one of these chances that a request goes to another web process than its last did.
+CHANCES_OF_MOVING = (0.1, 0.5, 1)
 RECORD = re.compile(rb'"prev\\?":')  # A field of every stored record, as it is or inside a JSON string
 
 
@@ -23,6 +27,7 @@ class Exchange:
     request: bytes
     status: int
     answer: bytes
+    port: int = 0
 
 
 @dataclass
@@ -67,11 +72,21 @@ class HttpProxy(Proxy, ThreadingHTTPServer):
     """Spreads requests over `ports`, and shows each answer to `observe`, even one that it then withholds."""
 
     def __init__(self, ports, observe=lambda exchange: None):
-        pools = [urllib3.HTTPConnectionPool(LOOPBACK, port, maxsize=32, timeout=60, retries=False) for port in ports]
-        self.pools = itertools.cycle(pools)
+        self._pools = [
+            urllib3.HTTPConnectionPool(LOOPBACK, port, maxsize=32, timeout=60, retries=False) for port in ports
+        ]
+        self._latest = {}
         self.observe = observe
         super().__init__(_Forward)
         self.url = f"http://{LOOPBACK}:{self.port}"
+
+    def pool_for(self, request):
+        if len(self._pools) == 1 or not (named := RUN.search(request)):
+            return random.choice(self._pools)
+        run, pool = named[0], self._latest.get(named[0])
+        if not pool or random.random() < random.Random(run).choice(CHANCES_OF_MOVING):
+            pool = self._latest[run] = random.choice([other for other in self._pools if other is not pool])
+        return pool
 
 
 class _Forward(BaseHTTPRequestHandler):
@@ -88,11 +103,12 @@ class _Forward(BaseHTTPRequestHandler):
         self.close_connection = True
         if len(body) < length:
             return
+        pool = self.server.pool_for(self.path.encode() + body)
         try:
-            answer = next(self.server.pools).urlopen(self.command, self.path, body, dict(self.headers), redirect=False)
+            answer = pool.urlopen(self.command, self.path, body, dict(self.headers), redirect=False)
         except urllib3.exceptions.HTTPError:
             return
-        exchange = Exchange(self.path, body, answer.status, answer.data)
+        exchange = Exchange(self.path, body, answer.status, answer.data, pool.port)
         self.server.observe(exchange)
         if self.server.withholds(exchange):
             return
@@ -103,7 +119,7 @@ class _Forward(BaseHTTPRequestHandler):
         ]
         self.wfile.write("\r\n".join([*head, "", ""]).encode() + answer.data)
 
-    do_GET = do_POST = forward  # noqa: N815
+    do_GET = do_POST = do_DELETE = forward  # noqa: N815
 
 
 class DatabaseProxy(Proxy, ThreadingTCPServer):
@@ -142,10 +158,10 @@ class _Link(BaseRequestHandler):
         return True
 
     def answered(self, data):
-        if not (self.wrote and COMMITTED in data):
+        if not (self.wrote and data.endswith(IDLE)):
             return True
         self.wrote = False
-        return not self.server.withholds(data)
+        return UNDONE.search(data) or not self.server.withholds(data)
 
     def pump(self, source, sink, passes):
         with suppress(OSError):

@@ -1,7 +1,7 @@
 """Everything that runs during a trial, all of it on loopback.
 
-agents, pull executor, operator -> front proxy -> `afterlog up`, on each node -> database proxy -> PostgreSQL
-                 push executor <- executor proxy <-'                        '-> Redis
+agents, pull executor, operators -> front proxy -> `afterlog up` and `web`, on each node -> database proxy -> PostgreSQL
+                  push executor <- executor proxy <-'                                  '-> Redis
 """
 
 import os
@@ -9,11 +9,13 @@ import secrets
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 from tests.chaos.oncall import Oncall
-from tests.chaos.plots import PULLED, PUSHED
+from tests.chaos.operators import Approver, Reverter, Stopper
+from tests.chaos.plots import GATED, LIMITED, MOST_TEXTS, PULLED, PUSHED
 from tests.chaos.proxies import LOOPBACK, DatabaseProxy, HttpProxy
 from tests.chaos.witness import Witness
 from tests.chaos.world import World
@@ -22,9 +24,8 @@ from tests.support.caller import Caller
 from tests.support.server import Installation, Server
 
 ROOT = Path(__file__).resolve().parents[2]
-WEB_PROCESSES = 2
 SETTINGS = {
-    "AFTERLOG_WEB_PROCESSES": WEB_PROCESSES,
+    "AFTERLOG_WEB_PROCESSES": 1,  # So that a port stands for one process, and the front proxy can choose it.
     "AFTERLOG_WEB_THREADS": 4,
     "AFTERLOG_WORKER_THREADS": 4,
     "AFTERLOG_ACTION_BACKOFF": 0.25,  # Eight tries then span half a minute, which is longer than any outage here.
@@ -83,13 +84,19 @@ class Rig(ExitStack):
         env["DATABASE_URL"] = direct.replace(f":{self.postgres.port}/", f":{self.database_proxy.port}/")
         env["AFTERLOG_SECRET_KEY"] = "7a" * 32  # Each node has a data folder of its own.
         self.nodes = [Server(self.folder / f"node-{number}", env) for number in range(1, nodes + 1)]
-        for node in self.nodes:
-            self.callback(lambda node=node: hasattr(node, "process") and node.stop())
-            node.start()
+        self.webs = self.nodes + [
+            Server(node.home.with_name(f"{node.home.name}-web"), env, "web") for node in self.nodes
+        ]
+        for web in self.webs:
+            self.callback(lambda web=web: hasattr(web, "process") and web.stop())
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Server.start, self.webs))
         self.project = self.nodes[0].new_project()
-        self.front = self._owning(HttpProxy([node.port for node in self.nodes], self.witness.observe))
+        self.project.set_gate("payments", tool=GATED, then="approve")
+        self.project.set_gate("texts", tool=LIMITED, then="limit", max=MOST_TEXTS, per=86_400, by="args.target")
+        self.front = self._owning(HttpProxy([web.port for web in self.webs], self.witness.observe))
 
-    def start_load(self, plots, agents):
+    def start_load(self, plots, agents, steps_between_stops):
         self.world = self._owning(World(self.folder))
         self.world.create()
         listener = self.enter_context(socket.create_server((LOOPBACK, 0)))
@@ -106,6 +113,14 @@ class Rig(ExitStack):
             self._owning(Outsider(self, "executor", PUSHED, descriptor, descriptors=[descriptor]), "kill"),
         ]
         self.agents = [self._owning(Outsider(self, "agent", plots.seed, plots.length), "kill") for _ in range(agents)]
-        self.oncall = Oncall(Caller(f"{self.front.url}/api/v1", self.project.keys["operator"]), self.world, plots)
-        self.oncall.start()
-        self.callback(self.oncall.leave)
+        caller = Caller(f"{self.front.url}/api/v1", self.project.keys["operator"])
+        self.stopper = Stopper(caller, self.world, self.witness, steps_between_stops)
+        self.operators = [
+            Oncall(caller, self.world, plots),
+            Approver(caller, self.world, plots),
+            Reverter(caller, self.world),
+            self.stopper,
+        ]
+        for operator in self.operators:
+            operator.start()
+            self.callback(operator.leave)

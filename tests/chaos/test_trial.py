@@ -14,4 +14,7 @@ def test_nothing_is_lost_or_repeated_through_every_kind_of_fault(tmp_path):
     assert not any(violations.values()), f"Logs are in {tmp_path}\n{report.render(result, violations)}"
     assert result.struck == dict.fromkeys(faults.KINDS, 1)
     exercised = ("Events sent again", "Undos delivered again", "Lapses", "Repairs", "Resumes approved")
+    exercised += ("Payments approved", "Payments denied", "Runs parked", "Calls over the limit", "Calls stopped")
+    exercised += ("Rollbacks of several runs", "Requests with a revoked key")
+    exercised += ("Writes on their run's last process", "Writes on another process")
     assert [name for name in exercised if not result.figures[name]] == []

@@ -14,6 +14,7 @@ PRAGMA journal_mode=WAL;
 CREATE TABLE deed (name, run, step, change, undo_key UNIQUE);
 CREATE INDEX deed_of_step ON deed (run, step);
 CREATE TABLE repeated_undo (undo_key);
+CREATE TABLE consent (approval UNIQUE, name, deeds);
 CREATE TABLE job (id INTEGER PRIMARY KEY AUTOINCREMENT, number, owner);
 CREATE TABLE orders (issued, open);
 INSERT INTO orders VALUES (0, 1);
@@ -62,6 +63,14 @@ class World:
     def deeds(self):
         return [Deed(*row) for row in self._sql("SELECT name, run, step, change FROM deed ORDER BY rowid")]
 
+    def consent(self, approval, name):
+        """The operator is about to approve this request for an effect."""
+        self._sql("INSERT OR IGNORE INTO consent SELECT ?, ?, count(*) FROM deed", approval, name)
+
+    def consents(self):
+        """For each, the effect's name and how many deeds came before it."""
+        return self._sql("SELECT name, deeds FROM consent")
+
     def repeated_undos(self):
         return self._sql("SELECT count(*) FROM repeated_undo")[0][0]
 
@@ -96,6 +105,9 @@ class World:
 
     def close_orders(self):
         self._sql("UPDATE orders SET open = 0")
+
+    def takes_orders(self):
+        return bool(self._sql("SELECT open FROM orders")[0][0])
 
     def issued(self):
         return self._sql("SELECT issued FROM orders")[0][0]
