@@ -16,6 +16,7 @@ from types import SimpleNamespace
 
 from benchmarks import audit
 from benchmarks.contestants import BATCH, Agent, Copy, Crowd, Events, Pausing, Receipts, receipts
+from benchmarks.disk import report as report_disk
 from tests.support import backend
 from tests.support.executor import PushExecutor
 from tests.support.processes import family
@@ -28,6 +29,7 @@ AGENTS = 8
 APPROVALS = 50
 PAUSE = 0.2
 PARTS = ("steps", "pauses", "crowd", "batches", "approvals", "live", "growth", "repeats", "gates", "waiting", "mcp")
+PARTS += ("disk",)
 GATES, WAITING, LIVE = 50, 200, 10_000
 
 
@@ -223,6 +225,10 @@ def live(bench, stack, options):
         sender.store([start, intent | {"args": {"order": number, "note": os.urandom(500).hex()}}])
     held = largest(family(project.server.pids()["web"]))
     print(f"\nWith {LIVE:,} live runs, the web process held {held / 1e6:.0f} MB.", flush=True)
+
+
+def disk(bench, stack, options):
+    report_disk(bench.postgres)
 
 
 def largest(pids):

@@ -12,6 +12,7 @@ from django.db.models.functions import Coalesce, Left, NullIf
 
 from dashboard.run_page import step_queries
 from dashboard.text import diffs
+from ledger.core import long_values
 from ledger.core.enums import ActionStatus, ActionType, ApprovalState, Effect, Reason, State, Status
 from ledger.core.rules.budgets import Shortfall
 from ledger.delivery import executors
@@ -22,7 +23,7 @@ from ledger.reads.owed import Owed
 
 FEW = 5  # Writes that a sentence can name.
 _FILE_TOOL = re.compile("file|edit|write", re.IGNORECASE)  # An HTTP call has a `path` too.
-_HEAD = 1_500  # Characters of a declaration or of evidence that are searched for a path or an error.
+_HEAD = 1_500  # Characters of a declaration that are searched for a path.
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def gather(runs: Sequence[Run]) -> dict[int, DiagnosisData]:
         Q(run=row[0], name__in=names) for row in rows if (names := [*filter(None, row[1:3]), *diverged.get(row[0], ())])
     ]
     named = step_queries.light().filter(_any(wanted))
-    found = {(step.run_id, step.name): step for step in named.annotate(gist=Left("evidence", _HEAD))}
+    found = {(step.run_id, step.name): step for step in named.annotate(gist=Left("evidence", long_values.LONGEST))}
     latest = Attempt.objects.filter(_any([Q(run=run.pk, number=run.attempt) for run in runs]))
     attempts = {attempt.run_id: attempt for attempt in latest}
     few = [run for run in runs if 0 < run.standing <= FEW]
@@ -122,7 +123,9 @@ def _standing(runs: list[int]) -> dict[int, Standing]:
     for run, name, tool, declaration in rows.values_list("run", "name", "tool", Left("declaration", _HEAD)):
         writes[run]["names"].append(name)
         writes[run]["tools"].append(tool)
-        writes[run]["paths"].append(diffs.path_of(queries.head(declaration)) if _FILE_TOOL.search(tool) else "")
+        writes[run]["paths"].append(
+            diffs.path_of(long_values.outlined(queries.head(declaration))) if _FILE_TOOL.search(tool) else ""
+        )
     edits = [Q(run=run, tool__in=found["tools"]) for run, found in writes.items() if all(found["paths"])]
     # Two edits of one file share a resource. An edit that names none counts as a file of its own.
     target = Coalesce(NullIf("resource", Value("")), "name", output_field=TextField())

@@ -26,6 +26,7 @@ from dashboard.report.document import (
 from dashboard.report.subject import Subject
 from dashboard.run_page import step_queries
 from dashboard.text import labels, values
+from ledger.core import long_values
 from ledger.core import state as facts
 from ledger.core.enums import Effect, State
 from ledger.core.plurals import count
@@ -36,7 +37,6 @@ from ledger.reads.step_history import Undo
 
 MOST_STEPS = 100
 MOST_TOOLS = 12
-_HEAD = 2_000  # Characters read of a step's evidence.
 
 _SURE = Q(disputed=False)
 _NOT_DONE = _SURE & (Q(state__in=(State.FAILED, State.PLANNED, State.SKIPPED)) | Q(state=State.COMMITTED, reused=True))
@@ -186,7 +186,9 @@ def target(step: facts.Step) -> Piece:
 
 def _steps(subject: Subject, chosen: Q) -> tuple[Counter[str], Sequence[Step]]:
     found = Step.objects.filter(chosen, run__in=list(subject.by_id))
-    light = found.defer("declaration", "evidence", "trail", "after").annotate(gist=Left("evidence", _HEAD))
+    light = found.defer("declaration", "evidence", "trail", "after").annotate(
+        gist=Left("evidence", long_values.LONGEST)
+    )
     by_tool = Counter(dict(found.values_list("tool").annotate(Count("name")).order_by()))
     return by_tool, list(light.order_by("run_id", "rank")[:MOST_STEPS])
 

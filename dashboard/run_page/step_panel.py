@@ -22,6 +22,7 @@ from ledger.core.json_text import Json
 from ledger.core.requests import values_of_step
 from ledger.core.rules import planner
 from ledger.core.rules.previews import SERVES
+from ledger.db import payloads
 from ledger.delivery import default_undos
 from ledger.models import Action, Event, Group, HttpRequest, Run, Step
 from ledger.reads import context, queries
@@ -95,6 +96,7 @@ class Panel:
 
 def parts_of(step: Step) -> dict[str, Any]:
     """The step's payloads, under the names in `PARTS`."""
+    payloads.fill([step])
     return {**step.declared, **queries.outcome(step), **context.messages([step])[0]}
 
 

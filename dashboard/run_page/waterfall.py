@@ -17,6 +17,7 @@ from dashboard.text.events import sentences, timeline
 from dashboard.text.events.timeline import Line
 from dashboard.text.labels import Look
 from dashboard.text.units import duration
+from ledger.core import long_values
 from ledger.core.apply import UNSTARTED
 from ledger.core.enums import Effect, State
 from ledger.models import Event, Group, Run, Step
@@ -151,7 +152,9 @@ def _window(run: Run, chosen: QuerySet[Step], start: int | None, selected: Step 
         start = back(focus.rank, LEAD_IN) if focus else 0
     start = start or 0
     # A row shows the first words of an error or result, and needs only the latest events to draw its tries.
-    rows = chosen.filter(rank__gte=start).annotate(gist=Left("evidence", 600), recent=Right("trail", 120))
+    rows = chosen.filter(rank__gte=start).annotate(
+        gist=Left("evidence", long_values.LONGEST), recent=Right("trail", 120)
+    )
     found: list[Step] = list(rows[: WINDOW + 1])
     earlier = back(start, WINDOW) if start else None
     if len(found) <= WINDOW:

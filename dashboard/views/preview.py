@@ -16,6 +16,7 @@ from dashboard.run_page import progress, step_panel, step_queries
 from dashboard.text import values
 from ledger.core.errors import Invalid, Problem
 from ledger.core.rules.previews import Preview
+from ledger.db import payloads
 from ledger.decisions import single
 from ledger.delivery import executors
 from ledger.models import Executor, Run, Step
@@ -147,6 +148,7 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
         .only("name", "position", "tool", "resource", "resource_text")
     )
     blocking = [blocker.step for blocker in preview.blockers][:MAX_BLOCKERS]
+    payloads.fill(blockers := list(step_queries.of(run).defer(None).filter(name__in=blocking)))
     warnings = [warning.detail for warning in preview.warnings if warning.step not in found]
     return {
         "preview": preview,
@@ -161,9 +163,7 @@ def _plan(run: Run, preview: Preview, page_number: str | None) -> dict[str, Any]
         "executed_total": sum(item.action in EXECUTED for item in ordered),
         "left": left,
         "more_left": max(outside, 0),
-        "blockers": [
-            step_panel.describe(run, step) for step in step_queries.of(run).defer(None).filter(name__in=blocking)
-        ],
+        "blockers": [step_panel.describe(run, step) for step in blockers],
         "warnings": warnings[:MAX_WARNINGS],
         "more_warnings": max(len(warnings) - MAX_WARNINGS, 0),
     }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ledger.core import payload_fields
+from ledger.core import long_values, payload_fields
 from ledger.core.enums import PROJECT_RUN, Effect, GroupState, Reason, State, Status
 from ledger.core.json_text import Json
 from ledger.core.state import VERSIONED, Approval, Attempt, EffectKey, Group, Hit, Run, Step
@@ -106,7 +106,7 @@ def erase_values(things: Iterable[Step | Attempt]) -> None:
     for thing in things:
         if isinstance(thing, Step):
             _set(thing, payload_fields.ERASED_STEP)
-            thing.evidence = payload_fields.NO_EVIDENCE if thing.evidence_seq else "{}"
+            thing.evidence = long_values.NO_EVIDENCE if thing.evidence_seq else "{}"
         else:
             _set(thing, payload_fields.ERASED_ATTEMPT)
 
@@ -162,19 +162,26 @@ def to_step(context: EventContext, step: Step, facts: Json) -> None:
         context.work.resources.index(step)
     _count(context, step, +1)
 
+    to_texts(context, step, facts)
+    if long_values.has_any(step):
+        context.work.unsaved[run.name, context.seq] = {"content": context.content, "findings": context.findings}
+    _mention(context, step)
+
+
+def to_texts(context: EventContext, step: Step, facts: Json) -> None:
     if "declared_seq" in facts:
         payload_fields.declare(
             step,
             context.declaration_of(step.name),
             context.findings,
+            context.seq,
             afresh=context.type == "plan",
             changed="changed" in facts,
         )
     if "undo_seq" in facts:
-        payload_fields.replace_undo(step, context.content)
+        payload_fields.replace_undo(step, context.content, context.seq)
     if "evidence_seq" in facts:
-        step.evidence = payload_fields.evidence(context.content, context.findings) if step.evidence_seq else "{}"
-    _mention(context, step)
+        step.evidence = long_values.evidence(context.content, context.findings) if step.evidence_seq else "{}"
 
 
 def _place(context: EventContext, step: Step, facts: Json) -> None:

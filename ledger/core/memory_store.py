@@ -1,7 +1,8 @@
 """A `Store` that lives in memory, for replaying a run from nothing and for running the rules with no database."""
 
+import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from ledger.core.apply import erase_values
 from ledger.core.enums import ApprovalState, Status
@@ -161,6 +162,9 @@ class MemoryStore:
 
     def payload(self, run: str, seq: int) -> str | None:
         return self.events[run][seq - 1].payload
+
+    def payloads(self, places: Collection[tuple[str, int]]) -> Iterable[tuple[str, int, Json]]:
+        return [(run, seq, json.loads(text)) for run, seq in places if (text := self.payload(run, seq))]
 
     def owner(self, run: str) -> str:
         return self.run(run).owner

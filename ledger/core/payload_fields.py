@@ -4,31 +4,22 @@ import json
 import re
 from typing import Any
 
+from ledger.core import long_values
 from ledger.core.events import Declaration
 from ledger.core.json_text import Json, dumps, line
+from ledger.core.long_values import ELSEWHERE
 from ledger.core.secret_names import is_secret
 from ledger.core.state import Attempt, Run, Step
 
 MOST_LABELS = 200  # Of a run. Each of its events writes them all again.
 
 _DECLARED = frozenset(Declaration.model_fields) - {"step"}
-_EVIDENCE = frozenset(
-    field + part for field in ("result", "error", "observed") for part in ("", "_missing", "_head", "_sha256")
-) | {"result_form"}
 _HINT = re.compile(r"pass|secret|token|key|auth|cookie|credential|card|cvv|ssn")
 
-# What an erasure leaves. An undo or a probe whose call is gone is as good as none.
-NO_EVIDENCE = dumps({"result_missing": True})
+# What an erasure leaves.
 ERASED_RUN: Json = {"title": "", "labels": "{}"}
 ERASED_ATTEMPT: Json = {"policy": "", "turn": "", "cause": "", "said": ""}
-ERASED_STEP: Json = {
-    "title": "",
-    "key_text": "",
-    "resource_text": "",
-    "declaration": "{}",
-    "has_undo": False,
-    "has_probe": False,
-}
+ERASED_STEP: Json = {"title": "", "key_text": "", "resource_text": ""} | long_values.NO_DECLARATION
 
 
 def of_run(run: Run, kind: str, content: Json, findings: Json) -> tuple[str, str]:
@@ -62,12 +53,18 @@ def of_attempt(attempt: Attempt, earlier: Attempt | None, facts: Json, content: 
 
 
 def declared(step: Step) -> Json:
+    assert not long_values.is_abridged(step.declaration), "Its long values have not been read from their payloads."
+    return at_hand(step)
+
+
+def at_hand(step: Step) -> Json:
+    """The declaration as the step's row has it: see `long_values`."""
     fields: Json = {} if step.declaration == "{}" else json.loads(step.declaration)
     return fields
 
 
 def expectation(step: Step) -> Any:
-    return declared(step).get("expect") if '"expect":' in step.declaration else None
+    return at_hand(step).get("expect") if '"expect":' in step.declaration else None
 
 
 def is_whole(args: Any) -> bool:
@@ -75,33 +72,33 @@ def is_whole(args: Any) -> bool:
     return args is not None and not (isinstance(args, dict) and args.keys() == {"truncated", "bytes"})
 
 
-def declare(step: Step, given: Json, findings: Json, *, afresh: bool, changed: bool) -> None:
+def declare(step: Step, given: Json, findings: Json, seq: int, *, afresh: bool, changed: bool) -> None:
     """An intent adds to what was declared before. A revised plan replaces it."""
-    fields = {} if afresh else declared(step)
+    fields = {} if afresh else at_hand(step)
+    places, untitled = fields.get(ELSEWHERE, ()), "" if fields.get("title") else step.title
+    new = {name: value for name, value in given.items() if name in _DECLARED and value is not None}
     if changed and "args" in fields:
         fields["planned_args"] = fields["args"]
-    fields |= {name: value for name, value in given.items() if name in _DECLARED and value is not None}
-    step.declaration = dumps(fields)
+        if "args" in places:
+            places["planned_args"] = places["args"]
+        elif "planned_args" in places:
+            del places["planned_args"]
+    fields |= new
     step.title = line(fields.get("title", ""))
     if not step.title and "args" in fields:
         # It is kept with the event, so that a replay gives the same title after `_summary` has been improved.
         summary = _format_1_summary if findings.get("replayed") else _summary
-        step.title = findings.setdefault("titles", {}).setdefault(step.name, summary(fields["args"]))
+        title = untitled if fields["args"] is None else summary(fields["args"])
+        step.title = findings.setdefault("titles", {}).setdefault(step.name, title)
     step.key_text = line(fields["key"], 500) if "key" in fields else ""
     step.resource_text = line(fields["resource"], 500) if "resource" in fields else ""
+    step.declaration = long_values.declaration(fields, new, 0 if afresh else seq)
 
 
-def replace_undo(step: Step, event: Json) -> None:
-    fields = declared(step)
+def replace_undo(step: Step, event: Json, seq: int) -> None:
+    fields, new = at_hand(step), {"undo": event["undo"]} if event.get("undo") else {}
     fields.pop("undo", None)
-    step.declaration = dumps(fields | ({"undo": event["undo"]} if event.get("undo") else {}))
-
-
-def evidence(content: Json, findings: Json) -> str:
-    if not content:
-        return NO_EVIDENCE
-    found = {"mismatch": findings["mismatch"]} if "mismatch" in findings else {}
-    return dumps({name: value for name, value in content.items() if name in _EVIDENCE} | found)
+    step.declaration = long_values.declaration(fields | new, new, seq)
 
 
 def _given(content: Json, field: str, most: int = 200) -> str:

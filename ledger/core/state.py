@@ -257,7 +257,7 @@ class Step:
     title: str = ""  # Its own, or else a line made of its arguments.
     key_text: str = ""
     resource_text: str = ""
-    declaration: str = "{}"
+    declaration: str = "{}"  # These two leave long values in their payloads: see `long_values`.
     evidence: str = "{}"  # `result`, `error`, `observed`, `mismatch` and `result_missing`.
 
     def copy(self, changes: dict[str, object]) -> "Step":

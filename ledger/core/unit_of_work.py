@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
+from ledger.core import long_values, payload_fields
 from ledger.core.gates import definitions
 from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json, fingerprint
@@ -102,6 +103,9 @@ class Store(ResourceStore, Protocol):
 
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]: ...
     def payload(self, run: str, seq: int) -> str | None: ...
+    def payloads(self, places: Collection[tuple[str, int]]) -> Iterable[tuple[str, int, Json]]:
+        """Those that have not been erased, by their run, which need not be locked, and their `seq`."""
+
     def owner(self, run: str) -> str:
         """Of a run that need not be locked."""
 
@@ -142,6 +146,7 @@ class UnitOfWork:
         self.salt = salt
         self.sender = Sender()
         self.written: list[Written] = []
+        self.unsaved: dict[tuple[str, int], Json] = {}  # The payloads that may hold long values, by run and `seq`.
         self.touched: dict[int, Thing] = {}
         self.stored_texts: dict[int, dict[str, str]] = {}  # By `id`, as they were read. They need not be sent back.
         self.new_steps: set[int] = set()  # Those of `touched` that have no row yet.
@@ -230,6 +235,22 @@ class UnitOfWork:
         steps = {step.name: step for step in self.store.outline(run, after)}
         steps.update((name, step) for name, step in self._steps.get(run, {}).items() if step and step.position > after)
         return sorted(steps.values(), key=lambda step: step.position)
+
+    def whole(self, steps: Iterable[Step], *, with_evidence: bool = True) -> list[Step]:
+        """With their long values, for reading only. That takes one query, if there are any."""
+        found = [step.copy({}) if long_values.has_any(step) else step for step in steps]
+        long_values.restore(((step.run, step) for step in found), self._payloads, with_evidence=with_evidence)
+        return found
+
+    def declared(self, step: Step) -> Json:
+        if long_values.is_abridged(step.declaration):
+            (step,) = self.whole([step], with_evidence=False)
+        return payload_fields.at_hand(step)
+
+    def _payloads(self, places: Collection[tuple[str, int]]) -> Iterator[tuple[str, int, Json]]:
+        yield from ((*place, self.unsaved[place]) for place in places if place in self.unsaved)
+        if stored := [place for place in places if place not in self.unsaved]:
+            yield from self.store.payloads(stored)
 
     def _adopt(self, steps: Iterable[Step]) -> None:
         for step in steps:

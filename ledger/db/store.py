@@ -7,7 +7,7 @@ from typing import Any
 from django.db import connection
 
 from ledger import models
-from ledger.core import payload_fields
+from ledger.core import long_values, payload_fields
 from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json
 from ledger.core.records import COPIES, copies
@@ -17,6 +17,7 @@ from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group
 from ledger.core.unit_of_work import Preloaded, Reuse, Taken, UnitOfWork
 from ledger.db import controls, liveness, prefetch
 from ledger.db.guess.function import ROW_VERSION
+from ledger.db.payloads import read as read_payloads
 from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, query_each, quoted
 from ledger.db.tables import (
     ACTIONS,
@@ -232,6 +233,14 @@ class DatabaseStore:
         rows = prepared("SELECT text FROM ledger_payload WHERE run_id = %s AND seq = %s", [self.ids[run], seq])
         return rows[0][0] if rows else None
 
+    def payloads(self, places: Collection[tuple[str, int]]) -> Iterable[tuple[str, int, Json]]:
+        runs = {run for run, _ in places}
+        ids = {run: self.ids[run] for run in runs if run in self.ids}
+        ids |= look_up("t.name, t.id", RUNS.name, _RUN_NAME, self.project_id, runs - ids.keys())
+        names = {run_id: run for run, run_id in ids.items()}
+        found = read_payloads([(ids[run], seq) for run, seq in places])
+        return ((names[run_id], seq, payload) for run_id, seq, payload in found)
+
     def owner(self, run: str) -> str:
         if run in self._runs:
             return self._runs[run].owner
@@ -349,7 +358,7 @@ def _erase_values(project_id: int, run_id: int, record: Json) -> None:
     models.Payload.objects.filter(run=run_id, seq__lt=record["seq"]).delete()
     steps = models.Step.objects.filter(run=run_id)
     steps.filter(evidence_seq=0).update(**payload_fields.ERASED_STEP, evidence="{}")
-    steps.filter(evidence_seq__gt=0).update(**payload_fields.ERASED_STEP, evidence=payload_fields.NO_EVIDENCE)
+    steps.filter(evidence_seq__gt=0).update(**payload_fields.ERASED_STEP, evidence=long_values.NO_EVIDENCE)
     models.Attempt.objects.filter(run=run_id).update(**payload_fields.ERASED_ATTEMPT)
     models.Action.objects.filter(run=run_id).exclude(last_error="").update(last_error="")
     of_trace = {"project": project_id, "trace": record["run"]}

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Annotated
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 from pydantic import BaseModel, ConfigDict, Field, StrictStr
 
-from ledger.core import state
+from ledger.core import long_values, state
 from ledger.core.enums import Phase
 from ledger.core.errors import Excessive, Invalid, Missing
 from ledger.core.events import Id, Time
@@ -19,6 +20,7 @@ from ledger.core.rules import previews, rollbacks
 from ledger.core.rules.planner import Write
 from ledger.core.rules.previews import Remark
 from ledger.core.rules.rollbacks import Part, Plan
+from ledger.db import payloads
 from ledger.db.pacing import paced
 from ledger.db.snapshot import snapshot
 from ledger.db.store import ReadOnlyStore
@@ -77,7 +79,7 @@ def review(project: Project, selection: Selection, among: QuerySet[Run] | None =
         undos = Step.objects.filter(IN_DOUBT | UNDER_WAY, run__in=rows, watched=True, undoes__gt="")
         doubted = {f"{found[run][0]}/{step}" for run, step in undos.values_list("run_id", "undoes")}
         stored = steps.values_list("run_id", *STEPS.fields).iterator(_AT_ONCE)
-        loaded = (state.Step(found[run][0], *row) for run, *row in paced(stored))
+        loaded = _whole((run, state.Step(found[run][0], *row)) for run, *row in paced(stored))
         by_run: dict[str, list[Write]] = defaultdict(list)
         statuses = {name: status for name, status, *_ in found.values()}
         from_logs = set(rows.filter(from_log=True).values_list("name", flat=True))
@@ -88,6 +90,12 @@ def review(project: Project, selection: Selection, among: QuerySet[Run] | None =
         plan = rollbacks.plan(ReadOnlyStore(project.pk, (), ()), parts, overwrite, paced)
     agents = {name: agent for name, *_, agent in found.values()}
     return Review(plan, list(_warnings(project, plan, agents, overwrite)))
+
+
+def _whole(steps: Iterator[tuple[int, state.Step]]) -> Iterator[state.Step]:
+    while page := list(islice(steps, _AT_ONCE)):
+        long_values.restore(page, payloads.read, with_evidence=True)
+        yield from (step for _, step in page)
 
 
 def _runs(project: Project, selection: Selection, among: QuerySet[Run] | None) -> QuerySet[Run]:

@@ -26,7 +26,7 @@ from ledger.core.rules import deadlines, deliveries
 from ledger.core.rules.deliveries import Heard, Reply
 from ledger.core.rules.dispatch import check_owner
 from ledger.core.unit_of_work import UnitOfWork
-from ledger.db import liveness, sql
+from ledger.db import liveness, payloads, sql
 from ledger.db.notify import wake
 from ledger.delivery import doubts, executors, requests, turns, webhooks
 from ledger.delivery.shares import Party
@@ -264,6 +264,7 @@ def _message(run: Run, action: state.Action) -> Json | None:
         data = ResumeOrder.of(asdict(action), brief=brief.brief(run))
     else:
         row = Step.objects.get(run=run, name=action.step)
+        payloads.fill([row])
         if action.type == ActionType.PROBE and not row.has_probe:
             return None
         (step,) = serializers.steps([row])

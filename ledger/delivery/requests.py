@@ -18,6 +18,7 @@ from ledger.core.json_text import Json, dumps, finite, line, without
 from ledger.core.requests import Lacking, Request, values_of_run, values_of_step
 from ledger.core.rules.deliveries import Heard, Reply
 from ledger.core.state import Action
+from ledger.db import payloads
 from ledger.delivery import egress, webhooks
 from ledger.models import HttpRequest, Run, Step
 
@@ -33,6 +34,7 @@ def send(run: Run, action: Action) -> Reply:
     request = row.definition
     is_resume = action.type == ActionType.RESUME
     step = None if is_resume else Step.objects.get(run=run, name=action.step)
+    payloads.fill([step] if step else [])
     values = values_of_step(run.name, step, run.from_log) if step else values_of_run(run)
     try:
         texts: dict[str, str] = json.loads(encryption.decrypt(row.headers)) if request.header_names else {}

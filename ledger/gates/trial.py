@@ -2,17 +2,23 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
+
+from django.db.models import QuerySet
 
 from ledger.core.enums import State
 from ledger.core.gates.definitions import Gate, Meeting
 from ledger.core.gates.expressions import Call
+from ledger.db import payloads
 from ledger.models import Project, Step
 from ledger.models.projections import WRITE
 
 WRITES = 1_000
 SECONDS = 5.0  # Large arguments and loops can make 1,000 too many for a page.
 EXAMPLES = 5
+_AT_ONCE = 50
 
 
 @dataclass
@@ -30,7 +36,7 @@ def try_out(project: Project, gate: Gate) -> Trial:
     writes = Step.objects.filter(WRITE, run__project=project, tries__gt=0).exclude(declaration="{}")
     newest = writes.select_related("run").defer("evidence").order_by("-run_id", "-position")[:WRITES]
     trial, met, deadline = Trial(), [], time.monotonic() + SECONDS
-    for step in newest.iterator(50):
+    for step in _with_arguments(newest):
         if time.monotonic() > deadline:
             break
         trial.tried += 1
@@ -46,6 +52,13 @@ def try_out(project: Project, gate: Gate) -> Trial:
             trial.caught += 1
             trial.examples = [step, *trial.examples][:EXAMPLES]
     return trial
+
+
+def _with_arguments(steps: QuerySet[Step]) -> Iterator[Step]:
+    rows = steps.iterator(_AT_ONCE)
+    while page := list(islice(rows, _AT_ONCE)):
+        payloads.fill(page, with_evidence=False)
+        yield from page
 
 
 def _fits(step: Step, meeting: Meeting, taken: list[tuple[float, float]]) -> bool:

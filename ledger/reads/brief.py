@@ -1,11 +1,11 @@
 """What a fresh context needs to know about a run: what is done, what is unknown, what is left, and why it stopped."""
 
-from functools import partial
 from typing import Any
 
 from django.db.models import Case, QuerySet, When
 from pydantic import Field, SkipValidation
 
+from ledger.core import long_values
 from ledger.core.answers import Document, Go
 from ledger.core.enums import ApprovalState, Effect, Reason, State, Status
 from ledger.core.json_text import Json, dumps, line
@@ -15,6 +15,7 @@ from ledger.reads import approvals, queries, serializers
 from ledger.reads.serializers import MOST_LISTED
 
 LARGEST_TEXT = 8192  # Of a step's declaration or outcome. Larger ones are left out, to be fetched one by one.
+_OMITTED = '{"omitted":true}'
 QUOTED_CHECKPOINT = 400  # Characters of it in the paragraph.
 _NAMED = 12  # Steps of each list that the paragraph names.
 _NOTES = 20
@@ -94,11 +95,13 @@ def brief(run: Run) -> Json:
 
 
 def _listed(steps: QuerySet[Step]) -> list[Step]:
-    small = partial(queries.at_most, characters=LARGEST_TEXT, otherwise='{"omitted":true}')
-    trimmed = steps.defer("declaration", "evidence").annotate(asked=small("declaration"), told=small("evidence"))
+    trimmed = steps.defer("declaration").annotate(asked=queries.at_most("declaration", LARGEST_TEXT, _OMITTED))
     listed: list[Step] = []
     for step in trimmed[:MOST_LISTED]:
-        step.declaration, step.evidence = step.asked, step.told
+        step.declaration = step.asked
+        for column in ("declaration", "evidence"):
+            if long_values.length(step, column) > LARGEST_TEXT:
+                setattr(step, column, _OMITTED)
         listed.append(step)
     return listed
 

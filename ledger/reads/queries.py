@@ -29,9 +29,10 @@ from ledger.core.enums import ActionType
 from ledger.core.errors import Missing
 from ledger.core.events import is_known
 from ledger.core.json_text import Json, dumps, fingerprint, line
-from ledger.core.payload_fields import NO_EVIDENCE
+from ledger.core.long_values import NO_EVIDENCE
 from ledger.core.requests import Lacking, values_of_step
 from ledger.core.rules.decisions import LONGEST_REASON
+from ledger.db import payloads
 from ledger.models import Action, Event, HttpRequest, Payload, Project, Run, Step
 from ledger.reads.text_search import containing
 
@@ -149,6 +150,7 @@ def content(run: Run, seq: int) -> Json | None:
 
 def undo_call(step: Step) -> Json | None:
     """The undo that was last approved for the step, or else the one that it declared."""
+    payloads.fill([step])
     if step.has_undo or step.default_undo:
         return step.undo_call(step.default_undo)
     sent = Action.objects.filter(run=step.run_id, type=ActionType.COMPENSATE, step=step.name).order_by("-seq")
@@ -166,19 +168,22 @@ def outcome(step: Step) -> Json:
 def outcomes(steps: Iterable[Step]) -> list[Json]:
     """What was reported of each step. A reused step has its source's, which is in another run."""
     steps = list(steps)
-    sources: dict[tuple[Any, ...], str] = {}
-    reused = [step for step in steps if step.reused]
+    sources: dict[tuple[str, str, str], Step] = {}
+    reused = [step for step in steps if step.reused and not step.withheld]
+    told = Step.objects.only("evidence", "evidence_seq", "key")
     if keys := {step.key for step in reused if step.key}:
-        holders = Step.objects.filter(key__in=keys, key__gt="", reused=False)
-        sources = {tuple(row[:3]): row[3] for row in holders.values_list("key", "run__name", "name", "evidence")}
+        holders = told.filter(key__in=keys, key__gt="", reused=False).annotate(run_name=F("run__name"))
+        sources = {(one.key, one.run_name, one.name): one for one in holders}
     for step in (one for one in reused if not one.key):  # It took a twin's lost result.
-        source = Step.objects.filter(run__project=step.run.project_id, run__name=step.source_run, name=step.source_step)
-        sources["", step.source_run, step.source_step] = source.values_list("evidence", flat=True).get()
+        source = told.get(run__project=step.run.project_id, run__name=step.source_run, name=step.source_step)
+        sources["", step.source_run, step.source_step] = source
+    for source in sources.values():
+        source.declaration = "{}"
+    reporters = [sources.get((step.key, step.source_run, step.source_step), step) for step in steps]
+    payloads.fill(reporters)
     return [
-        json.loads(
-            NO_EVIDENCE if step.withheld else sources.get((step.key, step.source_run, step.source_step), step.evidence)
-        )
-        for step in steps
+        json.loads(NO_EVIDENCE if step.withheld else reporter.evidence)
+        for step, reporter in zip(steps, reporters, strict=True)
     ]
 
 

@@ -11,6 +11,7 @@ from ledger.core.answers import Document, StepRef
 from ledger.core.enums import Orphaned, State
 from ledger.core.errors import Missing
 from ledger.core.json_text import Json, fingerprint
+from ledger.db import payloads
 from ledger.models import EffectKey, Event, Project, Step
 from ledger.reads import queries
 from ledger.reads.serializers import Name, Time, reference
@@ -59,7 +60,8 @@ def history(project: Project, resource: str, most: int, beyond: float | None, *,
         found = found.order_by(f"-{column}" if latest_first else column)
         if beyond is not None:
             found = found.filter(**{f"{column}__{'lt' if latest_first else 'gt'}": beyond})
-        return list(found[: 2 * most])
+        payloads.fill(page := list(found[: 2 * most]))
+        return page
 
     touches = [_try(step) for step in nearest(steps, "granted_at")]
     touches += [_undo(step) for step in nearest(steps.filter(_UNDONE), "changed_at")]

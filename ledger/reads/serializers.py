@@ -18,6 +18,7 @@ from ledger.core.enums import ActionStatus, ActionType, GroupState, Orphaned, Re
 from ledger.core.events import Context, Declaration
 from ledger.core.json_text import Json
 from ledger.core.rules.previews import Kind, Preview
+from ledger.db import payloads
 from ledger.reads import context, queries
 from ledger.reads.queries import Entry
 
@@ -146,6 +147,7 @@ class Step(StepState, Declaration, json_schema_serialization_defaults_required=F
 
 def steps(listed: Sequence[models.Step], *, across_runs: bool = False) -> list[Json]:
     names = dict(models.Run.objects.filter(pk__in={step.run_id for step in listed}).values_list("pk", "name"))
+    payloads.fill(listed)
     pairs = zip(listed, queries.outcomes(listed), strict=True)
     return [
         _step(names[step.run_id], step, outcome | (_missed(step) if across_runs else {})) for step, outcome in pairs

@@ -17,6 +17,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from ledger.accounts import api_keys
+from ledger.db import payloads
 from ledger.models import Event, Run, SpanLink, Step
 from tests.support.caller import Caller
 from tests.support.pages import Site
@@ -135,6 +136,7 @@ def test_odd_values_in_a_span_are_kept_as_far_as_they_can_be(post, settings):
     odd = [tool(2, args="x" * 2000), tool(3, name="a\0\ud800b", args="{'a': object()}"), model(4, 0, 10**30)]
     assert post(json.dumps(export(structured, *odd, span(5, name="\0\ud800")))).json() == {}
     first, large, unparsed = Step.objects.order_by("position")
+    payloads.fill([large])
     assert (first.state, first.declared["args"]) == ("failed", {"seats": [4, False]})
     assert large.declared["args"]["bytes"] == 2002
     assert (unparsed.tool, unparsed.declared["args"]) == ("ab", "{'a': object()}")

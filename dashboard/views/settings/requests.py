@@ -17,6 +17,7 @@ from dashboard.text import values
 from ledger.core.errors import BadConfiguration, Problem
 from ledger.core.json_text import Json
 from ledger.core.requests import BLANK, NAMES, Request, Terms, values_of_run, values_of_step
+from ledger.db import payloads
 from ledger.delivery import request_settings
 from ledger.delivery.request_settings import CONDITIONS, NewRequest
 from ledger.models import HttpRequest, Project, Run, Step
@@ -182,7 +183,8 @@ def _try(project: Project, kind: str, subject: str, request: Request) -> Trial:
     else:
         steps = Step.objects.filter(run__in=runs.values("pk")[:_RECENT_RUNS], tool=subject, tries__gt=0)
         steps = steps.filter(state__in=["committed", "compensated"]) if kind == "undo" else steps
-        latest = steps.select_related("run__project").order_by("-run_id", "-rank")[:TRIED]
+        latest = list(steps.select_related("run__project").order_by("-run_id", "-rank")[:TRIED])
+        payloads.fill(latest)
         found = [(step.run, step, values_of_step(step.run.name, step, step.run.from_log)) for step in latest]
     if not found:
         return Trial(0, 0)

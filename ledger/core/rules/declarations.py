@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ledger.core import payload_fields
 from ledger.core.draft import Draft
 from ledger.core.enums import Effect, State
 from ledger.core.events import Declaration
@@ -37,7 +36,7 @@ def planned(draft: Draft, given: Declaration) -> Json:
 def inherited(draft: Draft, step: Step, given: Declaration) -> Json:
     """An intent's or a receipt's declaration adds to what the step has."""
     facts = _given(draft.work, given) | {"declared_seq": draft.seq}
-    earlier = payload_fields.declared(step)
+    earlier = draft.work.declared(step)
     if given.args is not None or given.match is not None or not step.match:
         args = earlier.get("args") if given.args is None else given.args
         names = earlier.get("match") if given.match is None else given.match

@@ -130,8 +130,9 @@ def _disputed(work: UnitOfWork, step: Step, run: Run) -> Ruling:
     return _stop("disputed", f"Evidence about {_named(work, step, run)} conflicts. A person must settle it.", step)
 
 
-def _done(by: Step) -> Ruling:
-    evidence, args = json.loads(by.evidence), payload_fields.declared(by).get("args")
+def _done(work: UnitOfWork, by: Step) -> Ruling:
+    (whole,) = work.whole([by])
+    evidence, args = json.loads(whole.evidence), payload_fields.declared(whole).get("args")
     source, missing = StepRef(run=by.run, step=by.name), bool(evidence.get("result_missing"))
     result, form = evidence.get("result"), evidence.get("result_form")
     return Ruling(StepDone(args=args, result=result, result_form=form, result_missing=missing, source=source), by)
@@ -161,7 +162,7 @@ def _rulings(
     for one in subjects:
         if one.state == State.COMMITTED:
             is_outdated = one is not step and not step.reused and twins.is_outdated(work, one)
-            yield _stop("similar", wording.outdated(one), one) if is_outdated else _done(one)
+            yield _stop("similar", wording.outdated(one), one) if is_outdated else _done(work, one)
     if run.status not in (Status.ACTIVE, Status.IDLE):
         yield _stop(run.status, f"The run is {run.status}, so no step may be executed in it. Stop here.")
     yield from _under_way(work, run, subjects, asked)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from ledger.core import payload_fields
+from ledger.core import long_values, payload_fields
 from ledger.core.answers import Document, optional
 from ledger.core.enums import GroupState, Reason, State, Status
 from ledger.core.errors import Invalid, Refused
@@ -106,7 +106,7 @@ def review(
         scope = read_scope(scope)
         chosen = _chosen(work, run, steps, scope)
         standing = work.load_steps(run.name, [step.name for step in chosen if step.stands and not step.disputed])
-        writes = [planner.write_of(run.name, step, run.status, defaults, run.from_log) for step in standing]
+        writes = [planner.write_of(run.name, step, run.status, defaults, run.from_log) for step in work.whole(standing)]
         writes = planner.plan(work.store, writes, lambda write: True)
         items = listed(writes)
         blocking = _unsettled(steps, chosen)
@@ -143,13 +143,14 @@ def review(
 def _resumed(work: UnitOfWork, run: Run, steps: list[Step]) -> Iterator[PreviewStep]:
     """A skipped step is granted if the agent asks for it again, as it will after its group was undone."""
     left = [step.name for step in steps if step.state != State.COMMITTED and not step.blocking]
-    whole = {step.name: step for step in work.load_steps(run.name, left[:_MOST_CALLS])}
+    loaded = work.load_steps(run.name, left[:_MOST_CALLS])
+    short = (step for step in loaded if long_values.length(step, "declaration") <= _LONGEST_CALL)
+    whole = {step.name: step for step in work.whole(short, with_evidence=False)}
     for step in steps:
         if step.state == State.COMMITTED and not step.blocking:
             yield PreviewStep(step.name, "keep", step.tool)
         elif not step.blocking:
-            is_short = step.name in whole and len(whole[step.name].declaration) <= _LONGEST_CALL
-            args = payload_fields.declared(whole[step.name]).get("args") if is_short else None
+            args = payload_fields.declared(whole[step.name]).get("args") if step.name in whole else None
             yield PreviewStep(step.name, "run", step.tool, None if args is None else {"tool": step.tool, "args": args})
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ledger.core import payload_fields, requests
+from ledger.core import long_values, payload_fields, requests
 from ledger.core.draft import Draft
 from ledger.core.enums import ActionStatus, ActionType, ApprovalState, Orphaned, State
 from ledger.core.rules import resources
@@ -136,13 +136,15 @@ def ask_probe(draft: Draft, step: Step, due_at: float) -> None:
 def probe_request(work: UnitOfWork, step: Step) -> str:
     """The id of the request that stands in for the probe that a write did not declare."""
     request = work.store.request("probe", step.tool) if step.is_write and not step.has_probe else None
-    is_whole = request and not request.lacking(requests.values_of_step(step.run, step, work.run(step.run).from_log))
-    return request.id if request and is_whole else ""
+    if not request:
+        return ""
+    values = requests.values_of_step(step.run, work.whole([step])[0], work.run(step.run).from_log)
+    return "" if request.lacking(values) else request.id
 
 
 def handler(step: Step, kind: str) -> str:
     """The name of the "undo" or the "probe" that the step declared."""
-    return str(payload_fields.declared(step).get(kind, {}).get("tool", ""))
+    return str(long_values.outlined(payload_fields.at_hand(step)).get(kind, {}).get("tool", ""))
 
 
 def cancel_probes(draft: Draft, step: Step) -> None:

@@ -5,6 +5,7 @@ import pytest
 
 from ingest import importing
 from ledger.core.errors import Invalid
+from ledger.db import payloads
 from ledger.models import Event, Run, Step
 from tests.support.pages import Site
 from tests.support.spans import TRACE, export, model, tool
@@ -25,7 +26,7 @@ def test_the_samples_import_with_their_counts_and_again_add_nothing(shared_logs,
     for number, path in enumerate(sorted((shared_logs / "otlp").iterdir())):
         site, counts = Site(f"sample-{number}"), expected[f"otlp/{path.name}"]
         assert not [one for one in take(site, path.read_bytes()) if isinstance(one, Invalid)]
-        steps = Step.objects.filter(run__project=site.project)
+        payloads.fill(steps := list(Step.objects.filter(run__project=site.project)))
         assert [step.state for step in steps] == ["committed"] * counts["calls"], path.name
         assert all(isinstance(step.declared["args"], dict) and "result" in step.evidence for step in steps)
         assert {run.status for run in Run.objects.of(site.project)} <= {"idle"}

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ledger.core import payload_fields
 from ledger.core.answers import Stop, Wait
 from ledger.core.draft import Draft
 from ledger.core.enums import HitKind
@@ -31,7 +30,7 @@ def admit(draft: Draft, event: Intent, step: Step, declared: Json) -> Wait | Sto
     if not gates and not step.approval:
         return []
 
-    args = payload_fields.declared(step).get("args") if event.args is None else event.args
+    args = draft.work.declared(step).get("args") if event.args is None else event.args
     met = _meetings(gates, Call(agent, asked.tool, args))
     if denial := next((one for one in met if one.gate.then != "approve" and _denies(one)), None):
         gate = denial.gate
@@ -60,7 +59,7 @@ def note_unasked(draft: Draft, event: Intent | Receipt, step: Step) -> None:
     """For a call that was made without asking. Nothing can stop it, but it counts."""
     agent = _agent(draft, event)
     stops, gates = draft.work.controls.applying(agent, step.tool, step.is_write)
-    met = _meetings(gates, Call(agent, step.tool, payload_fields.declared(step).get("args"))) if gates else []
+    met = _meetings(gates, Call(agent, step.tool, draft.work.declared(step).get("args"))) if gates else []
     if stops or met:
         draft.set_step(step, ungated=True)
         counted = [one for one in met if one.gate.then == "limit" and not one.failure]
@@ -70,7 +69,7 @@ def note_unasked(draft: Draft, event: Intent | Receipt, step: Step) -> None:
 def will_need_approval(draft: Draft, agent: str | None, step: Step) -> bool:
     agent = draft.run.owner or agent or ""
     gates = [one for one in draft.work.controls.applying(agent, step.tool, step.is_write)[1] if one.then == "approve"]
-    return bool(gates and _meetings(gates, Call(agent, step.tool, payload_fields.declared(step).get("args"))))
+    return bool(gates and _meetings(gates, Call(agent, step.tool, draft.work.declared(step).get("args"))))
 
 
 def _agent(draft: Draft, event: Intent | Receipt) -> str:

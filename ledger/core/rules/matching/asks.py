@@ -41,7 +41,7 @@ def answer_again(draft: Draft, event: Intent, first: Json) -> Go | StepDone | Wa
     facts, step = first["facts"], intents.step_named(draft, event, first["step"])
     draft.heading["step"] = step.name
     if facts.get("refused"):
-        return wording.stop(Refusal(facts["reason"], step), event)
+        return wording.stop(draft.work, Refusal(facts["reason"], step), event)
     if facts.get("reason") in admission.REFUSALS:
         return admission.refusal_again(draft, first)
     if step.state == State.RUNNING and step.tries == facts.get("try") and not step.disputed:
@@ -74,7 +74,7 @@ def _unnamed(draft: Draft, event: Intent) -> Go | StepDone | Wait | Stop:
         budgets.spend(draft, work.attempt(run.name, run.attempt), event.usage)
         if choice.reason == "similar":
             sightings.show(draft, choice.because_of, event.batch)
-        return wording.stop(choice, event)
+        return wording.stop(work, choice, event)
 
     step, by = choice
     draft.heading["step"] = step.name

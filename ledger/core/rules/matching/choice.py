@@ -12,6 +12,7 @@ from ledger.core.rules import declarations
 from ledger.core.rules.matching import branches
 from ledger.core.rules.matching.likeness import Place, in_any_turn, name_for, origin_print, pointed_to, step_of_key
 from ledger.core.state import Step
+from ledger.core.unit_of_work import UnitOfWork
 
 _FEW = 8  # Unseen alike steps among which one that stands is looked for.
 _COMPARED = 100  # Of the earliest and of the latest unseen writes of a family, once its arguments have changed.
@@ -127,17 +128,18 @@ def _reshaped(place: Place, ask: Ask) -> Refusal | None:
     if not isinstance(args, dict) or not (ends := work.unseen("family", family, place.epoch, 1)):
         return None
     ends += work.last_seen("family", family, 1, place.epoch)
-    if all((theirs := _arguments(step)) is None or theirs.keys() == args.keys() for step in ends):
+    if all(theirs.keys() == args.keys() for _, theirs in _arguments(work, ends)):
         return None
     others = work.unseen("family", family, place.epoch, _COMPARED) + work.last_seen(
         "family", family, _COMPARED, place.epoch
     )
-    for names in {tuple(sorted(theirs)) for step in others if (theirs := _arguments(step)) is not None}:
+    compared, more = _arguments(work, others), []
+    for names in {tuple(sorted(theirs)) for _, theirs in compared}:
         if set(names) < args.keys():  # Then any step with those arguments can be looked up.
             match = declarations.fingerprints(work, args, list(names))["match"]
-            others += place.unseen(place.likenesses(ask, match), _FEW)
-    for step in others:
-        if step.stands and (theirs := _arguments(step)) is not None and _differ_by_names(theirs, args):
+            more += place.unseen(place.likenesses(ask, match), _FEW)
+    for step, theirs in compared + _arguments(work, more):
+        if step.stands and _differ_by_names(theirs, args):
             return Refusal("args_changed", step)
     return None
 
@@ -147,7 +149,11 @@ def _differ_by_names(one: Json, other: Json) -> bool:
     return one.keys() != other.keys() and all(canonical(one[name]) == canonical(other[name]) for name in shared)
 
 
-def _arguments(step: Step) -> Json | None:
-    declared = payload_fields.declared(step)
-    args = declarations.matched(declared.get("args"), declared.get("match"))
-    return args if declared and isinstance(args, dict) else None
+def _arguments(work: UnitOfWork, steps: list[Step]) -> list[tuple[Step, Json]]:
+    """Of those whose matched arguments are known, and have names."""
+    found = []
+    for step, whole in zip(steps, work.whole(steps, with_evidence=False), strict=True):
+        declared = payload_fields.declared(whole)
+        if declared and isinstance(args := declarations.matched(declared.get("args"), declared.get("match")), dict):
+            found.append((step, args))
+    return found

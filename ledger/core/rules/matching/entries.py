@@ -141,7 +141,7 @@ class Naming:
                     before = seen[-1]
                     ruling = again(entry.place, ask, before) if is_write else None
                     if isinstance(ruling, Refusal) and self._event.together and not ask.by_model:
-                        return wording.stop(ruling, ask)
+                        return wording.stop(entry.place.work, ruling, ask)
                     entry.step = before if ruling else None
                 elif ask.repeat == "reuse" and is_write:
                     entry.step = before

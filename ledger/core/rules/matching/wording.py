@@ -9,13 +9,15 @@ from ledger.core.events import Ask
 from ledger.core.json_text import line
 from ledger.core.rules.matching.choice import Refusal
 from ledger.core.state import Step
+from ledger.core.unit_of_work import UnitOfWork
 
 _QUOTED = 1_000  # Characters of arguments or of a result.
 
 
-def stop(refusal: Refusal, ask: Ask) -> Stop:
+def stop(work: UnitOfWork, refusal: Refusal, ask: Ask) -> Stop:
     reason, step = refusal
     if reason == "similar":
+        (step,) = work.whole([step])
         args, result = payload_fields.declared(step).get("args"), json.loads(step.evidence).get("result")
         gave = "" if result is None else f", and gave {line(result, _QUOTED)}"
         detail = (

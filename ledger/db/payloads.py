@@ -1,0 +1,24 @@
+"""Reads the payloads that hold steps' long values, for many steps in one query."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+
+from ledger import models
+from ledger.core import long_values
+from ledger.core.json_text import Json
+from ledger.db.sql import query_each
+
+_AT = "t.run_id = CAST(substr(n.value, 1, 19) AS BIGINT) AND t.seq = CAST(substr(n.value, 20) AS BIGINT)"
+
+
+def read(places: Collection[tuple[int, int]]) -> Iterator[tuple[int, int, Json]]:
+    """Those that have not been erased, by their run's id and their `seq`."""
+    rows = query_each("t.run_id, t.seq, t.text", "ledger_payload", _AT, [], [f"{run:019}{seq}" for run, seq in places])
+    while rows:
+        run_id, seq, text = rows.pop()
+        yield run_id, seq, json.loads(text)
+
+
+def fill(steps: Sequence[models.Step], *, with_evidence: bool = True) -> None:
+    """Makes their `declaration` and `evidence` whole. It costs nothing if they are."""
+    long_values.restore([(step.run_id, step) for step in steps], read, with_evidence=with_evidence)
