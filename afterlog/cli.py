@@ -2,7 +2,6 @@
 
 import os
 import sys
-from importlib import import_module
 from importlib.metadata import version
 
 import django
@@ -24,8 +23,6 @@ def main() -> None:
         elif arguments in (["version"], ["--version"]):
             print(version("afterlog"))
         else:
-            if arguments[0] == "migrate":  # Django's own, which may be the one to make the database.
-                import_module("afterlog.runtime.migrate").make_private()
             execute_from_command_line(["afterlog", *arguments])
     except ImproperlyConfigured as error:
         sys.exit(f"afterlog: {error}")

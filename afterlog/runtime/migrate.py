@@ -46,7 +46,7 @@ def gap() -> Gap:
 
 def migrate() -> None:
     """Bring the database up to date. Commands that start together take turns, on one machine or on many."""
-    with _alone():
+    with alone():
         found = gap()
         if found.unknown:
             raise BadConfiguration(
@@ -58,7 +58,7 @@ def migrate() -> None:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def alone() -> Iterator[None]:
     if connection.vendor == "postgresql":
         # One transaction: its lock holds through PgBouncer, and no table is ever seen without its triggers.
         with transaction.atomic(), connection.cursor() as cursor:

@@ -55,6 +55,7 @@ EXCUSED = {
     **{f"afterlog {name}": "It runs the server." for name in ("up", "web", "worker", "beat")},
     "afterlog demo": "It runs the server, and sets up its project through the functions of `key` and `user`.",
     "afterlog rebuild": "It only recomputes what the chains say.",
+    "afterlog migrate": "It changes the tables, and not what they say.",
 }
 
 

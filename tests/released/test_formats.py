@@ -30,6 +30,20 @@ def events(export):
     return [line for line in map(json.loads, export.splitlines()) if line["kind"] == "event"]
 
 
+def restored(folder, tmp_path, database_env):
+    """The environment for a copy of its database."""
+    data = gzip.decompress((folder / "database.gz").read_bytes())
+    if backend.ON_POSTGRES:
+        url = database_env()["DATABASE_URL"]
+        psql = [backend.postgres_folder() / "psql", "-qX", "-v", "ON_ERROR_STOP=1", url]
+        subprocess.run(psql, input=b"DROP SCHEMA public CASCADE; CREATE SCHEMA public;\n" + data, check=True)
+    else:
+        (tmp_path / "old.sqlite3").write_bytes(data)
+        url = f"sqlite:///{tmp_path / 'old.sqlite3'}"
+    keys = {"AFTERLOG_SEAL_KEYS": SEAL_KEYS[1]} | ({"AFTERLOG_SECRET_KEY": "k" * 64} if backend.ON_POSTGRES else {})
+    return {"DATABASE_URL": url} | keys
+
+
 def test_the_first_format_is_among_them():
     assert FOLDERS[0].parent.name == "format-1"
 
@@ -44,16 +58,7 @@ def test_its_export_verifies(folder):
 
 @each_format
 def test_its_database_opens_verifies_and_goes_on(folder, tmp_path, database_env, start_server):
-    data = gzip.decompress((folder / "database.gz").read_bytes())
-    if backend.ON_POSTGRES:
-        url = database_env()["DATABASE_URL"]
-        psql = [backend.postgres_folder() / "psql", "-qX", "-v", "ON_ERROR_STOP=1", url]
-        subprocess.run(psql, input=b"DROP SCHEMA public CASCADE; CREATE SCHEMA public;\n" + data, check=True)
-    else:
-        (tmp_path / "old.sqlite3").write_bytes(data)
-        url = f"sqlite:///{tmp_path / 'old.sqlite3'}"
-    keys = {"AFTERLOG_SEAL_KEYS": SEAL_KEYS[1]} | ({"AFTERLOG_SECRET_KEY": "k" * 64} if backend.ON_POSTGRES else {})
-    server = start_server(DATABASE_URL=url, **keys)  # It ends with `rebuild --check`.
+    server = start_server(**restored(folder, tmp_path, database_env))  # It ends with `rebuild --check`.
     known = json.loads((folder / "answers.json").read_text())
     agent, admin = (Caller(server.anonymous.base, known["keys"][role]) for role in ("agent", "admin"))
     for path, answer in known["answers"].items():
