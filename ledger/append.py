@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from django.db import transaction
+from django.db import DatabaseError, transaction
 
 from ledger.core import state, validation
 from ledger.core.answers import Answer, Go, Rejected, Renewal, Wait
@@ -23,6 +23,7 @@ from ledger.db.guess import commit, memory
 from ledger.db.guess.memory import Kept
 from ledger.db.guess.store import GuessingStore, Miss
 from ledger.db.notify import wake
+from ledger.db.outages import is_outage
 from ledger.db.pacing import agent_writing
 from ledger.db.prefetch import FEW, Wanted
 from ledger.db.project_settings import settings_of
@@ -79,7 +80,8 @@ def guess(key: Key, kept: Kept, rule: Callable[[UnitOfWork], T]) -> T:
         result = rule(work)
         version = commit.commit(key, kept, before, store, work)
     except Exception as error:  # A wrong guess may fail in any way. A true fault will show again under the lock.
-        logger.debug("A guess missed: %r", error)
+        if isinstance(error, DatabaseError) and not is_outage(error):
+            logger.warning("A write in one statement failed, and is tried again under the lock.", exc_info=error)
         slot.miss()
         raise Miss from error
     slot.hit()

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import count
 from typing import Any
 
@@ -161,7 +161,7 @@ def _one_statement(intos: tuple[Insert, ...]) -> str:
     return f"WITH {parts} {last}" if others else last
 
 
-@cache
+@lru_cache(maxsize=500)
 def _numbered(sql: str) -> str:
     numbers = count(1)
     return re.sub("%s", lambda _: f"${next(numbers)}", sql)

@@ -2,8 +2,12 @@
 
 import socket
 import weakref
-from typing import IO, NamedTuple
+from collections.abc import Callable
+from typing import IO, TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, urlsplit
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 _MOST_IDLE = 32
 _LONGEST_LINE = 65_536
@@ -98,10 +102,14 @@ class Pool:
 
     def __init__(self, url: str, headers: dict[str, str]) -> None:
         address = urlsplit(url)
-        self._is_tls = address.scheme == "https"
+        self._new_context: Callable[[], SSLContext] | None = None
+        if address.scheme == "https":
+            from urllib3.util import create_urllib3_context
+
+            self._new_context = create_urllib3_context
         host = address.hostname or ""
         self._host = host.encode("ascii" if host.isascii() else "idna")
-        self._port = address.port or (443 if self._is_tls else 80)
+        self._port = address.port or (443 if self._new_context else 80)
         named = f"[{host}]" if ":" in host else self._host.decode()
         headers = {"Host": f"{named}:{address.port}" if address.port else named, **headers}
         for name, value in headers.items():
@@ -123,7 +131,10 @@ class Pool:
             connection.close()
             self._idle.clear()  # They have waited longer, so the server has probably closed them too.
             raise
-        if connection.close.alive and len(self._idle) < _MOST_IDLE:
+        if response.status == 408:  # Some proxies say this as they close an idle connection.
+            connection.close()
+            self._idle.clear()
+        elif connection.close.alive and len(self._idle) < _MOST_IDLE:
             self._idle.append(connection)
         return response
 
@@ -131,10 +142,8 @@ class Pool:
         # As text, the host would load the codec `idna` at the first call, perhaps while another thread forks.
         connected = socket.create_connection((self._host, self._port), timeout)  # type: ignore[arg-type]
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if self._is_tls:
-            from urllib3.util import create_urllib3_context
-
-            context = create_urllib3_context()
+        if self._new_context:
+            context = self._new_context()
             context.load_default_certs()
             connected = context.wrap_socket(connected, server_hostname=self._host.rstrip(b"."))
         return _Connection(connected)

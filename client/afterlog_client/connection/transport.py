@@ -36,6 +36,7 @@ class Transport:
         headers = {
             "Authorization": f"Bearer {key.strip()}",
             "Content-Type": "application/json",
+            "Accept-Encoding": "identity",
             "User-Agent": "afterlog",
         }
         self._connect = functools.partial(sockets.Pool, url, headers)
@@ -84,7 +85,7 @@ class Transport:
                 if response.status < 500 and response.status not in (408, 429) and not was_cut:
                     self._down_until = 0.0
                     return self._parse(response.status, response.data)
-                cause = f"HTTP {response.status}"
+                cause, dropped = f"HTTP {response.status}", response.status == 408
                 retry_after = response.headers.get(b"retry-after", b"")
                 asked_pause = float(retry_after) if retry_after.isdigit() else 0.0
             left = deadline - time.monotonic()

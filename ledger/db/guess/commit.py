@@ -23,6 +23,8 @@ Values = tuple[Any, ...]
 
 _TABLES: dict[type, Table[Any]] = {Run: RUNS, Step: STEPS, Attempt: ATTEMPTS}
 _BLANK_STEP = STEPS.values(Step("", ""))
+_BLANK_ATTEMPT = ATTEMPTS.values(Attempt("", 0))  # An observed run's has no row until it first changes.
+_MOST_PARTS = 6  # The run, its attempt, and steps. Each is a part of the statement's text.
 _RUN = "(SELECT run FROM checked)"  # Null unless the guesses hold.
 _ROW = {
     RUNS.name: f"t.id = {_RUN}",
@@ -56,10 +58,12 @@ def commit(key: Key, kept: Kept, before: dict[int, Values], guessed: GuessingSto
     for thing in work.touched.values():
         if isinstance(thing, Pointer):
             pointers.append((kept.id, *POINTERS.values(thing)))
-        elif isinstance(thing, Step) or thing is kept.attempt:
+        elif isinstance(thing, Step) or (thing is kept.attempt and before[id(thing)] != _BLANK_ATTEMPT):
             parts.append(_changes(_TABLES[type(thing)], thing, before.get(id(thing))))
         elif not isinstance(thing, Run | EffectKey):
             raise Miss
+    if len(parts) > _MOST_PARTS:
+        raise Miss
     for into, rows in (
         *store.written_rows(key.project_id, {kept.run.name: kept.id}, work),
         (POINTERS.upsert, pointers),

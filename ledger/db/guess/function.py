@@ -7,9 +7,10 @@ before it. Each repeats the look-up that it stands for. `ledger.db.sql.each_name
 from django.db import connections
 
 # Any write to a row gives it a new version: a heartbeat's, a seal's and a rebuild's too, whatever code makes it.
-ROW_VERSION = "concat({0}.xmin, {0}.ctid)"
+# A standby that takes over may give out the same numbers again, so each version has a column too.
+ROW_VERSION = "concat({0}.xmin, {0}.ctid, {0}.head)"
 # Of an API key `k`, its project `p`, which changes with its gates and stops, and its user `u`.
-CALLER_VERSION = "concat({})".format(", ".join(f"{row}.xmin, {row}.ctid" for row in "kpu"))
+CALLER_VERSION = "concat(k.xmin, k.ctid, k.revoked_at, p.xmin, p.ctid, p.gates_version, u.xmin, u.ctid, u.is_active)"
 CALLER = "ledger_key k JOIN ledger_project p ON p.id = k.project_id LEFT JOIN auth_user u ON u.id = k.user_id"
 GUESSES = {
     **dict.fromkeys(("kept", "requests", "steps", "pointers", "likenesses", "families"), "text[]"),
@@ -84,6 +85,8 @@ _HOLDS = f"""
         PERFORM pg_advisory_xact_lock_shared(hashtext('ledger_gates'), project::int);
         SELECT {CALLER_VERSION} INTO found_version FROM {CALLER} WHERE k.id = api_key;
         IF found_version IS DISTINCT FROM caller_version THEN RETURN false; END IF;
+        -- The rules read the time before these waits for locks.
+        IF clock_timestamp() > statement_timestamp() + interval '1 second' THEN RETURN false; END IF;
         -- The calling statement could not see a row that was made here, so the keys are written here too.
         FOR i IN 1 .. cardinality(keys) LOOP
             CONTINUE WHEN keys_are[3 * i - 2 : 3 * i] = keys_were[3 * i - 2 : 3 * i];

@@ -11,6 +11,8 @@ from ledger.db.guess.memory import Kept
 from ledger.db.tables import KEYS
 from ledger.models import Project
 
+_MOST = 50  # Guesses of a kind. Each is a query, so a large plan is better read under the lock.
+
 
 class Miss(Exception):
     """The request must be decided under the lock."""
@@ -77,5 +79,7 @@ class GuessingStore:
         return self._none("twins", [fingerprint])
 
     def _none(self, kind: str, values: Collection[Any]) -> list[Any]:
-        self.guesses.setdefault(kind, []).extend(values)
+        (guessed := self.guesses.setdefault(kind, [])).extend(values)
+        if len(guessed) > _MOST:
+            raise Miss
         return []

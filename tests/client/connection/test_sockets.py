@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from afterlog_client.connection.sockets import Pool
+from afterlog_client.connection.transport import Transport
 from tests.support.certificates import self_signed
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -69,6 +70,13 @@ def test_every_framing_gives_the_body_and_keeps_the_connection_if_it_may(answer,
 def test_an_answer_that_breaks_off_or_is_not_http_is_a_connection_error(answer):
     with answering(answer, closes=True) as (port, _), pytest.raises(ConnectionError):
         Pool(f"http://127.0.0.1:{port}", {}).request("GET", "/", None, 30)
+
+
+def test_a_proxy_that_says_408_as_it_closes_an_idle_connection_is_no_outage():
+    answer = OK + b"Content-Length: 2\r\n\r\n{}" + b"HTTP/1.1 408 Request Timeout\r\n\r\n"
+    with answering(answer, closes=True) as (port, _):
+        transport = Transport(f"http://127.0.0.1:{port}", "key")
+        assert [transport.get("/whoami", patience=0) for _ in range(3)] == [{}] * 3
 
 
 def test_text_cannot_leave_its_place_in_a_request():

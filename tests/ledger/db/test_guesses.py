@@ -15,7 +15,7 @@ from django.test.utils import CaptureQueriesContext
 from ledger import append
 from ledger.accounts import api_keys
 from ledger.audit import rebuild, seals
-from ledger.db.guess import memory
+from ledger.db.guess import commit, memory
 from ledger.models import Attempt, EffectKey, Pointer, Project, Run, Step
 from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.simulation import Simulation
@@ -141,6 +141,22 @@ def test_a_miss_leaves_nothing_behind_in_the_database_or_in_memory(process, warm
     assert rebuild.rebuild(check=True) == []
 
 
+def test_an_observed_run_s_attempt_gets_its_row(process):
+    run = process.observed()
+    for step in "abc":
+        run.ask(step, record=True)
+        run.tell(step)
+    assert (Attempt.objects.get().commits, process.locked) == (3, 2)
+    assert rebuild.rebuild(check=True) == []
+
+
+@pytest.mark.parametrize("steps", [10, 300])
+def test_a_plan_of_many_steps_is_not_made_into_one_statement(warm, steps):
+    with patch.object(commit, "only_statement") as statement:
+        warm.plan(**{f"step-{number}": {} for number in range(steps)})
+    assert (statement.called, warm.row.planned) == (False, steps)
+
+
 def test_a_run_that_keeps_missing_is_seldom_guessed_at(warm):
     with patch.object(append, "guess", wraps=append.guess) as guess:
         for _ in range(100):
@@ -160,6 +176,11 @@ def test_the_simulation_guesses(db):
 
 
 def random_event(rng, run, attempt, open_steps):
+    if run.startswith("O"):  # It is never started.
+        kind = rng.choice([{"type": "receipt", "outcome": "ok"}, {"type": "intent", "record": rng.random() < 0.7}])
+        return kind | {"step": rng.randrange(9), "tool": "p", "args": {}, "key": rng.choice([None, None, "a"])}
+    if rng.random() < 0.03 and attempt:
+        return {"type": "plan", "steps": [{"tool": "p", "args": {"n": rng.randrange(5)}}]}
     if attempt is None or rng.random() < 0.04:
         return (
             {"type": "start", "run": run, "agent": "shop"}
@@ -188,12 +209,12 @@ def random_event(rng, run, attempt, open_steps):
 
 
 def history(desk, seed, monkeypatch):
-    """Three runs make calls that are often alike. Gives every answer, and the rows."""
+    """Four runs make calls that are often alike. Gives every answer, and the rows."""
     rng, attempts, open_steps, told = random.Random(seed), {}, defaultdict(list), []
-    runs = ["A", "B", "C"]
+    runs = ["A", "B", "C", "O"]
     for number in range(150):
         monkeypatch.setattr(append, "time", SimpleNamespace(time=lambda number=number: 1e9 + number / 10))
-        run = runs[place := rng.choice([0, 0, 0, 1, 2])]
+        run = runs[place := rng.choice([0, 0, 0, 1, 2, 3])]
         event = {"id": number + 1, "run": run, "attempt": attempts.get(run)}
         event |= random_event(rng, run, attempts.get(run), open_steps[run])
         (answer,) = desk.send(event)
@@ -218,4 +239,4 @@ def test_guessed_and_locked_histories_are_the_same(desk, monkeypatch, seed):
         locked = history(desk, seed, monkeypatch)
         transaction.set_rollback(True)
     assert history(process, seed, monkeypatch) == locked
-    assert 20 < process.locked < 130
+    assert 10 < process.locked < 140
