@@ -34,19 +34,32 @@ def make(kit, call):
         return
 
 
+def perform_stage(kit, run, stage):
+    steps = (kit.tools[call.tool].step(call.name, call.mishap, call.target) for call in stage.calls)
+    if stage.parallel:
+        run.parallel(steps, group=stage.group)
+        return
+    with run.group(stage.group) if stage.group else nullcontext():
+        if stage.group:
+            run.plan(steps)
+        for call in stage.calls:
+            make(kit, call)
+
+
 def perform(kit, plot):
     options = {"resume": plot.resume, "labels": plot.labels, "approval_wait": 0 if plot.parks else None}
     with kit.log.run(plot.run, lease=LEASE, **options) as run:
+        put_off = []
         for stage in plot.stages:
-            calls = [(kit.tools[call.tool], call.name, call.mishap, call.target) for call in stage.calls]
-            if stage.parallel:
-                run.parallel((tool.step(*args) for tool, *args in calls), group=stage.group)
-                continue
-            with run.group(stage.group) if stage.group else nullcontext():
-                if stage.group:
-                    run.plan(tool.step(*args) for tool, *args in calls)
-                for call in stage.calls:
-                    make(kit, call)
+            try:
+                perform_stage(kit, run, stage)
+            except Stopped as stop:
+                # A call that was refused or undone is asked for again, but a group that has broken since comes first.
+                if stop.reason != "group_failed" or stage.group:
+                    raise
+                put_off.append(stage)
+        for stage in put_off:
+            perform_stage(kit, run, stage)
         run.checkpoint({"stages": len(plot.stages)})
         if plot.gives_up:
             raise GaveUp
