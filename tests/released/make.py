@@ -1,7 +1,7 @@
 """Writes a small ledger as this version stores it, for every later version to open.
 
-    TEST_BACKEND=sqlite python -m tests.released.make format-2
-    TEST_BACKEND=postgres python -m tests.released.make format-2
+    TEST_BACKEND=sqlite python -m tests.released.make format-3
+    TEST_BACKEND=postgres python -m tests.released.make format-3
 
 Add a folder for each release that changes the format or the tables. Never make a released one again.
 """
@@ -63,9 +63,50 @@ def write_history():
     erased.do("mail", key="welcome:cus_82", args={"to": "cus_82"})
     erased.finish()
     erase_run(erased.row, "oncall", "The customer asked")
+    write_gates(desk)
+    write_rollback(desk)
     settings.AFTERLOG_SEAL_KEYS = SEAL_KEYS[::-1]
     seals.rotate("oncall")
     return desk.project
+
+
+def write_gates(desk):
+    """Nothing is left waiting, as that would expire."""
+    desk.gate("large-refunds", tool="refund", when="args.cents > 100", then="approve", expires=10)
+    desk.gate("no-deletes", tool="delete", then="deny")
+    desk.gate("few-texts", tool="text", then="limit", max=5, per=60)
+    desk.stop(tool="publish")
+    gated = desk.managed("gated")
+    desk.decide(gated.ask("approved", tool="refund", args={"cents": 500}))
+    gated.do("approved", tool="refund", args={"cents": 500})
+    desk.decide(gated.ask("denied", tool="refund", args={"cents": 900}), approved=False)
+    assert gated.ask("denied", tool="refund", args={"cents": 900})["reason"] == "denied"
+    assert gated.ask("delete")["reason"] == "denied"
+    gated.do("text")
+    gated.finish()
+
+
+def write_rollback(desk):
+    """Two runs write to one resource, with long values, and a third's write to another stands."""
+    from ledger.decisions import rollbacks, selection
+
+    for name in ("first", "second"):
+        run, page = desk.managed(name), {"path": "terms.md", "text": f"The {name} draft. " * 60}
+        undo = {"tool": "restore", "args": page}
+        run.do("edit", resource="terms", args=page, undo=undo, result=page, context={"user_message": "Mend the terms"})
+        run.finish()
+    review = selection.review(desk.project, selection.Selection(tool="edit"))
+    rollbacks.approve(desk.project, "oncall", "A bad deploy", review, review.plan.digest)
+    assert desk.undo_all() == ["edit", "edit"]
+    standing = desk.managed("standing")
+    grant = standing.send("intent", tool="price", resource="prices", args={"table": "9.99 " * 200})
+    standing.tell(grant["step"], result={"table": "8.99 " * 200})
+    standing.finish()
+
+
+def lasting(fields):
+    """Without the server's address, or how much of a limit is used just now."""
+    return {name: value for name, value in fields.items() if name not in ("url", "used")}
 
 
 def write_folder(folder):
@@ -86,10 +127,14 @@ def write_folder(folder):
     (folder / "seal.json").write_text(seals.seal(project, whole=True).line + "\n")
     client = Client(headers={"Authorization": f"Bearer {keys['admin']}", "Host": "localhost"})
     answers = {}
-    for run in ("completed", "compensated", "interrupted", "erased"):
-        for path in (f"/runs/{run}", f"/runs/{run}/steps", f"/runs/{run}/actions"):
-            answers[path] = client.get(f"/api/v1{path}").json()
-            answers[path].pop("url", None)
+    paths = ["/gates", "/stops", "/approvals", "/resources/terms", "/resources/prices"]
+    paths += (f"/rollbacks/{one['rollback']}" for one in client.get("/api/v1/rollbacks").json()["items"])
+    for run in client.get("/api/v1/runs").json()["items"]:
+        paths += (f"/runs/{run['run']}{part}" for part in ("", "/steps", "/actions"))
+    for path in paths:
+        answer = client.get(f"/api/v1{path}")
+        assert answer.status_code == 200, path
+        answers[path] = json.loads(answer.content, object_hook=lasting)
     (folder / "answers.json").write_text(json.dumps({"keys": keys, "answers": answers}) + "\n")
 
 

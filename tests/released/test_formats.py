@@ -44,6 +44,19 @@ def restored(folder, tmp_path, database_env):
     return {"DATABASE_URL": url} | keys
 
 
+def assert_gates_and_resources_go_on(agent):
+    asked = [
+        {"tool": "refund", "args": {"cents": 700}},
+        {"tool": "delete"},
+        {"tool": "edit", "resource": "terms"},
+        {"tool": "publish"},
+    ]
+    sent = [{"run": one["tool"], "step": "s"} | one for one in asked]
+    results = agent.post("/intents", sent).json["results"]
+    assert [result.get("reason") for result in results] == ["approval", "denied", None, "stopped"]
+    assert agent.get("/runs/edit/steps").json["items"][0]["resource_version"] == 5  # After two writes and their undos.
+
+
 def test_the_first_format_is_among_them():
     assert FOLDERS[0].parent.name == "format-1"
 
@@ -78,6 +91,8 @@ def test_its_database_opens_verifies_and_goes_on(folder, tmp_path, database_env,
     ]
     results = agent.post("/intents", [{"run": "later"} | one for one in asked]).json["results"]
     assert [result["decision"] for result in results] == ["done", "stop", "go"]
+    if "/gates" in known["answers"]:
+        assert_gates_and_resources_go_on(agent)
     now = events(server.quick_cli("export", "--project", "shop"))
     assert [event for event in events((folder / "export.jsonl").read_text()) if event not in now] == []
     assert "is intact" in server.quick_cli("verify", "--seal", str(folder / "seal.json"))
