@@ -2,11 +2,14 @@
 
 import json
 import random
+import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import psycopg
 import pytest
 from django.contrib.auth.models import User
 from django.db import connection, transaction
@@ -20,6 +23,7 @@ from ledger.models import Attempt, EffectKey, Pointer, Project, Run, Step
 from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.simulation import Simulation
 from tests.support.desk import Desk, said
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.postgres_only
 _ids = count()
@@ -112,6 +116,42 @@ def test_a_write_of_another_run_makes_this_one_stale(desk, warm):
     warm.do("look", effect="read", resource="price")
     desk.managed("other").do("set", resource="price")
     assert said(warm.ask("set", resource="price", on_stale="stop")) == "stop stale"
+
+
+def test_a_write_that_another_run_has_under_way_is_seen(desk, warm):
+    desk.managed("other").ask("set", resource="price")
+    warm.do("one", resource="price")  # So this process has the resource's latest version.
+    warm.ask("two", resource="price")
+    assert Step.objects.get(name="two").overlap > 0
+
+
+def test_a_model_s_reworded_call_meets_the_write_of_an_earlier_attempt(process):
+    run = process.managed()
+    run.tell(call(run, by_model=True)["step"])
+    run.finish("failed")
+    run.start()
+    assert said(call(run, by_model=True, args={"in": "other words"})) == "stop similar"
+
+
+def test_a_call_across_runs_meets_its_orphaned_twin(desk, process):
+    run, other = process.managed(), desk.managed("other")
+    other.tell(call(other, across_runs=True)["step"], "unknown")
+    assert said(call(run, across_runs=True)) == "stop orphaned"
+
+
+def test_a_write_that_waited_for_its_run_s_lock_reads_the_time_again(server):
+    project, usage = server.new_project(), {"type": "usage", "run": "held-up", "tokens": 1}
+    project.agent.post("/events", usage | {"id": "1"})
+    waited = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query_start < now() - interval '1.1 s'"
+    with ThreadPoolExecutor() as pool, psycopg.connect(server.env["DATABASE_URL"], autocommit=True) as watcher:
+        with psycopg.connect(server.env["DATABASE_URL"]) as holder:
+            holder.execute("SELECT FROM ledger_run WHERE name = 'held-up' FOR UPDATE")
+            sent = pool.submit(project.agent.post, "/events", usage | {"id": "2"})
+            wait_for(lambda: watcher.execute(waited).rowcount)
+            freed_at = time.time()
+        assert sent.result().status == 200
+        [(written_at,)] = watcher.execute("SELECT updated_at FROM ledger_run WHERE name = 'held-up'")
+    assert written_at > freed_at
 
 
 @pytest.mark.parametrize(("change", "answer"), [("stop", "stop stopped"), ("gate", "stop denied")])
