@@ -42,6 +42,10 @@ class RequestSlots:
                 response = self._application(environ, start_response)
         return _Download(response, self) if getattr(response, "streaming", False) else response
 
+    def wait(self) -> None:
+        """Leaves the thread's own connection alone."""
+        self._free.put(self._free.get())
+
     @contextmanager
     def slot(self) -> Iterator[None]:
         connections[DEFAULT_DB_ALIAS] = database = self._free.get()
@@ -58,8 +62,7 @@ _in_use: list[RequestSlots] = []  # Empty under a server other than ours.
 def wait_for_one() -> None:
     """Returns once a request that came now would be worked on."""
     for slots in _in_use:
-        with slots.slot():
-            pass
+        slots.wait()
 
 
 class _Download:
