@@ -1,15 +1,20 @@
-"""Times one agent's writes on a real server: alone, and then while another party does its worst."""
+"""Times one agent's writes on a real server: alone, and then while another party does its worst.
+
+Exits with 1 if its median write takes over twice as long, a write is refused, or its lease lapses.
+"""
 
 import argparse
 import itertools
 import multiprocessing
 import os
+import secrets
 import socket
 import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import urllib3
@@ -24,6 +29,7 @@ from tests.support.waiting import wait_for
 
 LEASE = 5  # Seconds. Short, so that a stall shows as a lapse.
 PAUSE = 0.02  # Between the agent's writes.
+MOST = 2  # Times the median alone.
 SCENES = {}
 
 
@@ -37,10 +43,36 @@ def scaled(count, options):
     return max(1, round(count * options.scale))
 
 
+def send_all(project, events):
+    events = iter(events)
+    while batch := list(itertools.islice(events, 500)):
+        assert not [answer for answer in send(project.agent, *batch) if answer.get("status") == "rejected"]
+
+
+def numbers_for(seconds):
+    over = time.monotonic() + seconds
+    return itertools.takewhile(lambda _: time.monotonic() < over, itertools.count())
+
+
 def connect(url, key):
     """A function that posts over a kept connection, and never tries again."""
     pool = urllib3.connection_from_url(url, retries=False, timeout=HOUR, headers={"Authorization": f"Bearer {key}"})
     return lambda path, body: pool.request("POST", f"/api/v1{path}", json=body)
+
+
+@scene
+def reused_key(stack, project, options):
+    """1,000 runs reused one key, and its source is undone"""
+    runs = [f"reuser-{number}" for number in range(scaled(1_000, options))]
+    send(project.agent, *call("source", "mail", "mail", key="once"))
+    send_all(project, ({"type": "intent", "run": run, "step": "mail", "tool": "mail", "key": "once"} for run in runs))
+
+    def job():
+        undone = {"step": "mail", "verdict": "undone", "reason": "Taken back by hand"}
+        assert project.operator.post("/runs/source/repairs", undone).status < 300
+        wait_for(lambda: project.viewer.get(f"/runs/{runs[-1]}").json["needs_attention"], HOUR)
+
+    return job
 
 
 @scene
@@ -49,16 +81,65 @@ def hung_executor(stack, project, options):
     executor = stack.enter_context(Hook())
     executor.delay = HOUR
     project.add_executor("hung", executor.url)
+    events = []
     for number in range(scaled(1_000, options)):
         run = f"hung-{number}"
         write = call(run, "set", "set", attempt=1, undo={"tool": "unset", "args": {}}, resource=run)
         ending = {"type": "finish", "run": run, "attempt": 1, "outcome": "ok"}
-        send(project.agent, {"type": "start", "run": run, "agent": "hung"}, *write, ending)
+        events += [{"type": "start", "run": run, "agent": "hung"}, *write, ending]
+    send_all(project, events)
 
     def job():
         assert roll_back(project.operator, agent="hung").status == 202
         wait_for(lambda: executor.messages, HOUR)
         time.sleep(options.seconds)
+
+    return job
+
+
+@scene
+def stalled_uploads(stack, project, options):
+    """Eight uploads stall in mid-body"""
+    head = f"POST /api/v1/events HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {project.keys['agent']}\r\n"
+
+    def job():
+        for _ in range(scaled(8, options)):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", project.server.port)))
+            client.sendall(f"{head}Content-Length: 1000000\r\n\r\n".encode() + b" " * 500_000)
+        time.sleep(options.seconds)
+
+    return job
+
+
+@scene
+def stalled_downloads(stack, project, options):
+    """Eight downloads stall"""
+    for number in range(24):  # More than the sockets' buffers take.
+        send(project.agent, *call("long", f"s{number}", result="x" * 400_000))
+
+    def job():
+        for _ in range(scaled(8, options)):
+            client = stack.enter_context(closing(HTTPConnection("127.0.0.1", project.server.port)))
+            client.request("GET", "/api/v1/export", headers={"Authorization": f"Bearer {project.keys['admin']}"})
+            assert stack.enter_context(client.getresponse()).status == 200
+        time.sleep(options.seconds)
+
+    return job
+
+
+@scene
+def erasure(stack, project, options):
+    """Tiny runs are erased, one after another, in a 400 MB database"""
+    sizes = [100, 300, 1_000, 3_000, 10_000, 200_000] * 10
+    for number in range(scaled(400e6 / sum(sizes), options)):
+        calls = (call(f"kept-{number}", f"s{n}", result=secrets.token_hex(size // 2)) for n, size in enumerate(sizes))
+        send_all(project, itertools.chain.from_iterable(calls))
+
+    def job():
+        """By the command, which does not end before the files are cleared."""
+        for number in numbers_for(options.seconds):
+            send(project.agent, *call(f"tiny-{number}", "mail", args={"to": "cus_81@example.com"}))
+            project.server.quick_cli("erase", "--project", project.name, "--run", f"tiny-{number}", "--reason", "Asked")
 
     return job
 
@@ -80,46 +161,30 @@ def idle_executors(stack, project, options):
 
 
 @scene
-def stalled_uploads(stack, project, options):
-    """Eight uploads stall in mid-body"""
-    head = f"POST /api/v1/events HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {project.keys['agent']}\r\n"
-
-    def job():
-        for _ in range(scaled(8, options)):
-            client = stack.enter_context(socket.create_connection(("127.0.0.1", project.server.port)))
-            client.sendall(f"{head}Content-Length: 1000000\r\n\r\n".encode() + b" " * 500_000)
-        time.sleep(options.seconds)
-
-    return job
-
-
-@scene
-def reused_key(stack, project, options):
-    """1,000 runs reused one key, and its source is undone"""
-    runs = [f"reuser-{number}" for number in range(scaled(1_000, options))]
-    send(project.agent, *call("source", "mail", "mail", key="once"))
-    for run in runs:
-        send(project.agent, {"type": "intent", "run": run, "step": "mail", "tool": "mail", "key": "once"})
-
-    def job():
-        undone = {"step": "mail", "verdict": "undone", "reason": "Taken back by hand"}
-        assert project.operator.post("/runs/source/repairs", undone).status < 300
-        wait_for(lambda: project.viewer.get(f"/runs/{runs[-1]}").json["needs_attention"], HOUR)
-
-    return job
-
-
-@scene
 def many_orphans(stack, project, options):
     """Intents in a run of 2,000 orphans, and late receipts for 1,000 with probes"""
     count, probe = scaled(2_000, options), {"tool": "look", "args": {}}
-    for number in range(count):
-        send(project.agent, *call("orphans", f"s{number}", outcome="unknown", resource=f"r{number}", probe=probe))
+    calls = (call("orphans", f"s{n}", outcome="unknown", resource=f"r{n}", probe=probe) for n in range(count))
+    send_all(project, itertools.chain.from_iterable(calls))
 
     def job():
         for number in range(count // 2):
             send(project.agent, *call("orphans", f"new{number}", "mail"), call("orphans", f"s{number}")[1])
             time.sleep(PAUSE)
+
+    return job
+
+
+@scene
+def large_intents(stack, project, options):
+    """Intents of 500 kB, each followed by a receipt of 300 bytes"""
+    args = secrets.token_hex(scaled(250_000, options))
+
+    def job():
+        for number in numbers_for(options.seconds):
+            for event in call("large", f"s{number}", args=[number, args], result="x" * 200):
+                send_all(project, [event])
+                time.sleep(PAUSE)
 
     return job
 
@@ -167,15 +232,17 @@ def has_lapsed(project, run):
 
 
 def measure(prepare, options):
+    """The table's row, and whether the targets were met."""
     with ExitStack() as stack:
         project = start(stack, options.postgres)
-        job = prepare(stack, project, options)
-        idle, _ = beside(project, "alone", lambda: time.sleep(options.seconds))
-        busy, refused = beside(project, "beside", job)
+        # Before the scene is set, since that leaves the worker events to count.
+        idle, _ = beside(project, "alone", lambda: time.sleep(options.seconds / 2))
+        busy, refused = beside(project, "beside", prepare(stack, project, options))
         lapsed = has_lapsed(project, "beside")
     alone, median = statistics.median(idle), statistics.median(busy)
     times = [f"{seconds * 1000:.1f}" for seconds in (alone, median, max(busy))]
-    return [prepare.__doc__, *times, f"{median / alone:.2f}", f"{refused} of {len(busy):,}", "Yes" if lapsed else "No"]
+    row = [prepare.__doc__, *times, f"{median / alone:.2f}", f"{refused} of {len(busy):,}", "Yes" if lapsed else "No"]
+    return row, median <= MOST * alone and not refused and not lapsed
 
 
 if __name__ == "__main__":
@@ -183,7 +250,7 @@ if __name__ == "__main__":
     parser.add_argument("scenes", nargs="*", metavar="SCENE", help=f"of {', '.join(SCENES)}; default: all")
     parser.add_argument("--postgres", action="store_true", help="start PostgreSQL and Redis; default: SQLite")
     parser.add_argument("--scale", type=float, default=1.0, help="times the size that each scene names")
-    parser.add_argument("--seconds", type=float, default=20.0, help="alone, and of a scene that has no end of its own")
+    parser.add_argument("--seconds", type=float, default=7.0, help="of a scene that has no end of its own")
     chosen = parser.parse_args()
     if unknown := [name for name in chosen.scenes if name not in SCENES]:
         parser.error(f"there is no scene {unknown[0]}. Choose from {', '.join(SCENES)}.")
@@ -192,5 +259,11 @@ if __name__ == "__main__":
         "| Scene | Median alone, ms | Median beside it, ms | Slowest, ms | Ratio of medians | Refused | Lease lapsed |"
     )
     print("|---|---|---|---|---|---|---|")
+    missed = []
     for name in chosen.scenes or SCENES:
-        print("|", " | ".join(measure(SCENES[name], chosen)), "|", flush=True)
+        cells, is_met = measure(SCENES[name], chosen)
+        print("|", " | ".join(cells), "|", flush=True)
+        if not is_met:
+            missed.append(name)
+    if missed:
+        sys.exit(f"\nA target was missed in: {', '.join(missed)}.")
