@@ -126,10 +126,11 @@ def test_a_write_that_another_run_has_under_way_is_seen(desk, warm):
 
 
 def test_a_model_s_reworded_call_meets_the_write_of_an_earlier_attempt(process):
-    run = process.managed(auto_resume=True)
+    run = process.managed()
     run.tell(call(run, by_model=True)["step"])
-    run.finish("halted")
-    assert said(run.start()) == "go"
+    run.finish("failed")
+    run.resume()
+    run.send("checkpoint", state=1)
     assert said(call(run, by_model=True, args={"in": "other words"})) == "stop similar"
 
 
@@ -140,8 +141,8 @@ def test_a_call_across_runs_meets_its_orphaned_twin(desk, process):
 
 
 def test_a_write_that_waited_for_its_run_s_lock_reads_the_time_again(server):
-    project, usage = server.new_project(), {"type": "usage", "run": "held-up", "tokens": 1}
-    project.agent.post("/events", usage | {"id": "1"})
+    project, usage = server.new_project(), {"type": "usage", "run": "held-up", "usage": {"tokens": 1}}
+    assert project.agent.post("/events", usage | {"id": "1"}).status == 200
     waited = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query_start < now() - interval '1.1 s'"
     with ThreadPoolExecutor() as pool, psycopg.connect(server.env["DATABASE_URL"], autocommit=True) as watcher:
         with psycopg.connect(server.env["DATABASE_URL"]) as holder:
