@@ -6,11 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from django.db import connection
+
 T = TypeVar("T")
 
 _SLICE_SECONDS = 0.002  # Of work between pauses.
 _PAUSE = 2  # Times the work before it, so that long work still gets a third of the time.
 _LONGEST_PAUSE = 0.5
+_LONGEST_SPARING = 0.1  # SQLite's longest sleep between tries for its lock.
 _RECENT_SECONDS = 0.05  # An agent that has just written is about to write again.
 
 _writing: set[int] = set()  # Threads.
@@ -37,3 +40,13 @@ def paced(items: Iterable[T]) -> Iterator[T]:
                 time.sleep(min(_PAUSE * worked, _LONGEST_PAUSE))
             began = time.monotonic()
         yield item
+
+
+def spare_the_lock(held: float) -> None:
+    """Between transactions that follow each other, of which the last took `held` seconds.
+
+    SQLite's lock has no queue. A writer that finds it taken sleeps, ever longer, and would seldom find it free. This
+    pauses whether or not an agent writes, since the worker cannot see the web processes' agents.
+    """
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        time.sleep(min(_PAUSE * held, _LONGEST_SPARING))

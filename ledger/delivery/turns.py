@@ -13,6 +13,7 @@ from ledger.append import transact
 from ledger.core.enums import Phase
 from ledger.core.rules import compensation
 from ledger.core.unit_of_work import UnitOfWork
+from ledger.db.pacing import spare_the_lock
 from ledger.models import Item, Project, Rollback
 
 STARTING_SECONDS = 60.0  # An approval that reaches no further run in this time has lost its process.
@@ -49,8 +50,10 @@ def _give(project: Project, runs: list[str], vacated: list[Lane]) -> None:
             runs = _next_in(*vacated.pop())
         if not runs or time.monotonic() > until:
             return
-        name = runs.pop(0)
+        name, began = runs.pop(0), time.monotonic()
         vacated += transact(project, [name], partial(_take, name=name))
+        if runs:
+            spare_the_lock(time.monotonic() - began)
 
 
 def _take(work: UnitOfWork, name: str) -> list[Lane]:
