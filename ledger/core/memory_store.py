@@ -197,5 +197,5 @@ class MemoryStore:
     def up_since(self, now: float) -> float:
         return min(self.back_at, now)
 
-    def stalled_until(self, now: float, longer_than: float) -> float:
+    def stalled_until(self, now: float, longer_than: float, began_before: float) -> float:
         return 0.0  # It has no lock to wait for.

@@ -123,7 +123,7 @@ class Store(ResourceStore, Protocol):
     def up_since(self, now: float) -> float:
         """When the ledger last came back after being down."""
 
-    def stalled_until(self, now: float, longer_than: float) -> float:
+    def stalled_until(self, now: float, longer_than: float, began_before: float) -> float:
         """When it last ended so many seconds in which it could hear no agent. `now` if it still cannot."""
 
 

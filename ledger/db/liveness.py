@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from django.db import DatabaseError, InterfaceError, connection, transaction
+from django.db.models import F
 
 from ledger.models import Pulse
 
@@ -15,8 +16,6 @@ GAP = 10.0  # The sweep runs every second. Ten missed in a row are an outage, an
 WEB_SECONDS = 0.5
 STALL = 1.0  # The web servers' pulse has missed a beat, so agents could not have been heard either.
 SWEEP, WEB = 1, 2  # The rows: the ledger is up only while both beat.
-# Past this, a row for the latest stall of 1 to 2 seconds, one for 2 to 4, and so on, so a short one hides no long one.
-_STALLS = 10
 
 
 def beat(now: float, part: int = SWEEP) -> None:
@@ -44,16 +43,18 @@ def web_beat(last: float | None) -> float:
         now = time.time()  # Once the lock is held.
         # No process was heard, by this one's clock either: another machine's may be behind.
         if seen is not None and (silence := now - max(seen, last or seen)) > STALL:
-            stall = {"seen_at": now - silence, "up_since": now}
-            Pulse.objects.update_or_create(pk=_STALLS + int(silence).bit_length(), defaults=stall)
+            stalls = Pulse.objects.filter(pk__gt=WEB)
+            stalls.filter(up_since__lte=F("seen_at") + silence).delete()  # It excuses whatever they did.
+            number = max(stalls.values_list("pk", flat=True), default=WEB) + 1
+            Pulse.objects.create(pk=number, seen_at=now - silence, up_since=now)
         # A process's start counts as a gap: agents may have missed the process before it.
         (_restart if last is None else beat)(now, WEB)
     return now
 
 
-def stalled_until(now: float, longer_than: float) -> float:
-    """When the latest stall of this length ended: `now` if it lasts, and 0 if there was none."""
-    signs = Pulse.objects.filter(pk__gte=WEB).values_list("pk", "seen_at", "up_since")
+def stalled_until(now: float, longer_than: float, began_before: float) -> float:
+    """When the latest such stall ended: `now` if it lasts, and 0 if there was none."""
+    signs = Pulse.objects.filter(pk__gte=WEB, seen_at__lt=began_before).values_list("pk", "seen_at", "up_since")
     silences = [(seen, now if part == WEB else since) for part, seen, since in signs]
     # One that lies ahead was dated by a clock that has since been set back.
     return max((end for start, end in silences if start + max(longer_than, STALL) < end < now + GAP), default=0.0)

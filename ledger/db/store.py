@@ -282,8 +282,8 @@ class DatabaseStore:
         rows = prepared(f"SELECT {ROW_VERSION.format('t')} FROM ledger_run t WHERE id = %s", [self.ids[run]])
         return rows[0][0] if rows else ""
 
-    def stalled_until(self, now: float, longer_than: float) -> float:
-        return liveness.stalled_until(now, longer_than)
+    def stalled_until(self, now: float, longer_than: float, began_before: float) -> float:
+        return liveness.stalled_until(now, longer_than, began_before)
 
     def save(self, work: UnitOfWork) -> None:
         new, rest = [], []

@@ -85,11 +85,14 @@ def revive(work: UnitOfWork, run: Run) -> None:
 
 def _excuse(work: UnitOfWork, run: Run) -> bool:
     """A lease starts anew after a stall of the ledger's own, unless that was too short to explain the silence."""
-    until = work.store.stalled_until(work.now, run.lease * _EXCUSING_SHARE) + run.lease
-    if until > work.now:
-        run.lease_until = until
+    ended = work.store.stalled_until(work.now, run.lease * _EXCUSING_SHARE, run.lease_until)
+    if ended + run.lease <= work.now:
+        return False
+    # One that lasts moves no lease. It may be only a web server's clock that is behind, which must not excuse for ever.
+    if ended != work.now:
+        run.lease_until = ended + run.lease
         work.touch(run)
-    return until > work.now
+    return True
 
 
 def lapse(work: UnitOfWork, run: Run) -> None:

@@ -209,10 +209,17 @@ def test_short_stalls_neither_hide_a_long_one_nor_keep_a_long_lease_from_lapsing
     assert run.status == "interrupted lease_expired"
 
 
-def test_a_web_server_whose_clock_is_behind_is_no_stall(desk):
-    run, last = desk.managed(lease=5), None
-    for _ in range(12):
-        last = liveness.web_beat(last)
-        desk.wait(0.5)
+def test_a_stall_is_not_forgotten_for_a_slightly_shorter_one(desk):
+    run, last = desk.managed(lease=30), serve(desk, 1)
+    for stall in (15, 9):
+        desk.wait(stall)
+        last = serve(desk, 4, last)
+    assert run.status == "active"
+
+
+def test_a_web_server_whose_clock_is_behind_delays_a_lapse_by_no_more_than_that(desk):
+    run = desk.managed(lease=5)
+    for _ in range(20):
         liveness.beat(desk.clock.now - 4, liveness.WEB)
+        desk.wait(0.5)
     assert run.status == "interrupted lease_expired"
