@@ -13,7 +13,7 @@ from ledger.atomic_file import keep
 
 DEFAULT_PORT = 8000
 # By name, since the folder may be one that holds other things too.
-_OWN = ("secret", "seal-keys", "url", "listener", "migrate.lock", "broker")
+_OWN = ("secret", "seal-keys", "url", "listener", "migrate.lock", "clearing.lock", "broker")
 
 
 def prepare() -> Path:

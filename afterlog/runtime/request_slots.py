@@ -20,6 +20,7 @@ Application = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
 _SMALL = 256 << 10  # Bytes of a body.
 _large_bodies = BoundedSemaphore(16)  # No key has been checked yet. Further ones wait, and small ones do not.
+_downloads = BoundedSemaphore(32)  # Each holds a page of rows. Further ones wait.
 _PIECE = 64 << 10  # Bytes of a download.
 _FORM_PADDING = 1 << 20  # An upload's form may be this much larger than its file.
 
@@ -74,7 +75,9 @@ class _Download:
         self.close = response.close
 
     def __iter__(self) -> Iterator[bytes]:
-        return paced(iter(self._piece, b""))
+        with _downloads:
+            while piece := next(paced(iter(self._piece, None))):  # Paced anew, or the sending would count as work.
+                yield piece
 
     def _piece(self) -> bytes:
         piece = bytearray()

@@ -9,9 +9,11 @@ import subprocess
 import sys
 import time
 
+from django.conf import settings
 from django.db import OperationalError, connection
 from django.db.models import Max
 
+from ledger.atomic_file import locked
 from ledger.audit import sqlite_gaps
 from ledger.db.sql import execute, query
 from ledger.models import Residue
@@ -26,6 +28,13 @@ _LATER = "The server's worker tries again every minute, and so does erasing agai
 
 def clear(patience: float = PATIENCE) -> str:
     """Returns why erased values may still be in the files, or "" if none is."""
+    if not Residue.objects.exists():
+        return ""
+    with locked(settings.AFTERLOG_HOME / "clearing.lock"):  # Each would be the other's reader of an older state.
+        return _clear(patience)
+
+
+def _clear(patience: float) -> str:
     last = Residue.objects.aggregate(last=Max("pk"))["last"]
     if last is None:
         return ""
