@@ -56,7 +56,10 @@ def declaration(fields: Json, given: Json, seq: int) -> str:
 def evidence(content: Json, findings: Json) -> str:
     if len(text := _whole_evidence(content, findings)) <= LONGEST:
         return text
-    head = f"{dumps({'mismatch': findings['mismatch']})[:-1]},{text[1:LONGEST]}" if "mismatch" in findings else text
+    why = {"mismatch": findings["mismatch"]} if "mismatch" in findings else {}
+    if not why and "error" in content and not text.startswith('{"error":'):
+        why = {"error": content["error"]}
+    head = f"{dumps(why)[:-1]},{text[1:LONGEST]}" if why else text
     return f"{head[:LONGEST]} {len(text)}"
 
 

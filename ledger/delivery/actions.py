@@ -258,7 +258,7 @@ def _alone(job: Callable[[], object]) -> None:
 
 
 def _message(run: Run, action: state.Action) -> Json | None:
-    """None for a probe that an erasure has cancelled since it was leased."""
+    """None for a probe that an erasure has cancelled since it was leased, and for an undo whose payload is gone."""
     if action.type == ActionType.RESUME:
         run.refresh_from_db()
         data = ResumeOrder.of(asdict(action), brief=brief.brief(run))
@@ -269,5 +269,10 @@ def _message(run: Run, action: state.Action) -> Json | None:
             return None
         (step,) = serializers.steps([row])
         call = row.undo_call(row.default_undo) if action.type == ActionType.COMPENSATE else step.get("probe")
+        if call is None and action.type == ActionType.COMPENSATE:
+            logger.error(
+                "An undo was not sent, since its call is missing. Run `afterlog verify`.", extra={"run": run.name}
+            )
+            return None
         data = StepOrder.of(asdict(action), step=step, call=call)
     return Delivery.of({}, type=action.type, timestamp=action.created_at, data=data)

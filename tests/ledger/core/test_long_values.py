@@ -3,7 +3,7 @@
 from importlib import import_module
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from ledger.audit.erase import erase_run
@@ -172,3 +172,19 @@ def test_the_migration_keeps_a_value_whose_payload_is_lost(desk, monkeypatch):
     assert texts() == before
     lost.save(force_insert=True)
     rebuild(check=False)
+
+
+def test_an_error_is_not_cut_off_by_a_long_result(desk):
+    desk.observed().tell("charge", "error", tool="charge", result=RESULT, error="Declined")
+    assert Step.objects.get().evidence.startswith('{"error":"Declined"')
+
+
+def test_an_undo_whose_payload_has_been_lost_is_not_sent_without_its_call(desk):
+    run = desk.managed()
+    run.do("write", undo=UNDO)
+    run.finish("failed")
+    run.approve()
+    with transaction.atomic():
+        Payload.objects.filter(text__contains="..take_back").delete()
+        assert desk.claim() is None
+        transaction.set_rollback(True)
