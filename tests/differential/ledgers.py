@@ -23,7 +23,7 @@ class InProcess:
         self._lock = threading.Lock()
         self._ledgers = {}
 
-    def request(self, method, url, body, timeout):
+    def request(self, method, url, body, *_, **__):
         address = urlsplit(url)
         route = address.path.split("/")[3:]
         with self._lock:
@@ -35,6 +35,8 @@ class InProcess:
             else:
                 answer = {"whoami": {"project_id": "1"}, "heartbeat": {"decision": "go"}}[route[-1]]
         return SimpleNamespace(status=200, data=json.dumps(answer).encode())
+
+    urlopen = request
 
     def _submit(self, event):
         arrival = validation.read(event, Allowance(SETTINGS.limits, SETTINGS.checker))

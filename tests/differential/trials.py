@@ -1,7 +1,7 @@
 """Runs one random program bare, guarded, and guarded with a crash at each boundary, and compares the outside world."""
 
 import functools
-import importlib
+import importlib.util
 import itertools
 import logging
 import random
@@ -50,7 +50,9 @@ def kit(ledger=None):
     with ExitStack() as stack:
         if ledger is None:
             ledger = InProcess()
-            stack.enter_context(patch("afterlog_client.connection.sockets.Pool", lambda *_, **__: ledger))
+            is_released = not importlib.util.find_spec("afterlog_client.outcomes")  # The first release's uses urllib3.
+            pool = "urllib3.connection_from_url" if is_released else "afterlog_client.connection.sockets.Pool"
+            stack.enter_context(patch(pool, lambda *_, **__: ledger))
         stack.callback(world.watching())
         logging.disable(logging.CRITICAL)  # A crash leaves tasks behind, and plans have warnings.
         stack.callback(logging.disable, logging.NOTSET)
