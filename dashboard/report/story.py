@@ -143,6 +143,8 @@ def _timeline(subject: Subject, run: Run) -> list[Block]:
     seqs = sorted({*Event.objects.filter(_TELLING, run=run).values_list("seq", flat=True), *again})
     kept = seqs[:FIRST_EVENTS] + seqs[FIRST_EVENTS:][-LAST_EVENTS:]
     entries = queries.entries(Event.objects.filter(run=run, seq__in=kept).order_by("seq"), sentences.HEAD)
+    for entry in entries:  # A probe's sentence would quote it.
+        (entry.content or {}).pop("result", None)
     named = {step.name: step for step in step_queries.of(run).filter(name__in=[_about(entry) for entry in entries])}
     of_steps = {entry.seq: named[_about(entry)] for entry in entries if _is_evidence(entry) and _about(entry) in named}
     others = [entry for entry in entries if entry.seq not in of_steps and entry.seq not in again]

@@ -64,10 +64,10 @@ class Site:
     def finish(self, outcome, run="order", **fields):
         self.send({"type": "finish", "run": run, "attempt": 1, "outcome": outcome, **fields})
 
-    def execute(self, outcome="ok", error=""):
+    def execute(self, outcome="ok", error="", result=None):
         """Carries out the next action as a pull executor, and returns it."""
         action = actions.claim(self.project, "packer")["data"]
-        actions.report(self.project, "executor", action["action"], outcome, error=error)
+        actions.report(self.project, "executor", action["action"], outcome, result, error)
         return action
 
 

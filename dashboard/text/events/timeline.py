@@ -44,7 +44,8 @@ def milestones(run: Run, entries: list[Entry]) -> list[Line]:
             words = _not_executed(entry, step, len(before) + 1)
             lines.append(replace(_line(run, entry, words), stop=entry.facts["decision"] == "stop"))
             continue
-        subject = format_html("step {}, {},", step.position, code(step.tool)) if step else text("a step")
+        comma = "" if entry.type == "verdict" else ","  # Its sentence ends with the step.
+        subject = format_html("step {}, {}{}", step.position, code(step.tool), comma) if step else text("a step")
         if told := tell(Told(run, entry, step), subject):
             told = format_html("{}{}", told, endings.get(entry.seq, ""))
             if replayed := entry.facts.get("replayed"):

@@ -506,3 +506,10 @@ def test_a_space_after_a_pasted_name_is_ignored(site, operator):
     for query in ({"run": "order "}, {"agent": " packer ", "cause": "lease_expired"}):
         assert "Run: order " in read(operator, **query)[""]
     assert 'href="/p/shop/runs/order"' in operator.get("/p/shop/report", {"run": "order "}).text
+
+
+def test_a_probe_s_result_is_left_out_like_any_other(site, operator):
+    site.send(*scenes.call("order", "charge", outcome="unknown", agent="packer", probe={"tool": "find_charge"}))
+    site.execute("applied", result={"card_holder": "only in the result"})
+    report = fetch(operator, run="order")
+    assert ("Probe" in report, "only in the result" in report) == (True, False)

@@ -168,3 +168,11 @@ def test_a_probe_can_be_asked_for(site, operator):
     operator.post(f"{RUN}/probe?step=charge", {"reason": "The bank is back"})
     site.execute("applied")
     assert "Probe: it happened → committed" in words(operator.get(f"{RUN}?step=charge"))
+
+
+def test_an_undo_that_is_too_long_to_show_links_to_the_whole(site, operator):
+    site.send(*call("order", "save", agent="packer", undo={"tool": "restore", "args": {"old": "x" * 900 + "end"}}))
+    site.send({"type": "finish", "run": "order", "outcome": "failed"})
+    whole = f"{RUN}/value?step=save&amp;part=undo"
+    assert [whole in operator.get(page).text for page in (f"{RUN}?step=save", f"{RUN}/undo")] == [True, True]
+    assert "xend" in operator.get(whole.replace("&amp;", "&")).text
