@@ -53,7 +53,7 @@ def durability() -> Findings:
             found.append(fault("The database is read-only, as a standby is.", "Point DATABASE_URL at the primary."))
         if _setting("idle_in_transaction_session_timeout") == "0":
             mend = "ALTER ROLE CURRENT_USER SET idle_in_transaction_session_timeout = '60s'"
-            found.append(warning("A machine that vanishes in mid-write would keep its runs locked.", mend))
+            found.append(warning("A process that freezes in mid-write would keep its runs locked.", mend))
     yield from found or [ok("A commit is on the disk before it is acknowledged.")]
 
 
