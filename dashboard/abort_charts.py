@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from ledger.core.plurals import count
-from ledger.reads.abort_budget import Figures
+from ledger.reads.figures.abort_budget import Figures
 
 COLOURS = 5  # As many as stay easy to tell apart. Further names share grey.
 FEWEST_PERIODS, MOST_PERIODS = 12, 36

@@ -13,10 +13,12 @@ from dashboard.lists.bulk_review import PLANS
 from dashboard.run_page.timescale import MAX_ZOOM
 from dashboard.run_page.waterfall import FILTERS
 from ledger.core.enums import Status, Verdict
-from ledger.core.event_types import DECISIONS
+from ledger.core.protocol.event_types import DECISIONS
 from ledger.decisions import bulk
 from ledger.jsonio.parsing import value_flaw
-from ledger.reads import audit_log, incidents, overview, run_order, search
+from ledger.reads import audit_log, incidents
+from ledger.reads.figures import overview
+from ledger.reads.finding import run_order, search
 
 MAX_REASON = 2_000
 _STATUSES = (*Status, search.ATTENTION)

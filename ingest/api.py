@@ -7,9 +7,9 @@ from ninja import Query, Router
 
 from ingest import body, schemas
 from ledger import append
-from ledger.core.answers import Answer, Done, Rejected, Renewal, Stop, Wait
 from ledger.core.errors import Invalid, Problem
 from ledger.core.json_text import fingerprint
+from ledger.core.protocol.answers import Answer, Done, Rejected, Renewal, Stop, Wait
 from ledger.delivery import actions
 from ledger.reads.serializers import Action
 from ledger.web import bodies, request_stats

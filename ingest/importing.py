@@ -21,11 +21,11 @@ from ingest.readers.chats import conversations
 from ingest.readers.codex import exec_events, rollout
 from ingest.readers.log import Log, Reader, Ready, Session, Usage
 from ledger import append
-from ledger.core.answers import Answer, Rejected, Wait
 from ledger.core.enums import Orphaned, State, Status
 from ledger.core.errors import Excessive, Invalid
 from ledger.core.json_text import Json
 from ledger.core.plurals import count
+from ledger.core.protocol.answers import Answer, Rejected, Wait
 from ledger.core.unit_of_work import Sender
 from ledger.jsonio.files import UNREAD_CALL, Source
 from ledger.models import Event, Project, Run, Step

@@ -1,11 +1,11 @@
-"""What the agents' routes take and answer. The events themselves are defined by `ledger.core.events`."""
+"""What the agents' routes take and answer. The events themselves are defined by `ledger.core.protocol.events`."""
 
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, SkipValidation, create_model
 
-from ledger.core.answers import Document, Done, Go, Noted, Rejected, Similar, StepDone, Stop, Wait, optional
-from ledger.core.events import EVENTS, AgentEvent, Count, Id, Text
+from ledger.core.protocol.answers import Document, Done, Go, Noted, Rejected, Similar, StepDone, Stop, Wait, optional
+from ledger.core.protocol.events import EVENTS, AgentEvent, Count, Id, Text
 from ledger.delivery.actions import Abilities
 from ledger.reads.brief import Started
 from ledger.web import openapi

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
-from ledger.core.context import cut
 from ledger.core.json_text import Json
+from ledger.core.protocol.context import cut
 
 # What Claude Code and Codex tell the model in the user's name.
 _HARNESS = re.compile(

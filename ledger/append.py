@@ -9,16 +9,19 @@ from typing import Any, TypeVar, cast
 
 from django.db import DatabaseError, transaction
 
-from ledger.core import state, validation
-from ledger.core.answers import Answer, Go, Rejected, Renewal, Wait
+from ledger.core import state
 from ledger.core.enums import PROJECT_RUN, ActionStatus
 from ledger.core.errors import Excessive, Invalid, Missing
-from ledger.core.events import Start, read_id
 from ledger.core.json_text import line
-from ledger.core.limits import Allowance
-from ledger.core.rules import decisions, dispatch
-from ledger.core.unit_of_work import Preloaded, Sender, Store, UnitOfWork
-from ledger.core.validation import Arrival
+from ledger.core.protocol import validation
+from ledger.core.protocol.answers import Answer, Go, Rejected, Renewal, Wait
+from ledger.core.protocol.events import Start, read_id
+from ledger.core.protocol.limits import Allowance
+from ledger.core.protocol.validation import Arrival
+from ledger.core.rules import dispatch
+from ledger.core.rules.recovery import decisions
+from ledger.core.store import Store
+from ledger.core.unit_of_work import Preloaded, Sender, UnitOfWork
 from ledger.db.guess import commit, memory
 from ledger.db.guess.memory import Kept
 from ledger.db.guess.store import GuessingStore, Miss

@@ -18,7 +18,7 @@ from ledger.db.sql import Insert, Row
 from ledger.db.tables import overwriting
 from ledger.models import Contribution, CountedRun, CountedStep, Event, Project, Rollup, Run, Tally
 from ledger.models.overview import ALL_RUNS, MINUTE, SPANS
-from ledger.reads import uncounted
+from ledger.reads.figures import uncounted
 
 logger = logging.getLogger(__name__)
 

@@ -86,7 +86,7 @@ def fill(project: "Project", size: int) -> None:
     from django.db import connection, transaction
 
     from ledger import append, rollup
-    from ledger.core.rules import decisions
+    from ledger.core.rules.recovery import decisions
     from ledger.db.sql import query
     from ledger.decisions import single
     from ledger.models import Attempt, CountedRun, Run, Step

@@ -22,7 +22,7 @@ import django
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from ledger.core.answers import Rejected, Stop
+from ledger.core.protocol.answers import Rejected, Stop
 from tests.support.chromium import find_chromium
 
 if TYPE_CHECKING:

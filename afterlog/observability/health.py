@@ -14,7 +14,7 @@ from ledger.core.enums import ApprovalState
 from ledger.db import liveness
 from ledger.db.sql import query
 from ledger.models import Action, Approval, Check, Gate, Project, Run, Seal, Stop
-from ledger.reads import gate_use
+from ledger.reads.figures import gate_use
 
 
 @require_safe

@@ -6,11 +6,12 @@ from typing import Any
 from django.http import HttpResponse
 from ninja import Field, Query, Router, Schema
 
-from ledger.core.answers import Document
 from ledger.core.enums import Status
 from ledger.core.json_text import Json
-from ledger.reads import abort_budget, overview, serializers
-from ledger.reads.abort_budget import Abort, By, Selection, Total
+from ledger.core.protocol.answers import Document
+from ledger.reads import serializers
+from ledger.reads.figures import abort_budget, overview
+from ledger.reads.figures.abort_budget import Abort, By, Selection, Total
 from ledger.reads.queries import epoch
 from ledger.reads.serializers import Name, Time
 from ledger.web.access import READERS, KeyedRequest

@@ -10,10 +10,10 @@ from ninja import Field, Query, Router, Schema
 
 from dashboard import downloads
 from ledger.audit import keyring, seals
-from ledger.core.answers import Document
 from ledger.core.errors import Refused
-from ledger.core.event_types import DECISIONS
 from ledger.core.json_text import Json
+from ledger.core.protocol.answers import Document
+from ledger.core.protocol.event_types import DECISIONS
 from ledger.models import Event, Role, Seal
 from ledger.reads import audit_log, queries, serializers
 from ledger.reads.queries import epoch

@@ -8,9 +8,9 @@ from ninja import Router
 from pydantic import Field
 
 from dashboard.api import schemas
-from ledger.core.answers import Document, optional
 from ledger.core.errors import Problem
-from ledger.core.rules.previews import Preview
+from ledger.core.protocol.answers import Document, optional
+from ledger.core.rules.recovery.previews import Preview
 from ledger.decisions import bulk
 from ledger.web.access import DECIDERS, KeyedRequest
 from ledger.web.bodies import parse

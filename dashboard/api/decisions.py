@@ -5,10 +5,10 @@ from ninja import Router
 from pydantic import Field
 
 from dashboard.api import schemas
-from ledger.core.answers import Document, optional
 from ledger.core.enums import Status
-from ledger.core.rules import decisions
-from ledger.core.rules.previews import Preview
+from ledger.core.protocol.answers import Document, optional
+from ledger.core.rules.recovery import decisions
+from ledger.core.rules.recovery.previews import Preview
 from ledger.decisions import single
 from ledger.models import Run
 from ledger.web.access import DECIDERS, KeyedRequest, find_run

@@ -6,9 +6,9 @@ from pydantic import Field, StrictBool
 
 from dashboard.api.schemas import Reasoned
 from ledger.audit import erase, sqlite_scrub
-from ledger.core.answers import Document
 from ledger.core.errors import Invalid
-from ledger.core.events import Id, Text
+from ledger.core.protocol.answers import Document
+from ledger.core.protocol.events import Id, Text
 from ledger.web.access import ADMINS, KeyedRequest, find_run
 from ledger.web.bodies import parse
 from ledger.web.openapi import takes

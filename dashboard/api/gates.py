@@ -9,14 +9,15 @@ from pydantic import BaseModel, Field
 
 from dashboard.api.schemas import Reasoned
 from ledger import models
-from ledger.core.answers import Document
 from ledger.core.enums import ApprovalState
 from ledger.core.errors import Invalid
-from ledger.core.events import Id, Text
 from ledger.core.gates import definitions
 from ledger.core.json_text import Json
+from ledger.core.protocol.answers import Document
+from ledger.core.protocol.events import Id, Text
 from ledger.gates import changes, verdicts
-from ledger.reads import approvals, gate_use
+from ledger.reads import approvals
+from ledger.reads.figures import gate_use
 from ledger.reads.serializers import Time
 from ledger.web.access import ADMINS, DECIDERS, PEOPLE, KeyedRequest
 from ledger.web.bodies import parse

@@ -7,9 +7,9 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from ledger.alerts import ownership
-from ledger.core.answers import Document
-from ledger.core.events import Id
 from ledger.core.json_text import Json
+from ledger.core.protocol.answers import Document
+from ledger.core.protocol.events import Id
 from ledger.models import Ownership
 from ledger.reads import incidents
 from ledger.reads.serializers import Time

@@ -5,9 +5,9 @@ from datetime import datetime
 from django.http import HttpResponse
 from ninja import Field, Query, Router, Schema
 
-from ledger.core.answers import Document
-from ledger.reads import overview
-from ledger.reads.overview import Ranked, Waits
+from ledger.core.protocol.answers import Document
+from ledger.reads.figures import overview
+from ledger.reads.figures.overview import Ranked, Waits
 from ledger.reads.queries import epoch
 from ledger.reads.serializers import Time
 from ledger.web.access import READERS, KeyedRequest

@@ -11,13 +11,14 @@ from pydantic import SkipValidation
 
 from dashboard.lists import run_filters
 from dashboard.run_page import waterfall
-from ledger.core.answers import Document
 from ledger.core.enums import State, Status
 from ledger.core.errors import Invalid
+from ledger.core.protocol.answers import Document
 from ledger.models import Action, Event, Step
 from ledger.models.projections import owned_by
-from ledger.reads import already_done, queries, search, serializers
+from ledger.reads import queries, serializers
 from ledger.reads.brief import Brief, brief
+from ledger.reads.finding import already_done, search
 from ledger.web.access import READERS, RUN_READERS, KeyedRequest, find_run
 from ledger.web.fields import Term, Within, one_of
 from ledger.web.paging import Page, Window, page

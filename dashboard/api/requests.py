@@ -5,8 +5,8 @@ from ninja import Router
 from pydantic import ConfigDict
 
 from dashboard.api.schemas import Reasoned
-from ledger.core.answers import Document
 from ledger.core.json_text import Json
+from ledger.core.protocol.answers import Document
 from ledger.core.requests import Request
 from ledger.delivery import request_settings
 from ledger.delivery.request_settings import NewRequest

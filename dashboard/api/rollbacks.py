@@ -8,12 +8,12 @@ from pydantic import Field, SkipValidation
 
 from dashboard.api.schemas import Reasoned
 from ledger import models
-from ledger.core.answers import Document, StepRef, optional
 from ledger.core.enums import Progress
-from ledger.core.events import Id
 from ledger.core.json_text import Json
-from ledger.core.rules import planner, previews
-from ledger.core.rules.previews import Remark
+from ledger.core.protocol.answers import Document, StepRef, optional
+from ledger.core.protocol.events import Id
+from ledger.core.rules.recovery import planner, previews
+from ledger.core.rules.recovery.previews import Remark
 from ledger.db.pacing import paced
 from ledger.db.snapshot import snapshot
 from ledger.decisions import rollbacks, selection

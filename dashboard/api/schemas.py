@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, PlainValidator, StrictBool
 
 from ledger.core.enums import Verdict
-from ledger.core.events import Id, Text
-from ledger.core.rules.previews import Kind
+from ledger.core.protocol.events import Id, Text
+from ledger.core.rules.recovery.previews import Kind
 from ledger.decisions import bulk
 
 

@@ -6,7 +6,7 @@ from dashboard.run_page import step_queries
 from dashboard.text.labels import Look
 from ledger.core.plurals import count, noun
 from ledger.models import Project, Step
-from ledger.reads.already_done import SHOWN, Verdict, verdict
+from ledger.reads.finding.already_done import SHOWN, Verdict, verdict
 from ledger.reads.resources import print_of
 
 

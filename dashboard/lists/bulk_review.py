@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from ledger.core.errors import Problem
 from ledger.core.plurals import count
-from ledger.core.rules.previews import Preview, serves
+from ledger.core.rules.recovery.previews import Preview, serves
 from ledger.decisions import bulk, single
 from ledger.models import Project, Run
 

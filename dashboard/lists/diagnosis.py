@@ -15,7 +15,7 @@ from dashboard.text.events.sentences import divergence
 from dashboard.text.markup import code, joined, quote, text, until
 from ledger.core.enums import Orphaned, Reason, State, Status
 from ledger.core.plurals import count, noun
-from ledger.core.rules.compensation import NOT_SENT
+from ledger.core.rules.recovery.compensation import NOT_SENT
 from ledger.core.rules.runs import PATIENCE
 from ledger.models import Run, Step
 from ledger.reads import queries

@@ -11,10 +11,10 @@ from django.db.models import Q
 from dashboard.run_page import step_queries
 from dashboard.text import labels, values
 from dashboard.text.labels import Look
-from ledger.core.answers import StepRef
 from ledger.core.enums import Progress
-from ledger.core.rules import planner, previews
-from ledger.core.rules.planner import Write
+from ledger.core.protocol.answers import StepRef
+from ledger.core.rules.recovery import planner, previews
+from ledger.core.rules.recovery.planner import Write
 from ledger.models import Item, Project, Run, Step
 from ledger.reads import rollbacks
 from ledger.reads.serializers import reference

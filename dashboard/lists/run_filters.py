@@ -12,9 +12,9 @@ from dashboard.text import figures
 from dashboard.text.markup import clock, code, moment, text
 from ledger.core.counting import AGENT, TOOL, WAIT, Figure
 from ledger.models import Project
-from ledger.reads import overview
+from ledger.reads.figures import overview
+from ledger.reads.finding.search import Terms
 from ledger.reads.queries import epoch
-from ledger.reads.search import Terms
 
 _TEXTS = ("q", "status", "agent", "parent", "label", "had", "had_part")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dashboard.text.markup import moment
 from ledger.core.plurals import count
 from ledger.models.overview import DAY, HOUR, MINUTE
-from ledger.reads.overview import Axis
+from ledger.reads.figures.overview import Axis
 
 LOWEST = 4.0  # Percent. One orphan beside ten thousand must still show.
 

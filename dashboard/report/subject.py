@@ -7,7 +7,7 @@ from functools import cached_property
 
 from dashboard.text.values import line
 from ledger.core.errors import Invalid, Missing
-from ledger.core.rules.planner import Defaults
+from ledger.core.rules.recovery.planner import Defaults
 from ledger.decisions import bulk
 from ledger.delivery import default_undos
 from ledger.models import Project, Run

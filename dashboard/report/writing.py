@@ -30,7 +30,8 @@ from ledger.core.errors import UNREADABLE
 from ledger.core.plurals import count
 from ledger.db.snapshot import snapshot
 from ledger.models import Project
-from ledger.reads import abort_budget, incidents, owed
+from ledger.reads import incidents, owed
+from ledger.reads.figures import abort_budget
 
 MOST_AGENTS = 5
 

@@ -16,12 +16,12 @@ from dashboard.text.events.timeline import Line
 from dashboard.text.labels import Look
 from dashboard.text.markup import code, text
 from dashboard.text.values import Shown
-from ledger.core.context import MESSAGES
 from ledger.core.enums import ActionType, Effect, Orphaned, State
 from ledger.core.json_text import Json
+from ledger.core.protocol.context import MESSAGES
 from ledger.core.requests import values_of_step
-from ledger.core.rules import planner
-from ledger.core.rules.previews import SERVES
+from ledger.core.rules.recovery import planner
+from ledger.core.rules.recovery.previews import SERVES
 from ledger.db import payloads
 from ledger.delivery import default_undos
 from ledger.models import Action, Event, Group, HttpRequest, Run, Step

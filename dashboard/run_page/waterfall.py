@@ -23,7 +23,7 @@ from ledger.core.enums import Effect, State
 from ledger.models import Event, Group, Run, Step
 from ledger.models.projections import PROBLEM, WRITE
 from ledger.reads import queries
-from ledger.reads.text_search import containing
+from ledger.reads.finding.text_search import containing
 
 WINDOW = 150
 LEAD_IN = 20  # Steps shown before the one that a window opens at.

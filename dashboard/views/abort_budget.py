@@ -15,8 +15,8 @@ from dashboard.api.abort_budget import of_abort, of_total
 from dashboard.auth.access import MemberRequest, project_page
 from dashboard.forms import Query
 from ledger.core.json_text import Json
-from ledger.reads import abort_budget, overview
-from ledger.reads.abort_budget import By, Figures, Selection
+from ledger.reads.figures import abort_budget, overview
+from ledger.reads.figures.abort_budget import By, Figures, Selection
 
 MOST_COMPARED = 20
 PAGE = 25

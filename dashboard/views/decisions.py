@@ -13,7 +13,7 @@ from dashboard.forms import ApprovedQuery, Decision, Note, Repair
 from dashboard.links import run_url
 from dashboard.responses import attempt, done, sheet
 from dashboard.run_page import step_panel, step_queries
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from ledger.models import Run, Step
 from ledger.reads import notes

@@ -13,7 +13,8 @@ from dashboard.views.start import instructions
 from ledger.core.enums import Status
 from ledger.delivery import executors
 from ledger.models import Ownership, Run
-from ledger.reads import approvals, gate_use, incidents, proposals
+from ledger.reads import approvals, incidents, proposals
+from ledger.reads.figures import gate_use
 from ledger.reads.incidents import Incident, Section
 
 SHOWN = 25  # Rows in each section.

@@ -15,8 +15,8 @@ from dashboard.text import figures, units
 from ledger.core.counting import AGENT, TOOL, WAIT, Figure
 from ledger.core.errors import Invalid
 from ledger.models import Project
-from ledger.reads import overview
-from ledger.reads.overview import Axis, Ranked, Waits
+from ledger.reads.figures import overview
+from ledger.reads.figures.overview import Axis, Ranked, Waits
 from ledger.reads.queries import epoch
 
 

@@ -15,7 +15,7 @@ from dashboard.responses import attempt, done, sheet
 from dashboard.run_page import progress, step_panel, step_queries
 from dashboard.text import values
 from ledger.core.errors import Invalid, Problem
-from ledger.core.rules.previews import Preview
+from ledger.core.rules.recovery.previews import Preview
 from ledger.db import payloads
 from ledger.decisions import single
 from ledger.delivery import executors

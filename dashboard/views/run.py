@@ -20,8 +20,8 @@ from dashboard.run_page.timescale import MAX_ZOOM
 from dashboard.text import labels, masking, values
 from dashboard.text.labels import Look
 from ledger.core.enums import State, Status
-from ledger.core.rules import previews
-from ledger.core.rules.decisions import CLOSABLE, PAUSABLE
+from ledger.core.rules.recovery import previews
+from ledger.core.rules.recovery.decisions import CLOSABLE, PAUSABLE
 from ledger.decisions import single
 from ledger.delivery import executors
 from ledger.models import Action, Run, Step

@@ -16,9 +16,10 @@ from dashboard.lists import already_done, run_filters, run_rows, time_charts
 from dashboard.text import labels, values
 from dashboard.views.start import instructions
 from ledger.models import Run
-from ledger.reads import overview, run_order, search
-from ledger.reads.run_order import Order
-from ledger.reads.search import Terms
+from ledger.reads.figures import overview
+from ledger.reads.finding import run_order, search
+from ledger.reads.finding.run_order import Order
+from ledger.reads.finding.search import Terms
 
 PAGE = 50
 LABELS = 3  # In a row.

@@ -11,9 +11,9 @@ from ingest.otlp import approvals, causes, mapping
 from ingest.otlp.mapping import Link
 from ingest.otlp.spans import Span
 from ledger import append
-from ledger.core.answers import Rejected
 from ledger.core.errors import Invalid
 from ledger.core.json_text import Json, dumps, sha256
+from ledger.core.protocol.answers import Rejected
 from ledger.core.unit_of_work import Sender
 from ledger.models import Event, Project, Run, SpanLink, SpanMessage
 from ledger.models.spans import ERASED_LINK, REMEMBERED_SECONDS

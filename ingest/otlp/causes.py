@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ingest.otlp.mapping import Link
-from ledger.core.context import MESSAGES
 from ledger.core.json_text import Json
+from ledger.core.protocol.context import MESSAGES
 
 
 @dataclass

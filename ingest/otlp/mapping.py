@@ -13,8 +13,8 @@ from ingest import effects, transcript
 from ingest.otlp import calls, endings, messages
 from ingest.otlp.spans import Span
 from ingest.readers import fields
-from ledger.core.context import MESSAGES
 from ledger.core.json_text import Json, canonical, finite, line, sha256
+from ledger.core.protocol.context import MESSAGES
 
 SOURCE = "otlp"
 USAGE_ID = "otlp:usage:"

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ingest.readers import fields
 from ingest.readers.log import Ready
-from ledger.core.events import EVENTS
 from ledger.core.json_text import Json, canonical, finite, sha256
+from ledger.core.protocol.events import EVENTS
 from ledger.jsonio import parsing
 from ledger.jsonio.files import Source
 

@@ -5,8 +5,8 @@ import textwrap
 
 from pydantic import TypeAdapter, ValidationError
 
-from ledger.core.events import Time
 from ledger.core.json_text import Json
+from ledger.core.protocol.events import Time
 
 _TIME: TypeAdapter[float] = TypeAdapter(Time)
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}

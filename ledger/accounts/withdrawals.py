@@ -5,7 +5,7 @@ from functools import partial
 
 from ledger.append import configure, transact
 from ledger.core.enums import Phase
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.models import Project
 from ledger.reads import proposals

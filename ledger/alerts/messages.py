@@ -14,7 +14,7 @@ from ledger.core.enums import Reason
 from ledger.core.plurals import count
 from ledger.models import Alert, Approval, Project
 from ledger.reads import incidents, serializers
-from ledger.reads.gate_use import Reached
+from ledger.reads.figures.gate_use import Reached
 from ledger.reads.incidents import Incident, Section
 
 _LONGEST_NAME = 60

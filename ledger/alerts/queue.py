@@ -20,7 +20,7 @@ from ledger.delivery.actions import REQUEUE_SECONDS, SWEEP_BATCH
 from ledger.delivery.shares import Party
 from ledger.models import Alert, Channel, Event, Project
 from ledger.reads import incidents
-from ledger.reads.gate_use import Reached
+from ledger.reads.figures.gate_use import Reached
 from ledger.reads.incidents import Incident
 
 logger = logging.getLogger(__name__)

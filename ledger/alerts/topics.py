@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from ledger.models import Approval, Project
-from ledger.reads import approvals, gate_use, incidents, proposals
-from ledger.reads.gate_use import Reached
+from ledger.reads import approvals, incidents, proposals
+from ledger.reads.figures import gate_use
+from ledger.reads.figures.gate_use import Reached
 from ledger.reads.incidents import Incident
 from ledger.reads.proposals import Proposal
 

@@ -10,13 +10,13 @@ from django.db.models import Q, QuerySet
 from pydantic import Field
 
 from ledger.append import configure, transact
-from ledger.core.answers import Document
 from ledger.core.enums import PROJECT_RUN, Status
 from ledger.core.errors import Invalid, Missing
 from ledger.core.json_text import Json, canonical, fingerprint, line
+from ledger.core.protocol.answers import Document
 from ledger.core.rules import erasure
-from ledger.core.rules.decisions import check_reason
 from ledger.core.rules.erasure import By
+from ledger.core.rules.recovery.decisions import check_reason
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.models import Event, Payload, Project, Run
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from ledger.core import apply, records
 from ledger.core.enums import LEDGER, ActionStatus
-from ledger.core.event_types import EVENT_TYPES
 from ledger.core.json_text import Json
+from ledger.core.protocol.event_types import EVENT_TYPES
 from ledger.core.state import Action, Approval, Attempt, EffectKey, Hit, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
@@ -95,7 +95,7 @@ class Draft(apply.EventContext):
         self.facts.setdefault("actions", {})[action.id] = {"type": action.type, "step": action.step, "status": status}
 
     def write(self) -> None:
-        assert self.type in EVENT_TYPES, f"{self.type} is not in ledger/core/event_types.py"
+        assert self.type in EVENT_TYPES, f"{self.type} is not in ledger/core/protocol/event_types.py"
         record = {
             "v": records.VERSION,
             "project": self.work.settings.project,

@@ -12,7 +12,8 @@ from ledger.core.json_text import Json
 from ledger.core.records import Written
 from ledger.core.requests import Request
 from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
-from ledger.core.unit_of_work import Reuse, Taken, UnitOfWork
+from ledger.core.store import Reuse, Taken
+from ledger.core.unit_of_work import UnitOfWork
 
 
 class MemoryStore:

@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from ledger.core import long_values
-from ledger.core.events import Declaration
 from ledger.core.json_text import Json, dumps, line
 from ledger.core.long_values import ELSEWHERE
+from ledger.core.protocol.events import Declaration
 from ledger.core.secret_names import is_secret
 from ledger.core.state import Attempt, Run, Step
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from ledger.core.enums import IN_DOUBT, Reason, State
-from ledger.core.event_types import DECISIONS, MILESTONES
 from ledger.core.json_text import Json, dumps, sha256
+from ledger.core.protocol.event_types import DECISIONS, MILESTONES
 
 VERSION = 1
 COPIES = ("type", "request", "actor", "recorded_at", "milestone", "decision", "stopped", "moved", "cause", "setback")

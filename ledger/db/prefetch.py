@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ledger.core.events import Event
 from ledger.core.json_text import dumps
+from ledger.core.protocol.events import Event
 from ledger.core.state import Attempt, Step
 from ledger.core.unit_of_work import Preloaded
 from ledger.db.sql import Row, each_named, prepared, quoted

@@ -2,7 +2,7 @@
 
 from django.conf import settings
 
-from ledger.core.limits import Limits
+from ledger.core.protocol.limits import Limits
 from ledger.core.unit_of_work import ProjectSettings
 from ledger.models import Project
 from ledger.schema_check import expectations

@@ -14,7 +14,8 @@ from ledger.core.records import COPIES, copies
 from ledger.core.requests import Request
 from ledger.core.rules.erasure import By
 from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
-from ledger.core.unit_of_work import Preloaded, Reuse, Taken, UnitOfWork
+from ledger.core.store import Reuse, Taken
+from ledger.core.unit_of_work import Preloaded, UnitOfWork
 from ledger.db import controls, liveness, prefetch
 from ledger.db.guess.function import ROW_VERSION
 from ledger.db.payloads import read as read_payloads

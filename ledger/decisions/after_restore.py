@@ -8,7 +8,7 @@ from django.db.models import F, Q
 from ledger.append import configure, transact
 from ledger.core.enums import Phase
 from ledger.core.gates.definitions import Reach
-from ledger.core.rules import decisions, restoring
+from ledger.core.rules.recovery import decisions, restoring
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.gates import changes
 from ledger.models import Invitation, Project, Rollback, Run, SignInLink

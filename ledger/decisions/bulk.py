@@ -6,9 +6,9 @@ from enum import StrEnum
 from typing import Any
 
 from ledger.core.errors import Missing, Problem, Refused
-from ledger.core.rules import decisions, previews
-from ledger.core.rules import rollbacks as rules
-from ledger.core.rules.previews import Preview, Reviewed
+from ledger.core.rules.recovery import decisions, previews
+from ledger.core.rules.recovery import rollbacks as rules
+from ledger.core.rules.recovery.previews import Preview, Reviewed
 from ledger.db.store import ReadOnlyStore
 from ledger.decisions import rollbacks, single
 from ledger.models import Project, Run

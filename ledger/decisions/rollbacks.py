@@ -15,8 +15,8 @@ from ledger.append import transact
 from ledger.core.enums import PROJECT_RUN, Phase, Status
 from ledger.core.errors import Refused
 from ledger.core.json_text import Json, fingerprint
-from ledger.core.rules import decisions, rollbacks
-from ledger.core.rules.rollbacks import Part, Plan
+from ledger.core.rules.recovery import decisions, rollbacks
+from ledger.core.rules.recovery.rollbacks import Part, Plan
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db.pacing import paced
 from ledger.db.project_settings import settings_of

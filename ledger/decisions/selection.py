@@ -13,13 +13,13 @@ from pydantic import BaseModel, ConfigDict, Field, StrictStr
 from ledger.core import long_values, state
 from ledger.core.enums import Phase
 from ledger.core.errors import Excessive, Invalid, Missing
-from ledger.core.events import Id, Time
 from ledger.core.json_text import line
 from ledger.core.plurals import count
-from ledger.core.rules import previews, rollbacks
-from ledger.core.rules.planner import Write
-from ledger.core.rules.previews import Remark
-from ledger.core.rules.rollbacks import Part, Plan
+from ledger.core.protocol.events import Id, Time
+from ledger.core.rules.recovery import previews, rollbacks
+from ledger.core.rules.recovery.planner import Write
+from ledger.core.rules.recovery.previews import Remark
+from ledger.core.rules.recovery.rollbacks import Part, Plan
 from ledger.db import payloads
 from ledger.db.pacing import paced
 from ledger.db.snapshot import snapshot

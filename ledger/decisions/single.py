@@ -1,4 +1,4 @@
-"""Deciding about one run. The rules are in `ledger.core.rules.decisions`, and each returns its event's `seq`."""
+"""Deciding about one run. The rules are in `rules.recovery.decisions`, and each returns its event's `seq`."""
 
 import time
 from collections.abc import Callable
@@ -8,8 +8,9 @@ from ledger.append import transact
 from ledger.core import state
 from ledger.core.enums import ActionStatus, ActionType
 from ledger.core.json_text import Json
-from ledger.core.rules import deadlines, decisions, previews
-from ledger.core.rules.previews import Preview, Reviewed
+from ledger.core.rules import deadlines
+from ledger.core.rules.recovery import decisions, previews
+from ledger.core.rules.recovery.previews import Preview, Reviewed
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db.project_settings import settings_of
 from ledger.db.snapshot import snapshot

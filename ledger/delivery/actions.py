@@ -17,14 +17,15 @@ from pydantic import BaseModel, Field, SkipValidation, StrictBool
 
 from ledger.append import transact
 from ledger.core import state
-from ledger.core.answers import Document
 from ledger.core.enums import ActionStatus, ActionType
 from ledger.core.errors import Forbidden, Invalid, Missing, Refused
-from ledger.core.events import Call, Id
 from ledger.core.json_text import Json, line
-from ledger.core.rules import deadlines, deliveries
-from ledger.core.rules.deliveries import Heard, Reply
+from ledger.core.protocol.answers import Document
+from ledger.core.protocol.events import Call, Id
+from ledger.core.rules import deadlines
 from ledger.core.rules.dispatch import check_owner
+from ledger.core.rules.recovery import deliveries
+from ledger.core.rules.recovery.deliveries import Heard, Reply
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db import liveness, payloads, sql
 from ledger.db.notify import wake

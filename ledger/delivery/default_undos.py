@@ -4,8 +4,8 @@ from django.db import transaction
 
 from ledger.append import configure
 from ledger.core.errors import BadConfiguration
-from ledger.core.events import read_id
-from ledger.core.rules.planner import Defaults
+from ledger.core.protocol.events import read_id
+from ledger.core.rules.recovery.planner import Defaults
 from ledger.models import DefaultUndo, HttpRequest, Project
 
 

@@ -13,11 +13,11 @@ from ledger import encryption
 from ledger.append import configure
 from ledger.core.enums import Phase
 from ledger.core.errors import BadConfiguration, Invalid
-from ledger.core.events import read_id
 from ledger.core.gates import expressions
 from ledger.core.json_text import dumps, line
+from ledger.core.protocol.events import read_id
 from ledger.core.requests import BLANK, NAMES, Request, Terms, texts
-from ledger.core.rules.decisions import check_reason
+from ledger.core.rules.recovery.decisions import check_reason
 from ledger.delivery import executors
 from ledger.models import Action, HttpRequest, Project, Rollback
 

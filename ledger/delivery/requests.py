@@ -16,7 +16,7 @@ from ledger.core.gates import expressions
 from ledger.core.gates.expressions import REDACTED, Failure
 from ledger.core.json_text import Json, dumps, finite, line, without
 from ledger.core.requests import Lacking, Request, values_of_run, values_of_step
-from ledger.core.rules.deliveries import Heard, Reply
+from ledger.core.rules.recovery.deliveries import Heard, Reply
 from ledger.core.state import Action
 from ledger.db import payloads
 from ledger.delivery import egress, webhooks

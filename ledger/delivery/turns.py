@@ -11,7 +11,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from ledger.append import transact
 from ledger.core.enums import Phase
-from ledger.core.rules import compensation
+from ledger.core.rules.recovery import compensation
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db.pacing import spare_the_lock
 from ledger.models import Item, Project, Rollback

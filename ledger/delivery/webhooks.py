@@ -14,7 +14,7 @@ from urllib3.util import Retry
 
 from ledger import encryption
 from ledger.core.json_text import Json, dumps, line
-from ledger.core.rules.deliveries import OUTCOMES, Heard, Reply
+from ledger.core.rules.recovery.deliveries import OUTCOMES, Heard, Reply
 from ledger.core.state import Action
 from ledger.delivery import egress
 from ledger.models import Executor

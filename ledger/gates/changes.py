@@ -13,8 +13,8 @@ from ledger.append import configure
 from ledger.core.errors import Forbidden, Invalid, Missing
 from ledger.core.gates import definitions
 from ledger.core.json_text import dumps, line
-from ledger.core.rules.decisions import check_reason
-from ledger.core.validation import explain
+from ledger.core.protocol.validation import explain
+from ledger.core.rules.recovery.decisions import check_reason
 from ledger.db import controls
 from ledger.models import Gate, Project, Stop
 

@@ -12,10 +12,10 @@ from django.db.models.functions import Coalesce, Length
 from pydantic import Field
 
 from ledger import models
-from ledger.core.answers import Document
 from ledger.core.enums import ApprovalState
 from ledger.core.errors import Missing
 from ledger.core.json_text import Json, line
+from ledger.core.protocol.answers import Document
 from ledger.reads import serializers
 from ledger.reads.serializers import Name, Time
 

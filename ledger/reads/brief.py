@@ -6,9 +6,9 @@ from django.db.models import Case, QuerySet, When
 from pydantic import Field, SkipValidation
 
 from ledger.core import long_values
-from ledger.core.answers import Document, Go
 from ledger.core.enums import ApprovalState, Effect, Reason, State, Status
 from ledger.core.json_text import Json, dumps, line
+from ledger.core.protocol.answers import Document, Go
 from ledger.models import Attempt, Event, Run, Step
 from ledger.models.projections import IN_DOUBT, UNDER_WAY
 from ledger.reads import approvals, queries, serializers

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote, urlsplit
 
-from ledger.core.context import MESSAGES
 from ledger.core.errors import BadConfiguration
 from ledger.core.json_text import Json
+from ledger.core.protocol.context import MESSAGES
 from ledger.models import Payload, Project, Run, Step
 
 _PLACEHOLDER = re.compile(r"\{(trace_id|span_id)\}")

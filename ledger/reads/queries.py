@@ -27,14 +27,14 @@ from pydantic_core import from_json
 
 from ledger.core.enums import ActionType
 from ledger.core.errors import Missing
-from ledger.core.events import is_known
 from ledger.core.json_text import Json, dumps, fingerprint, line
 from ledger.core.long_values import NO_EVIDENCE
+from ledger.core.protocol.events import is_known
 from ledger.core.requests import Lacking, values_of_step
-from ledger.core.rules.decisions import LONGEST_REASON
+from ledger.core.rules.recovery.decisions import LONGEST_REASON
 from ledger.db import payloads
 from ledger.models import Action, Event, HttpRequest, Payload, Project, Run, Step
-from ledger.reads.text_search import containing
+from ledger.reads.finding.text_search import containing
 
 _LONGEST_NAME = 200
 WHOLE_REASON = 13 * LONGEST_REASON  # A decision's payload begins with it, and a character may take twelve in JSON.

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 from django.db.models import Q, QuerySet
 from pydantic import Field
 
-from ledger.core.answers import Document, StepRef
 from ledger.core.enums import Orphaned, State
 from ledger.core.errors import Missing
 from ledger.core.json_text import Json, fingerprint
+from ledger.core.protocol.answers import Document, StepRef
 from ledger.db import payloads
 from ledger.models import EffectKey, Event, Project, Step
 from ledger.reads import queries

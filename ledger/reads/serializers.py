@@ -13,11 +13,11 @@ from django.db.models.functions import RowNumber
 from pydantic import BeforeValidator, Field, PlainSerializer, SkipValidation, WithJsonSchema
 
 from ledger import models
-from ledger.core.answers import Document, StepRef
 from ledger.core.enums import ActionStatus, ActionType, GroupState, Orphaned, Reason, State, Status, Verdict
-from ledger.core.events import Context, Declaration
 from ledger.core.json_text import Json
-from ledger.core.rules.previews import Kind, Preview
+from ledger.core.protocol.answers import Document, StepRef
+from ledger.core.protocol.events import Context, Declaration
+from ledger.core.rules.recovery.previews import Kind, Preview
 from ledger.db import payloads
 from ledger.reads import context, queries
 from ledger.reads.queries import Entry

@@ -14,7 +14,7 @@ from ledger.core import apply, state
 from ledger.core.enums import ActionStatus, ActionType, State
 from ledger.core.json_text import Json
 from ledger.core.memory_store import MemoryStore
-from ledger.core.rules.planner import WHY
+from ledger.core.rules.recovery.planner import WHY
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db.project_settings import settings_of
 from ledger.models import Event, Payload, Project, Run, Step

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from ledger.core.errors import Excessive, Invalid
-from ledger.core.validation import explain
+from ledger.core.protocol.validation import explain
 from ledger.jsonio import parsing
 from ledger.web.responses import HttpProblem
 

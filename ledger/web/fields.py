@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, GetPydanticSchema
 from pydantic_core import core_schema
 
-from ledger.reads.overview import PERIODS
+from ledger.reads.figures.overview import PERIODS
 
 
 def one_of(words: Iterable[str]) -> GetPydanticSchema:

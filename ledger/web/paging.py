@@ -10,8 +10,8 @@ from django.http import HttpResponse
 from ninja import Field, Schema
 from pydantic import SkipValidation
 
-from ledger.core.answers import Document
 from ledger.core.errors import Invalid
+from ledger.core.protocol.answers import Document
 from ledger.db.snapshot import snapshot
 from ledger.reads.queries import after
 from ledger.web.responses import answer

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from ledger.core.answers import Answer, Done, Go, Stop, Wait
+from ledger.core.protocol.answers import Answer, Done, Go, Stop, Wait
 from ledger.core.rules.gates.admission import REFUSALS
 
 

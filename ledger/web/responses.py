@@ -7,7 +7,7 @@ from http import HTTPStatus
 from django.http import HttpResponse
 from pydantic import Field
 
-from ledger.core.answers import Document
+from ledger.core.protocol.answers import Document
 
 PROBLEM = "application/problem+json"
 

@@ -2,7 +2,7 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from afterlog_client.calls import messages
-from ledger.core import context
+from ledger.core.protocol import context
 
 
 def contexts(ledger):

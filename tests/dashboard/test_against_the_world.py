@@ -13,9 +13,9 @@ from django.db import transaction
 
 from dashboard.lists import diagnosis
 from ledger.accounts import members, users
-from ledger.core.rules import previews
+from ledger.core.rules.recovery import previews
 from ledger.models import Project
-from ledger.reads import already_done
+from ledger.reads.finding import already_done
 from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.rollbacks.simulation import RollbackSimulation
 from tests.simulation.simulation import Simulation

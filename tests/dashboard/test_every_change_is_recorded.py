@@ -23,8 +23,8 @@ from dashboard.text.events import audit_rows
 from ledger.accounts import api_keys, invitations, members, projects, users
 from ledger.alerts import channels, ownership
 from ledger.audit import seals
-from ledger.core.event_types import DECISIONS
 from ledger.core.gates.definitions import Gate, Reach
+from ledger.core.protocol.event_types import DECISIONS
 from ledger.db.store import DatabaseStore
 from ledger.decisions import rollbacks, selection, single
 from ledger.delivery import default_undos, executors

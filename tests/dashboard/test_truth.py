@@ -9,12 +9,15 @@ from ledger import append
 from ledger.accounts import api_keys, members, projects
 from ledger.core.errors import Refused
 from ledger.core.gates.definitions import Reach
-from ledger.core.rules import decisions, erasure
+from ledger.core.rules import erasure
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import rollbacks, selection, single
 from ledger.delivery import actions
 from ledger.gates import changes
 from ledger.models import Action, Executor
-from ledger.reads import already_done, overview, proposals
+from ledger.reads import proposals
+from ledger.reads.figures import overview
+from ledger.reads.finding import already_done
 from tests.support.pages import hidden, words
 from tests.support.scenes import call
 

@@ -2,8 +2,8 @@
 
 import re
 
-from ledger.core.events import EVENTS, is_known
 from ledger.core.gates.definitions import Gate
+from ledger.core.protocol.events import EVENTS, is_known
 from ledger.gates import changes
 from ledger.models import Attempt, Event, Step
 from ledger.reads import brief, queries, serializers

@@ -6,10 +6,12 @@ import time
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
-from ledger.core import payload_fields, validation
+from ledger.core import payload_fields
 from ledger.core.enums import FLAGS
-from ledger.core.limits import Allowance
-from ledger.core.rules import decisions, dispatch, previews
+from ledger.core.protocol import validation
+from ledger.core.protocol.limits import Allowance
+from ledger.core.rules import dispatch
+from ledger.core.rules.recovery import decisions, previews
 from tests.simulation.ledgers import SETTINGS, InMemory
 from tests.support import scenes
 

@@ -19,7 +19,9 @@ from ledger import rollup
 from ledger.core.counting import Figure
 from ledger.jsonio.files import zstd
 from ledger.models import Event, Payload, Project, Run, Step
-from ledger.reads import overview, run_order, search, serializers
+from ledger.reads import serializers
+from ledger.reads.figures import overview
+from ledger.reads.finding import run_order, search
 from tests.support.chats import ASKED, answers, calls
 from tests.support.logs import TRANSCRIPT, lines, states, steps
 

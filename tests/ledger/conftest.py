@@ -18,7 +18,7 @@ def desk(db, monkeypatch):
         "audit.rebuild",
         "gates.changes",
         "reads.approvals",
-        "reads.gate_use",
+        "reads.figures.gate_use",
     ):
         monkeypatch.setattr(f"ledger.{module}.time", clock)
     yield Desk(Project.objects.create(slug="shop"), clock)

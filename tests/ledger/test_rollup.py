@@ -15,8 +15,9 @@ from ledger.core.apply import needs_attention
 from ledger.core.counting import Figure
 from ledger.core.state import Run as RunState
 from ledger.models import Contribution, CountedRun, CountedStep, Event, Project, Rollup, Run, Seal, Tally
-from ledger.reads import overview, search, uncounted
-from ledger.reads.search import Terms
+from ledger.reads.figures import overview, uncounted
+from ledger.reads.finding import search
+from ledger.reads.finding.search import Terms
 from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.simulation import Simulation
 from tests.support.desk import PROBE, UNDO, Clock

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import django
 
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from tests.support import backend
 
 SEAL_KEYS = ("0a" * 32, "0b" * 32)  # The old one, and the one that it handed over to. They sign nothing else.

@@ -1,8 +1,8 @@
 """Agents, executors and operators. Each is a generator that yields the seconds until it next acts."""
 
 from ledger.core.errors import Refused
-from ledger.core.rules import decisions, deliveries, previews
-from ledger.core.rules.deliveries import Heard, Reply
+from ledger.core.rules.recovery import decisions, deliveries, previews
+from ledger.core.rules.recovery.deliveries import Heard, Reply
 
 LEASE = 10
 STALL = 4 * LEASE

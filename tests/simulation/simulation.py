@@ -9,11 +9,13 @@ import json
 import random
 from contextlib import suppress
 
-from ledger.core import apply, validation
+from ledger.core import apply
 from ledger.core.errors import Refused
-from ledger.core.limits import Allowance
 from ledger.core.memory_store import MemoryStore
-from ledger.core.rules import deadlines, deliveries, dispatch
+from ledger.core.protocol import validation
+from ledger.core.protocol.limits import Allowance
+from ledger.core.rules import deadlines, dispatch
+from ledger.core.rules.recovery import deliveries
 from ledger.core.state import Action
 from ledger.core.unit_of_work import UnitOfWork
 from tests.simulation import actors

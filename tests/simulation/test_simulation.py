@@ -3,8 +3,9 @@ from collections import Counter
 import pytest
 
 from ledger.core.gates.definitions import Controls
-from ledger.core.rules import compensation, intents, planner, resources, runs, steps
+from ledger.core.rules import intents, resources, runs, steps
 from ledger.core.rules.gates import limits, requests
+from ledger.core.rules.recovery import compensation, planner
 from ledger.core.state import Step
 from ledger.db.tables import ACTIONS, APPROVALS, ATTEMPTS, GROUPS, HITS, ITEMS, STEPS
 from ledger.models import Project

@@ -4,7 +4,7 @@ import json
 
 from ledger import append
 from ledger.core.gates.definitions import Gate, Reach
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.db import liveness
 from ledger.decisions import single
 from ledger.delivery import actions, executors

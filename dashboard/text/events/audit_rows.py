@@ -15,7 +15,7 @@ from ledger.core.enums import LEDGER, PROJECT_RUN
 from ledger.core.errors import UNREADABLE
 from ledger.core.json_text import Json
 from ledger.core.plurals import count, noun
-from ledger.core.rules.decisions import LONGEST_REASON
+from ledger.core.rules.recovery.decisions import LONGEST_REASON
 from ledger.models import Project
 from ledger.reads.audit_log import APPROVALS, UNREADABLE_TYPE, tools_of
 from ledger.reads.incidents import CAUSES

@@ -13,8 +13,8 @@ from dashboard.text import units
 from dashboard.text.events.sentences import Told, divergence, tell, why_answered, why_stopped
 from dashboard.text.markup import code, text
 from ledger.core.enums import LEDGER, State
-from ledger.core.event_types import DECISIONS
-from ledger.core.rules import planner
+from ledger.core.protocol.event_types import DECISIONS
+from ledger.core.rules.recovery import planner
 from ledger.models import Attempt, Event, Run, Step
 from ledger.reads.queries import Entry
 

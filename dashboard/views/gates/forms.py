@@ -7,7 +7,7 @@ from django import forms
 
 from ledger.core.gates import definitions
 from ledger.core.gates.definitions import LONGEST_REASON
-from ledger.core.validation import explain_fault
+from ledger.core.protocol.validation import explain_fault
 
 Shape = TypeVar("Shape", bound=definitions.Reach)
 

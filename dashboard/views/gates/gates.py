@@ -20,7 +20,7 @@ from ledger.core.gates.definitions import EVERY
 from ledger.core.json_text import line, whole_numbers
 from ledger.gates import changes, trial
 from ledger.models import Gate, Project, Role
-from ledger.reads import gate_use
+from ledger.reads.figures import gate_use
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from ledger.core.enums import Reason
 from ledger.core.errors import Problem
 from ledger.core.json_text import line
 from ledger.gates import changes
-from ledger.reads import gate_use, incidents
+from ledger.reads import incidents
+from ledger.reads.figures import gate_use
 
 
 @project_page(DECIDERS, FORM)

@@ -19,12 +19,13 @@ from dashboard.responses import attempt
 from dashboard.run_page import progress
 from ledger.core.enums import Phase
 from ledger.core.errors import Invalid, Problem
-from ledger.core.rules.planner import Write
+from ledger.core.rules.recovery.planner import Write
 from ledger.decisions import rollbacks, selection
 from ledger.decisions.selection import Review, Selection, WriteRef
 from ledger.models import Project, Rollback, Run
-from ledger.reads import notes, search
+from ledger.reads import notes
 from ledger.reads import rollbacks as reads
+from ledger.reads.finding import search
 
 PAGE = 50
 MOST_TROUBLES = 20  # Of each kind, above the approval. The list below it has them all.

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, Field, StrictStr, model_validator
 
-from ledger.core.events import Amount, Id, Seconds
 from ledger.core.gates import expressions
 from ledger.core.gates.expressions import Call, Failure
+from ledger.core.protocol.events import Amount, Id, Seconds
 
 EVERY = "*"
 DAY = 86_400.0

@@ -1,10 +1,10 @@
 """How an agent's turn at a run begins and ends."""
 
-from ledger.core.answers import Done, Go, Noted, Stop, Wait
 from ledger.core.draft import Draft
 from ledger.core.enums import FINISHED, ApprovalState, Reason, Status
 from ledger.core.errors import Invalid
-from ledger.core.events import Finish, Hold, Release, Start
+from ledger.core.protocol.answers import Done, Go, Noted, Stop, Wait
+from ledger.core.protocol.events import Finish, Hold, Release, Start
 from ledger.core.rules import budgets, runs, steps
 from ledger.core.rules.matching import divergence
 from ledger.core.rules.matching.likeness import turn_of, turn_print

@@ -4,8 +4,8 @@ import operator
 from dataclasses import astuple, dataclass
 
 from ledger.core.draft import Draft
-from ledger.core.events import Budget, Usage
 from ledger.core.json_text import Json
+from ledger.core.protocol.events import Budget, Usage
 from ledger.core.state import Attempt, Group, Step
 
 

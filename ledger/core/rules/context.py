@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from ledger.core.answers import Answer, Go, Noted
-from ledger.core.context import MESSAGES
 from ledger.core.draft import Draft
 from ledger.core.errors import Invalid
-from ledger.core.events import Context, Event, Intent, LateContext, Receipt, Start
 from ledger.core.json_text import Json
+from ledger.core.protocol.answers import Answer, Go, Noted
+from ledger.core.protocol.context import MESSAGES
+from ledger.core.protocol.events import Context, Event, Intent, LateContext, Receipt, Start
 from ledger.core.state import Step
 from ledger.core.unit_of_work import UnitOfWork
 

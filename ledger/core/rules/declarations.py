@@ -4,8 +4,8 @@ from typing import Any
 
 from ledger.core.draft import Draft
 from ledger.core.enums import Effect, State
-from ledger.core.events import Declaration
 from ledger.core.json_text import Json, canonical
+from ledger.core.protocol.events import Declaration
 from ledger.core.rules.budgets import Amounts
 from ledger.core.state import Step
 from ledger.core.unit_of_work import UnitOfWork

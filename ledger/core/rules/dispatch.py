@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from typing import assert_never
 
-from ledger.core import events, payload_fields
-from ledger.core.answers import Answer, Done, Go, Noted, Rejected, Renewal, Stop, Wait
+from ledger.core import payload_fields
 from ledger.core.draft import Draft
 from ledger.core.enums import State, Status
 from ledger.core.errors import Forbidden, Invalid
-from ledger.core.events import AgentEvent, Event, Intent, Plan, Recall, Receipt, Release, Start
 from ledger.core.json_text import Json, line
-from ledger.core.limits import Allowance
+from ledger.core.protocol import events
+from ledger.core.protocol.answers import Answer, Done, Go, Noted, Rejected, Renewal, Stop, Wait
+from ledger.core.protocol.events import AgentEvent, Event, Intent, Plan, Recall, Receipt, Release, Start
+from ledger.core.protocol.limits import Allowance
+from ledger.core.protocol.validation import Arrival
 from ledger.core.rules import attempts, budgets, context, deadlines, declarations, intents, plans, receipts, runs, usage
 from ledger.core.rules.matching import asks, recalls, sightings
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
-from ledger.core.validation import Arrival
 
 _ANSWERED = (("decision", "decision"), ("reason", "reason"), ("try_", "try"))  # An answer's fields, as facts.
 

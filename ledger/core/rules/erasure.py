@@ -7,7 +7,7 @@ from ledger.core.enums import PROJECT_RUN, ActionStatus, ActionType, Status
 from ledger.core.errors import Refused
 from ledger.core.json_text import Json
 from ledger.core.rules import deadlines, runs, steps
-from ledger.core.rules.decisions import check_reason
+from ledger.core.rules.recovery.decisions import check_reason
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ledger.core import payload_fields
-from ledger.core.answers import Go, Noted, StepDone, StepRef, Stop, Wait
 from ledger.core.draft import Draft
 from ledger.core.enums import GroupState, State, Status
 from ledger.core.errors import Invalid
-from ledger.core.events import Intent
 from ledger.core.json_text import Json, line
+from ledger.core.protocol.answers import Go, Noted, StepDone, StepRef, Stop, Wait
+from ledger.core.protocol.events import Intent
 from ledger.core.rules import budgets, declarations, resources, runs, steps
 from ledger.core.rules.budgets import Amounts, Shortfall
 from ledger.core.rules.gates import admission, limits

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import count, islice
 
-from ledger.core.answers import Noted, Stop
 from ledger.core.draft import Draft
 from ledger.core.enums import Effect, GroupState, State, Status
 from ledger.core.errors import Invalid
-from ledger.core.events import Declaration, Plan
 from ledger.core.json_text import line
+from ledger.core.protocol.answers import Noted, Stop
+from ledger.core.protocol.events import Declaration, Plan
 from ledger.core.rules import budgets, declarations, runs
 from ledger.core.rules.gates import admission
 from ledger.core.rules.matching import entries

@@ -1,12 +1,12 @@
 """What a receipt proves. It is evidence, so it is stored whatever it finds."""
 
 from ledger.core import payload_fields
-from ledger.core.answers import Noted
 from ledger.core.draft import Draft
 from ledger.core.enums import Orphaned, State, Verdict
 from ledger.core.errors import Invalid
-from ledger.core.events import Receipt
 from ledger.core.json_text import Json
+from ledger.core.protocol.answers import Noted
+from ledger.core.protocol.events import Receipt
 from ledger.core.rules import budgets, declarations, steps
 from ledger.core.rules.gates import admission
 from ledger.core.rules.matching.likeness import in_any_turn

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ledger.core.answers import Stop
 from ledger.core.draft import Draft
 from ledger.core.enums import FINISHED, ActionStatus, ActionType, ApprovalState, Orphaned, Reason, State, Status
+from ledger.core.protocol.answers import Stop
 from ledger.core.requests import Request, values_of_run
 from ledger.core.rules import steps
 from ledger.core.state import Approval, Run, Step

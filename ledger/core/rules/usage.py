@@ -1,9 +1,9 @@
 """The events that only account for an attempt's work: `usage`, `checkpoint`, `budget` and `conflict`."""
 
-from ledger.core.answers import Noted
 from ledger.core.draft import Draft
 from ledger.core.errors import Invalid
-from ledger.core.events import BudgetChange, Checkpoint, Conflict, Event
+from ledger.core.protocol.answers import Noted
+from ledger.core.protocol.events import BudgetChange, Checkpoint, Conflict, Event
 from ledger.core.rules import budgets
 from ledger.core.state import Attempt
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from afterlog.api import api
-from ledger.core.event_types import DECISIONS
-from ledger.core.events import EVENTS
+from ledger.core.protocol.event_types import DECISIONS
+from ledger.core.protocol.events import EVENTS
 from tests.support.records import roll_back
 from tests.support.scenes import assert_problem, call, interrupted, recover, repair, send
 from tests.support.server import ROLES

@@ -1,6 +1,6 @@
 import pytest
 
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from tests.support.pages import words
 from tests.support.scenes import call

@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from dashboard.lists import run_rows
 from dashboard.views.runs import PAGE
 from ledger.models import Pulse, Run
-from ledger.reads import search
+from ledger.reads.finding import search
 from tests.support.pages import words
 from tests.support.scenes import call
 

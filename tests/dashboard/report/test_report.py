@@ -20,7 +20,7 @@ from dashboard.report.document import Fragment, Style
 from dashboard.text import values
 from ledger.accounts import api_keys
 from ledger.audit import erase, scheduled_verify, seals
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import bulk, rollbacks, selection, single
 from ledger.delivery import default_undos
 from ledger.models import Event, Project, Step

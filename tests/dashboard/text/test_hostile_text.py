@@ -14,11 +14,11 @@ from dashboard.links import run_url
 from dashboard.run_page import step_panel
 from ledger.accounts import api_keys
 from ledger.alerts import channels, queue
-from ledger.core import validation
 from ledger.core.errors import Invalid
-from ledger.core.events import EVENTS, Event
-from ledger.core.limits import Allowance, Limits
-from ledger.core.rules import decisions
+from ledger.core.protocol import validation
+from ledger.core.protocol.events import EVENTS, Event
+from ledger.core.protocol.limits import Allowance, Limits
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from ledger.delivery import actions, default_undos
 from ledger.models import Action, Alert, Run, Step

@@ -9,7 +9,7 @@ import pytest
 from django.test import Client
 
 from ledger.accounts import api_keys, users
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from tests.support.pages import Site, words
 from tests.support.scenes import call

@@ -11,8 +11,8 @@ from django.test.utils import CaptureQueriesContext
 
 from dashboard.views.audit.log import PAGE
 from ledger.accounts import api_keys
-from ledger.core.event_types import DECISIONS
-from ledger.core.rules import decisions
+from ledger.core.protocol.event_types import DECISIONS
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import rollbacks, selection, single
 from ledger.models import Event, Project
 from ledger.reads import audit_log, serializers

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from ledger.accounts import api_keys, users
 from ledger.audit import erase, keyring, scheduled_verify, seal_copies, seals
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from ledger.models import Event
 from tests.support import scenes

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from ledger import append
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from ledger.models import Run
 from tests.support import messes

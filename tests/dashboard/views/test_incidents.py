@@ -3,7 +3,7 @@ from html import unescape
 
 import pytest
 
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import bulk, single
 from ledger.models import Event, Project, Run
 from ledger.reads import incidents

@@ -16,10 +16,11 @@ from ledger.accounts import api_keys
 from ledger.audit import seals
 from ledger.audit.rebuild import rebuild
 from ledger.core import payload_fields
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from ledger.models import Payload, Run
-from ledger.reads import run_order, search, uncounted
+from ledger.reads.figures import uncounted
+from ledger.reads.finding import run_order, search
 from tests.support.pages import words
 from tests.support.scenes import call
 

@@ -2,7 +2,7 @@ import pytest
 from django.test import Client
 
 from ledger.accounts import api_keys, projects, users
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from ledger.models import Action, Event
 from tests.support.pages import hidden, words

@@ -4,7 +4,7 @@ import pytest
 
 from ledger.accounts import projects
 from ledger.alerts import channels, queue, services
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import rollbacks, selection, single
 from ledger.models import Alert, Channel
 from tests.support.desk import UNDO

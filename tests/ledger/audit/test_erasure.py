@@ -9,12 +9,13 @@ from ingest.otlp import batches, spans
 from ledger.accounts import projects
 from ledger.audit import retention
 from ledger.audit.erase import erase_label, erase_run
-from ledger.core import validation
 from ledger.core.errors import Invalid, Missing, Refused
 from ledger.core.json_text import fingerprint
-from ledger.core.limits import Allowance
 from ledger.core.memory_store import MemoryStore
-from ledger.core.rules import decisions, dispatch, erasure
+from ledger.core.protocol import validation
+from ledger.core.protocol.limits import Allowance
+from ledger.core.rules import dispatch, erasure
+from ledger.core.rules.recovery import decisions
 from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
 from ledger.decisions import single
 from ledger.delivery import actions, default_undos

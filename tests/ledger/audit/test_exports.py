@@ -11,7 +11,7 @@ from ledger.audit import seals
 from ledger.audit.erase import erase_run
 from ledger.audit.export import export
 from ledger.audit.proof.verifier import ONE_RUN, UNLISTED
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from ledger.models import Project
 from tests.support import outsider

@@ -3,8 +3,9 @@
 import json
 
 from dashboard.text.events.sentences import DECISION_SENTENCES, SENTENCES
-from ledger.core import events, payload_fields, records
-from ledger.core.event_types import DECISIONS, EVENT_TYPES, MILESTONES
+from ledger.core import payload_fields, records
+from ledger.core.protocol import events
+from ledger.core.protocol.event_types import DECISIONS, EVENT_TYPES, MILESTONES
 from ledger.models import Event, Step
 from tests.support.forgery import verify_ledger
 
@@ -12,7 +13,7 @@ from tests.support.forgery import verify_ledger
 def test_every_model_of_an_event_is_in_the_union_of_agents_events():
     models = {one for one in vars(events).values() if isinstance(one, type) and issubclass(one, events.Event)}
     left_out = models - {events.Event, *events.EVENTS.values()}
-    assert not left_out, f"Add {left_out} to AgentEvent in ledger/core/events.py"
+    assert not left_out, f"Add {left_out} to AgentEvent in ledger/core/protocol/events.py"
 
 
 def test_every_type_of_event_has_a_sentence():

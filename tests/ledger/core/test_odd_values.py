@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from tests.support.desk import said
 

@@ -4,7 +4,7 @@ import pytest
 
 from ledger.audit.rebuild import rebuild
 from ledger.core.errors import Excessive, Invalid, Missing, Refused
-from ledger.core.rules import rollbacks as rules
+from ledger.core.rules.recovery import rollbacks as rules
 from ledger.db.store import ReadOnlyStore
 from ledger.decisions import after_restore, bulk, rollbacks, selection, single
 from ledger.decisions.selection import Selection

@@ -1,7 +1,7 @@
 """Agents that share resources, and the executors of their undos."""
 
-from ledger.core.rules import deliveries
-from ledger.core.rules.deliveries import Heard, Reply
+from ledger.core.rules.recovery import deliveries
+from ledger.core.rules.recovery.deliveries import Heard, Reply
 from tests.simulation import actors
 from tests.simulation.actors import LEASE, STALL
 

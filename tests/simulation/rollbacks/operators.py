@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ledger.core.enums import Phase
 from ledger.core.errors import Refused
-from ledger.core.rules import compensation, decisions, previews, rollbacks
-from ledger.core.rules.rollbacks import Part
+from ledger.core.rules.recovery import compensation, decisions, previews, rollbacks
+from ledger.core.rules.recovery.rollbacks import Part
 from tests.simulation import actors
 
 WHO = "oncall", "a bad deploy"

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ledger.core.answers import Stop, Wait
 from ledger.core.draft import Draft
 from ledger.core.enums import HitKind
-from ledger.core.events import Intent, Receipt
 from ledger.core.gates.definitions import Gate, Meeting
 from ledger.core.gates.expressions import Call
 from ledger.core.json_text import Json, line
+from ledger.core.protocol.answers import Stop, Wait
+from ledger.core.protocol.events import Intent, Receipt
 from ledger.core.rules.gates import limits, requests
 from ledger.core.rules.gates.limits import Share
 from ledger.core.state import Step

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ledger.core.answers import Wait
 from ledger.core.draft import Draft
 from ledger.core.enums import LEDGER, ApprovalState, HitKind, State
-from ledger.core.events import Intent
 from ledger.core.gates.definitions import DAY, LONGEST_REASON, Meeting
 from ledger.core.json_text import Json, line
+from ledger.core.protocol.answers import Wait
+from ledger.core.protocol.events import Intent
 from ledger.core.rules import steps
 from ledger.core.rules.matching.likeness import turn_of
 from ledger.core.state import Approval, Step

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 from ledger.core.enums import ApprovalState, State
 from ledger.core.errors import Missing, Refused
-from ledger.core.rules import decisions, runs, steps
+from ledger.core.rules import runs, steps
+from ledger.core.rules.recovery import decisions
 from ledger.core.state import Approval, Run
 from ledger.core.unit_of_work import UnitOfWork
 

@@ -1,11 +1,11 @@
 """An intent, from the choice of its step to the record that the step has been seen."""
 
-from ledger.core.answers import Go, StepDone, Stop, Wait
 from ledger.core.draft import Draft
 from ledger.core.enums import State
 from ledger.core.errors import Invalid
-from ledger.core.events import Ask, Intent
 from ledger.core.json_text import Json
+from ledger.core.protocol.answers import Go, StepDone, Stop, Wait
+from ledger.core.protocol.events import Ask, Intent
 from ledger.core.rules import budgets, declarations, intents
 from ledger.core.rules.gates import admission
 from ledger.core.rules.matching import branches, divergence, sightings, wording

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ledger.core.draft import Draft
 from ledger.core.enums import State
-from ledger.core.events import Ask
+from ledger.core.protocol.events import Ask
 from ledger.core.rules.matching.likeness import Place
 from ledger.core.state import Step
 from ledger.core.unit_of_work import UnitOfWork

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from ledger.core import payload_fields
 from ledger.core.apply import LAST_COMMIT, LAST_FAILURE
 from ledger.core.enums import State
-from ledger.core.events import Ask
 from ledger.core.json_text import Json, canonical
+from ledger.core.protocol.events import Ask
 from ledger.core.rules import declarations
 from ledger.core.rules.matching import branches
 from ledger.core.rules.matching.likeness import Place, in_any_turn, name_for, origin_print, pointed_to, step_of_key

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 
-from ledger.core.answers import Stop
 from ledger.core.draft import Draft
 from ledger.core.enums import GroupState, State
 from ledger.core.errors import Invalid
-from ledger.core.events import Plan, PlanEntry
+from ledger.core.protocol.answers import Stop
+from ledger.core.protocol.events import Plan, PlanEntry
 from ledger.core.rules import declarations
 from ledger.core.rules.matching import asks, sightings, wording
 from ledger.core.rules.matching.choice import Refusal, again, new_step

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ledger.core.events import Ask
 from ledger.core.json_text import Json, fingerprint
+from ledger.core.protocol.events import Ask
 from ledger.core.state import Attempt, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 

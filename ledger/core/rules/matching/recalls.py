@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
-from ledger.core.answers import Noted
 from ledger.core.draft import Draft
 from ledger.core.enums import State
 from ledger.core.errors import Invalid
-from ledger.core.events import Ask, Recall
+from ledger.core.protocol.answers import Noted
+from ledger.core.protocol.events import Ask, Recall
 from ledger.core.rules import budgets, declarations
 from ledger.core.rules.matching import branches, sightings
 from ledger.core.rules.matching.likeness import Place, origin_print, pointed_to, step_of_key

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ledger.core.draft import Draft
 from ledger.core.enums import State
-from ledger.core.events import Intent
+from ledger.core.protocol.events import Intent
 from ledger.core.rules.matching.likeness import ANY, Place, turn_of
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork

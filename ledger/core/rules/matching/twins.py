@@ -5,8 +5,8 @@ that has the same agent, tool and arguments, and whose result nobody has had.
 """
 
 from ledger.core.draft import Draft
-from ledger.core.events import Intent
 from ledger.core.json_text import Json
+from ledger.core.protocol.events import Intent
 from ledger.core.rules import declarations
 from ledger.core.state import Step
 from ledger.core.unit_of_work import UnitOfWork

@@ -4,9 +4,9 @@ import json
 from datetime import UTC, datetime
 
 from ledger.core import payload_fields
-from ledger.core.answers import Similar, Stop
-from ledger.core.events import Ask
 from ledger.core.json_text import line
+from ledger.core.protocol.answers import Similar, Stop
+from ledger.core.protocol.events import Ask
 from ledger.core.rules.matching.choice import Refusal
 from ledger.core.state import Step
 from ledger.core.unit_of_work import UnitOfWork

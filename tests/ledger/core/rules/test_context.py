@@ -4,7 +4,7 @@ import time
 import pytest
 
 from ledger.audit import erase, retention
-from ledger.core.context import CUT, LONGEST_MESSAGE
+from ledger.core.protocol.context import CUT, LONGEST_MESSAGE
 from ledger.models import Payload, Project
 from ledger.reads import queries, serializers
 from tests.support.desk import PROBE, UNDO, said

@@ -3,7 +3,7 @@
 import pytest
 
 from ledger.core.errors import Invalid, Missing, Refused
-from ledger.core.rules import decisions
+from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
 from ledger.models import Step
 from tests.support.desk import UNDO, said

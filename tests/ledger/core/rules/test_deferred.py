@@ -2,7 +2,7 @@
 
 import pytest
 
-from ledger.core.rules import planner
+from ledger.core.rules.recovery import planner
 from ledger.models import Step
 from tests.support.desk import UNDO, said
 

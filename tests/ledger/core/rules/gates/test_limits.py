@@ -1,5 +1,5 @@
 from ledger.gates import changes
-from ledger.reads import gate_use
+from ledger.reads.figures import gate_use
 from tests.support.desk import said
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from ledger.core.enums import Progress
 from ledger.core.json_text import Json, canonical
 from ledger.core.resource_steps import ResourceStore
-from ledger.core.rules import compensation, decisions, planner, previews
-from ledger.core.rules.planner import Defaults, Pace, Write
-from ledger.core.rules.previews import Preview, Remark, Reviewed
+from ledger.core.rules.recovery import compensation, decisions, planner, previews
+from ledger.core.rules.recovery.planner import Defaults, Pace, Write
+from ledger.core.rules.recovery.previews import Preview, Remark, Reviewed
 from ledger.core.rules.resources import reference
 from ledger.core.state import Item, Run, Step
 from ledger.core.unit_of_work import UnitOfWork

@@ -13,7 +13,7 @@ from ledger.core.errors import Invalid
 from ledger.db.snapshot import snapshot
 from ledger.models import Contribution, Project, Rollup, Run, Tally
 from ledger.models.overview import DAY, HOUR, MINUTE, SPANS
-from ledger.reads import uncounted
+from ledger.reads.figures import uncounted
 
 PERIODS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY, "year": 365 * DAY}
 CHARTED = (Figure.WRITES, Figure.FAILURES, Figure.ORPHANS, Figure.UNDOS, Figure.APPROVALS)

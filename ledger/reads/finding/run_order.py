@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from ledger.db.snapshot import snapshot
 from ledger.models import Project, Run
-from ledger.reads import uncounted
+from ledger.reads.figures import uncounted
 
 COLUMNS = {"started": "started_at", "status": "status", "agent": "agent", "steps": "steps", "updated": "updated_at"}
 SORTS = tuple(sign + name for name in COLUMNS for sign in ("", "-"))

@@ -2,8 +2,9 @@
 
 from ledger.core.draft import Draft
 from ledger.core.enums import ActionType, Reason, Status
-from ledger.core.rules import deadlines, decisions, deliveries, runs, steps
-from ledger.core.rules.deliveries import Heard, Reply
+from ledger.core.rules import deadlines, runs, steps
+from ledger.core.rules.recovery import decisions, deliveries
+from ledger.core.rules.recovery.deliveries import Heard, Reply
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
 

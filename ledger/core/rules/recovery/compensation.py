@@ -6,7 +6,7 @@ from ledger.core.draft import Draft
 from ledger.core.enums import ActionStatus, ActionType, Orphaned, Phase, Progress, Reason, State, Status
 from ledger.core.requests import Request
 from ledger.core.rules import resources, runs, steps
-from ledger.core.rules.planner import WHY, Write
+from ledger.core.rules.recovery.planner import WHY, Write
 from ledger.core.state import Action, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from ledger.core import context
 from ledger.core.errors import Excessive, Invalid
-from ledger.core.events import EVENTS, AgentEvent, Ask, Declaration, Plan, Recall
 from ledger.core.json_text import Json, dumps, finite, line, sha256
-from ledger.core.limits import Allowance, Limits
+from ledger.core.protocol import context
+from ledger.core.protocol.events import EVENTS, AgentEvent, Ask, Declaration, Plan, Recall
+from ledger.core.protocol.limits import Allowance, Limits
 
 HEAD = 4096  # Characters kept of a report that is too large: enough to see what it was.
 PLANS = 3  # How many plans of the greatest size a request may hold. Each takes about 60 MB to write.

@@ -10,8 +10,9 @@ from ledger.core.counting import Figure
 from ledger.core.json_text import fingerprint, line
 from ledger.db.sql import query
 from ledger.models import Project, Run, Step
-from ledger.reads import overview, queries
-from ledger.reads.overview import Axis
+from ledger.reads import queries
+from ledger.reads.figures import overview
+from ledger.reads.figures.overview import Axis
 
 ATTENTION = "attention"
 HAD = tuple(figure for figure in Figure if figure is not Figure.RUNS)

@@ -1,6 +1,6 @@
 """Every type of event that a record can have. Agents' types come from their models in `events`."""
 
-from ledger.core.events import EVENTS
+from ledger.core.protocol.events import EVENTS
 
 # People make these, through a rule in `rules.decisions`, `rules.erasure` or `rules.gates`.
 DECISIONS = (

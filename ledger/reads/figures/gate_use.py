@@ -11,7 +11,7 @@ from ledger.core.enums import HitKind
 from ledger.core.gates.definitions import DAY, EVERY, Reach
 from ledger.core.json_text import fingerprint
 from ledger.models import Gate, Hit, Project
-from ledger.reads import search
+from ledger.reads.finding import search
 
 LINGER = 300.0  # Seconds for which a refusal is an incident at least, so that a short limit's does not come and go.
 

@@ -3,14 +3,15 @@
 import json
 from typing import Any
 
-from ledger.core import validation
 from ledger.core.draft import Draft
 from ledger.core.enums import PROJECT_RUN, Orphaned, Reason, State, Status, Verdict
 from ledger.core.errors import Invalid, Missing, Refused
 from ledger.core.json_text import Json, line
-from ledger.core.rules import compensation, deadlines, previews, resources, runs, steps
-from ledger.core.rules.planner import Defaults
-from ledger.core.rules.previews import Preview, not_allowed
+from ledger.core.protocol import validation
+from ledger.core.rules import deadlines, resources, runs, steps
+from ledger.core.rules.recovery import compensation, previews
+from ledger.core.rules.recovery.planner import Defaults
+from ledger.core.rules.recovery.previews import Preview, not_allowed
 from ledger.core.secret_names import MASK
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from ledger.core.events import Context, read_id
 from ledger.core.json_text import Json
+from ledger.core.protocol.events import Context, read_id
 
 LONGEST_MESSAGE = 10_000  # Characters: a few pages.
 CUT = "… [cut]"

@@ -8,17 +8,19 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from ledger.core import long_values, payload_fields
-from ledger.core.answers import Document, optional
 from ledger.core.enums import GroupState, Reason, State, Status
 from ledger.core.errors import Invalid, Refused
-from ledger.core.events import read_id
 from ledger.core.json_text import Json, canonical, line, sha256
 from ledger.core.plurals import count
+from ledger.core.protocol.answers import Document, optional
+from ledger.core.protocol.events import read_id
 from ledger.core.requests import values_of_run
-from ledger.core.rules import planner, runs
-from ledger.core.rules.planner import Defaults, Write
+from ledger.core.rules import runs
+from ledger.core.rules.recovery import planner
+from ledger.core.rules.recovery.planner import Defaults, Write
 from ledger.core.state import Run, Step
-from ledger.core.unit_of_work import Store, UnitOfWork
+from ledger.core.store import Store
+from ledger.core.unit_of_work import UnitOfWork
 
 SERVES = {
     "resume": (Status.INTERRUPTED, Status.COMPENSATED),

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from ledger.core import validation
 from ledger.core.draft import Draft
 from ledger.core.enums import LEDGER, ActionStatus, ActionType, Reason, State, Verdict
 from ledger.core.json_text import Json, line
-from ledger.core.rules import compensation, deadlines, runs, steps
+from ledger.core.protocol import validation
+from ledger.core.rules import deadlines, runs, steps
+from ledger.core.rules.recovery import compensation
 from ledger.core.state import Action, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 

@@ -1,0 +1,1 @@
+"""What agents send and are answered, and what a request may cost."""

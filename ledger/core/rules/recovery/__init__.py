@@ -1,0 +1,1 @@
+"""What people and executors do about a run: decisions, previews, undos and their delivery."""

@@ -1,0 +1,1 @@
+"""Finding runs and steps, and putting them in order."""
