@@ -19,7 +19,7 @@ from contextlib import ExitStack, closing
 BLOCKED = 3  # The exit status when a reader of an older state has outlasted our patience.
 READ_PAGES = 8_192  # The most that are searched for one piece, with no lock,
 WRITE_PAGES = 256  # and the most of those that are then zeroed, in a few milliseconds.
-_PAUSE = 0.03  # After each piece. A writer that met the lock looks again within this time.
+_PAUSE = 0.1  # After each piece, to spare the CPU. A writer that met the lock looks again within this time.
 _READER_SECONDS = 0.05  # For so long a piece keeps the lock, and waits for readers to end.
 _LOCK_SECONDS = 30
 _HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}  # By a b-tree page's first byte. Page 1, the schema's, has none of them.
