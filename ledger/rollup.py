@@ -82,7 +82,12 @@ class Batch:
 
 def count_all() -> None:
     """What beat asks for. Safe to run twice at once."""
-    for project in Project.objects.order_by("pk"):
+    began = time.time()
+    idle = list(uncounted.with_nothing_new().values_list("pk", flat=True))
+    with transaction.atomic():
+        free = Rollup.objects.select_for_update(skip_locked=True).filter(pk__in=idle, unread_below=0)
+        Rollup.objects.filter(pk__in=free.values("pk")).update(counted_until=began)
+    for project in Project.objects.exclude(pk__in=idle).order_by("pk"):
         count(project, TURN_SECONDS)
 
 

@@ -8,6 +8,7 @@ from threading import Event as Signal
 
 import pytest
 from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 
 from ledger import append, rollup
 from ledger.audit import erase, seals
@@ -290,3 +291,23 @@ def test_a_simulated_history_gives_the_same_figures_counted_as_it_goes_or_afterw
     assert counted["writes"] >= sum(run.standing for run in runs)
     assert counted["calls_decided"] == Event.objects.filter(type="verdict").count()
     assert counted["calls_decided"] + counted["calls_undecided"] <= Event.objects.filter(type="request").count()
+
+
+@pytest.mark.parametrize("is_sealed", [False, True])
+def test_idle_projects_share_a_few_queries_and_hide_no_new_event(desk, run, is_sealed):
+    def queries():
+        rollup.count_all()
+        Rollup.objects.update(counted_until=1)
+        with CaptureQueriesContext(connection) as made:
+            rollup.count_all()
+        assert not Rollup.objects.filter(counted_until=1)
+        return len(made)
+
+    few = queries()
+    Project.objects.bulk_create(Project(slug=f"idle-{number}") for number in range(20))
+    assert queries() == few
+    run.do("charge")
+    if is_sealed:
+        seals.seal(desk.project)
+    rollup.count_all()
+    assert CountedRun.objects.get().seq == run.row.seq

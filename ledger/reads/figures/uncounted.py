@@ -6,9 +6,10 @@ that has changed is unsealed or in a later seal, in whatever order transactions 
 
 import json
 
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.db.models.functions import Coalesce
 
+from ledger.core.enums import PROJECT_RUN
 from ledger.core.errors import UNREADABLE
 from ledger.db import sql
 from ledger.models import Project, Rollup, Run, Seal
@@ -22,6 +23,13 @@ def among(runs: QuerySet[Run]) -> QuerySet[Run]:
 
 def unsealed(project: Project) -> QuerySet[Run]:
     return among(Run.objects.of(project).filter(unsealed=True))
+
+
+def with_nothing_new() -> QuerySet[Rollup]:
+    """One query for all projects, so that an idle one costs next to nothing. It reads marks and seals at one moment."""
+    marked = among(Run.objects.filter(project=OuterRef("project"), unsealed=True).exclude(name=PROJECT_RUN))
+    later = Seal.objects.filter(project=OuterRef("project"), number__gt=OuterRef("seal"))
+    return Rollup.objects.filter(~Exists(marked), ~Exists(later), unread_below=0)
 
 
 def sealed(project: Project, number: int) -> list[int] | None:
