@@ -57,21 +57,21 @@ class RememberingBearer(Bearer):
     def authenticate(self, request: HttpRequest, token: str) -> Key:
         remembered = _remembered.get(digest(token))
         vars(request)["is_remembered"] = remembered is not None
-        return _counted(remembered or self._read(token))
+        return _counted(remembered) if remembered else _remember(super().authenticate(request, token))
 
     def confirm(self, request: KeyedRequest) -> Key:
         if vars(request).pop("is_remembered", False):
-            request.auth = self._read(_token(request))
+            _remembered.pop(request.auth.digest, None)
+            request.auth = _remember(self._allowed(_live_key(_token(request))))
         return request.auth
 
-    def _read(self, token: str) -> Key:
-        _remembered.pop(digest(token), None)
-        key = self._allowed(_live_key(token))
-        if key.row_versions:
-            if len(_remembered) >= _MOST_REMEMBERED:
-                _remembered.clear()
-            _remembered[key.digest] = key
-        return key
+
+def _remember(key: Key) -> Key:
+    if key.row_versions:
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        _remembered[key.digest] = key
+    return key
 
 
 AGENTS = Bearer(Role.AGENT, Role.ADMIN, bound=True)
