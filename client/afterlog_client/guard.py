@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -15,8 +15,9 @@ from afterlog_client.boundaries import Boundary, cross
 from afterlog_client.calls import messages, results
 from afterlog_client.calls.declarations import Call, Prepared
 from afterlog_client.connection.outbox import new_id
+from afterlog_client.connection.sockets import MEANWHILE
 from afterlog_client.connection.transport import Json
-from afterlog_client.context import MESSAGES, SCOPE, STEP, setting
+from afterlog_client.context import MESSAGES, SCOPE, STEP
 from afterlog_client.errors import NotKept, Parked, Paused, Refused, Rejected, Stale, Unavailable
 from afterlog_client.steps import Step
 from afterlog_client.termination import Terminated, sigterm
@@ -60,17 +61,26 @@ class Guard:
 
     def execute(self, effect: Callable[[], Any]) -> Any:
         cross(Boundary.BEFORE_INTENT, self.call)
-        with ExitStack() as protection:
-            if self._is_write:
-                self._attempt.in_flight.writes.add(self)
-                protection.callback(self._attempt.in_flight.writes.discard, self)
-                protection.enter_context(sigterm.deferred())
-            with self._waiting():
-                while (pause := self._ask()) is not None:
-                    time.sleep(pause)
-            result = self._stored_result() if self._is_settled() else self._perform(effect)
+        if self._is_write:
+            writes = self._attempt.in_flight.writes
+            try:
+                writes.add(self)
+                with sigterm.deferred():
+                    result = self._ask_and_perform(effect)
+            finally:
+                writes.discard(self)
+        else:
+            result = self._ask_and_perform(effect)
         sigterm.check()
         return result
+
+    def _ask_and_perform(self, effect: Callable[[], Any]) -> Any:
+        try:
+            while (pause := self._ask()) is not None:
+                time.sleep(pause)
+        finally:
+            self._stop_waiting()
+        return self._stored_result() if self._is_settled() else self._perform(effect)
 
     async def execute_async(self, effect: Callable[[], Awaitable[Any]]) -> Any:
         import asyncio
@@ -83,9 +93,11 @@ class Guard:
                 raise asyncio.CancelledError from None
 
         async def perform() -> Any:
-            with self._waiting():
+            try:
                 while (pause := await ask()) is not None:
                     await asyncio.sleep(pause)
+            finally:
+                self._stop_waiting()
             if self._is_settled():
                 return self._stored_result()
             timeout = self.call.declaration.timeout
@@ -135,13 +147,9 @@ class Guard:
             raise TypeError(f"{self.call.tool} returned a generator, which would run after its receipt. Return a list.")
         return result
 
-    @contextmanager
-    def _waiting(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            if self._parks_at is not None and self._attempt.awaiting.get(self.call.print) is self:
-                del self._attempt.awaiting[self.call.print]
+    def _stop_waiting(self) -> None:
+        if self._parks_at is not None and self._attempt.awaiting.get(self.call.print) is self:
+            del self._attempt.awaiting[self.call.print]
 
     def _ask(self) -> float | None:
         """Send the intent. Returns the pause before the next one, if the answer is `wait`."""
@@ -193,6 +201,7 @@ class Guard:
             if self._resource in self._attempt.unheard_reads:
                 self._attempt.read()  # Raises while the ledger is still down, or a retry would spin.
                 raise Stale("stale", UNHEARD_READ)
+        outer = MEANWHILE.set(self._chores)
         try:
             answer = self._attempt.send("intent", intent, optional=is_optional)
         except Stale as stale:
@@ -203,9 +212,15 @@ class Guard:
                 raise
             self._attempt.unheard_reads.add(self._resource)
             return {"decision": "go", "step": planned or request}  # as the ledger would name it
+        finally:
+            MEANWHILE.reset(outer)
         if not self._is_write:
             self._attempt.unheard_reads.discard(self._resource)
         return answer
+
+    def _chores(self) -> str:
+        self._attempt.outbox.spool.recycle()
+        return self.call.print  # It is cached.
 
     def _context(self) -> Json | None:
         said = self._attempt.secrets.public(self._messages, self.call.secret_texts()) if self._messages else {}
@@ -239,8 +254,12 @@ class Guard:
         )
         cross(Boundary.BEFORE_EFFECT, self.call)
         try:
-            with setting(STEP, step), setting(SCOPE, (step.id,) if self._is_write else self.call.scope):
+            outer_step, outer_scope = STEP.set(step), SCOPE.set((step.id,) if self._is_write else self.call.scope)
+            try:
                 yield
+            finally:
+                STEP.reset(outer_step)
+                SCOPE.reset(outer_scope)
         except BaseException as error:
             self._report_raised(error)
             raise

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -75,7 +75,10 @@ class Termination:
             return
         was_deferred, self._is_deferred = self._is_deferred, True
         try:
-            with self._listening_briefly() if self._is_forked and not self._listeners else nullcontext():
+            if self._is_forked and not self._listeners:
+                with self._listening_briefly():
+                    yield
+            else:
                 yield
         finally:
             self._is_deferred = was_deferred

@@ -187,16 +187,12 @@ class Call:
             match = [
                 name for name, one in self._matched(args).items() if name not in unwritable or not isinstance(one, str)
             ]
-        revealed = self._matched(self._revealed)
-        may_hide = self.declaration.redact or self.secrets
-        rest = {name: one for name, one in self._revealed.items() if name not in revealed and one != args.get(name)}
         fields = {
             "tool": self.tool,
             "args": args,
             "match": match,
             "key": self.key,
-            "hidden": digest(revealed) if may_hide and revealed != self._matched(args) else None,
-            "hidden_rest": digest(rest) if may_hide and rest else None,
+            **(self._hidden(args) if self._may_hide else {}),
             "scope": list(self.scope) or None,
             "origin": self.origin,
             "mention": self.mention,
@@ -228,11 +224,26 @@ class Call:
                 fields[option] = {"tool": handler, "args": given}
         return identity | {name: value for name, value in fields.items() if value is not None}
 
+    def _hidden(self, args: Mapping[str, Any]) -> dict[str, str | None]:
+        """Digests of what the public `args` leave out."""
+        revealed = self._matched(self._revealed)
+        rest = {name: one for name, one in self._revealed.items() if name not in revealed and one != args.get(name)}
+        return {
+            "hidden": digest(revealed) if revealed != self._matched(args) else None,
+            "hidden_rest": digest(rest) if rest else None,
+        }
+
+    @property
+    def _may_hide(self) -> bool:
+        return bool(self.declaration.redact or self.secrets)
+
     @property
     def _revealed(self) -> dict[str, Any]:
         return {name: one for name, (one, _) in self._spelled.items()}
 
     def _redact(self, value: Any) -> Any:
+        if not self._may_hide:
+            return value
         return redact(value, frozenset(self.declaration.redact), echoes_of=self._revealed, secrets=self.secrets)
 
     def _matched(self, args: Mapping[str, T]) -> Mapping[str, T]:

@@ -17,11 +17,12 @@ from weakref import WeakValueDictionary
 
 from afterlog_client.calls import annotations
 from afterlog_client.calls.redaction import REDACTED
-from afterlog_client.calls.values import attribute_names, to_json
+from afterlog_client.calls.values import PLAIN, attribute_names, to_json
 
 LOST = '"lost"'
 LONGEST_FORM = 100_000
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+_dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _ASTERISKS = json.dumps("*" * 10)  # How pydantic writes a secret.
 
 # Those of results so far. A class that was made in a function cannot be found by its name.
@@ -31,8 +32,9 @@ _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 def form_of(value: Any, public: Any) -> str:
     """`public` is what the ledger will have of `value`. The form is tried out on it."""
     with suppress(Exception):  # Whatever a class's own code raises, its value cannot be rebuilt.
-        form = json.dumps(_form(value), separators=(",", ":"))
-        if len(form) <= LONGEST_FORM and restore(json.loads(json.dumps(public, allow_nan=False)), form, Any) == value:
+        shape, stored = _form(value), json.loads(_dumps(public))
+        form = _dumps(shape)
+        if len(form) <= LONGEST_FORM and (restore(stored, form, Any) if shape else stored) == value:
             return form
     return LOST
 
@@ -50,7 +52,7 @@ def restore(stored: Any, form: str | None, annotation: Any) -> Any:
 
 def _form(value: Any) -> Any:
     kind = type(value)
-    if value is None or kind in (str, int, float, bool):
+    if kind in PLAIN or (kind is dict and _is_flat(value)):
         return None
     if isinstance(value, abc.Mapping):
         names = [_form(name) or (None if isinstance(name, str) else _named(type(name))) for name in value]
@@ -70,6 +72,10 @@ def _form(value: Any) -> Any:
         wrong = {key: name for key, name in attributes.items() if getattr(read, name) != getattr(value, name)}
         return [*_named(kind), {name: [key, _form(getattr(value, name))] for key, name in wrong.items()}]
     return _named(kind)
+
+
+def _is_flat(value: dict[Any, Any]) -> bool:
+    return {str}.issuperset(map(type, value)) and PLAIN.issuperset(map(type, value.values()))
 
 
 def _short(forms: list[Any]) -> list[Any]:

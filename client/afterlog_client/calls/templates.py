@@ -4,12 +4,14 @@ import re
 import string
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from afterlog_client.calls.redaction import redact
 from afterlog_client.calls.values import Spelling, whole
 
 
+@lru_cache(maxsize=1024)
 def paths(template: str | None) -> list[list[str]]:
     """The fields of a template: `{order.id}` gives `["order", "id"]`."""
     fields = (name for _, name, _, _ in string.Formatter().parse(template or ""))
@@ -31,6 +33,8 @@ class Filler(string.Formatter):
 
     def format_field(self, value: Any, format_spec: str) -> Any:
         kind: Any = type(value)
+        if kind is str or kind is int:
+            return format(value, format_spec)
         if isinstance(value, float) and value.is_integer():
             with suppress(ValueError):  # A precision such as `.3` is for floats only.
                 return format(int(value), format_spec)

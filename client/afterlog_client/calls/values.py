@@ -14,10 +14,13 @@ from uuid import UUID
 
 from afterlog_client.calls.redaction import REDACTED
 
+PLAIN = frozenset({str, int, float, bool, type(None)})
+_sorted = json.JSONEncoder(sort_keys=True).encode
+
 
 def to_json(value: Any) -> Any:
     """For showing. What has no JSON form becomes its `repr`."""
-    return Spelling(repr).of(value)
+    return value if type(value) in PLAIN else Spelling(repr).of(value)
 
 
 def is_secret(value: Any) -> bool:
@@ -45,11 +48,13 @@ class Spelling:
             return f"<{type(value).__name__} with no JSON form>"
 
     def _encode(self, value: Any) -> Any:
+        if type(value) in PLAIN:
+            return value
         if isinstance(value, Enum):
             return self._encode(value.value)
-        if value is None or isinstance(value, str | int | float):
+        if isinstance(value, (str, int, float)):
             return value
-        if isinstance(value, abc.Mapping):
+        if isinstance(value, (dict, abc.Mapping)):
             return {str(self._encode(name)): self._encode(item) for name, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._encode(item) for item in value]
@@ -112,4 +117,4 @@ def whole(value: Any) -> Any:
 
 def digest(*parts: Any) -> str:
     """Of JSON values. 128 bits."""
-    return hashlib.sha256(json.dumps(whole(list(parts)), sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_sorted(whole(list(parts))).encode()).hexdigest()[:32]

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from afterlog_client import forks
+from afterlog_client.connection.sockets import MEANWHILE
 from afterlog_client.connection.spool import Receipt, Spool
 from afterlog_client.connection.transport import Json, Transport, encode
 from afterlog_client.errors import AfterlogError, Rejected
@@ -23,7 +24,7 @@ BATCH_BYTES = 256 * 1024
 
 
 def new_id() -> str:
-    return os.urandom(12).hex()
+    return os.urandom(11).hex()  # A longer one would take a sixth more room in PostgreSQL's index.
 
 
 def new_event(kind: str, run: str, fields: Json) -> Json:
@@ -106,6 +107,7 @@ class Outbox:
             time.sleep(LINGER / 2)
             with self._lock:
                 if not self._waiting:
+                    self.spool.tidy()
                     self._sender = None
                     return
                 now = time.monotonic()
@@ -127,13 +129,17 @@ class Outbox:
         self._settle(batch, results, patience)
 
     def _settle(self, batch: Sequence[Receipt], results: Sequence[Json], patience: float) -> None:
+        """A guarded call leaves their files to the next one, or else to the sender."""
+        is_of_a_call = MEANWHILE.get() is not None
         for receipt, result in zip(batch, results, strict=True):
             if result["status"] == "rejected":
                 self._salvage(receipt, result.get("detail", ""), patience)
-            self.spool.remove(receipt.name)
             with self._lock:
+                (self.spool.remove_soon if is_of_a_call and self._sender else self.spool.remove)(receipt.name)
                 self._waiting.pop(receipt.name, None)
                 self._due.pop(receipt.name, None)
+        if not is_of_a_call:
+            self.spool.tidy()
 
     def _salvage(self, receipt: Receipt, detail: str, patience: float) -> None:
         """That the call happened matters more than a result which the ledger cannot take."""

@@ -3,6 +3,8 @@
 import socket
 import weakref
 from collections.abc import Callable
+from contextvars import ContextVar
+from functools import lru_cache
 from typing import IO, TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -14,6 +16,8 @@ _LONGEST_LINE = 65_536
 _MOST_HEADERS = 100
 _PIECE = 1 << 20  # Bytes read at once, so that a wrong length reserves no memory.
 _IN_A_TARGET = "%/?&=+:@,;!$'()*"
+# Called while the server works on a request, when it costs the caller no time.
+MEANWHILE: ContextVar[Callable[[], object] | None] = ContextVar("afterlog_meanwhile", default=None)
 
 
 class BadAnswer(ConnectionError):
@@ -41,6 +45,8 @@ class _Connection:
             response = self._response()
             self.close()
             return response
+        if chores := MEANWHILE.get():
+            chores()
         return self._response()
 
     def _response(self) -> Response:
@@ -120,7 +126,7 @@ class Pool:
 
     def request(self, method: str, target: str, body: bytes | None, timeout: float) -> Response:
         length = "" if body is None else f"Content-Length: {len(body)}\r\n"
-        head = f"{method} {quote(target, _IN_A_TARGET)} HTTP/1.1\r\n{self._headers}{length}\r\n"
+        head = f"{method} {_quoted(target)} HTTP/1.1\r\n{self._headers}{length}\r\n"
         try:
             connection = self._idle.pop()
         except IndexError:
@@ -147,6 +153,11 @@ class Pool:
             context.load_default_certs()
             connected = context.wrap_socket(connected, server_hostname=self._host.rstrip(b"."))
         return _Connection(connected)
+
+
+@lru_cache(maxsize=16)
+def _quoted(target: str) -> str:
+    return quote(target, _IN_A_TARGET)
 
 
 def _close(*parts: IO[bytes] | socket.socket) -> None:

@@ -20,10 +20,12 @@ LONGEST_PAUSE = 2.0
 # How long callers that can do without the ledger go on without asking it, after it failed.
 DOWN_SECONDS = 2.0
 
+_dumps = json.JSONEncoder(separators=(",", ":")).encode
+
 
 def encode(value: Any) -> bytes:
     # ASCII escapes carry lone surrogates, which UTF-8 cannot.
-    return json.dumps(value, separators=(",", ":")).encode("ascii")
+    return _dumps(value).encode("ascii")
 
 
 class Transport:
