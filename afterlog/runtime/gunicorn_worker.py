@@ -3,7 +3,10 @@
 import select
 import socket
 import struct
+import threading
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,9 +16,11 @@ from gunicorn.workers.gthread import ThreadWorker
 
 from afterlog import settings
 from afterlog.observability import logs
+from afterlog.runtime import repeated_heads
 from afterlog.runtime.request_slots import Application, RequestSlots
 
 SILENT_SECONDS = 60  # A client that neither sends nor reads for so long, within a request, is cut off.
+_READ = 1 << 16
 STAY_MILLISECONDS = 20  # Handing a socket to the main thread and back costs a tenth of a guarded step.
 
 
@@ -43,7 +48,15 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def load_wsgi(self) -> None:
         super().load_wsgi()
         wsgi.Response = Response
-        self.wsgi: Application = RequestSlots(self.wsgi, self.cfg.threads)
+        self._slots = RequestSlots(self.wsgi, self.cfg.threads)
+        self._takes_shortcut = import_module("afterlog.shortcut").takes
+        self._parsed = threading.local()
+        self.wsgi: Application = self._application
+
+    def _application(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        may_repeat = self._takes_shortcut(environ) and repeated_heads.may_repeat(environ)
+        self._parsed.environ = dict(environ) if may_repeat else None
+        return self._slots(environ, start_response)
 
     def get_thread_pool(self) -> ThreadPoolExecutor:
         """It starts a thread only when all others are taken."""
@@ -53,8 +66,29 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         if not conn.initialized:
             for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
                 conn.sock.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", SILENT_SECONDS, 0))
-        while (is_open := super().handle(conn)) is True and self.alive and _asks_again(conn.sock):
+            conn.head = conn.environ = None
+        while (is_open := self._handle_one(conn)) is True and self.alive and _asks_again(conn.sock):
             pass
+        return is_open
+
+    def _handle_one(self, conn: Any) -> Any:
+        head = b""
+        if self.alive and conn.environ and not conn.parser.unreader.buf.tell():
+            try:
+                if not conn.sock.getblocking():  # It has waited with the main thread.
+                    conn.sock.setblocking(True)
+                data = conn.sock.recv(_READ)
+                head, body = repeated_heads.split(data)
+                if head == conn.head:
+                    response = repeated_heads.answer(self._slots.at_once, conn.environ, body)
+                    conn.sock.sendall(response)
+                    return True
+            except OSError:
+                return False
+            conn.parser.unreader.unread(data)
+        self._parsed.environ = None
+        is_open = super().handle(conn)
+        conn.head, conn.environ = head or None, self._parsed.environ
         return is_open
 
     def set_accept_enabled(self, enabled: bool) -> None:

@@ -4,11 +4,12 @@ A slot is one of the process's database connections, so their number does not gr
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from functools import partial
 from io import BytesIO
-from queue import LifoQueue
+from queue import SimpleQueue
 from threading import BoundedSemaphore
-from typing import Any
+from typing import Any, TypeVar
 
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -16,6 +17,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ledger.db.pacing import paced
 
+T = TypeVar("T")
 Application = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
 _SMALL = 256 << 10  # Bytes of a body.
@@ -28,33 +30,39 @@ _FORM_PADDING = 1 << 20  # An upload's form may be this much larger than its fil
 class RequestSlots:
     def __init__(self, application: Application, count: int) -> None:
         self._application = application
-        self._free: LifoQueue[BaseDatabaseWrapper] = LifoQueue()
+        self._free: list[BaseDatabaseWrapper] = []  # The last is taken first, as its connection is warm.
+        self._turns: SimpleQueue[None] = SimpleQueue()  # One for each that is free.
         for _ in range(count):
             database = connections.create_connection(DEFAULT_DB_ALIAS)
             database.inc_thread_sharing()
-            self._free.put(database)
+            self._free.append(database)
+            self._turns.put(None)
         _in_use.append(self)
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         with ExitStack() as held:
             if environ.get("CONTENT_LENGTH") or "HTTP_TRANSFER_ENCODING" in environ:
                 _receive(environ, held)
-            with self.slot():
-                response = self._application(environ, start_response)
+            response = self.at_once(environ, start_response)
         return _Download(response, self) if getattr(response, "streaming", False) else response
+
+    def at_once(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        """For a request whose body has arrived."""
+        return self.work(self._application, environ, start_response)
 
     def wait(self) -> None:
         """Leaves the thread's own connection alone."""
-        self._free.put(self._free.get())
+        self._turns.put(self._turns.get())
 
-    @contextmanager
-    def slot(self) -> Iterator[None]:
-        connections[DEFAULT_DB_ALIAS] = database = self._free.get()
+    def work(self, function: Callable[..., T], *arguments: Any) -> T:
+        self._turns.get()
+        connections[DEFAULT_DB_ALIAS] = database = self._free.pop()
         try:
-            yield
+            return function(*arguments)
         finally:
             del connections[DEFAULT_DB_ALIAS]
-            self._free.put(database)
+            self._free.append(database)
+            self._turns.put(None)
 
 
 _in_use: list[RequestSlots] = []  # Empty under a server other than ours.
@@ -76,14 +84,14 @@ class _Download:
 
     def __iter__(self) -> Iterator[bytes]:
         with _downloads:
-            while piece := next(paced(iter(self._piece, None))):  # Paced anew, or the sending would count as work.
+            pieces = iter(partial(self._slots.work, self._piece), None)
+            while piece := next(paced(pieces)):  # Paced anew, or the sending would count as work.
                 yield piece
 
     def _piece(self) -> bytes:
         piece = bytearray()
-        with self._slots.slot():
-            while len(piece) < _PIECE and (part := next(self._parts, None)) is not None:
-                piece += part
+        while len(piece) < _PIECE and (part := next(self._parts, None)) is not None:
+            piece += part
         return bytes(piece)
 
 
