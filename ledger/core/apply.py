@@ -15,6 +15,11 @@ _TRAIL_HEAD, _TRAIL_TAIL = 20, 180  # An agent that asks for ever must not make 
 _COMMITTED, _ORPHANED, _READ = State.COMMITTED, State.ORPHANED, Effect.READ
 _INTERRUPTED, _NOT_PICKED_UP = Status.INTERRUPTED, Reason.NOT_PICKED_UP
 _WATCHED = (State.RUNNING, State.ORPHANED, State.COMPENSATING)
+# Facts that are often set by themselves, and that no count depends on.
+_UNCOUNTED = frozenset(
+    {"likeness", "family", "scope", "branches", "by_model", "repeat", "seen_in", "seen_seq", "idempotency_key"}
+    | {"resource_version", "overlap", "missed", "user_message_seq", "model_message_seq", "trace_id", "span_id"}
+)
 LAST_COMMIT, LAST_FAILURE = "+", "-"
 AT_REST = (Status.COMPLETED, Status.COMPENSATED, Status.CLOSED, Status.IDLE)
 
@@ -78,8 +83,9 @@ def to_head(context: EventContext, record: Json, record_hash: str) -> None:
     at_rest = run.status in AT_REST and not run.needs_attention and not run.running and run.name != PROJECT_RUN
     run.retained_since = context.now if at_rest and run.erased_seq != run.seq else None
     context.work.touch(run)
+    changed = record["changes"].get("steps", ())
     for about in (record.get("step"), *record["facts"].get("not_sent", ())):
-        if about and (step := context.work.step(run.name, about)):
+        if about and about not in changed and (step := context.work.step(run.name, about)):
             _mention(context, step)
 
 
@@ -136,12 +142,13 @@ def to_key(context: EventContext, key: EffectKey, facts: Json) -> None:
 
 def to_step(context: EventContext, step: Step, facts: Json) -> None:
     run = context.run
-    if step.position:
-        _count(context, step, -1)
-    else:
+    is_recounted = not (step.position and _UNCOUNTED.issuperset(facts))
+    if not step.position:
         run.steps += 1
         step.position, step.changed_seq, step.changed_at = run.steps, context.seq, context.now
         context.work.add_step(step)
+    elif is_recounted:
+        _count(context, step, -1)
     _set(step, facts)
     if "state" in facts or "reason" in facts or "tries" in facts or "disputed" in facts:
         step.changed_seq, step.changed_at = context.seq, context.now
@@ -160,11 +167,13 @@ def to_step(context: EventContext, step: Step, facts: Json) -> None:
         crossing = VERSIONED + step.undo_version if step.crossed else 0.0
         step.mark = max(step.place if step.holds_resource else 0.0, crossing)
         context.work.resources.index(step)
-    _count(context, step, +1)
+    if is_recounted:
+        _count(context, step, +1)
 
-    to_texts(context, step, facts)
-    if long_values.has_any(step):
-        context.work.unsaved[run.name, context.seq] = {"content": context.content, "findings": context.findings}
+    if "declared_seq" in facts or "undo_seq" in facts or "evidence_seq" in facts:
+        to_texts(context, step, facts)
+        if long_values.has_any(step):
+            context.work.unsaved[run.name, context.seq] = {"content": context.content, "findings": context.findings}
     _mention(context, step)
 
 
@@ -213,7 +222,7 @@ def _mention(context: EventContext, step: Step) -> None:
         trail = [*step.trail.split(), seq]
         del trail[_TRAIL_HEAD:-_TRAIL_TAIL]
         step.trail = " ".join(trail)
-    context.work.touch(step)
+    context.work.touched[id(step)] = step
 
 
 def _count(context: EventContext, step: Step, sign: int) -> None:
@@ -222,12 +231,15 @@ def _count(context: EventContext, step: Step, sign: int) -> None:
     setattr(run, step.state, getattr(run, step.state) + sign)
     if step.effect != _READ:
         run.writes += sign
-        run.standing += sign * step.stands
-        run.unknown_writes += sign * (step.state == _ORPHANED)
-    run.blocking += sign * step.blocking
-    run.owed += sign * step.owed
-    run.paused += sign * step.paused
-    run.reused += sign * step.reused
+        if step.stands:
+            run.standing += sign
+        elif step.state == _ORPHANED:
+            run.unknown_writes += sign
+    if step.blocking or step.owed or step.paused or step.reused:
+        run.blocking += sign * step.blocking
+        run.owed += sign * step.owed
+        run.paused += sign * step.paused
+        run.reused += sign * step.reused
     if step.group:
         group = context.work.group(run.name, step.group)
         was = group.state

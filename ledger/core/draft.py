@@ -25,8 +25,8 @@ class Draft(apply.EventContext):
         # Time rises strictly within a run, whatever the clocks of several servers do, so rules may compare it.
         # It also rises within a transaction, which orders the writes that one request makes in several runs.
         latest = work.written[-1].record["recorded_at"] if work.written else 0.0
-        now = round(max(work.now, run.updated_at + _TICK, latest + _TICK), 6)
-        super().__init__(work, run, run.seq + 1, now, kind, content or {})
+        now = round(max(work.now, run.updated_at + _TICK, latest + _TICK) * 1e6) / 1e6
+        apply.EventContext.__init__(self, work, run, run.seq + 1, now, kind, content or {}, {})
         self.heading: Json = {"actor": actor}  # Also `id`, `request`, `step`, `attempt` and `at`.
         self.facts: Json = {}  # What was answered or found, for whoever reads the record. Ids, enums and numbers only.
         self.changes: Json = {}
@@ -39,7 +39,7 @@ class Draft(apply.EventContext):
 
     def set_attempt(self, attempt: Attempt, **facts: Any) -> None:
         if facts := _differing(attempt, facts):
-            self._noted("attempts", str(attempt.number)).update(facts)
+            self._note("attempts", str(attempt.number), facts)
             apply.to_attempt(self, attempt, facts)
 
     def set_step(self, step: Step, **facts: Any) -> None:
@@ -48,10 +48,11 @@ class Draft(apply.EventContext):
         if (step.key or "key" in facts) and ("state" in facts or "disputed" in facts or "reused" in facts):
             # Other runs decide by this step while they hold its key's lock, but not its run's.
             self.work.lock_keys([step.key, facts.get("key", "")])
-        if not step.mark and ("state" in facts or "disputed" in facts) and step.tries and step.is_write:
+        may_gain_mark = (step.resource or "resource" in facts) and not step.mark and step.tries and step.is_write
+        if may_gain_mark and ("state" in facts or "disputed" in facts):
             self.work.lock_keys((), [facts.get("resource", step.resource)])  # The same goes for its resource.
         if facts or not step.position:
-            self._noted("steps", step.name).update(facts)
+            self._note("steps", step.name, facts)
             apply.to_step(self, step, facts)
 
     def point(self, name: str, to: str) -> None:
@@ -60,7 +61,7 @@ class Draft(apply.EventContext):
 
     def set_approval(self, approval: Approval, **facts: Any) -> None:
         if facts := _differing(approval, facts):
-            self._noted("approvals", approval.id).update(facts)
+            self._note("approvals", approval.id, facts)
             apply.to_gate_work(self, approval, facts)
             due = (one.expires_at for one in self.work.open_approvals(self.run.name))
             self.set_run(approval_due=min(due, default=0.0))
@@ -72,13 +73,13 @@ class Draft(apply.EventContext):
 
     def set_hit(self, hit: Hit, **facts: Any) -> None:
         if facts := _differing(hit, facts):
-            self._noted("hits", hit.name).update(facts)
+            self._note("hits", hit.name, facts)
             apply.to_gate_work(self, hit, facts)
 
     def set_key(self, key: EffectKey, **facts: Any) -> None:
         if _differing(key, facts):
             whole = {"version": key.version + 1, "generation": key.generation, "undone_at": key.undone_at} | facts
-            self._noted("keys", key.fingerprint).update(whole)
+            self._note("keys", key.fingerprint, whole)
             apply.to_key(self, key, whole)
 
     def add_action(self, kind: str, step: str = "", **fields: Any) -> Action:
@@ -108,15 +109,17 @@ class Draft(apply.EventContext):
             "facts": self.facts,
             "changes": self.changes,
         }
-        written = records.write(record, self.content, self.findings, self.work.salt(16))
+        written = records.write(record, self.content, self.findings, self.work.salt())
         apply.to_head(self, record, written.hash)
         self.work.add_written(written)
         for consequence in self.afterwards:
             consequence()
 
-    def _noted(self, kind: str, name: str) -> Json:
-        noted: Json = self.changes.setdefault(kind, {}).setdefault(name, {})
-        return noted
+    def _note(self, kind: str, name: str, facts: Json) -> None:
+        if (noted := self.changes.get(kind)) is None:
+            self.changes[kind] = {name: facts}
+        else:
+            noted[name] = noted[name] | facts if name in noted else facts
 
 
 def _differing(thing: object, facts: Json) -> Json:

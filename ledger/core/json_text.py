@@ -1,13 +1,14 @@
 """JSON values as the ledger stores, compares and displays them."""
 
 import hashlib
-import hmac
 import json
 import math
 import re
 from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 Json = dict[str, Any]
 
@@ -20,10 +21,21 @@ def _encoder(*, sort_keys: bool) -> Callable[[Any], str]:
 
 
 dumps, _sorted = _encoder(sort_keys=False), _encoder(sort_keys=True)
+_SHA256 = hashlib.sha256()  # OpenSSL copies one sooner than it makes one.
+_quickly = msgspec.json.Encoder().encode
 _WHOLE_FLOAT = re.compile(r"\d(?:\.0|e\+\d+)(?:[,\]}]|$)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters, surrogates, and the marks that reverse the direction of the text around them.
 _UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+
+
+def quick_dumps(value: Any) -> str:
+    """As `dumps`, for a value that has no NaN or infinity, and whose text nobody makes again: `1e16` has no sign."""
+    try:
+        data = _quickly(value)
+    except (UnicodeEncodeError, TypeError):  # A lone surrogate, or a name that is not text.
+        return dumps(value)
+    return data.decode() if data.isascii() else dumps(value)
 
 
 def canonical(value: Any) -> str:
@@ -40,19 +52,24 @@ def whole_numbers(value: Any) -> Any:
 
 def fingerprint(secret: bytes, purpose: str, value: Any) -> str:
     """Lets the rules compare values that may later be erased. 128 bits: a collision would merge two effects."""
-    mac = _keyed(secret).copy()
-    mac.update(f"{purpose}:{canonical(value)}".encode())
-    return mac.hexdigest()[:32]
+    keyed_inner, keyed_outer = _keyed(secret)
+    inner, outer = keyed_inner.copy(), keyed_outer.copy()
+    inner.update(f"{purpose}:{canonical(value)}".encode())
+    outer.update(inner.digest())
+    return str(outer.hexdigest()[:32])
 
 
 @lru_cache(maxsize=256)
-def _keyed(secret: bytes) -> hmac.HMAC:
-    """Setting up the key costs more than a short message does."""
-    return hmac.new(secret, digestmod="sha256")
+def _keyed(secret: bytes) -> list[Any]:
+    """HMAC's two hashes with their keys, by RFC 2104. The module `hmac` takes twice as long over a short message."""
+    key = (hashlib.sha256(secret).digest() if len(secret) > 64 else secret).ljust(64, b"\0")
+    return [hashlib.sha256(bytes(byte ^ pad for byte in key)) for pad in (0x36, 0x5C)]
 
 
 def sha256(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+    hashed = _SHA256.copy()
+    hashed.update(text.encode())
+    return hashed.hexdigest()
 
 
 def finite(value: Any) -> Any:

@@ -44,7 +44,8 @@ def has_any(step: Step) -> bool:
 
 def declaration(fields: Json, given: Json, seq: int) -> str:
     """`given` is the part of `fields` that the payload at `seq` has. With 0, it is copied."""
-    places = {name: place for name, place in fields.pop(ELSEWHERE, {}).items() if name in fields and name not in given}
+    if places := fields.pop(ELSEWHERE, {}):
+        places = {name: place for name, place in places.items() if name in fields and name not in given}
     if not places and (len(text := dumps(fields)) <= LONGEST or not seq):
         return text
     for name in _MOVABLE:
@@ -115,8 +116,8 @@ def restore(
 def _whole_evidence(content: Json, findings: Json) -> str:
     if not content:
         return NO_EVIDENCE
-    found = {"mismatch": findings["mismatch"]} if "mismatch" in findings else {}
-    return dumps({name: value for name, value in content.items() if name in _EVIDENCE} | found)
+    found = {name: content[name] for name in filter(_EVIDENCE.__contains__, content)}
+    return dumps(found | {"mismatch": findings["mismatch"]} if "mismatch" in findings else found)
 
 
 def _outline(name: str, value: Any) -> Json:

@@ -76,7 +76,7 @@ def declare(step: Step, given: Json, findings: Json, seq: int, *, afresh: bool, 
     """An intent adds to what was declared before. A revised plan replaces it."""
     fields = {} if afresh else at_hand(step)
     places, untitled = fields.get(ELSEWHERE, ()), "" if fields.get("title") else step.title
-    new = {name: value for name, value in given.items() if name in _DECLARED and value is not None}
+    new = {name: given[name] for name in filter(_DECLARED.__contains__, given) if given[name] is not None}
     if changed and "args" in fields:
         fields["planned_args"] = fields["args"]
         if "args" in places:
@@ -106,7 +106,7 @@ def _given(content: Json, field: str, most: int = 200) -> str:
 
 
 def _summary(args: Any) -> str:
-    if isinstance(args, dict):
+    if isinstance(args, dict) and any(map(is_secret, args)):
         args = {name: value for name, value in args.items() if not is_secret(name)}
     return _format_1_summary(args)
 

@@ -2,10 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from pydantic_core import to_json
-
 from ledger.core.enums import IN_DOUBT, Reason, State
-from ledger.core.json_text import Json, dumps, sha256
+from ledger.core.json_text import Json, quick_dumps, sha256
 from ledger.core.protocol.event_types import DECISIONS, MILESTONES
 
 VERSION = 1
@@ -17,6 +15,7 @@ _MILESTONES = (
     | {"start", "finish", "hold", "release", "budget", "conflict"}
     | {"lapse", "revival", "expiry", "auto_resume", "raised"}
 )
+_ORPHANED, _FAILED, _COMPENSATED = State.ORPHANED, State.FAILED, State.COMPENSATED
 
 
 class Written(NamedTuple):
@@ -30,14 +29,15 @@ class Written(NamedTuple):
 
 def write(record: Json, content: Json, findings: Json, salt: str) -> Written:
     kind, payload = record["type"], None
-    for flag, now, assumed in (("milestone", MILESTONES, _MILESTONES), ("decision", DECISIONS, _DECISIONS)):
-        if (kind in now) != (kind in assumed):
-            record[flag] = kind in now
+    if (kind in MILESTONES) != (kind in _MILESTONES):
+        record["milestone"] = kind in MILESTONES
+    if (kind in DECISIONS) != (kind in _DECISIONS):
+        record["decision"] = kind in DECISIONS
     if content or findings:
         # The salt goes with the payload, so that an erased value cannot be guessed from its digest.
-        payload = dumps({"salt": salt, "content": content, "findings": findings})
+        payload = quick_dumps({"salt": salt, "content": content, "findings": findings})
         record["payload"] = sha256(payload)
-    text = to_json(record, ensure_ascii=True).decode()  # Ids and finite numbers only, so the quick encoder will do.
+    text = quick_dumps(record)
     return Written(record, text, sha256(text), payload)
 
 
@@ -51,10 +51,13 @@ def copies(record: Json) -> tuple[Any, ...]:
 
 def progress(record: Json) -> tuple[bool | None, str | None, bool | None]:
     """The columns `moved`, `cause` and `setback`. Most events have none of them."""
-    run, steps = record["changes"].get("run", {}), record["changes"].get("steps", {}).values()
-    states = {step.get("state") for step in steps}
-    doubt = State.ORPHANED in states or any(step.get("disputed") for step in steps)
-    setback = doubt or State.FAILED in states or any(step.get("late") for step in steps)
-    setback = setback or (record["type"] == "action" and State.COMPENSATED not in states)
-    reason = run.get("reason") if run.get("reason") != Reason.WAITING else None
-    return "status_seq" in run or None, reason or (IN_DOUBT if doubt else None), setback or None
+    changes, doubt, setback, undone = record["changes"], False, False, False
+    for step in changes.get("steps", {}).values():
+        state = step.get("state")
+        doubt = doubt or state == _ORPHANED or step.get("disputed")
+        setback = setback or state == _FAILED or step.get("late")
+        undone = undone or state == _COMPENSATED
+    run = changes.get("run", {})
+    reason = run.get("reason") if run and run.get("reason") != Reason.WAITING else None
+    setback = doubt or setback or (record["type"] == "action" and not undone)
+    return "status_seq" in run or None, reason or (IN_DOUBT if doubt else None), True if setback else None

@@ -8,7 +8,6 @@ import json
 import secrets
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -23,11 +22,11 @@ from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group
 from ledger.core.store import Reuse, Store, Taken
 
 EVER = 1 << 62  # Beyond every epoch.
+_POSITION, _SIGHT = attrgetter("position"), attrgetter("seen_in", "position")
 Thing = Run | Step | Attempt | Group | Pointer | EffectKey | Action | Approval | Hit | Item | Doubt
 
 
-@dataclass(frozen=True, slots=True)
-class ProjectSettings:
+class ProjectSettings(NamedTuple):
     """A project's name, secret and settings."""
 
     project: str
@@ -37,12 +36,11 @@ class ProjectSettings:
     allow_auto_resume: bool = True
     action_lease: float = 60
     action_backoff: float = 1
-    limits: Limits = field(default_factory=Limits)
+    limits: Limits = Limits()
     second_person: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Sender:
+class Sender(NamedTuple):
     agent: str = ""  # The one that its key is bound to.
     imports: bool = False  # It tells of the past, so no gate has anything to say.
 
@@ -56,14 +54,20 @@ class Preloaded(NamedTuple):
     attempt: Attempt | None  # The run's latest.
 
 
+def _salts() -> Iterator[str]:
+    """Several from each call of the system, which lets other threads in."""
+    while True:
+        yield from secrets.token_bytes(16 * 8).hex(" ", 16).split()
+
+
 class UnitOfWork:
     def __init__(
-        self, store: Store, settings: ProjectSettings, now: float, salt: Callable[[int], str] = secrets.token_hex
+        self, store: Store, settings: ProjectSettings, now: float, salt: Callable[[], str] | None = None
     ) -> None:
         self.store = store
         self.settings = settings
         self.now = now
-        self.salt = salt
+        self.salt = salt or _salts().__next__
         self.sender = Sender()
         self.written: list[Written] = []
         self.unsaved: dict[tuple[str, int], Json] = {}  # The payloads that may hold long values, by run and `seq`.
@@ -116,8 +120,10 @@ class UnitOfWork:
         run = read.run
         self._adopt(read.steps)
         self._steps[run] = dict.fromkeys(read.step_names) | self._steps.get(run, {})
-        self._records.update(((run, one), None) for one in read.request_ids)
-        self._records.update(((run, record["id"]), record) for record in read.records)
+        for one in read.request_ids:
+            self._records[run, one] = None
+        for record in read.records:
+            self._records[run, record["id"]] = record
         if read.attempt:
             self._attempts[run, read.attempt.number] = read.attempt
 
@@ -125,13 +131,14 @@ class UnitOfWork:
 
     def step(self, run: str, name: str) -> Step | None:
         known = self._steps.setdefault(run, {})
-        if name not in known:
-            self.load_steps(run, [name])
-        return known[name]
+        if name not in known and run not in self._new_runs:
+            self._adopt(self.store.steps(run, [name]))
+        return known.setdefault(name, None)
 
     def load_steps(self, run: str, names: Iterable[str]) -> list[Step]:
+        if not (wanted := dict.fromkeys(names)):
+            return []
         known = self._steps.setdefault(run, {})
-        wanted = dict.fromkeys(names)
         if missing := [name for name in wanted if name not in known]:
             if run not in self._new_runs:
                 self._adopt(self.store.steps(run, missing))
@@ -163,6 +170,8 @@ class UnitOfWork:
         return found
 
     def declared(self, step: Step) -> Json:
+        if step.declaration == "{}":
+            return {}
         if long_values.is_abridged(step.declaration):
             (step,) = self.whole([step], with_evidence=False)
         return payload_fields.at_hand(step)
@@ -222,7 +231,7 @@ class UnitOfWork:
         """Of those that were last seen before an epoch, or never. The latest is last."""
         if not self._load_by_sight(field, value, range(before - 1, -EVER, -1), most) and before == EVER:
             self._whole.add(value)
-        return sorted(self._unseen(field, value, before), key=lambda step: (step.seen_in, step.position))[-most:]
+        return sorted(self._unseen(field, value, before), key=_SIGHT)[-most:] if value in self._by_print else []
 
     def unseen(self, field: str, value: str, epoch: int, most: int) -> list[Step]:
         """The first of those that have not been seen in an epoch. It takes a query for each epoch that saw some."""
@@ -233,7 +242,7 @@ class UnitOfWork:
             lowest = page[-1].seen_in + (page[0].seen_in == page[-1].seen_in)
         if lowest == -EVER:
             self._all_unseen.add((value, epoch))
-        return sorted(self._unseen(field, value, epoch), key=lambda step: step.position)[:most]
+        return sorted(self._unseen(field, value, epoch), key=_POSITION)[:most] if value in self._by_print else []
 
     def _load_by_sight(self, field: str, value: str, seen_in: range, most: int) -> list[Step]:
         """What it read, if there may be more."""
@@ -286,7 +295,7 @@ class UnitOfWork:
 
     def holders(self, key: str) -> list[Step]:
         """The steps, in any run, through which the key's effect has or may have happened."""
-        return [step for step in self._with_key(key) if step.holds_key]
+        return [step for step in self._with_key(key) if step.holds_key] if key else []
 
     def reuses(self, source: Step) -> list[Reuse]:
         """Of this step's result. It loads none of the steps, as there may be any number."""
@@ -314,8 +323,6 @@ class UnitOfWork:
         return sorted(found, key=lambda step: (step.changed_at, step.run, step.name))
 
     def _with_key(self, key: str) -> list[Step]:
-        if not key:
-            return []
         self.key(key)
         found = (step for step in self._by_key.get(key, {}).values() if step.key == key)
         return sorted(found, key=lambda step: (step.changed_at, step.run, step.name))
@@ -430,9 +437,10 @@ class UnitOfWork:
 
     def load_records(self, run: str, request_ids: Iterable[str]) -> None:
         missing = [one for one in request_ids if (run, one) not in self._records]
-        self._records.update(((run, one), None) for one in missing)
-        if missing and run not in self._new_runs:
-            self._records.update(((run, record["id"]), record) for record in self.store.records(run, missing))
+        for one in missing:
+            self._records[run, one] = None
+        for record in self.store.records(run, missing) if missing and run not in self._new_runs else ():
+            self._records[run, record["id"]] = record
 
     def record(self, run: str, request_id: str) -> Json | None:
         """The record of the event that was sent with this `id`."""

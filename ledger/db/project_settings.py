@@ -1,6 +1,9 @@
 """What the rules are told of a project and of this installation."""
 
+from functools import cache
+
 from django.conf import settings
+from django.core.signals import setting_changed
 
 from ledger.core.protocol.limits import Limits
 from ledger.core.unit_of_work import ProjectSettings
@@ -17,12 +20,20 @@ def settings_of(project: Project) -> ProjectSettings:
         project.allow_auto_resume,
         settings.AFTERLOG_ACTION_LEASE,
         settings.AFTERLOG_ACTION_BACKOFF,
-        Limits(
-            settings.AFTERLOG_MAX_VALUE,
-            settings.AFTERLOG_MAX_PLAN_STEPS,
-            settings.AFTERLOG_MAX_BODY,
-            settings.AFTERLOG_MAX_SECONDS,
-            settings.AFTERLOG_MAX_EXPECT_SECONDS,
-        ),
+        limits(),
         project.second_person,
     )
+
+
+@cache
+def limits() -> Limits:
+    return Limits(
+        settings.AFTERLOG_MAX_VALUE,
+        settings.AFTERLOG_MAX_PLAN_STEPS,
+        settings.AFTERLOG_MAX_BODY,
+        settings.AFTERLOG_MAX_SECONDS,
+        settings.AFTERLOG_MAX_EXPECT_SECONDS,
+    )
+
+
+setting_changed.connect(lambda **_: limits.cache_clear(), weak=False)

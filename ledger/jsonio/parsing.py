@@ -55,16 +55,16 @@ _QUICK = json.JSONDecoder(object_pairs_hook=_object)
 _PATIENT = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer)  # Several times slower on integers.
 
 
-def as_text(file: IO[bytes], newline: str | None = None) -> io.TextIOWrapper:
-    """The one place where bytes become text: UTF-8, 16 or 32, with a byte-order mark or without."""
+def as_text(file: IO[bytes]) -> io.TextIOWrapper:
+    """UTF-8, 16 or 32, with a byte-order mark or without."""
     encoding = json.detect_encoding(file.read(4))
     file.seek(0)
-    return io.TextIOWrapper(file, encoding, "afterlog_undecodable", newline)
+    return io.TextIOWrapper(file, encoding, "afterlog_undecodable")
 
 
 def body_text(data: bytes) -> str:
     """Refuses, before they are parsed, more arrays and objects than fit in memory: `[],` swells twentyfold."""
-    text, limit = as_text(io.BytesIO(data), "\n").read(), settings.AFTERLOG_MAX_CONTAINERS
+    text, limit = data.decode(json.detect_encoding(data), "afterlog_undecodable"), settings.AFTERLOG_MAX_CONTAINERS
     if text.count("[") + text.count("{") > limit and re.match(f"(?:{_UP_TO_OPENING}){{{limit + 1}}}+", text):
         detail = f"A request may hold {limit:,} arrays and objects (AFTERLOG_MAX_CONTAINERS). Send it in parts."
         raise Excessive("too_many_containers", detail)

@@ -61,6 +61,8 @@ class Brief(Document):
 class Started(Go):
     brief: SkipValidation[Brief]
 
+    fields = Document.fields  # It is not flat.
+
 
 def brief(run: Run) -> Json:
     counted = {

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from ledger.core.protocol.answers import Answer, Done, Go, Stop, Wait
+from ledger.core.protocol.answers import Answer, Stop
 from ledger.core.rules.gates.admission import REFUSALS
 
 
@@ -24,8 +24,8 @@ def count(answers: Iterable[Answer]) -> None:
         return
     for answer in answers:
         tally.statuses[answer.status] = tally.statuses.get(answer.status, 0) + 1
-        if isinstance(answer, Go | Done | Wait | Stop):
-            tally.decisions[answer.decision] = tally.decisions.get(answer.decision, 0) + 1
-        if isinstance(answer, Stop) and answer.reason in REFUSALS:
+        if decision := vars(answer).get("decision"):
+            tally.decisions[decision] = tally.decisions.get(decision, 0) + 1
+        if decision and isinstance(answer, Stop) and answer.reason in REFUSALS:
             tally.refusals[answer.reason] = tally.refusals.get(answer.reason, 0) + 1
         tally.runs.add(answer.run)

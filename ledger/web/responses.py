@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from http import HTTPStatus
+from operator import methodcaller
 
 from django.http import HttpResponse
 from pydantic import Field
@@ -10,6 +11,7 @@ from pydantic import Field
 from ledger.core.protocol.answers import Document
 
 PROBLEM = "application/problem+json"
+_dumps = json.JSONEncoder(separators=(",", ":"), default=methodcaller("fields")).encode
 
 
 class Problem(Document):
@@ -32,8 +34,7 @@ class HttpProblem(Exception):
 
 def answer(document: object, status: int = 200, content_type: str = "application/json") -> HttpResponse:
     # ASCII escapes carry NUL and lone surrogates exactly. Pydantic's serialiser, which ninja would use, refuses them.
-    text = json.dumps(document, ensure_ascii=True, separators=(",", ":"), default=Document.fields)
-    return HttpResponse(text + "\n", status=status, content_type=content_type)
+    return HttpResponse(f"{_dumps(document)}\n".encode(), status=status, content_type=content_type)
 
 
 def problem(status: int, code: str, detail: str, **members: object) -> HttpResponse:

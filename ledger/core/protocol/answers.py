@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field
 from ledger.core.enums import State, Status
 from ledger.core.json_text import Json
 
+_ALWAYS, _NAMES = ("run", "seq"), {"try_": "try"}
+
 
 class Document(BaseModel, serialize_by_alias=True, json_schema_serialization_defaults_required=True):
     """Anything that the API answers with."""
@@ -46,7 +48,14 @@ class Answer(Document):
     remaining: dict[str, int | float] | None = optional("What is left of each limit in the attempt's budget.")
 
 
-class Go(Answer):
+class Flat(Answer):
+    """Most answers are these, whose fields are all plain JSON. Pydantic would ask Python about each of them."""
+
+    def fields(self) -> Json:
+        return {_NAMES.get(name, name): value for name, value in vars(self).items() if value or name in _ALWAYS}
+
+
+class Go(Flat):
     """Execute the step, or begin the attempt."""
 
     decision: Literal["go"] = "go"
@@ -101,7 +110,7 @@ class Similar(Stop):
     result: Any
 
 
-class Noted(Answer):
+class Noted(Flat):
     """The event asked for no permission."""
 
     try_: int | None = optional("To an intent with `record`: send it back in the receipt.", "try")

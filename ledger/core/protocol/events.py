@@ -20,10 +20,12 @@ _FIRST_MILLISECOND = 100_000_000_000  # As seconds it is the year 5138, and as m
 
 
 def read_id(value: object) -> str:
-    text = str(value) if type(value) in (int, float) else value
-    if not isinstance(text, str) or not 0 < len(text) <= 200 or not text.isprintable():
-        raise ValueError("must be 1 to 200 printable characters, or a number")
-    return text
+    if isinstance(value, str):
+        if 0 < len(value) <= 200 and value.isprintable():
+            return value
+    elif type(value) in (int, float):
+        return read_id(str(value))
+    raise ValueError("must be 1 to 200 printable characters, or a number")
 
 
 def _run_id(text: str) -> str:

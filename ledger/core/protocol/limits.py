@@ -1,15 +1,13 @@
 """What one request may cost. With what is stored, a small event can be much work, or have a large answer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ledger.core.errors import Excessive
 from ledger.core.json_text import dumps
 
 
-@dataclass(frozen=True, slots=True)
-class Limits:
+class Limits(NamedTuple):
     value_bytes: int = 1 << 20
     plan_steps: int = 10_000
     answer_bytes: int = 16 << 20

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from ledger.core.errors import Excessive, Invalid
 from ledger.core.json_text import Json, dumps, finite, line, sha256
 from ledger.core.protocol import context
-from ledger.core.protocol.events import EVENTS, AgentEvent, Ask, Declaration, Plan, Recall
+from ledger.core.protocol.events import EVENTS, AgentEvent, Declaration, Plan
 from ledger.core.protocol.limits import Allowance, Limits
 
 HEAD = 4096  # Characters kept of a report that is too large: enough to see what it was.
@@ -19,6 +19,8 @@ _REPORTS = ("result", "error", "observed")
 # The ledger adds these to a report that it has cut. From anyone else, they must not pass for its word.
 _OF_A_CUT = {f"{field}_{part}" for field in _REPORTS for part in ("missing", "head", "sha256")}
 _NESTED = dict.fromkeys(("usage", "budget", "estimate", "undo", "probe")).keys()
+_DIGESTS, _LISTS_OF_ASKS = ("hidden", "hidden_rest", "origin", "mention"), ("steps", "seen", "lost", "find")
+_MAY_HOLD_DIGESTS = frozenset(_DIGESTS + _LISTS_OF_ASKS)
 _ODD_CONTEXT = (
     "`context` is an object with the texts `user_message` and `model_message`, and the ids `trace_id` and `span_id`. "
     "The rest was kept as `sent_context`, and has no effect."
@@ -51,18 +53,18 @@ def read(sent: object, allowance: Allowance) -> Arrival:
         raise Invalid("too_large", f"`steps` is over {limit}. Send several plans.")
     for field in ("state", "args"):
         # Measuring millions of items would take seconds.
-        if isinstance(value := sent.get(field), list | dict) and len(value) > limits.value_bytes:
+        if isinstance(value := sent.get(field), (list, dict)) and len(value) > limits.value_bytes:
             raise _too_large(field, f"has {len(value):,} items", limits)
 
     warnings: list[str] = []
     content, size = _measured(sent, warnings)
-    said, odd = context.split(content.get("context"))
+    said, odd = context.split(content["context"]) if "context" in content else ({}, None)
     try:
         event = shape.model_validate(content | {"context": said or None} if "context" in content else content)
     except ValidationError as error:
         raise Invalid("invalid_event", explain(error)) from None
     declarations: Sequence[Declaration] = (
-        event.steps if isinstance(event, Plan) else [event] if isinstance(event, Declaration) else []
+        event.steps if event.type == "plan" else [event] if event.type == "intent" or event.type == "receipt" else []
     )
     for index, declaration in enumerate(declarations):
         where = f"steps.{index}." if shape is Plan else ""
@@ -72,7 +74,7 @@ def read(sent: object, allowance: Allowance) -> Arrival:
         if size > limits.value_bytes:
             _refuse_large(declaration.args, f"{where}args", limits)
     content, request = _without_context(content, odd, warnings)
-    if isinstance(event, Ask | Plan | Recall):
+    if kind in ("intent", "plan", "recall") and not _MAY_HOLD_DIGESTS.isdisjoint(content):
         content = _without_digests(content)
     if not _OF_A_CUT.isdisjoint(content):
         content = {f"sent_{name}" if name in _OF_A_CUT else name: value for name, value in content.items()}
@@ -98,10 +100,8 @@ def _without_context(sent: Json, odd: object, warnings: list[str]) -> tuple[Json
 
 def _without_digests(content: Json) -> Json:
     """These are made of the whole arguments, and a short secret could be guessed from its digest."""
-    kept = {
-        name: value for name, value in content.items() if name not in ("hidden", "hidden_rest", "origin", "mention")
-    }
-    for name in ("steps", "seen", "lost", "find"):
+    kept = {name: value for name, value in content.items() if name not in _DIGESTS}
+    for name in _LISTS_OF_ASKS:
         if isinstance(asks := kept.get(name), list):
             kept[name] = [_without_digests(ask) if isinstance(ask, dict) else ask for ask in asks]
     return kept

@@ -13,8 +13,8 @@ from ledger.core.unit_of_work import UnitOfWork
 
 
 def load_ahead(work: UnitOfWork, run: str, events: Iterable[Event]) -> None:
-    messages = {one for event in events if event.context for one in _messages(event.context).items()}
-    work.pointers(run, [_print(work, run, *one) for one in messages])
+    if messages := {one for event in events if event.context for one in _messages(event.context).items()}:
+        work.pointers(run, [_print(work, run, *one) for one in messages])
 
 
 def add_late(draft: Draft, event: LateContext) -> Noted:

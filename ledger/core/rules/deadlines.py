@@ -8,6 +8,7 @@ from ledger.core.unit_of_work import UnitOfWork
 
 # Of a lease. A client can lose two heartbeats, and were every stall an excuse, a long lease might never lapse.
 _EXCUSING_SHARE = 1 / 3
+_ACTIVE = Status.ACTIVE  # As in `apply`.
 
 
 def catch_up(work: UnitOfWork, run: Run) -> None:
@@ -49,7 +50,9 @@ def hear(work: UnitOfWork, run: Run, attempt: int | None) -> bool:
 
 def hear_observed(work: UnitOfWork, run: Run, kind: str) -> None:
     """A sign of life in a run that has no attempts."""
-    if run.status == Status.INTERRUPTED:
+    if run.status == _ACTIVE:
+        revives = False
+    elif run.status == Status.INTERRUPTED:
         # A receipt speaks of the past, so it does not take back the agent's own word that it had finished.
         revives = run.reason == Reason.LEASE_EXPIRED or kind not in ("receipt", "release")
         revives = (
@@ -61,7 +64,7 @@ def hear_observed(work: UnitOfWork, run: Run, kind: str) -> None:
         )
     if revives:
         revive(work, run)
-    if run.status == Status.ACTIVE:
+    if run.status == _ACTIVE:
         runs.renew(work, run)
 
 

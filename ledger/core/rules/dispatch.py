@@ -9,7 +9,7 @@ from ledger.core.enums import State, Status
 from ledger.core.errors import Forbidden, Invalid
 from ledger.core.json_text import Json, line
 from ledger.core.protocol import events
-from ledger.core.protocol.answers import Answer, Done, Go, Noted, Rejected, Renewal, Stop, Wait
+from ledger.core.protocol.answers import Answer, Done, Go, Noted, Rejected, Renewal, StepDone, Stop, Wait
 from ledger.core.protocol.events import AgentEvent, Event, Intent, Plan, Recall, Receipt, Release, Start
 from ledger.core.protocol.limits import Allowance
 from ledger.core.protocol.validation import Arrival
@@ -19,6 +19,7 @@ from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
 
 _ANSWERED = (("decision", "decision"), ("reason", "reason"), ("try_", "try"))  # An answer's fields, as facts.
+_DESCRIBING = frozenset({"title", "run_title", "labels"})
 
 
 def submit(work: UnitOfWork, actor: str, arrivals: Sequence[Arrival]) -> list[Answer]:
@@ -34,7 +35,7 @@ def submit(work: UnitOfWork, actor: str, arrivals: Sequence[Arrival]) -> list[An
             answer = _submit(work, run, actor, arrival)
         except Invalid as problem:
             answer = rejected(problem, run.name, arrival.event.id)
-        if isinstance(answer, Done) and len(arrivals) > 1:
+        if type(answer) in (Done, StepDone) and len(arrivals) > 1:
             allowance.carry(answer.fields())
         answers.append(answer)
     for run in map(work.run, {arrival.event.run for arrival in arrivals}):
@@ -80,7 +81,7 @@ def fall_silent(work: UnitOfWork, run: Run) -> None:
 
 def _load_ahead(work: UnitOfWork, arrivals: Sequence[Arrival]) -> None:
     """A few queries for the whole request, in place of a few for each event."""
-    by_run: dict[str, list[Event]] = {}
+    by_run: dict[str, list[AgentEvent]] = {}
     for arrival in arrivals:
         by_run.setdefault(arrival.event.run, []).append(arrival.event)
     keys: list[str] = []
@@ -89,14 +90,22 @@ def _load_ahead(work: UnitOfWork, arrivals: Sequence[Arrival]) -> None:
         work.run(name)
         work.load_records(name, [event.id for event in sent if event.id])
         context.load_ahead(work, name, sent)
-        work.load_steps(name, [event.step for event in sent if isinstance(event, events.LateContext)])
-        about_steps = [event for event in sent if isinstance(event, (Receipt, Intent))]
-        steps = work.load_steps(name, [event.step for event in about_steps if event.step])
-        keys += (step.key for step in steps)
-        resources += (step.resource for step in steps if step.state != State.RUNNING)
-        resources += (declarations.resource_of(work, event) for event in about_steps if event.resource)
-        keys += (declarations.key_of(work, event) for event in about_steps if event.key)
-    work.lock_keys(keys, resources)
+        named, told_of = [], []
+        for event in sent:
+            if event.type == "context":
+                told_of.append(event.step)
+            elif event.type == "receipt" or event.type == "intent":
+                named.append(event.step or "")
+                if event.key or event.resource:
+                    keys.append(declarations.key_of(work, event))
+                    resources.append(declarations.resource_of(work, event))
+        work.load_steps(name, told_of)
+        for step in work.load_steps(name, filter(None, named)):
+            keys.append(step.key)
+            if step.resource and step.state != State.RUNNING:
+                resources.append(step.resource)
+    if any(keys) or any(resources):
+        work.lock_keys(keys, resources)
     for name in by_run:
         deadlines.catch_up(work, work.run(name))
 
@@ -112,35 +121,37 @@ def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:
         raise Invalid(
             "id_reused", f"`id` {event.id} was used for another event of this run. Make it random per request."
         )
-    if isinstance(event, Intent):
+    if event.type == "intent":
         asks.check(run, event)
     fenced = _hear(work, run, event, resent=first is not None)
-    if run.managed and not fenced and not first:
+    if run.managed and not fenced and not first and event.type != "receipt":
         _before_matching(work, run, event)
 
     draft = Draft(work, run, event.type, actor, arrival.content)
+    heading = draft.heading
     for name, value in (("step", event.step), ("attempt", event.attempt), ("at", event.at)):
         if value is not None:
-            draft.heading[name] = value
+            heading[name] = value
     if first:
         answer = _again(draft, event, first, fenced=fenced)
         answer.status, answer.seq = "duplicate", first["seq"]
     else:
         answer = _fenced() if fenced else _decide(draft, event)
-        if isinstance(answer, Wait):
+        if type(answer) is Wait:
             answer.status = "deferred"
             if draft.type == "request":
                 _write(draft, event, answer)
         elif answer.status == "recorded":
             if event.id:
-                draft.heading.update(id=event.id, request=request)
+                heading["id"], heading["request"] = event.id, request
             _write(draft, event, answer)
-            answer.seq = draft.seq
+            vars(answer)["seq"] = draft.seq
 
     said = vars(answer)  # Pydantic's own way to set a field is slow.
-    if isinstance(event, Intent):
-        said["step"] = draft.heading.get("step")
-    said.update(id=event.id, run=run.name, warnings=arrival.warnings + (answer.warnings or []))
+    said["id"], said["run"] = event.id, run.name
+    if event.type == "intent":
+        said["step"] = heading.get("step")
+    said["warnings"] = arrival.warnings + (said["warnings"] or [])
     if event.moves_run:
         said["run_status"] = Status(run.status)
     else:
@@ -212,13 +223,15 @@ def _decide(draft: Draft, event: AgentEvent) -> Answer:
 def _write(draft: Draft, event: Event, answer: Answer) -> None:
     run = draft.run
     said = vars(answer)
-    draft.facts.update({fact: said[field] for field, fact in _ANSWERED if said.get(field)})
+    for field, fact in _ANSWERED:
+        if value := said.get(field):
+            draft.facts[fact] = value
     if not run.seq and not run.managed:
         draft.set_run(status_at=draft.now, status_seq=draft.seq)
         runs.renew(draft.work, run)
     if not run.seq and event.at and draft.work.sender.imports:
         draft.set_run(started_at=min(event.at, draft.now))
-    if isinstance(answer, Go | Noted) or not run.seq:
+    if type(answer) in (Go, Noted) or not run.seq:
         _describe(draft, event, answer)
     if event.context and draft.content:  # It has none if it repeats an event that was erased.
         context.keep(draft, event, event.context, answer)
@@ -237,6 +250,8 @@ def _describe(draft: Draft, event: Event, answer: Answer) -> None:
         draft.changes.setdefault("run", {})["from_log"] = False
     if event.parent:
         draft.set_run(parent=event.parent)
+    if _DESCRIBING.isdisjoint(draft.content):
+        return
     if refused := payload_fields.surplus_labels(run, draft.content):  # The event stands: it may be evidence.
         draft.findings["refused_labels"] = refused
         limit = f"A run takes {payload_fields.MOST_LABELS} labels, so it was not given {line(', '.join(refused))}."

@@ -30,16 +30,20 @@ class Ruling(NamedTuple):
     missed: Step | None = None
 
 
+_GO = Ruling(Go())  # It is never sent: `granted` makes the answer.
+
+
 def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go | StepDone | Wait | Stop:
     """Leaves the draft empty if the answer is `wait`, unless it has become a request for approval."""
     work, run = draft.work, draft.run
     declared = declarations.inherited(draft, step, event) | twins.declared(draft, event)
     unreported = budgets.NOTHING if resent else Amounts.of(event.usage)
-    answer, holder, short, missed = next(_rulings(work, run, step, step.copy(declared), unreported, event.on_stale))
+    asked = step.copy(declared)
+    answer, holder, short, missed = next(_rulings(work, run, step, asked, unreported, event.on_stale))
     if resent and isinstance(answer, Go):
         detail = "This request was answered before. To try again, send it with a new `id`."
         return Stop(reason="try_ended", detail=detail)
-    shares = admission.admit(draft, event, step, declared) if isinstance(answer, Go) else []
+    shares = admission.admit(draft, event, step, asked, declared) if isinstance(answer, Go) else []
     if not isinstance(shares, list):
         answer, shares = shares, []
     if isinstance(answer, Wait):
@@ -47,10 +51,9 @@ def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go 
 
     attempt = work.attempt(run.name, run.attempt)
     if isinstance(answer, Go):
-        _run(draft, step, event, declared)
+        _run(draft, step, event, declared | {"idempotency_key": steps.idempotency_key(work, asked)})
         if shares:
             limits.take(draft, step, shares)
-        draft.set_step(step, idempotency_key=steps.idempotency_key(work, step))
         draft.set_attempt(attempt, steps=attempt.steps + 1)
         if attempt.short_of and not step.undoes:  # An undo is granted whatever is left.
             draft.set_attempt(attempt, short_of="", short_needed=0.0, short_left=0.0)
@@ -64,7 +67,7 @@ def ask(draft: Draft, event: Intent, step: Step, *, resent: bool = False) -> Go 
             draft.set_attempt(attempt, short_of=short.of, short_needed=short.needed, short_left=short.left)
         if missed:
             name = line(event.resource or step.resource_text, 500)
-            resources.note_conflict(draft, step.copy(declared), missed, name, stopped=True)
+            resources.note_conflict(draft, asked, missed, name, stopped=True)
         if holder is step and isinstance(answer, StepDone):
             resources.note_read(draft, step)
     return _because_of(draft, event, step, holder, declared, answer) if holder and holder is not step else answer
@@ -174,12 +177,13 @@ def _rulings(
     if run.broken_groups and step.state == State.PLANNED and asked.is_write and not _mends(work, asked):
         detail = "A step of an all-or-nothing group failed. Retry it first. If it cannot succeed, tell a person."
         yield _stop("group_failed", detail)
-    yield from sorted(_out_of_order(work, run, asked), key=lambda ruling: isinstance(ruling.answer, Wait))
+    if asked.after or asked.undoes:
+        yield from sorted(_out_of_order(work, run, asked), key=lambda ruling: isinstance(ruling.answer, Wait))
     yield from _of_its_resource(work, run, asked, on_stale)
     if short := _shortfall(work, run, step, asked, unreported):
         detail = f"The attempt cannot go on: {short}. Save a checkpoint and finish as `halted`."
         yield _stop("budget", detail, short=short)
-    yield Ruling(Go())
+    yield _GO
 
 
 def _under_way(work: UnitOfWork, run: Run, subjects: list[Step], asked: Step) -> Iterator[Ruling]:
@@ -279,8 +283,8 @@ def _run(draft: Draft, step: Step, event: Intent, declared: Json) -> None:
         timeout = run.lease if run.managed else OBSERVED_LEASE
     if step.undo_seq and step.state != State.ORPHANED:  # That receipt's undo names what an earlier try created.
         declared = declared | {"undo_seq": 0, "has_undo": event.undo is not None}
-    steps.move(draft, step, State.RUNNING, **declared)
-    steps.begin(draft, step, event.at, repeats=repeats, deadline=timeout and round(draft.now + timeout, 6))
+    deadline = timeout and round(draft.now + timeout, 6)
+    steps.begin(draft, step, event.at, is_running=True, **declared, repeats=repeats, deadline=deadline)
     runs.watch(run, step)
     budgets.spend(draft, draft.work.attempt(run.name, run.attempt), event.usage, step)
 

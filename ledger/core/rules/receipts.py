@@ -13,6 +13,7 @@ from ledger.core.rules.matching.likeness import in_any_turn
 from ledger.core.state import Step
 
 UNKNOWN_TOOL = "unknown"
+_COMMITTED, _ORPHANED, _UNDO_UNKNOWN = State.COMMITTED, State.ORPHANED, Orphaned.UNDO_UNKNOWN  # As in `apply`.
 _UNDONE = (State.COMPENSATING, State.COMPENSATED)
 
 
@@ -43,12 +44,13 @@ def receive(draft: Draft, event: Receipt) -> Noted:
             draft.set_step(step, late=True, earlier_ok=True)
             steps.dispute(draft, step)
     else:
-        attempt = work.attempt(run.name, step.attempt if step.tries else run.attempt)
-        budgets.spend(draft, attempt, event.usage, step if step.tries else "loose")
+        if event.usage:
+            attempt = work.attempt(run.name, step.attempt if step.tries else run.attempt)
+            budgets.spend(draft, attempt, event.usage, step if step.tries else "loose")
         _weigh(draft, step, event, result_print)
-    if "steps" in draft.changes:
+    if run.accepted and "steps" in draft.changes:
         draft.set_run(accepted=False)
-    return Noted(state=State(step.state), mismatch=draft.findings.get("mismatch"), warnings=warnings)
+    return Noted(state=step.state, mismatch=draft.findings.get("mismatch"), warnings=warnings)  # type: ignore[arg-type]
 
 
 def _known(step: Step, number: int, result_print: str, latest: int) -> bool:
@@ -58,7 +60,7 @@ def _known(step: Step, number: int, result_print: str, latest: int) -> bool:
 
 
 def _declare(draft: Draft, step: Step, event: Receipt) -> None:
-    declared = {"tool": step.tool or UNKNOWN_TOOL} | declarations.inherited(draft, step, event)
+    declared: Json = {"tool": step.tool or UNKNOWN_TOOL} | declarations.inherited(draft, step, event)
     if event.outcome == "skipped":
         draft.set_step(step, **declared)
     else:
@@ -69,11 +71,11 @@ def _declare(draft: Draft, step: Step, event: Receipt) -> None:
 def _weigh(draft: Draft, step: Step, event: Receipt, result_print: str) -> None:
     """The protocol's table, for a receipt about the latest try."""
     outcome = event.outcome
-    if step.state in _UNDONE or step.reason == Orphaned.UNDO_UNKNOWN:
+    if step.state in _UNDONE or step.reason == _UNDO_UNKNOWN:
         if outcome == "ok":
             draft.set_step(step, late=True, result_print=result_print, result_try=step.tries)
             steps.dispute(draft, step)
-    elif step.state == State.COMMITTED and not (step.reused and outcome == "ok"):
+    elif step.state == _COMMITTED and not (step.reused and outcome == "ok"):
         if outcome == "ok" and step.verdict == Verdict.APPLIED:
             draft.set_step(step, verdict="", **_reported(draft, step, event, result_print) | _seen(draft, step, event))
             # The verdict may have rested on another try's effect, and then this is a second one.
@@ -117,7 +119,7 @@ def _succeed(draft: Draft, step: Step, event: Receipt, result_print: str) -> Non
     elif step.has_expect and step.is_write:
         draft.findings["mismatch"] = "What was expected has been erased, so the result could not be checked."
     reported = _reported(draft, step, event, result_print)
-    contradicts = step.verdict == Verdict.NOT_APPLIED
+    contradicts = step.verdict and step.verdict == Verdict.NOT_APPLIED
     if "mismatch" not in draft.findings:
         steps.commit(draft, step, verdict="", **reported, **_seen(draft, step, event))
         budgets.keep_loose(draft, draft.work.attempt(step.run, step.attempt))
@@ -152,10 +154,10 @@ def _seen(draft: Draft, step: Step, event: Receipt) -> Json:
 
 def _reported(draft: Draft, step: Step, event: Receipt, result_print: str = "") -> Json:
     facts: Json = {"evidence_seq": draft.seq, "ended_at": draft.now if event.at is None else event.at}
-    if step.state == State.ORPHANED or step.verdict:
+    if step.state == _ORPHANED or step.verdict:
         facts["late"] = True
     if result_print:
-        facts.update(result_print=result_print, result_try=step.tries)
+        facts["result_print"], facts["result_try"] = result_print, step.tries
     if event.undo:
         facts.update(has_undo=True, undo_seq=draft.seq)
     return facts

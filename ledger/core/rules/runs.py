@@ -11,6 +11,7 @@ from ledger.core.state import Approval, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 PATIENCE = 3  # Attempts or holds in a row that achieve nothing, before a person is called.
+_ACTIVE, _COMPENSATED = Status.ACTIVE, Status.COMPENSATED  # As in `apply`.
 _RESUMABLE = (Reason.LEASE_EXPIRED, Reason.HALTED, Reason.FAILED)
 
 
@@ -139,7 +140,7 @@ def conclude(draft: Draft) -> None:
         _unpark(draft)
     elif run.finishing and not _is_short_of(draft, run.finishing):
         finish(draft, run.finishing)
-    elif run.status == Status.COMPENSATED and run.standing and not run.blocking:
+    elif run.status == _COMPENSATED and run.standing and not run.blocking:
         move(draft, Status.INTERRUPTED, Reason.INCOMPLETE, pinned=True)
     draft.write()
     resume_if_safe(draft.work, run)
@@ -168,14 +169,14 @@ def schedule(work: UnitOfWork, run: Run) -> None:
     if not run.running:
         run.next_timeout = None
     due_at = None
-    if run.status == Status.ACTIVE:
+    if run.status == _ACTIVE:
         due_at = run.lease_until
     elif run.status == Status.RESUMING and not run.reason:
         due_at = run.status_at + work.settings.pickup_seconds
     elif run.quiet_until > work.now:
         due_at = run.quiet_until
-    for deadline in (run.next_timeout, run.held_until, run.approval_due or None):
-        if deadline is not None and (due_at is None or deadline < due_at):
+    for deadline in filter(None, (run.next_timeout, run.held_until, run.approval_due)):
+        if due_at is None or deadline < due_at:
             due_at = deadline
     # An early look does no harm, and leaving the indexed column alone keeps renewing a lease cheap.
     early = due_at is not None and run.due_at is not None and work.now < run.due_at <= due_at

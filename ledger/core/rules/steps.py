@@ -13,6 +13,9 @@ from ledger.core.unit_of_work import UnitOfWork
 AT_ONCE = 20  # Reused steps that are disputed in the transaction in which their source falls.
 _NOT_REUSED = {"reused": False, "source_run": "", "source_step": "", "withheld": False}
 _UNDONE = (State.COMPENSATING, State.COMPENSATED)
+_COMMITTED, _ORPHANED = State.COMMITTED, State.ORPHANED  # As in `apply`.
+_SEEN = (State.RUNNING, State.COMMITTED)
+_FALLEN = (State.FAILED, State.COMPENSATED, State.SKIPPED)
 _ASKS_NO_MORE = (State.RUNNING, State.COMMITTED, State.SKIPPED)
 
 
@@ -24,21 +27,23 @@ def idempotency_key(work: UnitOfWork, step: Step) -> str:
 
 def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any) -> None:
     was, own = step.state, not step.reused
-    if was == State.ORPHANED:
+    if was == _ORPHANED:
         cancel_probes(draft, step)
     if step.undo_version and state == State.COMMITTED and (was in _UNDONE or step.reason == Orphaned.UNDO_UNKNOWN):
         facts |= resources.not_undone(step)
     if not own:
         facts = _NOT_REUSED | facts
-    if step.seen_in > 0 and state not in (State.RUNNING, State.COMMITTED):
+    if step.seen_in > 0 and state not in _SEEN:
         facts["seen_in"] = -step.seen_in
-    draft.set_step(step, state=state, reason=reason, **({"owed": False, "paused": False, "requested": False} | facts))
+    if step.owed or step.paused or step.requested:
+        facts = {"owed": False, "paused": False, "requested": False} | facts
+    draft.set_step(step, state=state, reason=reason, **facts)
     if step.hits and state != State.RUNNING:
         limits.follow(draft, step)
     approval = step.approval and state in _ASKS_NO_MORE and draft.work.approval(step.run, step.approval)
     if approval and approval.open and approval.state != ApprovalState.DENIED:
         void_approval(draft, approval)
-    if not own or state not in (State.FAILED, State.COMPENSATED, State.SKIPPED) or was == state:
+    if not own or state not in _FALLEN or was == state:
         return
     if (step.key or step.twin) and was in (State.COMMITTED, State.COMPENSATING, State.ORPHANED):
         _dispute_reusers(draft, step)
@@ -92,7 +97,7 @@ def withdraw_requests(draft: Draft) -> None:
             move(draft, step, State.SKIPPED)
 
 
-def begin(draft: Draft, step: Step, at: float | None, **facts: Any) -> None:
+def begin(draft: Draft, step: Step, at: float | None, *, is_running: bool = False, **facts: Any) -> None:
     """Opens the step's next try."""
     run, work = draft.run, draft.work
     if step.tokens or step.cost:
@@ -105,15 +110,12 @@ def begin(draft: Draft, step: Step, at: float | None, **facts: Any) -> None:
     if step.tries:
         facts |= {"tokens": 0, "cost": 0.0, "evidence_seq": 0, "verdict": "", "repaired": False, "late": False}
         facts |= {"ended_at": None, "undone_at": 0.0, "earlier_ok": False, "hits": "", "ungated": False}
-    draft.set_step(
-        step,
-        tries=step.tries + 1,
-        attempt=run.attempt,
-        started_seq=draft.seq,
-        granted_at=draft.now,
-        started_at=draft.now if at is None else at,
-        **facts,
-    )
+    facts["tries"], facts["attempt"], facts["started_seq"] = step.tries + 1, run.attempt, draft.seq
+    facts["granted_at"], facts["started_at"] = draft.now, draft.now if at is None else at
+    if is_running:
+        move(draft, step, State.RUNNING, **facts)
+    else:
+        draft.set_step(step, **facts)
     if step.resource or step.resource_version:
         resources.begin(draft, step)
 
@@ -154,13 +156,13 @@ def cancel_probes(draft: Draft, step: Step) -> None:
 
 
 def commit(draft: Draft, step: Step, **facts: Any) -> None:
-    news = step.state != State.COMMITTED or step.reused
+    news = step.state != _COMMITTED or step.reused
     if not step.is_write and (step.by_model or not step.foreseen):
         facts["likeness"] = ""  # The next one is to look afresh.
-    move(draft, step, State.COMMITTED, **facts)
+    move(draft, step, _COMMITTED, **facts)
     if not news:
         return
-    if step.attempt == draft.run.attempt:
+    if step.resource and step.attempt == draft.run.attempt:
         resources.note_read(draft, step)
     attempt = draft.work.attempt(step.run, step.attempt)
     draft.set_attempt(attempt, commits=attempt.commits + 1, writes=attempt.writes + step.is_write)
@@ -173,7 +175,7 @@ def commit(draft: Draft, step: Step, **facts: Any) -> None:
 
 def contest(draft: Draft, step: Step) -> None:
     """The step has just been found to have happened. If another with its `key` did too, both are in doubt."""
-    for holder in other_committed_holders(draft.work, step):
+    for holder in other_committed_holders(draft.work, step) if step.key else ():
         dispute(draft, step)
         dispute(draft, holder, step)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ledger.core.draft import Draft
 from ledger.core.enums import HitKind
-from ledger.core.gates.definitions import Gate, Meeting
+from ledger.core.gates.definitions import NONE, Gate, Meeting
 from ledger.core.gates.expressions import Call
 from ledger.core.json_text import Json, line
 from ledger.core.protocol.answers import Stop, Wait
@@ -18,9 +18,9 @@ REFUSALS = ("stopped", "denied", "limit")
 _QUOTED = 1_000  # Characters of a reason.
 
 
-def admit(draft: Draft, event: Intent, step: Step, declared: Json) -> Wait | Stop | list[Share]:
+def admit(draft: Draft, event: Intent, step: Step, asked: Step, declared: Json) -> Wait | Stop | list[Share]:
     """A refusal, a wait for a person, or what the grant is to take from limits."""
-    asked, agent = step.copy(declared), _agent(draft, event)
+    agent = _agent(draft, event)
     stops, gates = draft.work.controls.applying(agent, asked.tool, asked.is_write)
     if stops:
         draft.set_run(stopped_by=stops[0].id)
@@ -57,6 +57,8 @@ def refusal_again(draft: Draft, first: Json) -> Stop:
 
 def note_unasked(draft: Draft, event: Intent | Receipt, step: Step) -> None:
     """For a call that was made without asking. Nothing can stop it, but it counts."""
+    if draft.work.controls is NONE:
+        return
     agent = _agent(draft, event)
     stops, gates = draft.work.controls.applying(agent, step.tool, step.is_write)
     met = _meetings(gates, Call(agent, step.tool, draft.work.declared(step).get("args"))) if gates else []

@@ -80,17 +80,17 @@ def _unnamed(draft: Draft, event: Intent) -> Go | StepDone | Wait | Stop:
     draft.heading["step"] = step.name
     failed_before = step.state == State.FAILED and step.attempt < run.attempt
     found = intents.ask(draft, event, step)
-    if not isinstance(found, Go | StepDone) and draft.type != "request":
+    if not isinstance(found, (Go, StepDone)) and draft.type != "request":
         return found
-    draft.set_step(step, **place.facts(step.tool, match, event.hidden), by_model=bool(event.by_model))
-    draft.set_step(step, branches=branches.of(work, event))
+    facts = place.facts(step.tool, match, event.hidden)
+    facts.update(
+        by_model=bool(event.by_model), branches=branches.of(work, event), repeat=step.repeat or by is By.REPEAT
+    )
+    draft.set_step(step, **facts, **({} if isinstance(found, Wait) else sightings.seen(draft, place.epoch)))
     for name in filter(None, (event.origin, event.mention)):
         draft.point(origin_print(work, name), step.name)
-    if by is By.REPEAT:
-        draft.set_step(step, repeat=True)
     if isinstance(found, Wait):
         return found
-    sightings.see(draft, step, place.epoch)
     if isinstance(found, StepDone):
         draft.facts["by"] = by.name.lower()
         if by is By.LIKENESS and event.by_model:

@@ -11,14 +11,15 @@ from ledger.core.unit_of_work import UnitOfWork
 
 
 def of(work: UnitOfWork, ask: Ask) -> str:
-    return " ".join(_print(work, name) for pair in ask.branches or () for name in pair)
+    return " ".join(_print(work, name) for pair in ask.branches for name in pair) if ask.branches else ""
 
 
 def unseen(place: Place, ask: Ask, likenesses: Sequence[str], most: int) -> tuple[list[Step], list[Step]]:
     """The first alike steps that could be this ask, and those that are not, since a branch beside it made them."""
     ours, page = of(place.work, ask).split(), most
     while True:
-        found = place.unseen(likenesses, page)
+        if not (found := place.unseen(likenesses, page)):
+            return [], []
         others = [step for step in found if not _is_beside(ours, step.branches.split())]
         if len(others) >= most or len(found) < page:
             return others[:most], [step for step in found if _is_beside(ours, step.branches.split())]

@@ -46,7 +46,7 @@ def choose(place: Place, ask: Ask, match: str) -> Choice | Refusal:
         # The sender that named a step may have spelled its key differently.
         return (not step.position and _named_alike(place, ask, match)) or Choice(step, By.KEY)
     likenesses, is_write = place.likenesses(ask, match), ask.effect != "read"
-    if replayed := pointed_to(work, run, origin_print(work, ask.origin)):
+    if ask.origin and (replayed := pointed_to(work, run, origin_print(work, ask.origin))):
         # Only the likeness shows that the redacted arguments differ.
         is_other = replayed.match == match and in_any_turn(replayed.likeness) not in map(in_any_turn, likenesses)
         return Refusal("args_changed", replayed) if is_other and replayed.holds_key else Choice(replayed, By.ORIGIN)

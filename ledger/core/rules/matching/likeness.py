@@ -8,6 +8,7 @@ began, or the try of the write around it. So a new attempt or try forgets all at
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from operator import attrgetter
 
 from ledger.core.json_text import Json, fingerprint
 from ledger.core.protocol.events import Ask
@@ -15,6 +16,7 @@ from ledger.core.state import Attempt, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 ANY = "*"  # In place of a turn, or of `hidden`.
+_POSITION = attrgetter("position")
 _DIGITS = 24  # 96 bits.
 
 
@@ -31,7 +33,7 @@ def in_any_turn(likeness: str) -> str:
     return likeness and f"{likeness.partition(':')[0]}:{ANY}"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Place:
     """Where in a run, and when, an ask is made."""
 
@@ -43,8 +45,8 @@ class Place:
 
     @classmethod
     def of(cls, work: UnitOfWork, run: Run, path: Sequence[str] | None, *, by_model: bool | None = None) -> "Place":
-        attempt, around = work.attempt(run.name, run.attempt), work.load_steps(run.name, path or ())
-        epoch = max([attempt.epoch, *(step.started_seq for step in around)])
+        attempt, around = work.attempt(run.name, run.attempt), work.load_steps(run.name, path) if path else []
+        epoch = max(attempt.epoch, *(step.started_seq for step in around)) if around else attempt.epoch
         # A crash after a pause may take a model back to before it, so to a model the answer begins no new turn.
         turn = attempt.paused_turn[1:] if by_model and attempt.paused_turn else turn_of(work, attempt)
         # The write around it may go on in a later turn, and already tells one turn from another.
@@ -79,13 +81,17 @@ class Place:
         return [named, in_any_turn(named)]
 
     def unseen(self, likenesses: Sequence[str], most: int) -> list[Step]:
-        found = (step for one in likenesses for step in self.work.unseen("likeness", one, self.epoch, most))
-        return sorted(found, key=lambda step: step.position)[:most]
+        found: list[Step] = []
+        for one in likenesses:
+            found += self.work.unseen("likeness", one, self.epoch, most)
+        return sorted(found, key=_POSITION)[:most]
 
     def seen(self, likenesses: Sequence[str], most: int) -> list[Step]:
         """The latest is last."""
-        found = (step for one in likenesses for step in self.work.last_seen("likeness", one, most))
-        return sorted((step for step in found if step.seen_in >= self.epoch), key=lambda step: step.position)[-most:]
+        found: list[Step] = []
+        for one in likenesses:
+            found += self.work.last_seen("likeness", one, most)
+        return found and sorted((step for step in found if step.seen_in >= self.epoch), key=_POSITION)[-most:]
 
     def _print(self, purpose: str, *parts: str | None) -> str:
         return f"{_print(self.work.settings.secret, purpose, self.run.name, tuple(self.path), parts)}:{self.turn}"

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ledger.core.draft import Draft
 from ledger.core.enums import State
+from ledger.core.json_text import Json
 from ledger.core.protocol.events import Intent
 from ledger.core.rules.matching.likeness import ANY, Place, turn_of
 from ledger.core.state import Run, Step
@@ -13,7 +14,11 @@ _PER_NOTICE = 1_000  # Steps.
 
 
 def see(draft: Draft, step: Step, epoch: int) -> None:
-    draft.set_step(step, seen_in=epoch, seen_seq=draft.seq)
+    draft.set_step(step, **seen(draft, epoch))
+
+
+def seen(draft: Draft, epoch: int) -> Json:
+    return {"seen_in": epoch, "seen_seq": draft.seq}
 
 
 def show(draft: Draft, step: Step, batch: str | None) -> None:
