@@ -13,12 +13,17 @@ import psycopg
 from afterlog_client import Afterlog
 from tests.support import backend
 from tests.support.server import Server
+from tests.support.waiting import wait_for
 
-STEPS = 4000
+STEPS = 10_000
 LARGE = 20_000  # Characters, which each step divides differently between its arguments and its result.
 LEAST_SHOWN = 10  # Bytes a step.
 # A table's size includes its TOAST table and that one's index.
 _POSTGRES = "SELECT relname, pg_table_size(oid) FROM pg_class WHERE relnamespace = 'public'::regnamespace"
+_UNCOUNTED = """
+    SELECT 1 FROM ledger_run r LEFT JOIN ledger_countedrun c ON c.run_id = r.id
+    WHERE r.steps > 0 AND r.seq > COALESCE(c.seq, 0)
+"""
 _SQLITE = """
     SELECT name, SUM(pgsize) FROM dbstat GROUP BY name
     UNION SELECT 'free pages', freelist_count * page_size FROM pragma_freelist_count, pragma_page_size
@@ -37,24 +42,33 @@ def noise(characters):
     return secrets.token_urlsafe(characters)[:characters]
 
 
-def sizes(server):
-    """PostgreSQL's are as autovacuum leaves them: nothing is compacted."""
+def query(server, sql):
     if url := server.env.get("DATABASE_URL"):
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute("VACUUM")
-            return Counter(dict(connection.execute(_POSTGRES)))
+            return connection.execute(sql).fetchall()
     with closing(sqlite3.connect(server.home / "afterlog.sqlite3")) as connection:
-        return Counter(dict(connection.execute(_SQLITE)))
+        return connection.execute(sql).fetchall()
+
+
+def sizes(server):
+    """Once the Overview has counted all. PostgreSQL's are as autovacuum leaves them: nothing is compacted."""
+    wait_for(lambda: not query(server, _UNCOUNTED))
+    return Counter(dict(query(server, _POSTGRES if server.env.get("DATABASE_URL") else _SQLITE)))
 
 
 def per_step(project, function, orders):
+    """In ten parts. The first is left out, as every table and index begins with a few pages."""
     log = Afterlog("bench", url=project.server.url, key=project.keys["agent"], spool=project.server.home / "spool")
-    guarded, before = log.tool(name="nothing", repeat="execute")(function), sizes(project.server)
+    guarded, first = log.tool(name="nothing", repeat="execute")(function), len(orders) // 10
+    taken = []
     with log.run(function.__name__):
-        for order in orders:
-            guarded(order)
-    log.flush()
-    return Counter({name: size / len(orders) for name, size in (sizes(project.server) - before).items()})
+        for start in range(0, len(orders), first):
+            for order in orders[start : start + first]:
+                guarded(order)
+            log.flush()
+            taken.append(sizes(project.server))
+    return Counter({name: size / (len(orders) - first) for name, size in (taken[-1] - taken[0]).items()})
 
 
 def measure(url, steps):
@@ -66,7 +80,7 @@ def measure(url, steps):
             project = server.new_project()
             return (
                 per_step(project, tiny, [f"12345-{number}" for number in range(steps)]),
-                per_step(project, large, [noise(number * 7919 % LARGE) for number in range(steps // 4)]),
+                per_step(project, large, [noise(number * 7919 % LARGE) for number in range(steps // 10)]),
             )
         finally:
             server.stop()
@@ -84,7 +98,7 @@ def report(postgres, steps=STEPS):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=STEPS, help="tiny ones; a quarter as many are large")
+    parser.add_argument("--steps", type=int, default=STEPS, help="tiny ones; a tenth as many are large")
     options = parser.parse_args()
     with closing(backend.Postgres()) as postgres:
         report(postgres, options.steps)

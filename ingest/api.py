@@ -86,9 +86,13 @@ def write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpResponse
     except (HttpProblem, Problem):
         confirm()
         raise
-    results = append.submit_with(request.auth, events, confirm)
+    results, response = append.submit_with(request.auth, events, confirm, lambda said: (said, _response(said, strict)))
     request_stats.count(results)
-    if rejected := [(number, one) for number, one in enumerate(results, 1) if isinstance(one, Rejected)]:
+    return response
+
+
+def _response(results: list[Answer], strict: bool) -> HttpResponse:
+    if rejected := [(number, one) for number, one in enumerate(results, 1) if type(one) is Rejected]:
         return _rejection(results, rejected)
     status = (
         schemas.STRICT_STATUS[one.decision] if strict and isinstance(one := results[0], Done | Stop | Wait) else 200

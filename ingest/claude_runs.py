@@ -11,7 +11,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import cast
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from afterlog_client.hook import names
 from afterlog_client.outcomes import Ending
@@ -20,6 +20,7 @@ from ingest.readers import fields
 from ingest.readers.log import Call, LogItem, Result, Session, Usage
 from ledger.core.enums import State, Status
 from ledger.models import Event, Payload, Project, Run, Step
+from ledger.models.packing import Whole
 
 _UNSETTLED = (State.RUNNING, State.ORPHANED, State.PLANNED)
 _USAGE_ID = f"{transcript.ID_PREFIX}usage:"
@@ -64,7 +65,7 @@ class _Stored:
     def has_copy_of(self, call: Call) -> bool:
         if call.id not in self.states:
             return False
-        return fields.is_random(call.id) or _intents(call).filter(run=self.run).exists()
+        return fields.is_random(call.id) or bool(_run_with(call, Event.objects.filter(run=self.run)))
 
     def gains_from(self, result: Result) -> bool:
         """A transcript may take a stop for a denial, where the hook knew better."""
@@ -132,8 +133,7 @@ class _Homes:
         # What is copied comes first, so the search ends at the first call that no run has.
         if self._may_be_copied:
             runs = Run.objects.filter(project=self._project, name__startswith=names.RUN_PREFIX)
-            found = _intents(call).filter(run__in=runs.exclude(name=self.own.name))
-            if name := found.values_list("run__name", flat=True).first():
+            if name := _run_with(call, Event.objects.filter(run__in=runs.exclude(name=self.own.name))):
                 self._holders.append(_Stored(self._project, name))
                 return self._holders[-1]
         self._may_be_copied = False
@@ -154,10 +154,12 @@ class _Homes:
         return self._sessions[session]
 
 
-def _intents(call: Call) -> QuerySet[Event]:
+def _run_with(call: Call, events: QuerySet[Event]) -> str | None:
     """An id that is not random may be that of another session's call, so its line must be the same too."""
-    found = Event.objects.filter(request=names.intent_id(transcript.name(call.id)))
+    found = events.filter(request=names.intent_id(transcript.name(call.id))).order_by("run_id")
     if fields.is_random(call.id):
-        return found
+        return found.values_list("run__name", flat=True).first()
     line = f'"log_line":{json.dumps(call.origin)}'
-    return found.filter(Exists(Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq"), text__contains=line)))
+    payload = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values(whole=Whole("text"))
+    rows = found.values_list("run__name", Subquery(payload)).iterator(20)
+    return next((name for name, text in rows if line in (text or "")), None)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from django.db import DatabaseError, transaction
+from django.db import transaction
 
 from ledger.core import state
 from ledger.core.enums import PROJECT_RUN, ActionStatus
@@ -15,7 +15,7 @@ from ledger.core.errors import Excessive, Invalid, Missing
 from ledger.core.json_text import line
 from ledger.core.protocol import validation
 from ledger.core.protocol.answers import Answer, Go, Rejected, Renewal, Wait
-from ledger.core.protocol.events import Start, read_id
+from ledger.core.protocol.events import read_id
 from ledger.core.protocol.limits import Allowance
 from ledger.core.protocol.validation import Arrival
 from ledger.core.rules import dispatch
@@ -24,12 +24,13 @@ from ledger.core.store import Store
 from ledger.core.unit_of_work import Preloaded, Sender, UnitOfWork
 from ledger.db.guess import commit, memory
 from ledger.db.guess.memory import Kept
+from ledger.db.guess.pipeline import Pipeline
 from ledger.db.guess.store import GuessingStore, Miss
 from ledger.db.notify import wake
 from ledger.db.outages import is_outage
-from ledger.db.pacing import agent_writing
+from ledger.db.pacing import for_an_agent
 from ledger.db.prefetch import FEW, Wanted
-from ledger.db.project_settings import settings_of
+from ledger.db.project_settings import limits, settings_of
 from ledger.db.store import DatabaseStore, Unlocked
 from ledger.models import Key, Project, Run
 from ledger.reads import brief, serializers
@@ -39,6 +40,7 @@ from ledger.schema_check import expectations
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 _ANY_AGENT = Sender()
 _NO_BRIEF = "`brief` is left out (AFTERLOG_MAX_BODY, AFTERLOG_MAX_SECONDS). Fetch it from /runs/{run}/brief."
@@ -66,42 +68,56 @@ def transact(
                     transaction.on_commit(partial(wake, due))
                 version = store.version(keep) if keep and id(work.run(keep)) in work.touched else ""
             if version:
-                memory.slot(project.pk, keep).keep(store.ids[keep], version, work.run(keep), work)
+                memory.slot(project.pk, keep).keep(memory.worth_keeping(store.ids[keep], work.run(keep), work), version)
             return result
         except Unlocked as needed:
             runs |= needed.runs
             keys |= needed.keys
 
 
-def guess(key: Key, kept: Kept, rule: Callable[[UnitOfWork], T]) -> T:
-    """As `transact`, in one statement. It raises `Miss` unless the key, and all that the rule was told, still hold."""
+def guess(key: Key, kept: Kept, rule: Callable[[UnitOfWork], T], then: Callable[[T], R]) -> R:
+    """As `transact`, in one round trip. It raises `Miss` unless the key, and all that the rule was told, still hold.
+
+    `then` takes the rule's result while the commit is under way, so it must have no effect and make no query.
+    """
     project, slot = key.project, memory.slot(key.project_id, kept.run.name)
-    store, before = GuessingStore(project, kept), commit.values_of(kept)
-    work = UnitOfWork(cast(Store, store), settings_of(project), time.time())
-    work.preload(Preloaded(kept.run.name, (), kept.steps, (), [], kept.attempt))
     try:
-        result = rule(work)
-        version = commit.commit(key, kept, before, store, work)
+        with Pipeline() as pipeline:
+            store = GuessingStore(key, kept, pipeline)
+            work = UnitOfWork(cast(Store, store), settings_of(project), time.time())
+            work.preload(Preloaded(kept.run.name, (), kept.steps, (), [], kept.attempt))
+            result = rule(work)
+            store.check()
+            pipeline.commit(*commit.statement(project.pk, kept, work))
+            made, later = then(result), memory.worth_keeping(kept.id, kept.run, work, kept)
+            if (version := pipeline.result()) is None:
+                raise Miss
     except Exception as error:  # A wrong guess may fail in any way. A true fault will show again under the lock.
-        if isinstance(error, DatabaseError) and not is_outage(error):
-            logger.warning("A write in one statement failed, and is tried again under the lock.", exc_info=error)
+        if getattr(error, "sqlstate", None) and not is_outage(error):
+            logger.warning("A write in one round trip failed, and is tried again under the lock.", exc_info=error)
         slot.miss()
         raise Miss from error
     slot.hit()
-    slot.keep(kept.id, version, kept.run, work, kept)
-    return result
+    slot.keep(later, version)
+    return made
 
 
-def submit_with(key: Key, events: Sequence[object], confirm: Callable[[], Key]) -> list[Answer]:
-    """As `submit`, with a key that may be out of date. `confirm` reads it afresh, or raises."""
+def submit_with(
+    key: Key, events: Sequence[object], confirm: Callable[[], Key], render: Callable[[list[Answer]], R]
+) -> R:
+    """As `submit`, with a key that may be out of date. `confirm` reads it afresh, or raises.
+
+    `render` may first be given answers that are then dropped.
+    """
     run = _run_to_keep(events) if key.row_versions else ""
     if run and (kept := memory.slot(key.project_id, run).take()):
         with suppress(Miss, Excessive):
-            return _submit(
-                key.project, events, lambda sent: guess(key, kept, _rule(key.actor, Sender(key.agent), sent))
-            )
+            sent = _Request(key.project, events)
+            if "start" not in [one.event.type for one in sent.arrivals]:  # Its answer takes queries.
+                rule = _rule(key.actor, Sender(key.agent), sent.arrivals)
+                return for_an_agent(guess, key, kept, rule, lambda decided: render(sent.answers(decided)))
     key = confirm()
-    return _submit(key.project, events, partial(_decide, key.project, key.actor, Sender(key.agent), run))
+    return render(_Request(key.project, events).decide(key.actor, Sender(key.agent), run))
 
 
 def _run_to_keep(events: Sequence[object]) -> str:
@@ -115,35 +131,41 @@ def submit(
     project: Project, actor: str, events: Sequence[object], sender: Sender = _ANY_AGENT, *, from_log: bool = False
 ) -> list[Answer]:
     """Applies events in order, and answers each. An item that is an `Invalid` is rejected as such."""
+    sent = _Request(project, events)
+    for arrival in (
+        sent.arrivals if from_log else ()
+    ):  # Not in its content, which must stay what an earlier import sent.
+        arrival.event.from_log = True
+    return sent.decide(actor, sender, "")
 
-    def decide(arrivals: list[Arrival]) -> list[Answer]:
-        for arrival in arrivals if from_log else ():  # Not in its content, which must stay what an earlier import sent.
-            arrival.event.from_log = True
-        return _decide(project, actor, sender, "", arrivals)
 
-    return _submit(project, events, decide)
+class _Request:
+    """The events of one request. A guess may have changed them, so they are read anew after it."""
 
+    def __init__(self, project: Project, events: Sequence[object]) -> None:
+        self._project = project
+        self._allowance = Allowance(limits(), expectations)
+        validation.count_steps(events, self._allowance.limits)
+        self._read = [_read(event, self._allowance) for event in events]
+        self.arrivals = [one for one in self._read if isinstance(one, Arrival)]
 
-def _submit(
-    project: Project, events: Sequence[object], decide: Callable[[list[Arrival]], list[Answer]]
-) -> list[Answer]:
-    allowance = Allowance(settings_of(project).limits, expectations)
-    validation.count_steps(events, allowance.limits)
-    read = [_read(event, allowance) for event in events]
-    arrivals = [one for one in read if isinstance(one, Arrival)]
-    with agent_writing():
-        decided = iter(decide(arrivals))
-    answers = []
-    for one in read:
-        answer = next(decided) if isinstance(one, Arrival) else one
-        if isinstance(one, Arrival) and isinstance(one.event, Start) and not isinstance(answer, Rejected):
-            answer.url = serializers.url(project, one.event.run)
-            if isinstance(answer, Go):
-                answer = _briefed(project, answer, allowance, alone=len(arrivals) == 1)
-        if isinstance(answer, Wait) and answer.approval:
-            answer.url = serializers.approval_url(project, answer.approval)
-        answers.append(answer)
-    return answers
+    def decide(self, actor: str, sender: Sender, keep: str) -> list[Answer]:
+        events, rule = [one.event for one in self.arrivals], _rule(actor, sender, self.arrivals)
+        runs = {event.run for event in events}
+        return self.answers(for_an_agent(transact, self._project, runs, rule, Wanted.by(events), keep) if runs else [])
+
+    def answers(self, of_arrivals: list[Answer]) -> list[Answer]:
+        project, decided, answers = self._project, iter(of_arrivals), []
+        for one in self._read:
+            answer = next(decided) if isinstance(one, Arrival) else one
+            if isinstance(one, Arrival) and one.event.type == "start" and not isinstance(answer, Rejected):
+                answer.url = serializers.url(project, one.event.run)
+                if isinstance(answer, Go):
+                    answer = _briefed(project, answer, self._allowance, alone=len(self.arrivals) == 1)
+            if type(answer) is Wait and answer.approval:
+                answer.url = serializers.approval_url(project, answer.approval)
+            answers.append(answer)
+        return answers
 
 
 def _briefed(project: Project, answer: Go, allowance: Allowance, *, alone: bool) -> Go:
@@ -153,12 +175,6 @@ def _briefed(project: Project, answer: Go, allowance: Allowance, *, alone: bool)
     told = brief.brief(Run.objects.get(project=project, name=answer.run))
     allowance.carry(told)
     return Started.model_validate(dict(answer, brief=told))
-
-
-def _decide(project: Project, actor: str, sender: Sender, keep: str, arrivals: list[Arrival]) -> list[Answer]:
-    events = [one.event for one in arrivals]
-    runs = {event.run for event in events}
-    return transact(project, runs, _rule(actor, sender, arrivals), Wanted.by(events), keep) if runs else []
 
 
 def _rule(actor: str, sender: Sender, arrivals: list[Arrival]) -> Callable[[UnitOfWork], list[Answer]]:

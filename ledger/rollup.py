@@ -4,20 +4,24 @@ import json
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 
+from ledger.core import apply
 from ledger.core.counting import Figure, Memory, Occurrence, Reader
-from ledger.core.enums import PROJECT_RUN
+from ledger.core.enums import PROJECT_RUN, State
 from ledger.core.errors import UNREADABLE
 from ledger.core.json_text import Json, dumps
 from ledger.db import sql
-from ledger.db.sql import Insert, Row
+from ledger.db.inserts import Insert, insert
+from ledger.db.sql import Row
 from ledger.db.tables import overwriting
 from ledger.models import Contribution, CountedRun, CountedStep, Event, Project, Rollup, Run, Tally
 from ledger.models.overview import ALL_RUNS, MINUTE, SPANS
+from ledger.models.packing import Whole
 from ledger.reads.figures import uncounted
 
 logger = logging.getLogger(__name__)
@@ -72,7 +76,7 @@ class Batch:
                     key = project.pk, span, figure.value, int(at // span) * span, part
                     count, waited, first, last = tallies.get(key, (0, 0.0, run, run))
                     tallies[key] = count + 1, waited + seconds, min(first, run), max(last, run)
-        sql.insert(
+        insert(
             (_RUNS, self.runs),
             (_STEPS, self.steps),
             (_CONTRIBUTIONS, sorted(contributions)),
@@ -156,17 +160,14 @@ class _Pass:
     def _read(self, batch: Batch, counted: CountedRun, seq: int, *, from_log: bool) -> None:
         """Adds the run's next events to the batch: up to `seq`, or else until the batch is full."""
         run, until = counted.run_id, min(seq, counted.seq + EVENTS_AT_ONCE - batch.events)
-        events = Event.objects.filter(run=run, seq__gt=counted.seq, seq__lte=until).order_by("seq")
-        with sql.leniently():
-            texts = list(events.values_list("record", flat=True))
+        texts = _texts(Event.objects.filter(run=run, seq__gt=counted.seq, seq__lte=until))
         until = until if texts else seq  # Only a damaged run has such a gap.
         reader = Reader(Memory(**json.loads(counted.memory)), {}, from_log=from_log)
         records = [record for text in texts if (record := _opened(text))]
         if counted.seq:
             names = {name for record in records for name in record["changes"].get("steps", ())}
-            rows = sql.look_up("t.name, t.facts", "ledger_countedstep", ("run_id", "name"), run, names)
-            reader.steps.update((name, json.loads(facts)) for name, facts in rows)
-        stored, damaged = len(reader.steps), len(texts) - len(records)
+            reader.steps.update(_steps_until(run, counted.seq, names))
+        stored, damaged = set(reader.steps), len(texts) - len(records)
         for record in records:
             try:
                 batch.occurrences += [(run, one) for one in reader.read(record) if 0 <= one.at < ALL_RUNS]
@@ -177,9 +178,11 @@ class _Pass:
             logger.error("The Overview of %s leaves out damaged records. Run `afterlog verify`.", self._project.slug)
         batch.events += until - counted.seq
         counted.seq, counted.memory = until, dumps(asdict(reader.memory))
-        counted.steps += len(reader.steps) - stored
+        counted.steps += len(reader.steps) - len(stored)
         batch.runs.append((run, self._project.pk, *(getattr(counted, name) for name in _KEPT)))
-        batch.steps += ((run, name, dumps(facts)) for name, facts in reader.steps.items())
+        for name, facts in reader.steps.items():
+            if name in stored or facts.get("state") != State.COMMITTED:
+                batch.steps.append((run, name, dumps(facts)))
 
     def _save(self, batch: Batch | None = None, **progress: float) -> None:
         rollup = self._rollup
@@ -191,6 +194,29 @@ class _Pass:
                 batch.save(self._project)
         for name, value in (progress | {"version": rollup.version + 1}).items():
             setattr(rollup, name, value)
+
+
+def _steps_until(run: int, seq: int, names: set[str]) -> dict[str, Json]:
+    """As a `Reader` left those that the run had by then. One that was committed when it was first read has no row."""
+    rows = sql.look_up("t.name, t.facts", "ledger_countedstep", ("run_id", "name"), run, names)
+    steps: dict[str, Json] = {name: json.loads(facts) for name, facts in rows}
+    with sql.leniently():
+        rows = sql.look_up("t.name, t.trail", "ledger_step", ("run_id", "name"), run, names - steps.keys())
+    trails: dict[str, str] = dict(rows)
+    seqs = {int(one) for trail in trails.values() for one in trail.split() if one.isdecimal()}
+    for trail in filter(apply.is_cut, trails.values()):
+        seqs.update(range(int(trail.split()[0]), seq + 1))
+    reader, earlier = Reader(Memory(), {}, from_log=False), sorted(one for one in seqs if one <= seq)
+    for start in range(0, len(earlier), EVENTS_AT_ONCE):
+        for text in _texts(Event.objects.filter(run=run, seq__in=earlier[start : start + EVENTS_AT_ONCE])):
+            with suppress(*UNREADABLE):  # It was logged when it was first read.
+                list(reader.read(json.loads(text)))
+    return steps | {name: facts for name, facts in reader.steps.items() if name in trails}
+
+
+def _texts(events: QuerySet[Event]) -> list[str]:
+    with sql.leniently():
+        return list(events.order_by("seq").values_list(Whole("record"), flat=True))
 
 
 def _opened(text: str) -> Json | None:

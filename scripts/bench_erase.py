@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from pathlib import Path
 
 import django
 from django.core.management import call_command
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 
 @contextmanager
@@ -23,6 +26,7 @@ def measure(database: Path, steps: int) -> None:
     from ledger import append
     from ledger.accounts import projects
     from ledger.audit import erase, rebuild, sqlite_scrub
+    from tests.support.stored import readable
 
     call_command("migrate", verbosity=0)
     project = projects.ensure_project("bench", "bench")
@@ -39,7 +43,7 @@ def measure(database: Path, steps: int) -> None:
         erase.erase_label(project, "customer=customer-gone", "bench", "Asked")
     with timed(f"Clearing {database.stat().st_size >> 20} MiB"):
         left = sqlite_scrub.clear()
-    if left or rebuild.rebuild(check=True) or b"customer-gone" in database.read_bytes():
+    if left or rebuild.rebuild(check=True) or b"customer-gone" in readable(database.read_bytes()):
         raise SystemExit(f"The erasure was not complete. {left}")
 
 

@@ -135,13 +135,13 @@ def fill(project: "Project", size: int) -> None:
 
 def count_copies(project: "Project", copies: list[tuple[int, int, str, str, float]]) -> None:
     from ledger.core.counting import AGENT, Memory, Reader
-    from ledger.models import Event
+    from ledger.models import Event, packing
     from ledger.rollup import Batch
 
     added = {}
     for original in {copy[1] for copy in copies}:
         reader = Reader(Memory(), {}, from_log=False)
-        records = Event.objects.filter(run=original).order_by("seq").values_list("record", flat=True)
+        records = Event.objects.filter(run=original).order_by("seq").values_list(packing.Whole("record"), flat=True)
         added[original] = [one for record in records for one in reader.read(json.loads(record))]
     batch = Batch()
     for run, original, _, agent, at in copies:

@@ -19,6 +19,7 @@ from ledger.core.rules.erasure import By
 from ledger.core.rules.recovery.decisions import check_reason
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.models import Event, Payload, Project, Run
+from ledger.models.packing import LABELS
 
 LIVE = (Status.ACTIVE, Status.HELD, Status.RESUMING)
 _PAGE = 200  # Payloads read at once. Each may hold megabytes.
@@ -106,7 +107,7 @@ def _labelled(project: Project, name: str, value: str) -> list[Run]:
 
 def _labels(payloads: QuerySet[Payload]) -> Iterator[tuple[int, list[Any]]]:
     """Each label that these gave, as its name and value, with its run's id."""
-    for run_id, text in payloads.filter(text__contains='"labels":').values_list("run_id", "text").iterator(_PAGE):
+    for run_id, text in payloads.filter(text__contains=LABELS).values_list("run_id", "text").iterator(_PAGE):
         if isinstance(labels := json.loads(text)["content"].get("labels"), dict):
             for name, value in labels.items():
                 yield run_id, [_composed(name), _composed(value) if isinstance(value, str) else value]

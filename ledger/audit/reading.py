@@ -12,15 +12,16 @@ from collections.abc import Iterator
 from django.db.models import QuerySet
 
 from ledger.audit.proof.chains import RawEvent
+from ledger.core.json_text import sha256
 from ledger.core.records import COPIES
 from ledger.db.sql import Row, leniently, query, quoted
-from ledger.models import Seal
+from ledger.models import Seal, packing
 
 _BEFORE_ANY, _AFTER_ANY = -(1 << 63), (1 << 63) - 1
 _RUNS, _EVENTS, _SEALS = 1000, 200, 10  # An event or a seal may hold megabytes.
 _EVENTS_SQL = f"""
-    SELECT e.seq, e.hash, e.record, p.text, e.project_id, {quoted(COPIES, "e.")} FROM ledger_event e
-    LEFT JOIN ledger_payload p ON p.run_id = e.run_id AND p.seq = e.seq AND p.seq > %s
+    SELECT e.seq, e.hash, e.record, e.packed, p.text, p.packed, e.project_id, {quoted(COPIES, "e.")}
+    FROM ledger_event e LEFT JOIN ledger_payload p ON p.run_id = e.run_id AND p.seq = e.seq AND p.seq > %s
     WHERE e.run_id = %s AND e.seq > %s ORDER BY e.seq LIMIT {_EVENTS}
 """
 
@@ -51,14 +52,22 @@ def events(project_id: int, run_id: int, after: int = _BEFORE_ANY) -> Iterator[R
     last: float = after
     while True:
         page = _rows(_EVENTS_SQL, [last, run_id, last])
-        for row in page:
-            payload = None if row[3] is None else _text(row[3])
-            yield RawEvent(
-                _whole(row[0]), _text(row[1]), _text(row[2]), payload, row[5:] if row[4] == project_id else ()
-            )
+        yield from (_event(project_id, row) for row in page)
         if len(page) < _EVENTS or not isinstance(page[-1][0], int | float):
             return
         last = page[-1][0]
+
+
+def _event(project_id: int, row: Row) -> RawEvent:
+    """A row that is packed although pages search in its text is hidden from them, as by a wrong copy."""
+    seq, stored_hash, plain_record, packed_record, plain_payload, packed_payload, project = row[:7]
+    copies, record = row[7:], _text(packing.whole(plain_record, packed_record))
+    payload = None if (kept := packing.whole(plain_payload, packed_payload)) is None else _text(kept)
+    packed = [text for text, plain in ((record, plain_record), (payload, plain_payload)) if text and not plain]
+    kind, milestone = copies[COPIES.index("type")], copies[COPIES.index("milestone")]
+    is_found = project == project_id and all(packing.is_packable(kind, milestone, text) for text in packed)
+    digest = sha256(record) if plain_record == stored_hash == "" else _text(stored_hash)
+    return RawEvent(_whole(seq), digest, record, payload, copies if is_found else ())
 
 
 def _rows(sql: str, params: list[float]) -> list[Row]:

@@ -9,9 +9,9 @@ from django.db import connection, transaction
 from ledger.audit import reading
 from ledger.audit.replay import Difference, Replay
 from ledger.core.json_text import line
+from ledger.db.saving import save_state
 from ledger.db.snapshot import snapshot
 from ledger.db.sql import execute
-from ledger.db.store import save_state
 from ledger.db.tables import KEYS, OF_A_RUN
 from ledger.models import Project
 

@@ -2,13 +2,13 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar, TypeVarTuple
 
 from django.db import connection
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 _SLICE_SECONDS = 0.002  # Of work between pauses.
 _PAUSE = 2  # Times the work before it, so that long work still gets a third of the time.
@@ -20,12 +20,11 @@ _writing: set[int] = set()  # Threads.
 _written_at = 0.0
 
 
-@contextmanager
-def agent_writing() -> Iterator[None]:
+def for_an_agent(write: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     global _written_at  # noqa: PLW0603
     _writing.add(thread := threading.get_ident())
     try:
-        yield
+        return write(*arguments)
     finally:
         _written_at = time.monotonic()
         _writing.discard(thread)

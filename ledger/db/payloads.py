@@ -7,16 +7,18 @@ from ledger import models
 from ledger.core import long_values
 from ledger.core.json_text import Json
 from ledger.db.sql import query_each
+from ledger.models.packing import whole
 
 _AT = "t.run_id = CAST(substr(n.value, 1, 19) AS BIGINT) AND t.seq = CAST(substr(n.value, 20) AS BIGINT)"
 
 
 def read(places: Collection[tuple[int, int]]) -> Iterator[tuple[int, int, Json]]:
     """Those that have not been erased, by their run's id and their `seq`."""
-    rows = query_each("t.run_id, t.seq, t.text", "ledger_payload", _AT, [], [f"{run:019}{seq}" for run, seq in places])
+    named = [f"{run:019}{seq}" for run, seq in places]
+    rows = query_each("t.run_id, t.seq, t.text, t.packed", "ledger_payload", _AT, [], named)
     while rows:
-        run_id, seq, text = rows.pop()
-        yield run_id, seq, json.loads(text)
+        run_id, seq, text, packed = rows.pop()
+        yield run_id, seq, json.loads(whole(text, packed))
 
 
 def fill(steps: Sequence[models.Step], *, with_evidence: bool = True) -> None:

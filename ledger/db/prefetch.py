@@ -10,6 +10,7 @@ from ledger.core.state import Attempt, Step
 from ledger.core.unit_of_work import Preloaded
 from ledger.db.sql import Row, each_named, prepared, quoted
 from ledger.db.tables import RUNS
+from ledger.models.packing import whole
 
 FEW = 20  # Events. Beyond this, the round trips no longer count.
 
@@ -18,7 +19,8 @@ FEW = 20  # Events. Beyond this, the round trips no longer count.
 _SQL = f"""
     SELECT r.id, {quoted(RUNS.fields, "r.")},
     CASE WHEN r.version = (SELECT ctid FROM ledger_run WHERE id = r.id) THEN json_build_array(
-        (SELECT json_agg(t.record::json) {each_named("ledger_event", ("run_id", "request"), "r.id")}),
+        (SELECT json_agg(ARRAY[t.record, encode(t.packed, 'hex')])
+            {each_named("ledger_event", ("run_id", "request"), "r.id")}),
         (SELECT json_agg(t) {each_named("ledger_step", ("run_id", "name"), "r.id")}),
         (SELECT to_json(t) FROM ledger_attempt t WHERE t.run_id = r.id AND t.number = r.attempt)
     )::text END
@@ -45,7 +47,8 @@ def lock(project_id: int, run: str, wanted: Wanted) -> tuple[list[Row], Preloade
     records, steps, attempt = json.loads(rows[0][-1])
     for row in (*(steps or ()), attempt or {}):
         row.pop("run_id", None)
-    found = [Step(run, **step) for step in steps or ()]
+    found = [Step(run, **{name: one for name, one in step.items() if one is not None}) for step in steps or ()]
+    records = [json.loads(whole(text, packed and bytes.fromhex(packed))) for text, packed in records or ()]
     return [rows[0][:-1]], Preloaded(
-        run, wanted.steps, found, wanted.requests, records or [], attempt and Attempt(run, **attempt)
+        run, wanted.steps, found, wanted.requests, records, attempt and Attempt(run, **attempt)
     )

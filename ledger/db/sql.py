@@ -7,8 +7,7 @@ JSON value, since binding values one by one costs more than the database takes t
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import count
 from typing import Any
 
@@ -17,19 +16,6 @@ from django.db.backends.utils import CursorWrapper
 from pydantic_core import to_json
 
 Row = tuple[Any, ...]
-
-_COPY_FROM = 30  # Rows. COPY takes more round trips, and less time for each row.
-
-
-@dataclass(frozen=True, eq=False)
-class Insert:
-    table: str
-    columns: Sequence[str]
-    on_conflict: str = ""
-
-    @cached_property
-    def target(self) -> str:
-        return f"{self.table} ({quoted(self.columns)})"
 
 
 @cache
@@ -71,10 +57,10 @@ def first_query(sql: str, params: Sequence[Any]) -> list[Row]:
         return prepared(sql, params)
 
 
-def only_statement(sql: str, params: Sequence[Any]) -> list[Row]:
-    """As `prepared`, on PostgreSQL, without Django's test of a kept connection. If that is broken, this raises."""
-    connections[DEFAULT_DB_ALIAS].health_check_done = True
-    return prepared(sql, params)
+def send(sql: str, params: Sequence[Any]) -> None:
+    """As `prepared`, on PostgreSQL, for a statement that numbers its parameters and gives no rows."""
+    with _preparing_cursor() as cursor:
+        cursor.execute(sql, params)
 
 
 def query_each(columns: str, table: str, where: str, params: Sequence[Any], values: Collection[str]) -> list[Row]:
@@ -117,48 +103,8 @@ def execute(sql: str, params: Sequence[Any] = ()) -> None:
         cursor.execute(sql, params)
 
 
-def insert(*batches: tuple[Insert, Sequence[Row]]) -> None:
-    """Each batch's rows go in their order. The batches must not depend on each other."""
-    waiting = [(into, rows) for into, rows in batches if rows]
-    if not on_postgresql():
-        with connection.cursor() as cursor:
-            for into, rows in waiting:
-                marks = ", ".join(["%s"] * len(into.columns))
-                cursor.executemany(f"INSERT INTO {into.target} VALUES ({marks}) {into.on_conflict}", rows)
-        return
-    together = []
-    for into, rows in waiting:
-        if len(rows) >= _COPY_FROM and not into.on_conflict:
-            _copy(into, rows)
-        else:
-            together.append((into, as_json([dict(zip(into.columns, row, strict=True)) for row in rows])))
-    if together:
-        intos, params = zip(*together, strict=True)
-        with _preparing_cursor() as cursor:
-            cursor.execute(_one_statement(intos), params)
-
-
 def as_json(value: object) -> str:
     return to_json(value).decode()
-
-
-def _copy(into: Insert, rows: Sequence[Row]) -> None:
-    # Django translates the errors of a cursor's own methods only.
-    statement = f"COPY {into.target} FROM STDIN"
-    with connection.wrap_database_errors, connection.cursor() as cursor, cursor.copy(statement) as copy:
-        for row in rows:
-            copy.write_row(row)
-
-
-@cache
-def _one_statement(intos: tuple[Insert, ...]) -> str:
-    *others, last = (
-        f"INSERT INTO {into.target} SELECT {quoted(into.columns)}"
-        f" FROM json_populate_recordset(NULL::{into.table}, ${number}::json) {into.on_conflict}"
-        for number, into in enumerate(intos, 1)
-    )
-    parts = ", ".join(f"part_{number} AS ({other})" for number, other in enumerate(others))
-    return f"WITH {parts} {last}" if others else last
 
 
 @lru_cache(maxsize=500)

@@ -2,24 +2,19 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
-
-from django.db import connection
 
 from ledger import models
-from ledger.core import long_values, payload_fields
 from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json
-from ledger.core.records import COPIES, copies
 from ledger.core.requests import Request
-from ledger.core.rules.erasure import By
 from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
 from ledger.core.store import Reuse, Taken
 from ledger.core.unit_of_work import Preloaded, UnitOfWork
-from ledger.db import controls, liveness, prefetch
+from ledger.db import controls, liveness, prefetch, saving
 from ledger.db.guess.function import ROW_VERSION
+from ledger.db.inserts import insert
 from ledger.db.payloads import read as read_payloads
-from ledger.db.sql import Insert, Row, execute, insert, look_up, on_postgresql, prepared, query_each, quoted
+from ledger.db.sql import Row, execute, look_up, on_postgresql, prepared, query_each
 from ledger.db.tables import (
     ACTIONS,
     APPROVALS,
@@ -29,24 +24,16 @@ from ledger.db.tables import (
     HITS,
     ITEMS,
     KEYS,
-    OF_A_RUN,
     POINTERS,
     RUNS,
     STEPS,
-    Table,
-    overwriting,
 )
-from ledger.models.spans import ERASED_LINK
+from ledger.models import packing
 
 _ALL = 1 << 62  # The databases spell "no limit" differently.
 _RUN_NAME = ("project_id", "name")
 _MARKED = "t.mark > 0.0"  # To the letter as in the indexes, or SQLite reads the whole table.
-_STEP_FACTS = quoted(STEPS.fields[: STEPS.fields.index("trail")], "t.")
-_EVENTS = Insert("ledger_event", ("run_id", "seq", "project_id", *COPIES, "hash", "record"))
-_PAYLOADS = Insert("ledger_payload", ("run_id", "seq", "text"))
-_RUN_UPDATES = Insert(
-    "ledger_run", ("id", "project_id", *RUNS.fields), overwriting("ledger_run", RUNS.fields[1:], ["id"])
-)
+_STEP_FACTS = STEPS.selecting(STEPS.fields[: STEPS.fields.index("trail")])
 
 
 class Unlocked(Exception):
@@ -227,12 +214,12 @@ class DatabaseStore:
         return ACTIONS.select("t.run_id = %s AND t.step = %s AND t.open", [self.ids[run], step])
 
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
-        rows = look_up("t.record", "ledger_event", ("run_id", "request"), self.ids[run], request_ids)
-        return [json.loads(text) for (text,) in rows]
+        rows = look_up("t.record, t.packed", "ledger_event", ("run_id", "request"), self.ids[run], request_ids)
+        return [json.loads(packing.whole(*row)) for row in rows]
 
     def payload(self, run: str, seq: int) -> str | None:
-        rows = prepared("SELECT text FROM ledger_payload WHERE run_id = %s AND seq = %s", [self.ids[run], seq])
-        return rows[0][0] if rows else None
+        sql = "SELECT text, packed FROM ledger_payload WHERE run_id = %s AND seq = %s"
+        return next((packing.whole(*row) for row in prepared(sql, [self.ids[run], seq])), None)
 
     def payloads(self, places: Collection[tuple[str, int]]) -> Iterable[tuple[str, int, Json]]:
         runs = {run for run, _ in places}
@@ -295,11 +282,11 @@ class DatabaseStore:
                 rest.append(thing)
         unlocked = {thing.run for thing in rest if isinstance(thing, Doubt)} - self.ids.keys()
         ids = self.ids | dict(look_up("t.name, t.id", RUNS.name, _RUN_NAME, self.project_id, unlocked))
-        changed = _rows(self.project_id, ids, rest, self._stored_texts | work.stored_texts)
-        insert(*written_rows(self.project_id, self.ids, work), (STEPS.insert, new), *changed)
+        changed = saving.state_rows(self.project_id, ids, rest, self._stored_texts | work.stored_texts)
+        insert(*saving.written_rows(self.project_id, self.ids, work.written), (STEPS.insert, new), *changed)
         for written in work.written:
             if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
-                _erase_values(self.project_id, self.ids[written.record["run"]], written.record)
+                saving.erase_values(self.project_id, self.ids[written.record["run"]], written.record)
         for name, run in self._runs.items():
             if not run.seq:  # It was made only to be locked, for events that were all rejected.
                 execute("DELETE FROM ledger_run WHERE id = %s", [self.ids[name]])
@@ -313,58 +300,3 @@ class ReadOnlyStore(DatabaseStore):
 
     def _lock_keys(self, missing: list[str]) -> None:
         self._keys.update((one, EffectKey(one)) for one in missing)
-
-
-def written_rows(project_id: int, ids: Mapping[str, int], work: UnitOfWork) -> list[tuple[Insert, list[Row]]]:
-    events: list[Row] = []
-    payloads: list[Row] = []
-    for written in work.written:
-        run_id, seq = ids[written.record["run"]], written.record["seq"]
-        events.append((run_id, seq, project_id, *copies(written.record), written.hash, written.text))
-        if written.payload:
-            payloads.append((run_id, seq, written.payload))
-    return [(_EVENTS, events), (_PAYLOADS, payloads)]
-
-
-def save_state(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> None:
-    insert(*_rows(project_id, ids, things, {}))
-
-
-def _rows(
-    project_id: int, ids: dict[str, int], things: Iterable[Any], stored: Mapping[int, Mapping[str, str]]
-) -> list[tuple[Insert, list[Row]]]:
-    def values(table: Table[Any], thing: Any) -> list[Any]:
-        return table.changed_values(thing, stored.get(id(thing), {}))
-
-    by_kind: dict[type, list[Any]] = {}
-    for thing in things:
-        by_kind.setdefault(type(thing), []).append(thing)
-    return [
-        (_RUN_UPDATES, [(ids[run.name], project_id, *values(RUNS, run)) for run in by_kind.get(Run, ())]),
-        (KEYS.upsert, [(project_id, *KEYS.values(key)) for key in by_kind.get(EffectKey, ())]),
-        *(
-            (table.upsert, [(ids[thing.run], *values(table, thing)) for thing in by_kind.get(table.kind, ())])
-            for table in (*OF_A_RUN, ACTIONS, ITEMS, DOUBTS)
-        ),
-    ]
-
-
-# Seconds until the worker clears SQLite's files. Whoever asks for an erasure usually does that first. Retention
-# erases all day long, and must not have the whole file searched each time.
-_REQUESTED, _RETENTION = 30, 86_400
-
-
-def _erase_values(project_id: int, run_id: int, record: Json) -> None:
-    """The counterpart of `apply.erase_values`, for the rows that the transaction did not load."""
-    models.Payload.objects.filter(run=run_id, seq__lt=record["seq"]).delete()
-    steps = models.Step.objects.filter(run=run_id)
-    steps.filter(evidence_seq=0).update(**payload_fields.ERASED_STEP, evidence="{}")
-    steps.filter(evidence_seq__gt=0).update(**payload_fields.ERASED_STEP, evidence=long_values.NO_EVIDENCE)
-    models.Attempt.objects.filter(run=run_id).update(**payload_fields.ERASED_ATTEMPT)
-    models.Action.objects.filter(run=run_id).exclude(last_error="").update(last_error="")
-    of_trace = {"project": project_id, "trace": record["run"]}
-    models.SpanLink.objects.filter(**of_trace).update(**ERASED_LINK)
-    models.SpanMessage.objects.filter(**of_trace).delete()
-    if connection.vendor == "sqlite":
-        wait = _RETENTION if record["facts"]["by"] == By.RETENTION else _REQUESTED
-        models.Residue.objects.create(due_at=record["recorded_at"] + wait)

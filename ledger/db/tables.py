@@ -7,13 +7,16 @@ from typing import Any, Generic, TypeVar
 
 from ledger.core import state
 from ledger.core.unit_of_work import Thing
-from ledger.db.sql import Insert, look_up, prepared, query, query_each, quoted
+from ledger.db.inserts import Insert
+from ledger.db.sql import look_up, prepared, query, query_each, quoted
+from ledger.models.columns import SPARSE, SPARSE_COLUMNS
 
 T = TypeVar("T", bound=Thing)
 
 
 # These hold JSON that may be large and seldom changes. In an upsert, an empty text leaves one as it is.
 _LARGE = ("declaration", "evidence", "labels")
+_BLANKS = {one.name: SPARSE_COLUMNS[one.type].sql_blank for one in fields(state.Step) if one.name in SPARSE}
 
 
 def overwriting(table: str, names: Sequence[str], unique: Sequence[str]) -> str:
@@ -32,7 +35,7 @@ class Table(Generic[T]):
         self.name = name
         self.fields = [field.name for field in fields(kind) if field.name != "run"]
         self.values = attrgetter(*self.fields)
-        self.columns = quoted(self.fields, "t.")
+        self.columns = self.selecting(self.fields)
         columns = (owner, *self.fields)
         self.insert = Insert(name, columns)
         self.upsert = Insert(name, columns, overwriting(name, self.fields, unique))
@@ -41,6 +44,12 @@ class Table(Generic[T]):
         self.lock = Insert(name, columns, f'ON CONFLICT ({quoted(unique)}) DO UPDATE SET "{last}" = {name}."{last}"')
         self._run = "(SELECT name FROM ledger_run WHERE id = t.run_id), " if owner == "run_id" else ""
         self._name = (owner, self.fields[0])
+
+    def selecting(self, names: Sequence[str]) -> str:
+        sparse = _BLANKS if self.kind is state.Step else {}
+        return ", ".join(
+            f'COALESCE(t."{name}", {sparse[name]}) AS "{name}"' if name in sparse else f't."{name}"' for name in names
+        )
 
     def changed_values(self, thing: T, stored: Mapping[str, str]) -> list[Any]:
         """For an upsert. `stored` has the large texts of its row."""

@@ -43,7 +43,10 @@ class CountedRun(models.Model):
 
 
 class CountedStep(models.Model):
-    """A step as it was at its run's last counted event. Its own row may be further on."""
+    """A step as it was at its run's last counted event. Its own row may be further on.
+
+    Most steps have none: they were committed when they were first counted, and have not changed since.
+    """
 
     pk = models.CompositePrimaryKey("run_id", "name")
     run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", **_LOOSE)

@@ -5,12 +5,16 @@ from django.db.models import Q
 
 from ledger.core.json_text import dumps
 from ledger.core.seals import Signed
+from ledger.models.columns import SPARSE_COLUMNS
 from ledger.models.projections import Run
 from ledger.models.projects import Project
 
 
 class Event(models.Model):
-    """`record` is the truth, and `hash` its SHA-256. The other columns repeat parts of it for look-ups."""
+    """`record` is the truth, and `hash` its SHA-256. The other columns repeat parts of it for look-ups.
+
+    Both are empty where the record is `packed`, so read it through `packing.Whole`.
+    """
 
     pk = models.CompositePrimaryKey("run_id", "seq")
     # A constraint would cost a look-up for each event. A trigger keeps the run from being deleted instead.
@@ -29,6 +33,7 @@ class Event(models.Model):
     setback = models.BooleanField(null=True)  # A step or an action did not simply go well.
     hash = models.TextField()
     record = models.TextField()
+    packed = models.BinaryField(null=True)
 
     class Meta:
         constraints = (
@@ -50,7 +55,8 @@ class Payload(models.Model):
     pk = models.CompositePrimaryKey("run_id", "seq")
     run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
     seq = models.BigIntegerField()
-    text = models.TextField()
+    text = SPARSE_COLUMNS[str](null=True)
+    packed = models.BinaryField(null=True)  # As an event's.
 
 
 class Seal(models.Model):

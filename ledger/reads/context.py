@@ -9,6 +9,7 @@ from ledger.core.errors import BadConfiguration
 from ledger.core.json_text import Json
 from ledger.core.protocol.context import MESSAGES
 from ledger.models import Payload, Project, Run, Step
+from ledger.models.packing import Whole
 
 _PLACEHOLDER = re.compile(r"\{(trace_id|span_id)\}")
 _PAGE = 50  # Payloads read at once. Each may hold megabytes.
@@ -22,7 +23,9 @@ def messages(steps: Sequence[Step]) -> list[dict[str, str]]:
             wanted.setdefault(step.run_id, set()).add(seq)
     held: dict[tuple[int, int], Json] = {}
     for run, seqs in wanted.items():
-        for seq, text in Payload.objects.filter(run=run, seq__in=seqs).values_list("seq", "text").iterator(_PAGE):
+        for seq, text in (
+            Payload.objects.filter(run=run, seq__in=seqs).values_list("seq", Whole("text")).iterator(_PAGE)
+        ):
             held[run, seq] = json.loads(text)["content"].get("context", {})
     return [
         {

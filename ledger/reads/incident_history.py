@@ -14,6 +14,7 @@ from ledger.core.apply import AT_REST
 from ledger.core.enums import IN_DOUBT, State, Status
 from ledger.core.json_text import Json
 from ledger.models import Event, Project, Run
+from ledger.models.packing import Whole
 from ledger.reads import incidents
 
 # An incident that empties and fills again within this time is still the one that people were working on.
@@ -66,7 +67,7 @@ def of(runs: Sequence[Run], since: float = 0.0) -> dict[int, Episode]:
     by_id = {run.pk: run for run in runs}
     telling = Q(moved=True) | Q(cause__isnull=False) | Q(decision=True) | Q(setback=True)
     turns = Event.objects.filter(telling, run__in=list(by_id), recorded_at__gte=since).order_by("run_id", "seq")
-    rows = turns.values_list("run", "decision", "cause", "record").iterator(100)
+    rows = turns.values_list("run", "decision", "cause", Whole("record")).iterator(100)
     found = {run: _episode(by_id[run], of_run) for run, of_run in groupby(rows, itemgetter(0))}
     return {run: episode for run, episode in found.items() if episode}
 

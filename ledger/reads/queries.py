@@ -27,13 +27,14 @@ from pydantic_core import from_json
 
 from ledger.core.enums import ActionType
 from ledger.core.errors import Missing
-from ledger.core.json_text import Json, dumps, fingerprint, line
+from ledger.core.json_text import Json, dumps, fingerprint, line, sha256
 from ledger.core.long_values import NO_EVIDENCE
 from ledger.core.protocol.events import is_known
 from ledger.core.requests import Lacking, values_of_step
 from ledger.core.rules.recovery.decisions import LONGEST_REASON
 from ledger.db import payloads
 from ledger.models import Action, Event, HttpRequest, Payload, Project, Run, Step
+from ledger.models.packing import Whole
 from ledger.reads.finding.text_search import containing
 
 _LONGEST_NAME = 200
@@ -126,9 +127,12 @@ def entries(events: QuerySet[Event], max_content: int | None = None, max_decisio
     most = Case(When(Q(is_decision=True), then=Value(max_decision)), default=Value(max_content))
     text = F("text") if max_content is None else Left("text", most)
     own = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq"))
-    payload = own.alias(is_decision=ExpressionWrapper(OuterRef("decision"), BooleanField())).values(kept=text)
-    rows = events.annotate(payload=Subquery(payload)).values_list("record", "hash", "payload")
-    return [_entry(json.loads(record), record_hash, text) for record, record_hash, text in rows]
+    payload = own.alias(is_decision=ExpressionWrapper(OuterRef("decision"), BooleanField())).values(kept=Whole(text))
+    rows = events.annotate(payload=Subquery(payload)).values_list(Whole("record"), "hash", "payload", "decision")
+    return [
+        _entry(json.loads(record), digest or sha256(record), text if decision or not text else text[:max_content])
+        for record, digest, text, decision in rows
+    ]
 
 
 def head(text: str) -> Json:
@@ -144,7 +148,7 @@ def head(text: str) -> Json:
 
 
 def content(run: Run, seq: int) -> Json | None:
-    text = Payload.objects.filter(run=run, seq=seq).values_list("text", flat=True).first() if seq else None
+    text = Payload.objects.filter(run=run, seq=seq).values_list(Whole("text"), flat=True).first() if seq else None
     return json.loads(text)["content"] if text else None
 
 

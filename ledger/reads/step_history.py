@@ -18,6 +18,7 @@ from ledger.core.rules.recovery.planner import WHY
 from ledger.core.unit_of_work import UnitOfWork
 from ledger.db.project_settings import settings_of
 from ledger.models import Event, Payload, Project, Run, Step
+from ledger.models.packing import Whole
 from ledger.reads import queries
 
 Moment = tuple[int, str, int]  # A run's id, a step's, and the `seq` of an event.
@@ -47,7 +48,8 @@ class Undo:
 def undos(run_ids: Collection[int]) -> list[Undo]:
     """Every time that a write was undone, by run and in order. Not those that are disputed, or were overruled."""
     touched = Step.objects.filter(Q(undo_generation__gt=0) | Q(state=State.COMPENSATED), run__in=run_ids).values("run")
-    rows = Event.objects.filter(run__in=touched).order_by("run_id", "seq").values_list("run_id", "record").iterator(200)
+    events = Event.objects.filter(run__in=touched).order_by("run_id", "seq")
+    rows = events.values_list("run_id", Whole("record")).iterator(200)
     return [undo for run, of_run in groupby(rows, itemgetter(0)) for undo in _undos(run, map(itemgetter(1), of_run))]
 
 
@@ -104,15 +106,17 @@ def as_of(project: Project, moments: Iterable[Moment]) -> dict[Moment, state.Ste
 
 
 def _replayed(project: Project, run: int, moments: list[Moment], rows: dict[str, Step]) -> dict[Moment, state.Step]:
-    payload = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values("text")
-    events = Event.objects.filter(run=run, seq__lte=max(seq for *_, seq in moments), record__contains='"declared_seq":')
+    payload = Payload.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values(whole=Whole("text"))
+    events = Event.objects.filter(run=run, seq__lte=max(seq for *_, seq in moments))
     trails = [row.trail for row in rows.values()]
     if not any(map(apply.is_cut, trails)):
         events = events.filter(seq__in={int(seq) for trail in trails for seq in trail.split()})
     work = UnitOfWork(MemoryStore(), settings_of(project), 0.0)
     steps = {name: state.Step("", name, row.tool, position=row.position) for name, row in rows.items()}
     found = {moment: steps[moment[1]].copy({}) for moment in moments}
-    for text, kept in events.order_by("seq").values_list("record", Subquery(payload)).iterator(20):
+    for text, kept in events.order_by("seq").values_list(Whole("record"), Subquery(payload)).iterator(20):
+        if '"declared_seq":' not in text:
+            continue
         record = json.loads(text)
         context = apply.replaying(work, record, json.loads(kept or "{}"))
         for name in steps.keys() & record["changes"]["steps"].keys():
@@ -132,9 +136,9 @@ def left_standing(run: Run, names: Collection[str]) -> dict[str, str]:
 
 
 def _ends(run: Run) -> Iterator[tuple[str, str]]:
-    since = Event.objects.filter(run=run, seq__gte=run.undo_seq, record__contains='"actions":').order_by("seq")
-    for text in since.values_list("record", flat=True).iterator(200):
-        facts = json.loads(text)["facts"]
+    since = Event.objects.filter(run=run, seq__gte=run.undo_seq).order_by("seq")
+    for text in since.values_list(Whole("record"), flat=True).iterator(200):
+        facts = json.loads(text)["facts"] if '"actions":' in text else {}
         for action in facts.get("actions", {}).values():
             if action["type"] == ActionType.COMPENSATE:
                 yield action["step"], _ENDS.get(action["status"], "")

@@ -18,12 +18,13 @@ from ingest import importing
 from ledger import rollup
 from ledger.core.counting import Figure
 from ledger.jsonio.files import zstd
-from ledger.models import Event, Payload, Project, Run, Step
+from ledger.models import Event, Project, Run, Step
 from ledger.reads import serializers
 from ledger.reads.figures import overview
 from ledger.reads.finding import run_order, search
 from tests.support.chats import ASKED, answers, calls
 from tests.support.logs import TRANSCRIPT, lines, states, steps
+from tests.support.stored import payloads
 
 CHAT = [
     ASKED,
@@ -43,9 +44,7 @@ def test_the_sample_logs_import_with_the_expected_counts(run_import, shared_logs
         outcome = run_import(shared_logs / name, project=project)
         found = serializers.steps(list(Step.objects.filter(run__project__slug=project)))
         strays = sum("no_intent" in step["flags"] for step in found)
-        contents = [
-            json.loads(payload.text)["content"] for payload in Payload.objects.filter(run__project__slug=project)
-        ]
+        contents = [json.loads(text)["content"] for text in payloads(run__project__slug=project)]
         counted = {
             "calls": len(found) - strays,
             "without_result": sum(step["state"] == "orphaned" for step in found),

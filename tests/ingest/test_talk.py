@@ -2,8 +2,9 @@
 
 import pytest
 
-from ledger.models import Event, Payload
+from ledger.models import Event
 from tests.ingest.readers.test_codex import META, call, line, output
+from tests.support import stored
 from tests.support.logs import claude, lines, returns, steps, uses
 
 REMINDER = "<system-reminder>\nKeep the list of tasks current.\n</system-reminder>"
@@ -162,7 +163,7 @@ def test_a_long_message_before_many_calls_is_stored_once(run_import):
     calls = [openai(None, f"c{number}") for number in range(200)]
     [run] = run_import([{"role": "user", "content": "a " * 100 + "needle " * 9_000}, *calls]).runs
     assert talk(run)["c199"][0].endswith("… [cut]")
-    assert Payload.objects.filter(text__contains="needle").count() == 1
+    assert len(stored.payloads_with("needle")) == 1
 
 
 def test_every_call_in_the_real_traces_and_rollouts_has_its_users_message(run_import, shared_logs):

@@ -311,3 +311,15 @@ def test_idle_projects_share_a_few_queries_and_hide_no_new_event(desk, run, is_s
         seals.seal(desk.project)
     rollup.count_all()
     assert CountedRun.objects.get().seq == run.row.seq
+
+
+@pytest.mark.parametrize("replays", [0, 210])
+def test_a_step_that_was_counted_as_committed_has_no_row_until_it_changes(desk, run, replays):
+    run.do("charge", undo=UNDO)
+    for _ in range(replays):  # Its trail loses its middle.
+        run.ask("charge")
+    run.finish()
+    assert (totals(desk), CountedStep.objects.count()) == ({"writes": 1}, 0)
+    run.approve()
+    desk.execute("error")  # It is committed again, which is no second write.
+    assert (totals(desk)["writes"], CountedStep.objects.count(), CountedRun.objects.get().steps) == (1, 1, 1)

@@ -1,7 +1,7 @@
 """Writes a small ledger as this version stores it, for every later version to open.
 
-    TEST_BACKEND=sqlite python -m tests.released.make format-3
-    TEST_BACKEND=postgres python -m tests.released.make format-3
+    TEST_BACKEND=sqlite python -m tests.released.make format-4
+    TEST_BACKEND=postgres python -m tests.released.make format-4
 
 Add a folder for each release that changes the format or the tables. Never make a released one again.
 """

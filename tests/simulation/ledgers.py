@@ -36,7 +36,7 @@ class InMemory:
         return not ahead or not all(one.open for one in ahead)
 
     def transact(self, now, run, rule, events=()):
-        work = UnitOfWork(self.seen, SETTINGS, now, salt=lambda _: "")
+        work = UnitOfWork(self.seen, SETTINGS, now, salt=lambda: "")
         rule(work)
         self.seen.save(work)
         return work
@@ -91,7 +91,7 @@ class InDatabase:
             work = None
             if events and self.key and (kept := memory.slot(self.project.pk, run).take()):
                 with suppress(Miss):
-                    work = append.guess(self.key, deepcopy(kept), whole)  # `seen` has the same objects.
+                    work = append.guess(self.key, deepcopy(kept), whole, lambda one: one)  # `seen` has the same.
                     self.guessed += 1
             if work is None:
                 self.key = api_keys.authenticate("simulation")

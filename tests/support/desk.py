@@ -10,6 +10,7 @@ from ledger.decisions import single
 from ledger.delivery import actions, executors
 from ledger.gates import changes, verdicts
 from ledger.models import Action, Approval, Event, Pulse, Run, Step
+from ledger.models.packing import Whole
 from ledger.reads import brief, serializers
 
 UNDO = {"tool": "take_back", "args": {}}
@@ -194,7 +195,10 @@ class Task:
 
     @property
     def records(self):
-        return [json.loads(event.record) for event in Event.objects.filter(run=self.row).order_by("seq")]
+        return [
+            json.loads(text)
+            for (text,) in Event.objects.filter(run=self.row).order_by("seq").values_list(Whole("record"))
+        ]
 
     def actions(self, kind):
         return [

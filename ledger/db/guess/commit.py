@@ -1,132 +1,121 @@
-"""The one statement that checks a request's guesses and, only if they all hold, writes the columns that it changed."""
+"""The statement that writes what a guess has changed, column by column. It does nothing unless the guesses hold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import compress
-from operator import ne
+from itertools import chain, compress, count, islice
+from operator import itemgetter, ne
 from typing import Any, NamedTuple
 
-from django.apps import apps
 from django.db import connection
 
 from ledger.core.state import Attempt, EffectKey, Pointer, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
-from ledger.db import store
-from ledger.db.guess.function import GUESSES, ROW_VERSION
+from ledger.db import saving
+from ledger.db.guess.function import HOLD, ROW_VERSION
 from ledger.db.guess.memory import Kept
-from ledger.db.guess.store import GuessingStore, Miss
-from ledger.db.sql import Insert, as_json, only_statement, quoted
+from ledger.db.guess.store import Miss
+from ledger.db.inserts import Insert, cast, parameters
+from ledger.db.sql import Row
 from ledger.db.tables import ATTEMPTS, KEYS, POINTERS, RUNS, STEPS, Table
-from ledger.models import Key
 
-Values = tuple[Any, ...]
-
-_TABLES: dict[type, Table[Any]] = {Run: RUNS, Step: STEPS, Attempt: ATTEMPTS}
+_TABLES: dict[type, Table[Any]] = {Run: RUNS, Step: STEPS, Attempt: ATTEMPTS, Pointer: POINTERS}
 _BLANK_STEP = STEPS.values(Step("", ""))
 _BLANK_ATTEMPT = ATTEMPTS.values(Attempt("", 0))  # An observed run's has no row until it first changes.
-_MOST_PARTS = 6  # The run, its attempt, and steps. Each is a part of the statement's text.
-_RUN = "(SELECT run FROM checked)"  # Null unless the guesses hold.
+_BLANK_POINTER = (None,) * len(POINTERS.fields)
+_MOST_ROWS = 8  # Of one kind. Each is a part of the statement's text.
+_RUN = "$1::bigint"
+# Each takes the row's name. `sql.each_named` says why a step is found in this way.
 _ROW = {
-    RUNS.name: f"t.id = {_RUN}",
-    ATTEMPTS.name: f"t.run_id = {_RUN} AND t.number = (SELECT attempt FROM checked)",
-    # `sql.each_named` says why a step is found in this way.
-    STEPS.name: f"""t.ctid = (
-        SELECT ctid FROM ledger_step WHERE (run_id, name) >= ({_RUN}, n.name) ORDER BY run_id, name LIMIT 1
+    RUNS: f"t.id = {_RUN} AND t.name = {{}}",
+    ATTEMPTS: f"t.run_id = {_RUN} AND t.number = {{}}",
+    POINTERS: f"t.run_id = {_RUN} AND t.name = {{}}",
+    STEPS: f"""t.ctid = (
+        SELECT ctid FROM ledger_step WHERE (run_id, name) >= ({_RUN}, {{}}) ORDER BY run_id, name LIMIT 1
     )""",
 }
 
 
-class _Columns(NamedTuple):
-    table: Table[Any]
-    is_new: bool
-    names: tuple[str, ...]
+class _Change:
+    def __init__(self, table: Table[Any], is_new: bool, places: list[int]) -> None:
+        self.table, self.is_new = table, is_new
+        self.places = places  # Of the columns that are written. The first has the row's name.
+        others = [place for place in range(len(table.fields)) if place not in places]
+        self.of_others: Callable[[Row], object] = itemgetter(*others) if others else len
+
+
+class _Rows(NamedTuple):
+    into: Insert
+    rows: int
 
 
 # Each statement has all the columns that any has needed, so that few texts are prepared.
-_needed: dict[tuple[str, bool], _Columns] = {}
+_needed: dict[tuple[Table[Any], bool], _Change] = {}
 
 
-def values_of(kept: Kept) -> dict[int, Values]:
-    """By `id`. Take them before a rule changes any."""
-    return {id(one): _TABLES[type(one)].values(one) for one in (kept.run, kept.attempt, *kept.steps)}
-
-
-def commit(key: Key, kept: Kept, before: dict[int, Values], guessed: GuessingStore, work: UnitOfWork) -> str:
-    """Returns the new version of the run's row."""
-    parts: list[tuple[Insert | _Columns, object]] = [_changes(RUNS, kept.run, before[id(kept.run)])]
-    pointers = []
+def statement(project_id: int, kept: Kept, work: UnitOfWork) -> tuple[str, list[Any]]:
+    """With its parameters. It returns the new version of the run's row."""
+    before = dict(zip(map(id, (kept.run, kept.attempt, *kept.steps)), kept.values, strict=True))
+    params: list[Any] = [kept.id]
+    shape: list[_Change | _Rows] = [_change(kept.run, before[id(kept.run)], params)]
+    pointers: list[Row] = []
+    keys: list[Row] = []
     for thing in work.touched.values():
-        if isinstance(thing, Pointer):
+        kind: type = type(thing)
+        if kind is Step or (thing is kept.attempt and before[id(thing)] != _BLANK_ATTEMPT):
+            shape.append(_change(thing, before.get(id(thing)), params))
+        elif isinstance(thing, Pointer) and thing.name in kept.pointers:  # An update costs half of an upsert.
+            shape.append(_change(thing, _BLANK_POINTER, params))
+        elif kind is Pointer:
             pointers.append((kept.id, *POINTERS.values(thing)))
-        elif isinstance(thing, Step) or (thing is kept.attempt and before[id(thing)] != _BLANK_ATTEMPT):
-            parts.append(_changes(_TABLES[type(thing)], thing, before.get(id(thing))))
-        elif not isinstance(thing, Run | EffectKey):
+        elif kind is EffectKey:
+            keys.append((project_id, *KEYS.values(thing)))
+        elif kind is not Run:
             raise Miss
-    if len(parts) > _MOST_PARTS:
+    if max(len(shape), len(pointers), len(keys), len(work.written)) > _MOST_ROWS:
         raise Miss
-    for into, rows in (
-        *store.written_rows(key.project_id, {kept.run.name: kept.id}, work),
-        (POINTERS.upsert, pointers),
-    ):
+    written = saving.written_rows(project_id, {kept.run.name: kept.id}, work.written)
+    for into, rows in (*written, (POINTERS.upsert, pointers), (KEYS.upsert, keys)):
         if rows:
-            parts.append((into, [dict(zip(into.columns, row, strict=True)) for row in rows]))
-
-    keys, locked = sorted(guessed.key_values), work.locked_keys
-    guesses = guessed.guesses | {
-        "keys": keys,
-        "keys_were": [value for one in keys for value in guessed.key_values[one][1:]],
-        "keys_are": [value for one in keys for value in KEYS.values(locked.get(one) or EffectKey(one))[1:]],
-        "run": kept.id,
-        "attempt": kept.attempt.number,
-        "project": key.project_id,
-        "api_key": key.pk,
-        "run_version": kept.version,
-        "caller_version": key.row_versions,
-    }
-    shape, values = zip(*parts, strict=True)
-    if not (done := only_statement(_statement(shape), [as_json(one) for one in (guesses, *values)])):
-        raise Miss
-    return str(done[0][0])
+            shape.append(_Rows(into, len(rows)))
+            params += chain.from_iterable(rows)
+    return _text(tuple(shape)), params
 
 
-def _changes(table: Table[Any], thing: object, before: Values | None) -> tuple[_Columns, dict[str, Any]]:
-    is_new = before is None
-    changed = set(compress(table.fields, map(ne, table.values(thing), before or _BLANK_STEP)))
-    columns = _needed.get((table.name, is_new)) or _Columns(table, is_new, (table.fields[0],))
-    if not changed.issubset(columns.names):
-        columns = _needed[table.name, is_new] = columns._replace(names=tuple(sorted(changed.union(columns.names))))
-    return columns, {name: getattr(thing, name) for name in columns.names}
+def _change(thing: object, before: Row | None, params: list[Any]) -> _Change:
+    """Adds its values to `params`."""
+    table = _TABLES[type(thing)]
+    is_new, now, was = before is None, table.values(thing), before or _BLANK_STEP
+    change = _needed.get((table, is_new))
+    if not change or change.of_others(now) != change.of_others(was):
+        places = {0, *(change.places if change else ()), *compress(count(), map(ne, now, was))}
+        change = _needed[table, is_new] = _Change(table, is_new, sorted(places))
+    params += map(now.__getitem__, change.places)
+    return change
 
 
-@lru_cache(maxsize=100)
-def _statement(shape: Sequence[Insert | _Columns]) -> str:
-    guesses = ", ".join(f"{name} {kind}" for name, kind in GUESSES.items())
-    check = f"""
-        SELECT run, attempt FROM json_to_record(%s::json) g({guesses}, attempt bigint)
-        WHERE ledger_guesses_hold({", ".join(GUESSES)})
-    """
-    run, *others = (_insert(one) if isinstance(one, Insert) else _write(one) for one in shape)
-    parts = "".join(f", part_{number} AS ({other})" for number, other in enumerate(others))
-    return (
-        f"WITH checked AS MATERIALIZED ({check}), saved AS ({run} RETURNING {ROW_VERSION.format('t')}){parts}"
-        " SELECT * FROM saved"
-    )
+@lru_cache(maxsize=200)
+def _text(shape: Sequence[_Change | _Rows]) -> str:
+    marks = islice(parameters(), 1, None)  # The first is the run's id.
+    run, *others = (_insert(one, marks) if isinstance(one, _Rows) else _write(one, marks) for one in shape)
+    parts = ", ".join(f"part_{number} AS ({other})" for number, other in enumerate(others))
+    return f"{parts and 'WITH'} {parts} {run} RETURNING {ROW_VERSION.format('t')}"
 
 
-def _insert(into: Insert) -> str:
-    rows = f"json_populate_recordset(NULL::{into.table}, %s::json) n"
-    return f"INSERT INTO {into.target} SELECT {quoted(into.columns, 'n.')} FROM checked, {rows} {into.on_conflict}"
+def _insert(part: _Rows, marks: Iterator[str]) -> str:
+    into = part.into
+    rows = (", ".join(cast(into.table, name, next(marks)) for name in into.columns) for _ in range(part.rows))
+    values = ", ".join(f"({row})" for row in rows)
+    return f"INSERT INTO {into.target} SELECT * FROM (VALUES {values}) n WHERE {HOLD} {into.on_conflict}"
 
 
-def _write(columns: _Columns) -> str:
-    table, names = columns.table, columns.names
-    fields = next(one for one in apps.get_models() if one._meta.db_table == table.name)._meta
-    types = ", ".join(f'"{name}" {fields.get_field(name).db_type(connection)}' for name in names)
-    row = f"json_to_record(%s::json) n({types})"
-    if columns.is_new:
+def _write(change: _Change, marks: Iterator[str]) -> str:
+    table = change.table
+    given = {name: cast(table.name, name, next(marks)) for name in map(table.fields.__getitem__, change.places)}
+    if change.is_new:
         literal = connection.ops.compose_sql  # type: ignore[attr-defined]
-        blank = dict(zip(table.fields, _BLANK_STEP, strict=True))
-        values = ", ".join(f'n."{name}"' if name in names else literal("%s", [blank[name]]) for name in table.fields)
-        return f"INSERT INTO {table.insert.target} SELECT checked.run, {values} FROM checked, {row}"
-    changes = ", ".join(f'"{name}" = n."{name}"' for name in names)
-    return f"UPDATE {table.name} t SET {changes} FROM {row} WHERE {_ROW[table.name]}"
+        blanks = zip(table.fields, _BLANK_STEP, strict=True)
+        values = (given.get(name) or cast(table.name, name, literal("%s", [blank])) for name, blank in blanks)
+        return f"INSERT INTO {table.insert.target} SELECT {_RUN}, {', '.join(values)} WHERE {HOLD}"
+    row = _ROW[table].format(named := given.pop(table.fields[0]))
+    changes = ", ".join(f'"{name}" = {value}' for name, value in (given or {table.fields[0]: named}).items())
+    return f"UPDATE {table.name} t SET {changes} WHERE {HOLD} AND {row}"

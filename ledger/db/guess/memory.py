@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 from ledger.core.enums import State
 from ledger.core.state import Attempt, EffectKey, Pointer, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
-from ledger.db.tables import STEPS
+from ledger.db.sql import Row
+from ledger.db.tables import ATTEMPTS, RUNS, STEPS
 
 Named = TypeVar("Named", Pointer, EffectKey)
 
@@ -27,6 +28,7 @@ class Kept(NamedTuple):
     steps: list[Step]  # Running ones, which the next request is likely to end.
     pointers: dict[str, Pointer]
     keys: dict[str, EffectKey]
+    values: list[Row]  # Of the run, the attempt and each step. Rules change the objects, and not these.
 
 
 class Slot:
@@ -45,15 +47,9 @@ class Slot:
         self._rest -= 1
         return kept if self._rest < 0 else None
 
-    def keep(self, run_id: int, version: str, run: Run, work: UnitOfWork, earlier: Kept | None = None) -> None:
-        loaded = work.loaded(run.name)
-        steps = [one for one in loaded if isinstance(one, Step) and one.state == State.RUNNING][-_STEPS:]
-        attempt = next((one for one in loaded if isinstance(one, Attempt) and one.number == run.attempt), None)
-        texts = [value for step in steps for value in STEPS.values(step) if value.__class__ is str]
-        if attempt and sum(map(len, texts)) + len(run.labels) + len(attempt.shown) <= _CHARACTERS:
-            pointers = _latest(earlier.pointers if earlier else {}, work.loaded_pointers(run.name), _POINTERS)
-            keys = _latest(earlier.keys if earlier else {}, work.locked_keys, _KEYS)
-            self._kept.append(Kept(run_id, version, run, attempt, steps, pointers, keys))
+    def keep(self, kept: Kept | None, version: str) -> None:
+        if kept:
+            self._kept.append(kept._replace(version=version))
 
     def hit(self) -> None:
         self._misses = 0
@@ -67,6 +63,22 @@ class Slot:
 @lru_cache(maxsize=_RUNS)
 def slot(project_id: int, run: str) -> Slot:
     return Slot()
+
+
+def worth_keeping(run_id: int, run: Run, work: UnitOfWork, earlier: Kept | None = None) -> Kept | None:
+    """Its version is known only after the commit."""
+    loaded = work.loaded(run.name)
+    steps = [one for one in loaded if isinstance(one, Step) and one.state == State.RUNNING][-_STEPS:]
+    attempt = next((one for one in loaded if isinstance(one, Attempt) and one.number == run.attempt), None)
+    if attempt is None:
+        return None
+    values = [RUNS.values(run), ATTEMPTS.values(attempt), *map(STEPS.values, steps)]
+    texts = [value for row in values[2:] for value in row if value.__class__ is str]
+    if sum(map(len, texts)) + len(run.labels) + len(attempt.shown) > _CHARACTERS:
+        return None
+    pointers = _latest(earlier.pointers if earlier else {}, work.loaded_pointers(run.name), _POINTERS)
+    keys = _latest(earlier.keys if earlier else {}, work.locked_keys, _KEYS)
+    return Kept(run_id, "", run, attempt, steps, pointers, keys, values)
 
 
 def _latest(earlier: dict[str, Named], used: dict[str, Named], most: int) -> dict[str, Named]:

@@ -13,6 +13,7 @@ from afterlog.demo.shop.caller import ask
 from afterlog_client import Afterlog, current_step
 from tests.client.ledger import Ledger
 from tests.client.relay import Relay
+from tests.support import stored
 from tests.support.shop import running_shop
 from tests.support.waiting import wait_for
 
@@ -158,5 +159,5 @@ def test_a_headers_secret_is_kept_nowhere_even_if_the_shop_quotes_it(server, pro
     seen.append(server.output)
     for file in server.home.rglob("*"):
         with suppress(OSError):  # A folder, or a message that has been taken.
-            seen.append(file.read_bytes().decode("latin-1"))
+            seen.append(stored.readable(file.read_bytes()).decode("latin-1"))
     assert [text[:200] for text in seen if wrong in text or shop.token in text] == []

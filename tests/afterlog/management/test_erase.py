@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import backend, manual
+from tests.support import backend, manual, stored
 from tests.support.scenes import assert_problem, send
 from tests.support.visitor import Visitor
 from tests.support.waiting import wait_for
@@ -21,7 +21,7 @@ def files_holding(server, value):
     found = []
     for path in server.home.rglob("*"):
         try:
-            if value.encode() in path.read_bytes():
+            if value.encode() in stored.readable(path.read_bytes()):
                 found.append(path.name)
         except (IsADirectoryError, FileNotFoundError):  # Messages come and go.
             continue

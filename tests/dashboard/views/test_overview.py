@@ -18,9 +18,10 @@ from ledger.audit.rebuild import rebuild
 from ledger.core import payload_fields
 from ledger.core.rules.recovery import decisions
 from ledger.decisions import single
-from ledger.models import Payload, Run
+from ledger.models import Run
 from ledger.reads.figures import uncounted
 from ledger.reads.finding import run_order, search
+from tests.support import stored
 from tests.support.pages import words
 from tests.support.scenes import call
 
@@ -245,7 +246,7 @@ def test_a_run_takes_only_so_many_labels_and_the_event_keeps_the_rest(site, monk
     (answer,) = site.send(receipt | {"labels": {"c": 2, "late": "kept"}})
     assert "A run takes 2 labels, so it was not given late." in answer["warnings"][0]
     assert (site.run().labels, site.run().committed) == ('{"a":"1","b":"1","c":"2"}', 2)
-    assert Payload.objects.filter(text__contains='"late":"kept"').exists()
+    assert stored.payloads_with('"late":"kept"')
     assert rebuild(check=True) == []
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from ingest.otlp import batches, spans
 from ledger.audit import erase, retention
-from ledger.models import Event, Payload, SpanLink, SpanMessage
+from ledger.models import Event, SpanLink, SpanMessage
+from tests.support import stored
 from tests.support.logs import steps
 from tests.support.pages import Site
 from tests.support.spans import TRACE, export, span, tool
@@ -85,11 +86,7 @@ def test_a_call_never_gets_the_words_that_led_to_another(site):
     assert said() == [SAID, None, None]
     send(site, span(5, 1, gen_ai("Once more.")))
     assert said() == [SAID, "Once more.", None]
-    assert (
-        Payload.objects.filter(text__contains=ASKED).count()
-        == SpanMessage.objects.filter(text__contains=ASKED).count()
-        == 1
-    )
+    assert len(stored.payloads_with(ASKED)) == SpanMessage.objects.filter(text__contains=ASKED).count() == 1
 
 
 def test_ids_decide_where_both_spans_have_one(site):

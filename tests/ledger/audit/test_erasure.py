@@ -20,8 +20,10 @@ from ledger.core.unit_of_work import ProjectSettings, UnitOfWork
 from ledger.decisions import single
 from ledger.delivery import actions, default_undos
 from ledger.models import Action, Event, Payload, Project, Run
+from ledger.models.packing import Whole
 from ledger.schema_check import expectations
 from tests.support import spans as otlp
+from tests.support import stored
 from tests.support.desk import PROBE, UNDO, Desk, said
 
 SECRET = "private-matter"
@@ -39,7 +41,9 @@ def by_label(desk, label, reason="Request", **options):
 def holding(value=SECRET):
     """The tables in which any column holds the value."""
     models = apps.get_app_config("ledger").get_models()
-    return {model.__name__ for model in models if value in repr(list(model.objects.values_list()))}
+    found = {model.__name__ for model in models if value in repr(list(model.objects.values_list()))}
+    found |= {"Event"} if value in repr(list(Event.objects.values_list(Whole("record")))) else set()
+    return found | {"Payload"} if stored.payloads_with(value) else found
 
 
 def erased():

@@ -13,8 +13,8 @@ from ledger.audit.proof.seal_index import SealIndex
 from ledger.audit.verify import verify
 from ledger.core.errors import Invalid
 from ledger.core.seals import sign
-from ledger.models import Check, Event, Payload, Project, Run, Seal
-from tests.support import outsider
+from ledger.models import Check, Event, Payload, Project, Run, Seal, packing
+from tests.support import outsider, stored
 from tests.support.desk import Clock, Desk
 from tests.support.forgery import forged, named, rechained, sha256, verify_export, verify_ledger
 
@@ -40,11 +40,13 @@ def sql(statement, only=None):
             cursor.execute(statement)
 
 
-def drop_triggers():
+def drop_triggers(unpack=True):
     sql("DROP FUNCTION ledger_refuse CASCADE", only="postgresql")
     for table in ("event", "payload", "seal", "run"):
         for verb in ("update", "delete"):
             sql(f"DROP TRIGGER IF EXISTS ledger_{table}_no_{verb}", only="sqlite")
+    if unpack:
+        stored.unpack_all()
 
 
 def order():
@@ -194,6 +196,40 @@ def test_seals_made_again_with_a_strangers_key_fail_on_the_server_and_are_not_bu
     assert "not this server's key" in verify_ledger("shop").problems[0]
     with pytest.raises(keyring.CannotSeal, match="does not have"):
         seals.seal(shop.project)
+
+
+def repack(seq, model, column, change):
+    (text,) = event(seq, model).values_list(packing.Whole(column), flat=True)
+    event(seq, model).update(**{column: "", "packed": packing.pack(change(text))})
+
+
+def flip_a_bit(model):
+    packed = bytearray(event(3, model).get().packed)
+    packed[len(packed) // 2] ^= 1
+    event(3, model).update(packed=bytes(packed))
+
+
+PACKED = {
+    "an edited record": (lambda: repack(3, Event, "record", lambda text: text.replace('"try":1', '"try":2')), 3),
+    "an edited last record": (lambda: repack(5, Event, "record", lambda text: text.replace('"try":1', '"try":2')), 5),
+    "an edited payload": (lambda: repack(2, Payload, "text", lambda text: text.replace("18400", "184")), 2),
+    "a damaged record": (lambda: flip_a_bit(Event), 3),
+    "a damaged payload": (lambda: flip_a_bit(Payload), 3),
+    "text beside the frame": (lambda: event(3).update(record='{"for_agent":true}'), 3),
+    "no frame": (lambda: event(3).update(packed=None), 3),
+    "a milestone hidden from searches": (lambda: repack(1, Event, "record", str), 1),
+}
+
+
+@pytest.mark.parametrize("name", PACKED)
+def test_tampering_with_a_compressed_row_is_named(shop, name):
+    tamper, seq = PACKED[name]
+    assert event(3).get().record == event(3, Payload).get().text == ""
+    drop_triggers(unpack=False)
+    tamper()
+    assert named(verify_ledger("shop", shop.held)) == {"order": seq}
+    if name != "a milestone hidden from searches":  # An export has only the text, which is right.
+        assert outsider.verify("".join(export(shop.project, "oncall")), [shop.held]) == (False, {"order": seq})
 
 
 def test_the_database_refuses_to_change_the_record(shop):

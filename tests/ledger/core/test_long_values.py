@@ -13,6 +13,7 @@ from ledger.db import payloads
 from ledger.decisions import selection
 from ledger.models import Payload, Step
 from ledger.reads import serializers
+from tests.support import stored
 from tests.support.desk import OPERATOR, said
 
 
@@ -38,7 +39,7 @@ def test_it_is_stored_once_and_read_whole(desk):
     run = desk.managed()
     run.do("write", args=ARGS, undo=UNDO, probe=PROBE, result=RESULT)
     for word in ("asked", "answered", "take_back", "look"):
-        assert Payload.objects.filter(text__contains=f"..{word}").count() == 1
+        assert len(stored.payloads_with(f"..{word}")) == 1
         assert f"..{word}" not in str(texts())
     step = run.step("write")
     assert [step[name] for name in ("args", "undo", "probe", "result")] == [ARGS, UNDO, PROBE, RESULT]
@@ -147,6 +148,7 @@ def history(desk):
 def test_the_migration_gives_what_a_replay_does(desk, monkeypatch):
     with monkeypatch.context() as as_released:
         as_released.setattr(long_values, "LONGEST", 1 << 30)
+        as_released.setattr("ledger.models.packing.LONGEST", 0)
         run = history(desk)
         busy = desk.managed("busy")
         for number in range(115):
@@ -165,8 +167,9 @@ def test_the_migration_gives_what_a_replay_does(desk, monkeypatch):
 def test_the_migration_keeps_a_value_whose_payload_is_lost(desk, monkeypatch):
     with monkeypatch.context() as as_released:
         as_released.setattr(long_values, "LONGEST", 1 << 30)
+        as_released.setattr("ledger.models.packing.LONGEST", 0)
         desk.managed().do("write", args=ARGS, result=RESULT)
-    before, lost = texts(), Payload.objects.get(text__contains="asked")
+    before, lost = texts(), *stored.payloads_with("asked")
     Payload.objects.filter(pk=lost.pk).delete()
     import_module("ledger.migrations.0014_long_values").abridge_steps(None, None)
     assert texts() == before
@@ -185,6 +188,6 @@ def test_an_undo_whose_payload_has_been_lost_is_not_sent_without_its_call(desk):
     run.finish("failed")
     run.approve()
     with transaction.atomic():
-        Payload.objects.filter(text__contains="..take_back").delete()
+        Payload.objects.filter(pk__in=[one.pk for one in stored.payloads_with("..take_back")]).delete()
         assert desk.claim() is None
         transaction.set_rollback(True)

@@ -19,6 +19,8 @@ from ledger import append
 from ledger.accounts import api_keys
 from ledger.audit import rebuild, seals
 from ledger.db.guess import commit, memory
+from ledger.db.guess.pipeline import Pipeline
+from ledger.db.guess.store import Miss
 from ledger.models import Attempt, EffectKey, Pointer, Project, Run, Step
 from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.simulation import Simulation
@@ -43,7 +45,7 @@ class Process(Desk):
 
     def send(self, *events):
         sent = json.loads(json.dumps([{"id": f"event-{next(_ids)}"} | event for event in events]))
-        return [answer.fields() for answer in append.submit_with(self.key, sent, self._confirm)]
+        return [answer.fields() for answer in append.submit_with(self.key, sent, self._confirm, list)]
 
     def _confirm(self):
         self.locked += 1
@@ -82,14 +84,14 @@ def call(run, **fields):
         lambda n: {"effect": "read"},
     ],
 )
-def test_a_step_with_the_receipt_before_it_takes_one_statement(process, fields):
+def test_a_step_with_the_receipt_before_it_takes_one_round_trip(process, fields):
     run, receipts = process.managed(), []
     with CaptureQueriesContext(connection) as statements:
         for number in range(20):
             intent = {"type": "intent", "run": "order", "attempt": 1, "tool": "edit", "args": {"n": number}}
             *_, grant = process.send(*receipts, intent | fields(number))
             receipts = [{"type": "receipt", "run": "order", "step": grant["step"], "outcome": "ok", "result": number}]
-    assert (len(statements), run.row.committed, run.row.running) == (20, 19, 1)
+    assert (len(statements), run.row.committed, run.row.running) == (0, 19, 1)  # Django sees no pipeline.
     assert rebuild.rebuild(check=True) == []
 
 
@@ -193,7 +195,7 @@ def test_an_observed_run_s_attempt_gets_its_row(process):
 
 @pytest.mark.parametrize("steps", [10, 300])
 def test_a_plan_of_many_steps_is_not_made_into_one_statement(warm, steps):
-    with patch.object(commit, "only_statement") as statement:
+    with patch.object(Pipeline, "commit") as statement:
         warm.plan(**{f"step-{number}": {} for number in range(steps)})
     assert (statement.called, warm.row.planned) == (False, steps)
 
@@ -281,3 +283,45 @@ def test_guessed_and_locked_histories_are_the_same(desk, monkeypatch, seed):
         transaction.set_rollback(True)
     assert history(process, seed, monkeypatch) == locked
     assert 10 < process.locked < 140
+
+
+def test_a_connection_that_has_lost_its_prepared_statements_prepares_them_again(process, warm, caplog):
+    warm.do("second")
+    connection.connection.execute("DEALLOCATE ALL")
+    warm.do("third")
+    warm.do("fourth")
+    assert (process.locked, warm.row.committed, caplog.text) == (1, 4, "")
+
+
+def test_a_rule_that_misses_after_the_check_has_begun_leaves_no_key_behind(process, warm):
+    process.token = "revoked"
+    with patch.object(commit, "statement", side_effect=Miss), pytest.raises(Refused):
+        warm.ask("mail", key="mail:1")
+    assert (EffectKey.objects.count(), warm.row.steps) == (0, 1)
+
+
+@pytest.fixture
+def in_no_transaction(django_db_setup, django_db_blocker):
+    with django_db_blocker.unblock():
+        yield
+        connection.close()
+
+
+def test_postgresql_can_take_the_locks_from_a_process_that_froze_between_statements(in_no_transaction):
+    with connection.cursor() as cursor:
+        cursor.execute("SET idle_in_transaction_session_timeout = '50ms'")
+    with psycopg.connect(**connection.get_connection_params(), autocommit=True) as other, Pipeline() as pipeline:
+        other.execute("SELECT pg_advisory_lock(2)")
+        pipeline.send("SELECT pg_advisory_xact_lock(1), pg_advisory_xact_lock(2)", [])
+        wait_for(lambda: other.execute("SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted").rowcount)
+        other.execute("SELECT pg_advisory_unlock(2)")
+        other.execute("SELECT pg_advisory_lock(1)")
+    assert connection.connection is None
+
+
+@pytest.mark.parametrize("name", ["café", "🙂", 'a"b\\c', "NULL", " {a,b} "])
+def test_a_guess_is_checked_under_the_very_name(process, warm, name):
+    warm.do(name)
+    assert said(warm.ask("next", after=[name])) == "go"
+    grant = warm.ask("last", id=name)
+    assert warm.ask("last", id=name) == grant | {"status": "duplicate"}

@@ -4,8 +4,9 @@ import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
+from ledger.audit import rebuild
 from ledger.db.sql import query
-from ledger.models import Project
+from ledger.models import Project, Step
 from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.rollbacks.simulation import RollbackSimulation
 from tests.simulation.simulation import Simulation
@@ -83,3 +84,19 @@ def test_a_small_receipt_does_not_send_its_large_intent_back_to_the_database(des
     assert 0 < sum(sent) < 20_000
     assert (run.step("save")["args"], run.step("save")["result"]) == ({"text": large}, "saved")
     assert "l" * 100 in run.row.labels
+
+
+@pytest.mark.parametrize("steps", [3, 40])
+def test_many_rows_are_stored_as_few_are(desk, steps):
+    odd = ['a "quoted\\ {name}', "NULL", "é,🙂", "True"]
+    sent = [
+        {"type": "receipt", "run": "order", "step": number, "tool": odd[number % 4], "outcome": "ok", "title": odd[0]}
+        | ({"after": odd, "timeout": 1e-7, "usage": {"cost": 0.1}} if number % 2 else {})
+        for number in range(steps)
+    ]
+    desk.send(*sent)
+    stored = Step.objects.order_by("position").values_list("tool", "title", "after", "timeout", "cost")
+    assert list(stored) == [
+        (one["tool"], odd[0], *(("\n".join(odd), 1e-7, 0.1) if "after" in one else ("", None, 0))) for one in sent
+    ]
+    assert rebuild.rebuild(check=True) == []

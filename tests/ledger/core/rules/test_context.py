@@ -5,8 +5,9 @@ import pytest
 
 from ledger.audit import erase, retention
 from ledger.core.protocol.context import CUT, LONGEST_MESSAGE
-from ledger.models import Payload, Project
+from ledger.models import Project
 from ledger.reads import queries, serializers
+from tests.support import stored
 from tests.support.desk import PROBE, UNDO, said
 
 ASKED = {"user_message": "Refund order 7.", "model_message": "It is eligible."}
@@ -15,7 +16,7 @@ TRACED = {"trace_id": "t1", "span_id": "s1"}
 
 
 def copies(text):
-    return sum(payload.count(text) for payload in Payload.objects.values_list("text", flat=True))
+    return sum(payload.count(text) for payload in stored.payloads())
 
 
 def test_a_step_has_the_context_of_its_latest_try_and_a_replay_leaves_that(run):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from ledger.models import Payload
 from tests.support.desk import said
+from tests.support.stored import payloads
 
 MODEL = {"by_model": True}
 
@@ -75,7 +75,7 @@ def test_what_makes_two_calls_unlike(run, other):
 @pytest.mark.parametrize("field", ["hidden", "origin", "mention"])
 def test_a_digest_of_the_whole_arguments_is_not_kept(run, field):
     do(run, "sign_in", {"user": "oncall"}, **{field: "digest-of-a-password"})
-    stored = str([run.records, list(Payload.objects.values_list("text"))])
+    stored = str([run.records, payloads()])
     assert ("oncall" in stored, "digest-of-a-password" in stored) == (True, False)
 
 
