@@ -127,7 +127,7 @@ def describe(run: Run, step: Step) -> Panel:
         step=step,
         look=step_queries.look(step, run.from_log),
         meaning=_meaning(run, step, entries),
-        flags=[labels.FLAG[flag] for flag in step.flags if flag != "disputed"],
+        flags=[labels.FLAG[flag] for flag in step.flags if flag != ("disputed" if step.disputed else "reused")],
         diff=diffs.of(found) if step.effect != Effect.READ else None,
         mismatch=mismatch,
         departures=departures,

@@ -169,6 +169,7 @@ def test_a_dispute_says_what_conflicts(site, read, events, why):
 def test_a_reused_step_links_to_its_source_and_is_disputed_when_that_is_undone(site, operator, read):
     site.send(*call("first", "mail", "mail", key="welcome:81"), call("second", "again", "mail", key="welcome:81")[0])
     assert 'href="/p/shop/runs/first?step=mail"' in operator.get("/p/shop/runs/second", {"step": "again"}).text
+    assert read("second", "panel", step="again").count("was not executed") == 1
     site.send(*call("first", "recall", "recall", undoes="mail"))
     assert "a step of first had done this, but that step then became compensated" in read("second", "panel")
 
