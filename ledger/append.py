@@ -132,10 +132,9 @@ def submit(
 ) -> list[Answer]:
     """Applies events in order, and answers each. An item that is an `Invalid` is rejected as such."""
     sent = _Request(project, events)
-    for arrival in (
-        sent.arrivals if from_log else ()
-    ):  # Not in its content, which must stay what an earlier import sent.
-        arrival.event.from_log = True
+    if from_log:  # Not in the content, which must stay what an earlier import sent.
+        for arrival in sent.arrivals:
+            arrival.event.from_log = True
     return sent.decide(actor, sender, "")
 
 

@@ -214,9 +214,7 @@ class UnitOfWork:
                 break
             most *= 8
         loaded = self._orphans.get((run, tool, resource), {}).values()
-        return min(
-            (one for one in loaded if one.is_orphan_of(tool, resource)), key=attrgetter("position"), default=None
-        )
+        return min((one for one in loaded if one.is_orphan_of(tool, resource)), key=_POSITION, default=None)
 
     # Steps by their "likeness" or their "family". No look-up reads more of them than it is asked for.
 

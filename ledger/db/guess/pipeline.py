@@ -53,9 +53,11 @@ class Pipeline:
             return self._result()
         except self._database.Database.errors.InvalidSqlStatementName:
             sent, self._sent = self._sent, []  # After a rollback, the driver has all prepared statements dropped.
-            for number, (sql, texts) in enumerate(sent, 1):
+            for sql, texts in sent[:-1]:
                 self._queue(sql, texts)
-                self._sync() if number < len(sent) else self._end()
+                self._sync()
+            self._queue(*sent[-1])
+            self._end()
             return self._result()
 
     def _end(self) -> None:
