@@ -8,7 +8,7 @@ from ninja import Query, Router
 from ingest import body, schemas
 from ledger import append
 from ledger.core.errors import Invalid, Problem
-from ledger.core.json_text import fingerprint
+from ledger.core.json_text import fingerprint, quick_dumps
 from ledger.core.protocol.answers import Answer, Done, Rejected, Renewal, Stop, Wait
 from ledger.delivery import actions
 from ledger.reads.serializers import Action
@@ -16,7 +16,7 @@ from ledger.web import bodies, request_stats
 from ledger.web.access import AGENTS, RUN_READERS, WRITERS, KeyedRequest
 from ledger.web.fields import Term
 from ledger.web.openapi import takes
-from ledger.web.responses import HttpProblem, answer, problem
+from ledger.web.responses import HttpProblem, answer, answer_with, problem
 
 router = Router(auth=AGENTS, by_alias=True)
 
@@ -97,7 +97,7 @@ def _response(results: list[Answer], strict: bool) -> HttpResponse:
     status = (
         schemas.STRICT_STATUS[one.decision] if strict and isinstance(one := results[0], Done | Stop | Wait) else 200
     )
-    return answer({"results": results}, status)
+    return answer_with(quick_dumps({"results": [one.fields() for one in results]}), status)
 
 
 def _events(request: KeyedRequest, strict: bool, preset: str) -> list[object]:

@@ -24,11 +24,11 @@ from ledger.core.store import Store
 from ledger.core.unit_of_work import Preloaded, Sender, UnitOfWork
 from ledger.db.guess import commit, memory
 from ledger.db.guess.memory import Kept
-from ledger.db.guess.pipeline import Pipeline
 from ledger.db.guess.store import GuessingStore, Miss
 from ledger.db.notify import wake
 from ledger.db.outages import is_outage
 from ledger.db.pacing import for_an_agent
+from ledger.db.pipeline import Transaction
 from ledger.db.prefetch import FEW, Wanted
 from ledger.db.project_settings import limits, settings_of
 from ledger.db.store import DatabaseStore, Unlocked
@@ -82,7 +82,7 @@ def guess(key: Key, kept: Kept, rule: Callable[[UnitOfWork], T], then: Callable[
     """
     project, slot = key.project, memory.slot(key.project_id, kept.run.name)
     try:
-        with Pipeline() as pipeline:
+        with Transaction() as pipeline:
             store = GuessingStore(key, kept, pipeline)
             work = UnitOfWork(cast(Store, store), settings_of(project), time.time())
             work.preload(Preloaded(kept.run.name, (), kept.steps, (), [], kept.attempt))
@@ -90,7 +90,7 @@ def guess(key: Key, kept: Kept, rule: Callable[[UnitOfWork], T], then: Callable[
             store.check()
             pipeline.commit(*commit.statement(project.pk, kept, work))
             made, later = then(result), memory.worth_keeping(kept.id, kept.run, work, kept)
-            if (version := pipeline.result()) is None:
+            if (version := pipeline.committed()) is None:
                 raise Miss
     except Exception as error:  # A wrong guess may fail in any way. A true fault will show again under the lock.
         if getattr(error, "sqlstate", None) and not is_outage(error):

@@ -77,10 +77,12 @@ class Batch:
                     count, waited, first, last = tallies.get(key, (0, 0.0, run, run))
                     tallies[key] = count + 1, waited + seconds, min(first, run), max(last, run)
         insert(
-            (_RUNS, self.runs),
-            (_STEPS, self.steps),
-            (_CONTRIBUTIONS, sorted(contributions)),
-            (_TALLIES, [key + sums for key, sums in tallies.items()]),
+            [
+                (_RUNS, self.runs),
+                (_STEPS, self.steps),
+                (_CONTRIBUTIONS, sorted(contributions)),
+                (_TALLIES, [key + sums for key, sums in tallies.items()]),
+            ]
         )
 
 

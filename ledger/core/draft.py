@@ -25,7 +25,7 @@ class Draft(apply.EventContext):
         # Time rises strictly within a run, whatever the clocks of several servers do, so rules may compare it.
         # It also rises within a transaction, which orders the writes that one request makes in several runs.
         latest = work.written[-1].record["recorded_at"] if work.written else 0.0
-        now = round(max(work.now, run.updated_at + _TICK, latest + _TICK) * 1e6) / 1e6
+        now = moment_after(work, max(run.updated_at, latest))
         apply.EventContext.__init__(self, work, run, run.seq + 1, now, kind, content or {}, {})
         self.heading: Json = {"actor": actor}  # Also `id`, `request`, `step`, `attempt` and `at`.
         self.facts: Json = {}  # What was answered or found, for whoever reads the record. Ids, enums and numbers only.
@@ -120,6 +120,10 @@ class Draft(apply.EventContext):
             self.changes[kind] = {name: facts}
         else:
             noted[name] = noted[name] | facts if name in noted else facts
+
+
+def moment_after(work: UnitOfWork, latest: float) -> float:
+    return round(max(work.now, latest + _TICK) * 1e6) / 1e6
 
 
 def _differing(thing: object, facts: Json) -> Json:

@@ -9,6 +9,8 @@ from typing import Any
 from django.apps import apps
 from django.db import connection
 
+from ledger.db import arrays
+from ledger.db.pipeline import Pipeline
 from ledger.db.sql import Row, as_json, on_postgresql, quoted, send
 
 _MANY = 30  # Rows. From here, PostgreSQL is sent an array for each column in place of an object for each row.
@@ -24,39 +26,43 @@ class Insert:
     def target(self) -> str:
         return f"{self.table} ({quoted(self.columns)})"
 
+    def selecting(self, values: Iterable[str], source: str) -> str:
+        typed = ", ".join(cast(self.table, name, value) for name, value in zip(self.columns, values, strict=True))
+        return f"INSERT INTO {self.target} SELECT {typed} FROM {source} {self.on_conflict}"
 
-def insert(*batches: tuple[Insert, Sequence[Row]]) -> None:
-    """Each batch's rows go in their order. The batches must not depend on each other."""
-    waiting = [(into, rows) for into, rows in batches if rows]
+
+Rows = tuple[Insert, Sequence[Row]]
+
+
+def insert(batches: Iterable[Rows]) -> None:
+    """Each batch's rows go in their order. The batches must not depend on each other.
+
+    PostgreSQL stores a large batch while the next is made, so making one must take no query.
+    """
+    waiting = (batch for batch in batches if batch[1])
     if not on_postgresql():
         with connection.cursor() as cursor:
             for into, rows in waiting:
                 marks = ", ".join(["%s"] * len(into.columns))
                 cursor.executemany(f"INSERT INTO {into.target} VALUES ({marks}) {into.on_conflict}", rows)
         return
-    shape: list[tuple[Insert, tuple[bool, ...]]] = []
-    params: list[Any] = []
-    for into, rows in waiting:
-        if len(rows) < _MANY:
-            shape.append((into, ()))
-            params.append(as_json([dict(zip(into.columns, row, strict=True)) for row in rows]))
-        else:
-            columns = list(zip(*rows, strict=True))
-            varying = (True, *(column.count(column[0]) < len(rows) for column in columns[1:]))
-            shape.append((into, varying))
-            params += (as_json(one) if varies else one[0] for one, varies in zip(columns, varying, strict=True))
-    if shape:
-        send(_statement(tuple(shape)), as_texts(params))
+    small: list[Rows] = []
+    with connection.wrap_database_errors, Pipeline() as pipeline:
+        for into, rows in waiting:
+            if len(rows) < _MANY:
+                small.append((into, rows))
+            else:
+                pipeline.send(*_by_column(into, rows))
+        pipeline.result()
+    if small:
+        send(_by_row(tuple(into for into, _ in small)), [_as_objects(into, rows) for into, rows in small])
 
 
-def binary(value: bytes) -> bytes | str:
-    """As a row takes it."""
-    return f"\\x{value.hex()}" if on_postgresql() else value
-
-
-def as_texts(values: Iterable[Any]) -> list[str | None]:
-    """For parameters. The driver would prepare a statement anew for each mix of their Python types."""
-    return [value if value is None else str(value) for value in values]
+def together(statements: Sequence[str]) -> str:
+    """As one statement, which returns what the last does."""
+    *others, last = statements
+    parts = ", ".join(f"part_{number} AS ({other})" for number, other in enumerate(others))
+    return f"WITH {parts} {last}" if others else last
 
 
 def parameters() -> Iterator[str]:
@@ -65,32 +71,49 @@ def parameters() -> Iterator[str]:
 
 def cast(table: str, column: str, value: str) -> str:
     """PostgreSQL's expression for what the column stores, given one for the value or its text."""
-    field = _model(table)._meta.get_field(column)
-    typed = f"{value}::{field.cast_db_type(connection)}"
-    return f"NULLIF({typed}, {field.sql_blank})" if hasattr(field, "sql_blank") else typed
+    kind, blank = _column(table, column)
+    return f"NULLIF({value}::{kind}, {blank})" if blank else f"{value}::{kind}"
 
 
 @cache
-def _model(table: str) -> Any:
-    return next(one for one in apps.get_models() if one._meta.db_table == table)
+def _column(table: str, name: str) -> tuple[str, str]:
+    """Its type, and the value that it stores as null."""
+    field: Any = next(one for one in apps.get_models() if one._meta.db_table == table)._meta.get_field(name)
+    return field.cast_db_type(connection), getattr(field, "sql_blank", "")
+
+
+def _as_objects(into: Insert, rows: Sequence[Row]) -> str:
+    texts = ((f"\\x{value.hex()}" if type(value) is bytes else value for value in row) for row in rows)
+    return as_json([dict(zip(into.columns, row, strict=True)) for row in texts])
 
 
 @lru_cache(maxsize=200)
-def _statement(shape: tuple[tuple[Insert, tuple[bool, ...]], ...]) -> str:
-    marks = parameters()
-    *others, last = (f"INSERT INTO {into.target} {_rows(into, how, marks)} {into.on_conflict}" for into, how in shape)
-    parts = ", ".join(f"part_{number} AS ({other})" for number, other in enumerate(others))
-    return f"WITH {parts} {last}" if others else last
+def _by_row(targets: tuple[Insert, ...]) -> str:
+    return together(
+        [
+            into.selecting(
+                (f'n."{name}"' for name in into.columns), f"json_populate_recordset(NULL::{into.table}, {mark}::json) n"
+            )
+            for into, mark in zip(targets, parameters(), strict=False)
+        ]
+    )
 
 
-def _rows(into: Insert, varying: tuple[bool, ...], marks: Iterator[str]) -> str:
-    values = {name: f'n."{name}"' for name in into.columns}
-    if varying:
-        arrays: dict[str, str] = {}
-        for name, varies in zip(into.columns, varying, strict=True):
-            (arrays if varies else values)[name] = next(marks)
-        each = ", ".join(f"json_array_elements_text({mark}::json)" for mark in arrays.values())
-        source = f"ROWS FROM ({each}) n({quoted(arrays)})"
-    else:
-        source = f"json_populate_recordset(NULL::{into.table}, {next(marks)}::json) n"
-    return f"SELECT {', '.join(cast(into.table, name, value) for name, value in values.items())} FROM {source}"
+def _by_column(into: Insert, rows: Sequence[Row]) -> tuple[str, list[Any]]:
+    """A column that is the same in every row is sent once."""
+    params: list[Any] = []
+    varying = []
+    for name, values in zip(into.columns, zip(*rows, strict=True), strict=True):
+        varying.append(varies := not params or values.count(values[0]) < len(rows))
+        params.append(arrays.encode(_column(into.table, name)[0], values) if varies else values[0])
+    return _from_arrays(into, tuple(varying)), params
+
+
+@lru_cache(maxsize=200)
+def _from_arrays(into: Insert, varying: tuple[bool, ...]) -> str:
+    values, each = [], []
+    for name, varies, mark in zip(into.columns, varying, parameters(), strict=False):
+        values.append(f'n."{name}"' if varies else mark)
+        if varies:
+            each.append(f'unnest({mark}::{_column(into.table, name)[0]}[]) AS "{name}"')
+    return into.selecting(values, f"(SELECT {', '.join(each)}) n")

@@ -1,6 +1,6 @@
 """Turns what the rules wrote and changed into rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.db import connection
@@ -11,7 +11,7 @@ from ledger.core.json_text import Json
 from ledger.core.records import COPIES, Written, copies
 from ledger.core.rules.erasure import By
 from ledger.core.state import EffectKey, Run
-from ledger.db.inserts import Insert, binary, insert
+from ledger.db.inserts import Insert, Rows, insert
 from ledger.db.sql import Row
 from ledger.db.tables import (
     ACTIONS,
@@ -33,29 +33,29 @@ _RUN_UPDATES = Insert(
 )
 
 
-def written_rows(project_id: int, ids: Mapping[str, int], written: Iterable[Written]) -> list[tuple[Insert, list[Row]]]:
+def written_rows(project_id: int, ids: Mapping[str, int], written: Sequence[Written]) -> Iterator[Rows]:
     events: list[Row] = []
+    for record, text, digest, _ in written:
+        is_packed = is_packable(record["type"], "milestone" in record, text)
+        stored = ("", "", pack(text, checksum=True)) if is_packed else (digest, text, None)
+        events.append((ids[record["run"]], record["seq"], project_id, *copies(record), *stored))
+    yield _EVENTS, events
     payloads: list[Row] = []
-    for record, text, digest, payload in written:
-        run_id, seq, kind, milestone = ids[record["run"]], record["seq"], record["type"], "milestone" in record
-        stored = (
-            ("", "", binary(pack(text, checksum=True))) if is_packable(kind, milestone, text) else (digest, text, None)
-        )
-        events.append((run_id, seq, project_id, *copies(record), *stored))
-        if payload and is_packable(kind, milestone, payload):
-            payloads.append((run_id, seq, "", binary(pack(payload))))
+    for record, _, _, payload in written:
+        if payload and is_packable(record["type"], "milestone" in record, payload):
+            payloads.append((ids[record["run"]], record["seq"], "", pack(payload)))
         elif payload:
-            payloads.append((run_id, seq, payload, None))
-    return [(_EVENTS, events), (_PAYLOADS, payloads)]
+            payloads.append((ids[record["run"]], record["seq"], payload, None))
+    yield _PAYLOADS, payloads
 
 
 def save_state(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> None:
-    insert(*state_rows(project_id, ids, things, {}))
+    insert(state_rows(project_id, ids, things, {}))
 
 
 def state_rows(
     project_id: int, ids: dict[str, int], things: Iterable[Any], stored: Mapping[int, Mapping[str, str]]
-) -> list[tuple[Insert, list[Row]]]:
+) -> list[Rows]:
     def values(table: Table[Any], thing: Any) -> list[Any]:
         return table.changed_values(thing, stored.get(id(thing), {}))
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 
 from ledger import models
 from ledger.core.gates.definitions import Controls
@@ -72,7 +73,7 @@ class DatabaseStore:
             sql = f"SELECT id, {RUNS.columns} FROM ledger_run t WHERE project_id = %s AND name = %s{lock}"
             self._adopt_runs(prepared(sql, [self.project_id, *names]))
         if len(self._runs) < len(names):
-            insert((RUNS.lock, [(self.project_id, *RUNS.values(Run(name))) for name in names]))
+            insert([(RUNS.lock, [(self.project_id, *RUNS.values(Run(name))) for name in names])])
             self._read_runs(names)
 
     def _read_runs(self, names: list[str]) -> None:
@@ -103,7 +104,7 @@ class DatabaseStore:
         if missing[0] < self._last_key:
             raise Unlocked(keys=[*self._keys, *missing])
         self._last_key = missing[-1]
-        insert((KEYS.lock, [(self.project_id, *KEYS.values(EffectKey(one))) for one in missing]))
+        insert([(KEYS.lock, [(self.project_id, *KEYS.values(EffectKey(one))) for one in missing])])
 
     def steps(self, run: str, names: Collection[str]) -> list[Step]:
         if run not in self.ids:  # Another run's, which is read under its key's lock.
@@ -283,7 +284,7 @@ class DatabaseStore:
         unlocked = {thing.run for thing in rest if isinstance(thing, Doubt)} - self.ids.keys()
         ids = self.ids | dict(look_up("t.name, t.id", RUNS.name, _RUN_NAME, self.project_id, unlocked))
         changed = saving.state_rows(self.project_id, ids, rest, self._stored_texts | work.stored_texts)
-        insert(*saving.written_rows(self.project_id, self.ids, work.written), (STEPS.insert, new), *changed)
+        insert(chain([(STEPS.insert, new)], saving.written_rows(self.project_id, self.ids, work.written), changed))
         for written in work.written:
             if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
                 saving.erase_values(self.project_id, self.ids[written.record["run"]], written.record)

@@ -34,7 +34,11 @@ class HttpProblem(Exception):
 
 def answer(document: object, status: int = 200, content_type: str = "application/json") -> HttpResponse:
     # ASCII escapes carry NUL and lone surrogates exactly. Pydantic's serialiser, which ninja would use, refuses them.
-    return HttpResponse(f"{_dumps(document)}\n".encode(), status=status, content_type=content_type)
+    return answer_with(_dumps(document), status, content_type)
+
+
+def answer_with(text: str, status: int, content_type: str = "application/json") -> HttpResponse:
+    return HttpResponse(f"{text}\n".encode(), status=status, content_type=content_type)
 
 
 def problem(status: int, code: str, detail: str, **members: object) -> HttpResponse:

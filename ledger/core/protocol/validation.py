@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from ledger.core.errors import Excessive, Invalid
-from ledger.core.json_text import Json, dumps, finite, line, sha256
+from ledger.core.json_text import Json, dumps, finite, line, quick_dumps, sha256
 from ledger.core.protocol import context
 from ledger.core.protocol.events import EVENTS, AgentEvent, Declaration, Plan
 from ledger.core.protocol.limits import Allowance, Limits
@@ -57,7 +57,7 @@ def read(sent: object, allowance: Allowance) -> Arrival:
             raise _too_large(field, f"has {len(value):,} items", limits)
 
     warnings: list[str] = []
-    content, size = _measured(sent, warnings)
+    content, size = _measured(sent, limits, warnings)
     said, odd = context.split(content["context"]) if "context" in content else ({}, None)
     try:
         event = shape.model_validate(content | {"context": said or None} if "context" in content else content)
@@ -118,7 +118,7 @@ def count_steps(events: Sequence[object], limits: Limits) -> None:
 
 def storable(content: Json, limits: Limits) -> Json:
     """For what operators and executors report: finite, and with an oversized result cut to its head."""
-    content, size = _measured(content, [])
+    content, size = _measured(content, limits, [])
     return _cut_reports(content, limits, []) if size > limits.value_bytes else content
 
 
@@ -135,9 +135,12 @@ def explain_fault(fault: ErrorDetails) -> str:
     return f"`{field}` {message}." if field else f"The event's field names {message}."
 
 
-def _measured(sent: Json, warnings: list[str]) -> tuple[Json, int]:
+def _measured(sent: Json, limits: Limits, warnings: list[str]) -> tuple[Json, int]:
+    """The size is exact only where it matters."""
     try:
-        return sent, len(dumps(sent))
+        text = quick_dumps(sent)
+        is_clear = 2 * len(text) < limits.value_bytes and "null" not in text  # It may write that for NaN.
+        return sent, len(text if is_clear else dumps(sent))
     except ValueError:
         warnings.append("NaN and Infinity are not JSON, and were kept as text.")
         content = finite(sent)

@@ -1,6 +1,7 @@
 """Takes the events of one request through what they all share: deadlines, fencing and resending."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import assert_never
 
 from ledger.core import payload_fields
@@ -13,7 +14,19 @@ from ledger.core.protocol.answers import Answer, Done, Go, Noted, Rejected, Rene
 from ledger.core.protocol.events import AgentEvent, Event, Intent, Plan, Recall, Receipt, Release, Start
 from ledger.core.protocol.limits import Allowance
 from ledger.core.protocol.validation import Arrival
-from ledger.core.rules import attempts, budgets, context, deadlines, declarations, intents, plans, receipts, runs, usage
+from ledger.core.rules import (
+    attempts,
+    budgets,
+    context,
+    deadlines,
+    declarations,
+    intents,
+    plans,
+    precedents,
+    receipts,
+    runs,
+    usage,
+)
 from ledger.core.rules.matching import asks, recalls, sightings
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
@@ -27,17 +40,15 @@ def submit(work: UnitOfWork, actor: str, arrivals: Sequence[Arrival]) -> list[An
     _load_ahead(work, arrivals)
     allowance = Allowance(work.settings.limits, work.settings.checker)
     answers: list[Answer] = []
-    for arrival in arrivals:
-        if answers:
-            allowance.check()
-        run = work.run(arrival.event.run)
-        try:
-            answer = _submit(work, run, actor, arrival)
-        except Invalid as problem:
-            answer = rejected(problem, run.name, arrival.event.id)
-        if type(answer) in (Done, StepDone) and len(arrivals) > 1:
-            allowance.carry(answer.fields())
+    decide = partial(_answer, work, actor)
+    for answer in (
+        precedents.answers(work, arrivals, decide) if len(arrivals) >= precedents.FEWEST else map(decide, arrivals)
+    ):
         answers.append(answer)
+        if len(answers) < len(arrivals):
+            if type(answer) in (Done, StepDone):
+                allowance.carry(answer.fields())
+            allowance.check()
     for run in map(work.run, {arrival.event.run for arrival in arrivals}):
         if run.seq:
             runs.schedule(work, run)
@@ -108,6 +119,14 @@ def _load_ahead(work: UnitOfWork, arrivals: Sequence[Arrival]) -> None:
         work.lock_keys(keys, resources)
     for name in by_run:
         deadlines.catch_up(work, work.run(name))
+
+
+def _answer(work: UnitOfWork, actor: str, arrival: Arrival) -> Answer:
+    run = work.run(arrival.event.run)
+    try:
+        return _submit(work, run, actor, arrival)
+    except Invalid as problem:
+        return rejected(problem, run.name, arrival.event.id)
 
 
 def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:

@@ -14,7 +14,7 @@ from ledger.db import saving
 from ledger.db.guess.function import HOLD, ROW_VERSION
 from ledger.db.guess.memory import Kept
 from ledger.db.guess.store import Miss
-from ledger.db.inserts import Insert, cast, parameters
+from ledger.db.inserts import Insert, cast, parameters, together
 from ledger.db.sql import Row
 from ledger.db.tables import ATTEMPTS, KEYS, POINTERS, RUNS, STEPS, Table
 
@@ -97,8 +97,7 @@ def _change(thing: object, before: Row | None, params: list[Any]) -> _Change:
 def _text(shape: Sequence[_Change | _Rows]) -> str:
     marks = islice(parameters(), 1, None)  # The first is the run's id.
     run, *others = (_insert(one, marks) if isinstance(one, _Rows) else _write(one, marks) for one in shape)
-    parts = ", ".join(f"part_{number} AS ({other})" for number, other in enumerate(others))
-    return f"{parts and 'WITH'} {parts} {run} RETURNING {ROW_VERSION.format('t')}"
+    return together([*others, f"{run} RETURNING {ROW_VERSION.format('t')}"])
 
 
 def _insert(part: _Rows, marks: Iterator[str]) -> str:

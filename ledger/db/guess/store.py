@@ -11,7 +11,7 @@ from ledger.core.state import EffectKey, Pointer, Run, Step
 from ledger.db import controls
 from ledger.db.guess import function
 from ledger.db.guess.memory import Kept
-from ledger.db.guess.pipeline import Pipeline
+from ledger.db.pipeline import Pipeline
 from ledger.db.sql import Row
 from ledger.db.tables import KEYS
 from ledger.models import Key

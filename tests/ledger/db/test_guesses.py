@@ -19,8 +19,8 @@ from ledger import append
 from ledger.accounts import api_keys
 from ledger.audit import rebuild, seals
 from ledger.db.guess import commit, memory
-from ledger.db.guess.pipeline import Pipeline
 from ledger.db.guess.store import Miss
+from ledger.db.pipeline import Transaction
 from ledger.models import Attempt, EffectKey, Pointer, Project, Run, Step
 from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.simulation import Simulation
@@ -195,7 +195,7 @@ def test_an_observed_run_s_attempt_gets_its_row(process):
 
 @pytest.mark.parametrize("steps", [10, 300])
 def test_a_plan_of_many_steps_is_not_made_into_one_statement(warm, steps):
-    with patch.object(Pipeline, "commit") as statement:
+    with patch.object(Transaction, "commit") as statement:
         warm.plan(**{f"step-{number}": {} for number in range(steps)})
     assert (statement.called, warm.row.planned) == (False, steps)
 
@@ -310,7 +310,7 @@ def in_no_transaction(django_db_setup, django_db_blocker):
 def test_postgresql_can_take_the_locks_from_a_process_that_froze_between_statements(in_no_transaction):
     with connection.cursor() as cursor:
         cursor.execute("SET idle_in_transaction_session_timeout = '50ms'")
-    with psycopg.connect(**connection.get_connection_params(), autocommit=True) as other, Pipeline() as pipeline:
+    with psycopg.connect(**connection.get_connection_params(), autocommit=True) as other, Transaction() as pipeline:
         other.execute("SELECT pg_advisory_lock(2)")
         pipeline.send("SELECT pg_advisory_xact_lock(1), pg_advisory_xact_lock(2)", [])
         wait_for(lambda: other.execute("SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted").rowcount)
