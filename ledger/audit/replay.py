@@ -66,7 +66,6 @@ class Replay(MemoryStore):
                 apply.replay(work, record, event.hash, json.loads(event.payload or "{}"))
                 self._keep(self._actions(record))
             self._keep(work.touched.values())
-            del work.resources  # It refers back to the work, which would wait for the collector with all its texts.
         self._scratch.execute("INSERT INTO replayed VALUES (?, ?)", (run_id, run.seq))
         for field in _OPERATIONAL:
             setattr(run, field, getattr(stored, field))

@@ -6,8 +6,10 @@ and collects what they change. Whoever opened it stores `written` and `touched`,
 
 import json
 import secrets
+import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -96,7 +98,8 @@ class UnitOfWork:
         self._hits: dict[tuple[str, str], Hit] = {}
         self._last_hits: dict[str, Hit | None] = {}
         self._items: dict[tuple[str, str], Item] = {}
-        self.resources = ResourceSteps(store, self._adopt)
+        # With a cycle, all that a request has made would wait for the collector.
+        self.resources = ResourceSteps(store, partial(UnitOfWork._adopt, weakref.proxy(self)))
 
     def touch(self, thing: Thing) -> None:
         self.touched[id(thing)] = thing
