@@ -86,7 +86,11 @@ def write(request: KeyedRequest, strict: bool, preset: str = "") -> HttpResponse
     except (HttpProblem, Problem):
         confirm()
         raise
-    results, response = append.submit_with(request.auth, events, confirm, lambda said: (said, _response(said, strict)))
+    spent = vars(request)["spent"] = [events]
+    results, response = append.submit_with(
+        request.auth, events, confirm, lambda said: (said, _response(said, strict)), spent
+    )
+    spent.append(results)
     request_stats.count(results)
     return response
 

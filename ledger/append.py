@@ -103,21 +103,27 @@ def guess(key: Key, kept: Kept, rule: Callable[[UnitOfWork], T], then: Callable[
 
 
 def submit_with(
-    key: Key, events: Sequence[object], confirm: Callable[[], Key], render: Callable[[list[Answer]], R]
+    key: Key,
+    events: Sequence[object],
+    confirm: Callable[[], Key],
+    render: Callable[[list[Answer]], R],
+    spent: list[object],
 ) -> R:
     """As `submit`, with a key that may be out of date. `confirm` reads it afresh, or raises.
 
-    `render` may first be given answers that are then dropped.
+    `render` may first be given answers that are then dropped. What was worked with goes into `spent`, for the caller
+    to free when nobody waits.
     """
     run = _run_to_keep(events) if key.row_versions else ""
     if run and (kept := memory.slot(key.project_id, run).take()):
         with suppress(Miss, Excessive):
-            sent = _Request(key.project, events)
+            spent.append(sent := _Request(key.project, events))
             if "start" not in [one.event.type for one in sent.arrivals]:  # Its answer takes queries.
-                rule = _rule(key.actor, Sender(key.agent), sent.arrivals)
+                rule = sent.rule(key.actor, Sender(key.agent))
                 return for_an_agent(guess, key, kept, rule, lambda decided: render(sent.answers(decided)))
     key = confirm()
-    return render(_Request(key.project, events).decide(key.actor, Sender(key.agent), run))
+    spent.append(sent := _Request(key.project, events))
+    return render(sent.decide(key.actor, Sender(key.agent), run))
 
 
 def _run_to_keep(events: Sequence[object]) -> str:
@@ -148,8 +154,15 @@ class _Request:
         self._read = [_read(event, self._allowance) for event in events]
         self.arrivals = [one for one in self._read if isinstance(one, Arrival)]
 
+    def rule(self, actor: str, sender: Sender) -> Callable[[UnitOfWork], list[Answer]]:
+        def rule(work: UnitOfWork) -> list[Answer]:
+            work.sender, self._work = sender, work  # It is freed with the request.
+            return dispatch.submit(work, actor, self.arrivals)
+
+        return rule
+
     def decide(self, actor: str, sender: Sender, keep: str) -> list[Answer]:
-        events, rule = [one.event for one in self.arrivals], _rule(actor, sender, self.arrivals)
+        events, rule = [one.event for one in self.arrivals], self.rule(actor, sender)
         runs = {event.run for event in events}
         return self.answers(for_an_agent(transact, self._project, runs, rule, Wanted.by(events), keep) if runs else [])
 
@@ -174,14 +187,6 @@ def _briefed(project: Project, answer: Go, allowance: Allowance, *, alone: bool)
     told = brief.brief(Run.objects.get(project=project, name=answer.run))
     allowance.carry(told)
     return Started.model_validate(dict(answer, brief=told))
-
-
-def _rule(actor: str, sender: Sender, arrivals: list[Arrival]) -> Callable[[UnitOfWork], list[Answer]]:
-    def rule(work: UnitOfWork) -> list[Answer]:
-        work.sender = sender
-        return dispatch.submit(work, actor, arrivals)
-
-    return rule
 
 
 def heartbeat(project: Project, run_name: str, attempt: int | None, bound: str = "") -> Renewal:

@@ -80,8 +80,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 data = conn.sock.recv(_READ)
                 head, body = repeated_heads.split(data)
                 if head == conn.head:
-                    response = repeated_heads.answer(self._slots.at_once, conn.environ, body)
-                    conn.sock.sendall(response)
+                    repeated_heads.answer(self._slots.at_once, conn.environ, body, conn.sock.sendall)
                     return True
             except OSError:
                 return False

@@ -4,6 +4,7 @@ So nothing here judges a head: gunicorn has accepted the very same bytes, but fo
 """
 
 import time
+from collections.abc import Callable
 from email.utils import formatdate
 from functools import lru_cache
 from io import BytesIO
@@ -25,14 +26,14 @@ def may_repeat(environ: dict[str, Any]) -> bool:
     return environ["SERVER_PROTOCOL"] == "HTTP/1.1" and "HTTP_EXPECT" not in environ
 
 
-def answer(application: Application, earlier: dict[str, Any], body: bytes) -> bytes:
-    """The whole response of an application that gives a `Content-Length`."""
+def answer(application: Application, earlier: dict[str, Any], body: bytes, send: Callable[[bytes], object]) -> None:
+    """For an application that gives a `Content-Length`, and its content in one piece."""
     started: list[Any] = []
     environ = earlier | {"CONTENT_LENGTH": str(len(body)), "wsgi.input": BytesIO(body)}
-    content = b"".join(application(environ, lambda *said: started.extend(said)))
-    status, headers = started
-    lines = "\r\n".join(map(": ".join, headers))
-    return f"HTTP/1.1 {status}\r\nDate: {_date(int(time.time()))}\r\n{lines}\r\n\r\n".encode("latin-1") + content
+    for content in application(environ, lambda *said: started.extend(said)):
+        status, headers = started
+        lines = "\r\n".join(map(": ".join, headers))
+        send(f"HTTP/1.1 {status}\r\nDate: {_date(int(time.time()))}\r\n{lines}\r\n\r\n".encode("latin-1") + content)
 
 
 @lru_cache(maxsize=1)

@@ -45,7 +45,7 @@ class Process(Desk):
 
     def send(self, *events):
         sent = json.loads(json.dumps([{"id": f"event-{next(_ids)}"} | event for event in events]))
-        return [answer.fields() for answer in append.submit_with(self.key, sent, self._confirm, list)]
+        return [answer.fields() for answer in append.submit_with(self.key, sent, self._confirm, list, [])]
 
     def _confirm(self):
         self.locked += 1
