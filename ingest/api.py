@@ -124,7 +124,8 @@ def _typed(event: object, preset: str) -> object:
         return event
     if event.get("type") not in (None, preset):
         return Invalid("invalid_event", f"`type` must be {preset} here, or left out. Send other events to /events.")
-    return {**event, "type": preset}
+    event["type"] = preset
+    return event
 
 
 def _rejection(results: list[Answer], rejected: list[tuple[int, Rejected]]) -> HttpResponse:

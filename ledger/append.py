@@ -47,12 +47,17 @@ _NO_BRIEF = "`brief` is left out (AFTERLOG_MAX_BODY, AFTERLOG_MAX_SECONDS). Fetc
 
 
 def transact(
-    project: Project, runs: Iterable[str], rule: Callable[[UnitOfWork], T], wanted: Wanted | None = None, keep: str = ""
+    project: Project,
+    runs: Iterable[str],
+    rule: Callable[[UnitOfWork], T],
+    wanted: Wanted | None = None,
+    keep: str = "",
+    meanwhile: Callable[[T], object] = id,
 ) -> T:
     """Runs a rule in one transaction, with these runs locked. If it raises, nothing is stored.
 
     The rule may be run again from the start, with more locks, so it must have no effect outside its unit of work.
-    The run that `keep` names is kept for `guess`.
+    The run that `keep` names is kept for `guess`. `meanwhile` is as the `then` of that.
     """
     runs, keys = set(runs), set[str]()
     while True:
@@ -63,7 +68,7 @@ def transact(
                 if store.preloaded:
                     work.preload(store.preloaded)
                 result = rule(work)
-                store.save(work)
+                store.save(work, partial(meanwhile, result))
                 if due := _due_actions(work):
                     transaction.on_commit(partial(wake, due))
                 version = store.version(keep) if keep and id(work.run(keep)) in work.touched else ""
@@ -118,12 +123,16 @@ def submit_with(
     if run and (kept := memory.slot(key.project_id, run).take()):
         with suppress(Miss, Excessive):
             spent.append(sent := _Request(key.project, events))
-            if "start" not in [one.event.type for one in sent.arrivals]:  # Its answer takes queries.
+            if not sent.has_start:
                 rule = sent.rule(key.actor, Sender(key.agent))
                 return for_an_agent(guess, key, kept, rule, lambda decided: render(sent.answers(decided)))
     key = confirm()
     spent.append(sent := _Request(key.project, events))
-    return render(sent.decide(key.actor, Sender(key.agent), run))
+    if sent.has_start or not sent.arrivals:
+        return render(sent.answers(sent.decide(key.actor, Sender(key.agent), run)))
+    made: list[R] = []
+    sent.decide(key.actor, Sender(key.agent), run, lambda decided: made.append(render(sent.answers(decided))))
+    return made[-1]
 
 
 def _run_to_keep(events: Sequence[object]) -> str:
@@ -141,7 +150,7 @@ def submit(
     if from_log:  # Not in the content, which must stay what an earlier import sent.
         for arrival in sent.arrivals:
             arrival.event.from_log = True
-    return sent.decide(actor, sender, "")
+    return sent.answers(sent.decide(actor, sender, ""))
 
 
 class _Request:
@@ -153,6 +162,7 @@ class _Request:
         validation.count_steps(events, self._allowance.limits)
         self._read = [_read(event, self._allowance) for event in events]
         self.arrivals = [one for one in self._read if isinstance(one, Arrival)]
+        self.has_start = "start" in [one.event.type for one in self.arrivals]  # Only its answer takes queries.
 
     def rule(self, actor: str, sender: Sender) -> Callable[[UnitOfWork], list[Answer]]:
         def rule(work: UnitOfWork) -> list[Answer]:
@@ -161,10 +171,12 @@ class _Request:
 
         return rule
 
-    def decide(self, actor: str, sender: Sender, keep: str) -> list[Answer]:
+    def decide(
+        self, actor: str, sender: Sender, keep: str, meanwhile: Callable[[list[Answer]], object] = id
+    ) -> list[Answer]:
         events, rule = [one.event for one in self.arrivals], self.rule(actor, sender)
         runs = {event.run for event in events}
-        return self.answers(for_an_agent(transact, self._project, runs, rule, Wanted.by(events), keep) if runs else [])
+        return for_an_agent(transact, self._project, runs, rule, Wanted.by(events), keep, meanwhile) if runs else []
 
     def answers(self, of_arrivals: list[Answer]) -> list[Answer]:
         project, decided, answers = self._project, iter(of_arrivals), []

@@ -1,6 +1,6 @@
 """Turns what the rules wrote and changed into rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.db import connection
@@ -33,20 +33,23 @@ _RUN_UPDATES = Insert(
 )
 
 
-def written_rows(project_id: int, ids: Mapping[str, int], written: Sequence[Written]) -> Iterator[Rows]:
-    events: list[Row] = []
+def event_rows(project_id: int, ids: Mapping[str, int], written: Iterable[Written]) -> Rows:
+    rows: list[Row] = []
     for record, text, digest, _ in written:
         is_packed = is_packable(record["type"], "milestone" in record, text)
         stored = ("", "", pack(text, checksum=True)) if is_packed else (digest, text, None)
-        events.append((ids[record["run"]], record["seq"], project_id, *copies(record), *stored))
-    yield _EVENTS, events
-    payloads: list[Row] = []
+        rows.append((ids[record["run"]], record["seq"], project_id, *copies(record), *stored))
+    return _EVENTS, rows
+
+
+def payload_rows(ids: Mapping[str, int], written: Iterable[Written]) -> Rows:
+    rows: list[Row] = []
     for record, _, _, payload in written:
         if payload and is_packable(record["type"], "milestone" in record, payload):
-            payloads.append((ids[record["run"]], record["seq"], "", pack(payload)))
+            rows.append((ids[record["run"]], record["seq"], "", pack(payload)))
         elif payload:
-            payloads.append((ids[record["run"]], record["seq"], payload, None))
-    yield _PAYLOADS, payloads
+            rows.append((ids[record["run"]], record["seq"], payload, None))
+    return _PAYLOADS, rows
 
 
 def save_state(project_id: int, ids: dict[str, int], things: Iterable[Any]) -> None:

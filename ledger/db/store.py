@@ -1,8 +1,8 @@
 """The database behind a `UnitOfWork`: takes the locks, answers the rules' look-ups, and saves what they changed."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
 
 from ledger import models
 from ledger.core.gates.definitions import Controls
@@ -10,10 +10,10 @@ from ledger.core.json_text import Json
 from ledger.core.requests import Request
 from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
 from ledger.core.store import Reuse, Taken
-from ledger.core.unit_of_work import Preloaded, UnitOfWork
+from ledger.core.unit_of_work import Preloaded, Thing, UnitOfWork
 from ledger.db import controls, liveness, prefetch, saving
 from ledger.db.guess.function import ROW_VERSION
-from ledger.db.inserts import insert
+from ledger.db.inserts import Rows, insert
 from ledger.db.payloads import read as read_payloads
 from ledger.db.sql import Row, execute, look_up, on_postgresql, prepared, query_each
 from ledger.db.tables import (
@@ -274,17 +274,22 @@ class DatabaseStore:
     def stalled_until(self, now: float, longer_than: float, began_before: float) -> float:
         return liveness.stalled_until(now, longer_than, began_before)
 
-    def save(self, work: UnitOfWork) -> None:
-        new, rest = [], []
+    def save(self, work: UnitOfWork, meanwhile: Callable[[], object] = tuple) -> None:
+        """`meanwhile` must make no query."""
+        new: list[Any] = []
+        rest: list[Thing] = []
         for thing in work.touched.values():
-            if isinstance(thing, Step) and id(thing) in work.new_steps:
-                new.append((self.ids[thing.run], *STEPS.values(thing)))
-            else:
-                rest.append(thing)
+            (new if id(thing) in work.new_steps else rest).append(thing)
         unlocked = {thing.run for thing in rest if isinstance(thing, Doubt)} - self.ids.keys()
         ids = self.ids | dict(look_up("t.name, t.id", RUNS.name, _RUN_NAME, self.project_id, unlocked))
-        changed = saving.state_rows(self.project_id, ids, rest, self._stored_texts | work.stored_texts)
-        insert(chain([(STEPS.insert, new)], saving.written_rows(self.project_id, self.ids, work.written), changed))
+
+        def batches() -> Iterator[Rows]:  # The quickest to make is first, so that PostgreSQL begins soon.
+            yield saving.payload_rows(ids, work.written)
+            yield STEPS.insert, [(ids[step.run], *STEPS.values(step)) for step in new]
+            yield saving.event_rows(self.project_id, ids, work.written)
+            yield from saving.state_rows(self.project_id, ids, rest, self._stored_texts | work.stored_texts)
+
+        insert(batches(), meanwhile)
         for written in work.written:
             if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
                 saving.erase_values(self.project_id, self.ids[written.record["run"]], written.record)

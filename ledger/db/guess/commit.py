@@ -73,7 +73,8 @@ def statement(project_id: int, kept: Kept, work: UnitOfWork) -> tuple[str, list[
             raise Miss
     if max(len(shape), len(pointers), len(keys), len(work.written)) > _MOST_ROWS:
         raise Miss
-    written = saving.written_rows(project_id, {kept.run.name: kept.id}, work.written)
+    ids = {kept.run.name: kept.id}
+    written = saving.event_rows(project_id, ids, work.written), saving.payload_rows(ids, work.written)
     for into, rows in (*written, (POINTERS.upsert, pointers), (KEYS.upsert, keys)):
         if rows:
             shape.append(_Rows(into, len(rows)))
