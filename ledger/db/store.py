@@ -32,6 +32,7 @@ from ledger.db.tables import (
 from ledger.models import packing
 
 _ALL = 1 << 62  # The databases spell "no limit" differently.
+_HEAD_START = 150  # Steps, which PostgreSQL stores while the rows of the others are made.
 _RUN_NAME = ("project_id", "name")
 _MARKED = "t.mark > 0.0"  # To the letter as in the indexes, or SQLite reads the whole table.
 _STEP_FACTS = STEPS.selecting(STEPS.fields[: STEPS.fields.index("trail")])
@@ -283,10 +284,11 @@ class DatabaseStore:
         unlocked = {thing.run for thing in rest if isinstance(thing, Doubt)} - self.ids.keys()
         ids = self.ids | dict(look_up("t.name, t.id", RUNS.name, _RUN_NAME, self.project_id, unlocked))
 
-        def batches() -> Iterator[Rows]:  # The quickest to make is first, so that PostgreSQL begins soon.
-            yield saving.payload_rows(ids, work.written)
-            yield STEPS.insert, [(ids[step.run], *STEPS.values(step)) for step in new]
+        def batches() -> Iterator[Rows]:
+            for steps in (new[:_HEAD_START], new[_HEAD_START:]):
+                yield STEPS.insert, [(ids[step.run], *STEPS.values(step)) for step in steps]
             yield saving.event_rows(self.project_id, ids, work.written)
+            yield saving.payload_rows(ids, work.written)
             yield from saving.state_rows(self.project_id, ids, rest, self._stored_texts | work.stored_texts)
 
         insert(batches(), meanwhile)

@@ -84,7 +84,6 @@ class Step(columns.Step, models.Model):
             models.Index(fields=["run", "rank"], name="step_watched", condition=Q(watched=True)),
             models.Index(fields=["run", "state", "rank"], name="step_state"),
             models.Index(fields=["run", "rank"], name="step_problem", condition=PROBLEM),
-            models.Index(fields=["run", "rank"], name="step_write", condition=WRITE),
             models.Index(fields=["run", "undoes"], name="step_undoes", condition=Q(undoes__gt="")),
             models.Index(fields=["run", "group"], name="step_group", condition=Q(group__gt="")),
             models.Index(fields=["key", "reused"], name="step_key", condition=Q(key__gt="")),
