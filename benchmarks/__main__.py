@@ -112,7 +112,11 @@ def crowd(bench, stack, options):
 
 def batches(bench, stack, options):
     copy = stack.enter_context(closing(Copy(bench.postgres.new_database())))
-    table(f"{BATCH} receipts", in_turns({"`COPY`": copy, "`POST /receipts`": Receipts(bench.project)}, 5))
+    senders = {"`COPY`": copy, "`POST /receipts`": Receipts(bench.project)}
+    table(f"{BATCH} receipts", in_turns(senders, 5))
+    for sender in senders.values():
+        sender.more = {"usage": {"tokens": 90}}  # So that none follows a precedent.
+    table("The same, each with `usage`", in_turns(senders, 5))
 
 
 def approvals(bench, stack, options):

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from types import MappingProxyType
 
 import psycopg
 import urllib3
@@ -67,10 +68,12 @@ def receipts(run):
 
 
 class _Batches:
+    more = MappingProxyType({})  # Fields of every receipt.
+
     def turn(self, batches, run="batches"):
         seconds = []
         for _ in range(batches):
-            batch = receipts(run)
+            batch = [one | self.more for one in receipts(run)]
             began = time.perf_counter()
             self.store(batch)
             seconds.append(time.perf_counter() - began)
