@@ -52,7 +52,7 @@ def transact(
     rule: Callable[[UnitOfWork], T],
     wanted: Wanted | None = None,
     keep: str = "",
-    meanwhile: Callable[[T], object] = id,
+    meanwhile: Callable[[T], object] = lambda _: None,
 ) -> T:
     """Runs a rule in one transaction, with these runs locked. If it raises, nothing is stored.
 
@@ -172,7 +172,7 @@ class _Request:
         return rule
 
     def decide(
-        self, actor: str, sender: Sender, keep: str, meanwhile: Callable[[list[Answer]], object] = id
+        self, actor: str, sender: Sender, keep: str, meanwhile: Callable[[list[Answer]], object] = lambda _: None
     ) -> list[Answer]:
         events, rule = [one.event for one in self.arrivals], self.rule(actor, sender)
         runs = {event.run for event in events}

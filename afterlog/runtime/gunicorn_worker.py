@@ -10,6 +10,7 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
+from django.db import connections
 from gunicorn import glogging
 from gunicorn.http import wsgi
 from gunicorn.workers.gthread import ThreadWorker
@@ -46,6 +47,9 @@ class Response(wsgi.Response):  # type: ignore[misc]
 
 class Worker(ThreadWorker):  # type: ignore[misc]
     def load_wsgi(self) -> None:
+        # Django's own store of connections looks for an event loop each time that it is asked, and no thread here has
+        # one. This comes first: the application starts a thread, which must not lose its connection.
+        connections._connections = threading.local()  # type: ignore[attr-defined]
         super().load_wsgi()
         wsgi.Response = Response
         self._slots = RequestSlots(self.wsgi, self.cfg.threads)

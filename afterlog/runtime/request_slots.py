@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from io import BytesIO
 from queue import SimpleQueue
-from threading import BoundedSemaphore, local
+from threading import BoundedSemaphore
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -30,8 +30,6 @@ _FORM_PADDING = 1 << 20  # An upload's form may be this much larger than its fil
 class RequestSlots:
     def __init__(self, application: Application, count: int) -> None:
         self._application = application
-        # Django's own store would also look for an event loop, each time that it is asked. No thread here has one.
-        connections._connections = local()  # type: ignore[attr-defined]
         self._free: list[BaseDatabaseWrapper] = []  # The last is taken first, as its connection is warm.
         self._turns: SimpleQueue[None] = SimpleQueue()  # One for each that is free.
         for _ in range(count):

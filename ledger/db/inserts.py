@@ -34,8 +34,8 @@ class Insert:
 Rows = tuple[Insert, Sequence[Row]]
 
 
-def insert(batches: Iterable[Rows], meanwhile: Callable[[], object] = tuple) -> None:
-    """Each batch's rows go in their order. The batches must not depend on each other.
+def insert(batches: Iterable[Rows], meanwhile: Callable[[], object] = lambda: None) -> None:
+    """Call it in a transaction. Each batch's rows go in their order. The batches must not depend on each other.
 
     PostgreSQL stores a large batch while the next is made, and the last during `meanwhile`. Neither may make a query.
     """
@@ -107,7 +107,11 @@ def _by_column(into: Insert, rows: Sequence[Row]) -> tuple[str, list[Any]]:
     varying = []
     for name, values in zip(into.columns, zip(*rows, strict=True), strict=True):
         varying.append(varies := not params or values.count(values[0]) < len(rows))
-        params.append(arrays.encode(_column(into.table, name)[0], values) if varies else values[0])
+        kind, first = _column(into.table, name)[0], values[0]
+        if varies:
+            params.append(arrays.encode(kind, values))
+        else:  # libpq would end a text at a NUL, where PostgreSQL refuses it.
+            params.append(first.encode() if kind == "text" and first else first)
     return _from_arrays(into, tuple(varying)), params
 
 

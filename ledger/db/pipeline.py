@@ -12,6 +12,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 
 _MOST_PREPARED = 100  # On one connection. Further texts are planned each time.
 _FATAL_ERROR, _SYNC = 7, 10  # Of `psycopg.pq.ExecStatus`, which an installation on SQLite does not have.
+_IDLE = 0  # Of `psycopg.pq.TransactionStatus`.
 _ALONE = (b"BEGIN", b"COMMIT", b"ROLLBACK")
 _NESTED = (b"SAVEPOINT piped", b"RELEASE piped", b"ROLLBACK TO piped; RELEASE piped")
 _numbers = count()
@@ -66,7 +67,10 @@ class Pipeline:
         self._database: Any = connections[DEFAULT_DB_ALIAS]
         if self._database.connection is None or self._database.closed_in_transaction:
             self._database.ensure_connection()
-        self._libpq = self._database.connection.pgconn
+        driver = self._database.connection
+        if self._database.in_atomic_block and driver.pgconn.transaction_status == _IDLE:
+            driver.execute("SELECT 1")  # The driver begins a transaction only with its own first query.
+        self._libpq = driver.pgconn
         self._libpq.enter_pipeline_mode()
 
     def _leave(self, *, failed: bool) -> None:

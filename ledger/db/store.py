@@ -275,7 +275,7 @@ class DatabaseStore:
     def stalled_until(self, now: float, longer_than: float, began_before: float) -> float:
         return liveness.stalled_until(now, longer_than, began_before)
 
-    def save(self, work: UnitOfWork, meanwhile: Callable[[], object] = tuple) -> None:
+    def save(self, work: UnitOfWork, meanwhile: Callable[[], object]) -> None:
         """`meanwhile` must make no query."""
         new: list[Any] = []
         rest: list[Thing] = []

@@ -59,3 +59,17 @@ def test_a_request_that_waited_for_its_run_sees_what_the_one_before_it_wrote(ser
 
     with ThreadPoolExecutor(6) as pool:
         assert Counter(pool.map(ask, range(60))) == {"recorded": 10, "duplicate": 10, "deferred": 40}
+
+
+def test_batches_for_many_runs_take_turns(server):
+    project, runs = server.new_project(), [f"run-{number}" for number in range(40)]
+
+    def report(sender):
+        for turn in range(4):
+            steps = [{"step": f"{sender}.{turn}.{n}", "tool": "mail", "outcome": "ok"} for n in range(3)]
+            answer = project.agent.post("/receipts", [step | {"run": run} for step in steps for run in runs])
+            assert answer.status == 200, answer.text
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(report, range(4)))
+    assert [project.admin.get(f"/runs/{run}").json["counts"]["committed"] for run in runs] == [48] * len(runs)

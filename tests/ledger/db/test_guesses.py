@@ -300,13 +300,6 @@ def test_a_rule_that_misses_after_the_check_has_begun_leaves_no_key_behind(proce
     assert (EffectKey.objects.count(), warm.row.steps) == (0, 1)
 
 
-@pytest.fixture
-def in_no_transaction(django_db_setup, django_db_blocker):
-    with django_db_blocker.unblock():
-        yield
-        connection.close()
-
-
 def test_postgresql_can_take_the_locks_from_a_process_that_froze_between_statements(in_no_transaction):
     with connection.cursor() as cursor:
         cursor.execute("SET idle_in_transaction_session_timeout = '50ms'")

@@ -1,7 +1,7 @@
 """Many rows reach PostgreSQL in another form than few do."""
 
 import pytest
-from django.db import IntegrityError, connection, transaction
+from django.db import DataError, IntegrityError, connection, transaction
 
 from ledger.db.inserts import Insert, insert
 from ledger.models import Event, Pointer, Step
@@ -45,3 +45,20 @@ def test_an_error_while_the_rows_are_stored_leaves_none(db):
     with pytest.raises(ZeroDivisionError), transaction.atomic():
         insert([(POINTERS, [(1, f"p{number}", "", number) for number in range(300)])], lambda: 1 / 0)
     assert (Pointer.objects.count(), connection.is_usable()) == (0, True)
+
+
+@pytest.mark.postgres_only
+@pytest.mark.parametrize("count", [3, 300])
+def test_a_text_is_refused_and_not_cut_at_a_nul(db, count):
+    with pytest.raises(DataError), transaction.atomic():
+        insert([(POINTERS, [(1, f"p{number}", "a\0b", number) for number in range(count)])])
+
+
+@pytest.mark.postgres_only
+@pytest.mark.parametrize("count", [3, 300])
+def test_rows_that_open_a_transaction_are_a_part_of_it(in_no_transaction, count):
+    """A request for many runs begins by locking them in this way."""
+    with transaction.atomic():
+        insert([(POINTERS, [(1, f"p{number}", "", number) for number in range(count)])])
+        transaction.set_rollback(True)
+    assert Pointer.objects.all().delete()[0] == 0
