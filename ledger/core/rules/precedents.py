@@ -1,4 +1,4 @@
-"""Has the rules decide a batch's alike receipts once.
+"""Lets one decision of the rules serve for many of a batch's receipts.
 
 Most of a batch tells of new steps that differ only in their names, values and times. The rules decide the first. If
 that changed nothing but its own step and its attempt's counts, they would say the same of the next, so that one gets a
@@ -73,7 +73,7 @@ def answers(work: UnitOfWork, arrivals: Sequence[Arrival], decide: Callable[[Arr
 
 
 def _kind(work: UnitOfWork, event: Receipt, arrival: Arrival) -> tuple[Any, ...] | None:
-    """What alike receipts have in common, if this is a plain one for a new step."""
+    """What it must have in common with a precedent, if it can set or follow one."""
     if (
         not event.tool
         or event.outcome not in ("ok", "error")
