@@ -19,10 +19,10 @@ from ledger.models import Seal, packing
 
 _BEFORE_ANY, _AFTER_ANY = -(1 << 63), (1 << 63) - 1
 _RUNS, _EVENTS, _SEALS = 1000, 200, 10  # An event or a seal may hold megabytes.
+_PAYLOAD = "FROM ledger_payload p WHERE p.run_id = e.run_id AND p.seq = e.seq"  # A join may read the whole run.
 _EVENTS_SQL = f"""
-    SELECT e.seq, e.hash, e.record, e.packed, p.text, p.packed, e.project_id, {quoted(COPIES, "e.")}
-    FROM ledger_event e LEFT JOIN ledger_payload p ON p.run_id = e.run_id AND p.seq = e.seq AND p.seq > %s
-    WHERE e.run_id = %s AND e.seq > %s ORDER BY e.seq LIMIT {_EVENTS}
+    SELECT e.seq, e.hash, e.record, e.packed, (SELECT p.text {_PAYLOAD}), (SELECT p.packed {_PAYLOAD}), e.project_id,
+    {quoted(COPIES, "e.")} FROM ledger_event e WHERE e.run_id = %s AND e.seq > %s {{}} ORDER BY e.seq LIMIT {_EVENTS}
 """
 
 
@@ -50,8 +50,12 @@ def runs(project_id: int) -> Iterator[tuple[int, str, int | str, str]]:
 
 def events(project_id: int, run_id: int, after: int = _BEFORE_ANY) -> Iterator[RawEvent]:
     last: float = after
+    page: list[Row] = []
     while True:
-        page = _rows(_EVENTS_SQL, [last, run_id, last])
+        # Until its statistics catch up, PostgreSQL would read all the rest of a long run for each page that has no end.
+        page = page and _rows(_EVENTS_SQL.format("AND e.seq <= %s"), [run_id, last, last + _EVENTS])
+        if len(page) < _EVENTS:
+            page = _rows(_EVENTS_SQL.format(""), [run_id, last])
         yield from (_event(project_id, row) for row in page)
         if len(page) < _EVENTS or not isinstance(page[-1][0], int | float):
             return

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from ledger.audit import reading
@@ -22,6 +22,7 @@ _OPERATIONAL = ("lease_until", "next_timeout", "quiet_until", "due_at", "unseale
 _OF_AN_ACTION = ("type", "step", "seq", "open")  # The rest changes with each delivery, which no event records.
 _ENDED = (ActionStatus.SUCCEEDED, ActionStatus.FAILED, ActionStatus.CANCELLED)
 _TABLES = {table.kind: table for table in (*OF_A_RUN, ACTIONS, KEYS)}
+_MOST_HELD = 2_000  # Rows in memory. One record may change a thousand steps.
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE thing (kind TEXT, name TEXT, seq INT, met INT, fields TEXT, PRIMARY KEY (kind, name));
@@ -59,12 +60,14 @@ class Replay(MemoryStore):
         # Events in format 1 do not say whether they come from a log, so there the row's word stands.
         run = self.current = state.Run(name, from_log=stored.from_log)
         events = reading.events(self._project.pk, run_id)
-        while page := list(islice(events, PAGE)):
+        for first in events:
             work = UnitOfWork(self, self._settings, 0.0)
-            for event in page:
+            for event in chain([first], islice(events, PAGE - 1)):
                 record = json.loads(event.record)
                 apply.replay(work, record, event.hash, json.loads(event.payload or "{}"))
                 self._keep(self._actions(record))
+                if len(work.touched) > _MOST_HELD:
+                    break
             self._keep(work.touched.values())
         self._scratch.execute("INSERT INTO replayed VALUES (?, ?)", (run_id, run.seq))
         for field in _OPERATIONAL:

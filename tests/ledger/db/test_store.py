@@ -4,7 +4,7 @@ import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from ledger.audit import rebuild
+from ledger.audit import reading, rebuild
 from ledger.db.sql import query
 from ledger.models import Project, Step
 from tests.simulation.ledgers import SETTINGS, InDatabase
@@ -100,3 +100,16 @@ def test_many_rows_are_stored_as_few_are(desk, steps):
         (one["tool"], odd[0], *(("\n".join(odd), 1e-7, 0.1) if "after" in one else ("", None, 0))) for one in sent
     ]
     assert rebuild.rebuild(check=True) == []
+
+
+@pytest.mark.postgres_only
+def test_reading_a_run_reads_each_row_a_few_times_at_most_while_the_statistics_know_nothing_of_it(desk):
+    def rows_read():
+        counts = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
+        return query(f"{counts} WHERE relname IN ('ledger_payload', 'ledger_event')")[0][0]
+
+    desk.send(*({"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok", "step": n} for n in range(4100)))
+    before = rows_read()
+    events = reading.events(desk.project.pk, desk.observed().row.pk)
+    assert [event.seq for event in events] == list(range(1, 4101))
+    assert rows_read() - before <= 5 * 4100
