@@ -38,7 +38,7 @@ def application(environ: dict[str, Any], start_response: Callable[..., object]) 
 
 
 def _holding(body: bytes, *_spent: object) -> Iterator[bytes]:
-    """So that they are freed once the answer is sent. For a batch, that takes a tenth of the time."""
+    """So that they are freed once the answer is sent, and the agent does not wait for that."""
     yield body
 
 
