@@ -3,8 +3,10 @@
 import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import Any, NamedTuple
+
+from django.db import connection
 
 from ledger.audit import reading
 from ledger.core import apply, state
@@ -56,7 +58,7 @@ class Replay(MemoryStore):
     def of_run(self, run_id: int, name: str) -> Iterator[Difference]:
         """Read it within one snapshot."""
         self._scratch.executemany("DELETE FROM thing WHERE kind = ?", [(table.name,) for table in (*OF_A_RUN, ACTIONS)])
-        (stored,) = _select(RUNS, "t.id = %s", [run_id])
+        (stored,) = _owned(RUNS, "id", run_id)
         # Events in format 1 do not say whether they come from a log, so there the row's word stands.
         run = self.current = state.Run(name, from_log=stored.from_log)
         events = reading.events(self._project.pk, run_id)
@@ -74,16 +76,16 @@ class Replay(MemoryStore):
             setattr(run, field, getattr(stored, field))
         yield from _unequal("", RUNS.fields, stored, run)
         for table in OF_A_RUN:
-            yield from self._compare(table, _pages(table, "run_id", run_id))
+            yield from self._compare(table, _owned(table, "run_id", run_id))
 
     def of_actions(self, run_id: int) -> Iterator[Difference]:
         """Those of the run that was replayed last, in the same snapshot."""
-        return self._compare(ACTIONS, _pages(ACTIONS, "run_id", run_id), _OF_AN_ACTION)
+        return self._compare(ACTIONS, _owned(ACTIONS, "run_id", run_id), _OF_AN_ACTION)
 
     def of_keys(self) -> Iterator[Difference]:
         """Read it within one snapshot, which may be later than those of the runs."""
         self._catch_up()
-        yield from self._compare(KEYS, filter(_is_changed, _pages(KEYS, "project_id", self._project.pk)))
+        yield from self._compare(KEYS, filter(_is_changed, _owned(KEYS, "project_id", self._project.pk)))
 
     def things(self, table: Table[Any]) -> Iterator[list[Any]]:
         rows = self._scratch.execute("SELECT seq, fields FROM thing WHERE kind = ?", (table.name,))
@@ -172,17 +174,19 @@ def _unequal(row: str, fields: Iterable[str], stored: object, replayed: object) 
             yield Difference(row, "", field, getattr(stored, field), getattr(replayed, field))
 
 
-def _pages(table: Table[Any], owner: str, owner_id: int) -> Iterator[Any]:
-    name, where, last = f't."{table.fields[0]}"', f"t.{owner} = %s", list[object]()
-    while True:
-        later = f"AND {name} > %s" if last else ""
-        page = _select(table, f"{where} {later} ORDER BY {name} LIMIT {PAGE}", [owner_id, *last])
-        yield from page
-        if len(page) < PAGE:
-            return
-        last = [getattr(page[-1], table.fields[0])]
-
-
-def _select(table: Table[T], where: str, params: list[Any]) -> list[T]:
+def _owned(table: Table[T], owner: str, owner_id: int) -> Iterator[T]:
+    """Many are read through a cursor. Until its statistics catch up, PostgreSQL would sort them all for each page."""
+    where = f't.{owner} = %s ORDER BY t."{table.fields[0]}"'
     with leniently():
-        return table.select(where, params)
+        few = table.select(f"{where} LIMIT {PAGE}", [owner_id])
+    if len(few) < PAGE:
+        yield from few
+        return
+    with connection.chunked_cursor() as cursor:
+        cursor.execute(table.statement(where), [owner_id])
+        while True:
+            with leniently():
+                page = cursor.fetchmany(PAGE)
+            if not page:
+                return
+            yield from starmap(table.kind, page)

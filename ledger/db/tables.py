@@ -61,13 +61,15 @@ class Table(Generic[T]):
 
     def select(self, where: str, params: Sequence[Any], columns: str = "") -> list[T]:
         """The table is `t` in `where`. Planned each time, as the best way through a run depends on its length."""
-        sql = f"SELECT {self._run}{columns or self.columns} FROM {self.name} t WHERE {where}"
-        return [self.kind(*row) for row in query(sql, params)]
+        return [self.kind(*row) for row in query(self.statement(where, columns), params)]
+
+    def statement(self, where: str, columns: str = "") -> str:
+        return f"SELECT {self._run}{columns or self.columns} FROM {self.name} t WHERE {where}"
 
     def one(self, owner: int, name: object) -> T | None:
         """For a table whose only index is its key."""
         where = 't.{} = %s AND t."{}" = %s'.format(*self._name)
-        rows = prepared(f"SELECT {self._run}{self.columns} FROM {self.name} t WHERE {where}", [owner, name])
+        rows = prepared(self.statement(where), [owner, name])
         return self.kind(*rows[0]) if rows else None
 
     def named(self, owner: int, names: Collection[str]) -> list[T]:

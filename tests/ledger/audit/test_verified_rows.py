@@ -17,6 +17,7 @@ from ledger.audit.erase import erase_run
 from ledger.audit.proof.seal_index import SealIndex
 from ledger.audit.rebuild import rebuild
 from ledger.audit.verify import verify
+from ledger.db.sql import execute
 from ledger.delivery import default_undos, request_settings
 from ledger.delivery.request_settings import NewRequest
 from ledger.models import Action, Approval, DefaultUndo, EffectKey, HttpRequest, Project, Run, Step
@@ -183,3 +184,31 @@ def test_memory_does_not_grow_with_the_run(db, monkeypatch):
 
     assert found.problems == []
     assert peak < size * steps / 2
+
+
+def test_memory_does_not_grow_with_the_steps_that_a_page_of_events_changes(db, monkeypatch):
+    def keep(self, things):
+        held.append(len(things := list(things)))
+        kept(self, things)
+
+    run, held, kept = Desk(Project.objects.create(slug="shop"), Clock()).managed(), [], replay.Replay._keep
+    for plan in range(10):
+        run.plan(**{f"s{plan}-{number}": {} for number in range(20)})
+    monkeypatch.setattr(replay, "_MOST_HELD", 30)
+    monkeypatch.setattr(replay.Replay, "_keep", keep)
+
+    assert verify_ledger("shop").problems == []
+    assert 30 < max(held) <= 30 + 20
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("step", ["s0", "s7"])
+def test_text_that_is_not_utf8_is_named_in_any_page_of_rows(db, monkeypatch, step):
+    monkeypatch.setattr(replay, "PAGE", 5)
+    run = Desk(Project.objects.create(slug="shop"), Clock()).managed()
+    run.plan(**{f"s{number}": {} for number in range(8)})
+    execute("UPDATE ledger_step SET tool = CAST(x'ff' AS TEXT) WHERE name = %s", [step])
+
+    assert verify_ledger("shop").problems == [
+        f"Run order has rows that differ from its events: the tool of step {step}."
+    ]
