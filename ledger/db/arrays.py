@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from struct import Struct, pack
 from typing import Any
 
-_OIDS = {"boolean": 16, "bytea": 17, "bigint": 20, "smallint": 21, "integer": 23, "text": 25, "double precision": 701}
-_FIXED = {"boolean": "?", "bigint": "q", "smallint": "h", "integer": "i", "double precision": "d"}
+_OIDS = {"boolean": 16, "bytea": 17, "bigint": 20, "text": 25, "double precision": 701}
+_FIXED = {"boolean": "?", "bigint": "q", "double precision": "d"}
 _length = Struct(">i").pack
 _NULL = _length(-1)
 

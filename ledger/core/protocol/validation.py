@@ -60,9 +60,7 @@ def read(sent: object, allowance: Allowance) -> Arrival:
     content, size = _measured(sent, limits, warnings)
     said, odd = context.split(content["context"]) if "context" in content else ({}, None)
     try:
-        event = shape.__pydantic_validator__.validate_python(
-            content | {"context": said or None} if "context" in content else content
-        )
+        event = shape.model_validate(content | {"context": said or None} if "context" in content else content)
     except ValidationError as error:
         raise Invalid("invalid_event", explain(error)) from None
     declarations: Sequence[Declaration] = (

@@ -21,14 +21,14 @@ from ledger.core.rules import declarations
 from ledger.core.state import Attempt, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
-SAME = ("run", "tool", "outcome", "effect", "idempotent", "commutes", "batch", "attempt", "agent", "from_log")
+_SAME = ("run", "tool", "outcome", "effect", "idempotent", "commutes", "batch", "attempt", "agent", "from_log")
 # No rule decides by the values of these, for a new step that no gate applies to.
-OWN = ("step", "id", "at", "try", "title", "args", "undo", "probe", "result", "result_form", "error", "observed")
-FEWEST, AT_ONCE = 5, 100  # Events in a request that is worth the trouble, and receipts that follow together.
-_FIELDS = frozenset({"type", *SAME, *OWN})
+_OWN = ("step", "id", "at", "try", "title", "args", "undo", "probe", "result", "result_form", "error", "observed")
+FEWEST, _AT_ONCE = 5, 100  # Events in a request that is worth the trouble, and receipts that follow together.
+_FIELDS = frozenset({"type", *_SAME, *_OWN})
 _COUNTS = frozenset({"commits", "writes"})
 _ANSWERED_APART = ("status", "id", "run", "seq", "warnings")
-_same = attrgetter(*SAME)
+_same = attrgetter(*_SAME)
 
 
 class _Precedent(NamedTuple):
@@ -49,27 +49,31 @@ def answers(work: UnitOfWork, arrivals: Sequence[Arrival], decide: Callable[[Arr
     known: dict[object, _Precedent] = {}
     waiting: list[_Follower] = []
     names: set[tuple[str, str | None]] = set()  # Their steps and ids, which `work` does not know yet.
+
+    def follow() -> Iterator[Answer]:
+        if waiting:
+            yield from _follow(work, waiting)
+            waiting.clear()
+            names.clear()
+
     for arrival in arrivals:
         event = arrival.event
-        if len(waiting) == AT_ONCE or (event.run, event.step) in names or (event.run, event.id) in names:
-            yield from _follow(work, waiting)
-            waiting, names = [], set()
+        if len(waiting) == _AT_ONCE or (event.run, event.step) in names or (event.run, event.id) in names:
+            yield from follow()
         kind = None
         if event.type == "receipt" and (kind := _kind(work, event, arrival)) and (precedent := known.get(kind)):
             waiting.append((event, arrival, precedent))
             names.add((event.run, event.step))
             names.add((event.run, event.id or event.step))
             continue
-        if waiting:
-            yield from _follow(work, waiting)
-            waiting, names = [], set()
+        yield from follow()
         written = len(work.written)
         yield (answer := decide(arrival))
         if kind and len(work.written) == written + 1 and (precedent := _precedent(work, answer)):
             known[kind] = precedent
         else:
             known.clear()
-    yield from _follow(work, waiting)
+    yield from follow()
 
 
 def _kind(work: UnitOfWork, event: Receipt, arrival: Arrival) -> tuple[Any, ...] | None:
@@ -106,7 +110,7 @@ def _follow(work: UnitOfWork, followers: list[_Follower]) -> list[Answer]:
     """One thing at a time for them all: a short loop stays in the processor's caches, and takes half the time."""
     prints = [_fingerprints(work, event, precedent) for event, _, precedent in followers]
     made: list[tuple[apply.EventContext, Json]] = []
-    now = work.written[-1].record["recorded_at"] if followers else 0.0
+    now = work.written[-1].record["recorded_at"]
     for (event, arrival, precedent), facts in zip(followers, prints, strict=True):
         run, now = precedent.run, moment_after(work, now)
         run.seq += 1

@@ -114,7 +114,7 @@ def test_a_batch_ends_as_if_the_rules_had_decided_each_receipt(first, decided):
                 expected = submit(plain, events, now, sender)
             spared += decided.call_count
             decided.reset_mock()
-            with patch.object(precedents, "AT_ONCE", 7):
+            with patch.object(precedents, "_AT_ONCE", 7):
                 assert submit(quick, events, now, sender) == expected, seed
             spared -= decided.call_count
             decided.reset_mock()
