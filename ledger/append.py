@@ -27,7 +27,7 @@ from ledger.db.guess.memory import Kept
 from ledger.db.guess.store import GuessingStore, Miss
 from ledger.db.notify import wake
 from ledger.db.outages import is_outage
-from ledger.db.pacing import for_an_agent
+from ledger.db.pacing import for_an_agent, spare_the_lock
 from ledger.db.pipeline import Transaction
 from ledger.db.prefetch import FEW, Wanted
 from ledger.db.project_settings import limits, settings_of
@@ -52,12 +52,11 @@ def transact(
     rule: Callable[[UnitOfWork], T],
     wanted: Wanted | None = None,
     keep: str = "",
-    meanwhile: Callable[[T], object] = lambda _: None,
 ) -> T:
     """Runs a rule in one transaction, with these runs locked. If it raises, nothing is stored.
 
     The rule may be run again from the start, with more locks, so it must have no effect outside its unit of work.
-    The run that `keep` names is kept for `guess`. `meanwhile` is as the `then` of that.
+    The run that `keep` names is kept for `guess`.
     """
     runs, keys = set(runs), set[str]()
     while True:
@@ -68,7 +67,7 @@ def transact(
                 if store.preloaded:
                     work.preload(store.preloaded)
                 result = rule(work)
-                store.save(work, partial(meanwhile, result))
+                store.save(work)
                 if due := _due_actions(work):
                     transaction.on_commit(partial(wake, due))
                 version = store.version(keep) if keep and id(work.run(keep)) in work.touched else ""
@@ -122,17 +121,12 @@ def submit_with(
     run = _run_to_keep(events) if key.row_versions else ""
     if run and (kept := memory.slot(key.project_id, run).take()):
         with suppress(Miss, Excessive):
-            spent.append(sent := _Request(key.project, events))
-            if not sent.has_start:
-                rule = sent.rule(key.actor, Sender(key.agent))
-                return for_an_agent(guess, key, kept, rule, lambda decided: render(sent.answers(decided)))
+            spent.append(sent := _Request(key.project, key.actor, Sender(key.agent), events))
+            if not sent.started:  # Only a start's answer takes queries.
+                return for_an_agent(guess, key, kept, sent.rule, lambda decided: render(sent.answers(decided)))
     key = confirm()
-    spent.append(sent := _Request(key.project, events))
-    if sent.has_start or not sent.arrivals:
-        return render(sent.answers(sent.decide(key.actor, Sender(key.agent), run)))
-    made: list[R] = []
-    sent.decide(key.actor, Sender(key.agent), run, lambda decided: made.append(render(sent.answers(decided))))
-    return made[-1]
+    spent.append(sent := _Request(key.project, key.actor, Sender(key.agent), events))
+    return render(sent.answers(sent.decide(keep=run)))
 
 
 def _run_to_keep(events: Sequence[object]) -> str:
@@ -146,57 +140,66 @@ def submit(
     project: Project, actor: str, events: Sequence[object], sender: Sender = _ANY_AGENT, *, from_log: bool = False
 ) -> list[Answer]:
     """Applies events in order, and answers each. An item that is an `Invalid` is rejected as such."""
-    sent = _Request(project, events)
+    sent = _Request(project, actor, sender, events)
     if from_log:  # Not in the content, which must stay what an earlier import sent.
         for arrival in sent.arrivals:
             arrival.event.from_log = True
-    return sent.answers(sent.decide(actor, sender, ""))
+    return sent.answers(sent.decide())
 
 
 class _Request:
     """The events of one request. A guess may have changed them, so they are read anew after it."""
 
-    def __init__(self, project: Project, events: Sequence[object]) -> None:
-        self._project = project
+    def __init__(self, project: Project, actor: str, sender: Sender, events: Sequence[object]) -> None:
+        self._project, self._actor, self._sender = project, actor, sender
         self._allowance = Allowance(limits(), expectations)
         validation.count_steps(events, self._allowance.limits)
         self._read = [_read(event, self._allowance) for event in events]
         self.arrivals = [one for one in self._read if isinstance(one, Arrival)]
-        self.has_start = "start" in [one.event.type for one in self.arrivals]  # Only its answer takes queries.
+        self.started = {one.event.run for one in self.arrivals if one.event.type == "start"}
 
-    def rule(self, actor: str, sender: Sender) -> Callable[[UnitOfWork], list[Answer]]:
-        def rule(work: UnitOfWork) -> list[Answer]:
-            work.sender, self._work = sender, work  # It is freed with the request.
-            return dispatch.submit(work, actor, self.arrivals)
+    def rule(self, work: UnitOfWork) -> list[Answer]:
+        work.sender, self._work = self._sender, work  # It is freed with the request.
+        return dispatch.submit(work, self._actor, self.arrivals)
 
-        return rule
+    def decide(self, keep: str = "") -> list[Answer]:
+        def once_prepared(work: UnitOfWork) -> list[Answer]:
+            work.sender = self._sender
+            return [] if dispatch.prepare(work, self.arrivals) else self.rule(work)
 
-    def decide(
-        self, actor: str, sender: Sender, keep: str, meanwhile: Callable[[list[Answer]], object] = lambda _: None
-    ) -> list[Answer]:
-        events, rule = [one.event for one in self.arrivals], self.rule(actor, sender)
-        runs = {event.run for event in events}
-        return for_an_agent(transact, self._project, runs, rule, Wanted.by(events), keep, meanwhile) if runs else []
+        events = [one.event for one in self.arrivals]
+        runs, wanted = {event.run for event in events}, Wanted.by(events)
+        while runs:
+            began = time.monotonic()
+            if answers := for_an_agent(transact, self._project, runs, once_prepared, wanted, keep):
+                return answers
+            spare_the_lock(time.monotonic() - began)
+        return []
 
     def answers(self, of_arrivals: list[Answer]) -> list[Answer]:
         project, decided, answers = self._project, iter(of_arrivals), []
+        rows = (
+            {run.name: run for run in Run.objects.filter(project=project, name__in=self.started)}
+            if self.started
+            else {}
+        )
         for one in self._read:
             answer = next(decided) if isinstance(one, Arrival) else one
             if isinstance(one, Arrival) and one.event.type == "start" and not isinstance(answer, Rejected):
                 answer.url = serializers.url(project, one.event.run)
                 if isinstance(answer, Go):
-                    answer = _briefed(project, answer, self._allowance, alone=len(self.arrivals) == 1)
+                    answer = _briefed(rows[one.event.run], answer, self._allowance, alone=len(self.arrivals) == 1)
             if type(answer) is Wait and answer.approval:
                 answer.url = serializers.approval_url(project, answer.approval)
             answers.append(answer)
         return answers
 
 
-def _briefed(project: Project, answer: Go, allowance: Allowance, *, alone: bool) -> Go:
+def _briefed(run: Run, answer: Go, allowance: Allowance, *, alone: bool) -> Go:
     if not alone and not (allowance.has_room and allowance.has_time()):
         answer.warnings = [*(answer.warnings or ()), _NO_BRIEF]
         return answer
-    told = brief.brief(Run.objects.get(project=project, name=answer.run))
+    told = brief.brief(run)
     allowance.carry(told)
     return Started.model_validate(dict(answer, brief=told))
 

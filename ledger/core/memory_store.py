@@ -12,7 +12,7 @@ from ledger.core.json_text import Json
 from ledger.core.records import Written
 from ledger.core.requests import Request
 from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
-from ledger.core.store import Reuse, Taken
+from ledger.core.store import LAST, Reuse, Taken
 from ledger.core.unit_of_work import UnitOfWork
 
 
@@ -106,8 +106,8 @@ class MemoryStore:
         steps.sort(key=lambda step: (step.seen_in, step.position), reverse=seen_in.step < 0)
         return [step for value in values for step in [one for one in steps if getattr(one, field) == value][:most]]
 
-    def outline(self, run: str, after: int = 0) -> list[Step]:
-        return [step for step in self.all_steps.values() if step.run == run and step.position > after]
+    def outline(self, run: str, after: int = 0, until: int = LAST) -> list[Step]:
+        return [step for step in self.all_steps.values() if step.run == run and after < step.position <= until]
 
     def marks(self, resource: str, commutes: bool, above: float, most: int) -> list[Step]:
         found = (step for step in self.all_marks({resource: above}) if step.commutes == commutes and step.mark > above)

@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple, Protocol
 
+from ledger.core.alike_steps import AlikeStore
 from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json
 from ledger.core.requests import Request
 from ledger.core.resource_steps import ResourceStore
 from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
 
+LAST = 1 << 62  # Beyond every step's position.
 Taken = tuple[int, float, float, str]  # A hit's number, time, amount and kind.
 
 
@@ -21,7 +23,7 @@ class Reuse(NamedTuple):
     source_step: str
 
 
-class Store(ResourceStore, Protocol):
+class Store(AlikeStore, ResourceStore, Protocol):
     """Stored state. `run` and `keys` return only what is locked, and may raise to have the work started again."""
 
     def run(self, name: str) -> Run: ...
@@ -42,14 +44,8 @@ class Store(ResourceStore, Protocol):
     def doubts(self, run: str) -> list[Doubt]:
         """The open ones."""
 
-    def steps_by_sight(self, field: str, values: Collection[str], seen_in: range, most: int) -> list[Step]:
-        """For each likeness or family, the first steps by `seen_in`, which may run backwards, and by position.
-
-        A family has only the steps that stand.
-        """
-
-    def outline(self, run: str, after: int = 0) -> list[Step]:
-        """Every step of the run beyond a position, without its texts."""
+    def outline(self, run: str, after: int = 0, until: int = LAST) -> list[Step]:
+        """Every step of the run beyond a position and up to another, without its texts."""
 
     def attempt(self, run: str, number: int) -> Attempt | None: ...
     def group(self, run: str, name: str) -> Group | None: ...

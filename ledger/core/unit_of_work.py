@@ -7,13 +7,13 @@ and collects what they change. Whoever opened it stores `written` and `touched`,
 import json
 import secrets
 import weakref
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ledger.core import long_values, payload_fields
+from ledger.core.alike_steps import AlikeSteps
 from ledger.core.gates import definitions
 from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json, fingerprint
@@ -21,10 +21,8 @@ from ledger.core.protocol.limits import Checker, Limits
 from ledger.core.records import Written
 from ledger.core.resource_steps import ResourceSteps
 from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
-from ledger.core.store import Reuse, Store, Taken
+from ledger.core.store import LAST, Reuse, Store, Taken
 
-EVER = 1 << 62  # Beyond every epoch.
-_POSITION, _SIGHT = attrgetter("position"), attrgetter("seen_in", "position")
 Thing = Run | Step | Attempt | Group | Pointer | EffectKey | Action | Approval | Hit | Item | Doubt
 
 
@@ -81,9 +79,6 @@ class UnitOfWork:
         self._new_runs: set[str] = set()  # Runs with nothing stored, which need no look-ups.
         self._steps: dict[str, dict[str, Step | None]] = {}
         self._by_key: dict[str, dict[int, Step]] = {}
-        self._by_print: dict[str, dict[int, Step]] = {}  # By likeness and by family.
-        self._whole: set[str] = set()  # Those of which every step is loaded.
-        self._all_unseen: set[tuple[str, int]] = set()  # Those whose unseen steps have all been read, with the epoch.
         self._pointers: dict[tuple[str, str], Pointer | None] = {}
         self.locked_keys: dict[str, EffectKey] = {}
         self._attempts: dict[tuple[str, int], Attempt] = {}
@@ -99,7 +94,8 @@ class UnitOfWork:
         self._last_hits: dict[str, Hit | None] = {}
         self._items: dict[tuple[str, str], Item] = {}
         # With a cycle, all that a request has made would wait for the collector.
-        self.resources = ResourceSteps(store, partial(UnitOfWork._adopt, weakref.proxy(self)))
+        adopt = partial(UnitOfWork._adopt, weakref.proxy(self))
+        self.resources, self.alike = ResourceSteps(store, adopt), AlikeSteps(store, adopt, self.touched.keys())
 
     def touch(self, thing: Thing) -> None:
         self.touched[id(thing)] = thing
@@ -160,10 +156,11 @@ class UnitOfWork:
         found = (step for step in self._steps.get(run, {}).values() if step and getattr(step, field) == value)
         return sorted(found, key=lambda step: step.position)
 
-    def outline(self, run: str, after: int = 0) -> list[Step]:
-        """Every step beyond a position, for reading its facts only."""
-        steps = {step.name: step for step in self.store.outline(run, after)}
-        steps.update((name, step) for name, step in self._steps.get(run, {}).items() if step and step.position > after)
+    def outline(self, run: str, after: int = 0, until: int = LAST) -> list[Step]:
+        """Every step beyond a position and up to another, for reading its facts only."""
+        steps = {step.name: step for step in self.store.outline(run, after, until)}
+        loaded = filter(None, self._steps.get(run, {}).values())
+        steps.update((step.name, step) for step in loaded if after < step.position <= until)
         return sorted(steps.values(), key=lambda step: step.position)
 
     def whole(self, steps: Iterable[Step], *, with_evidence: bool = True) -> list[Step]:
@@ -200,8 +197,7 @@ class UnitOfWork:
         if step.twin:
             self._by_key.setdefault(step.twin, {})[id(step)] = step
         if step.likeness:
-            self._by_print.setdefault(step.likeness, {})[id(step)] = step
-            self._by_print.setdefault(step.family, {})[id(step)] = step
+            self.alike.index(step)
 
     def index_orphan(self, step: Step) -> None:
         for resource in (None, step.resource):
@@ -217,47 +213,9 @@ class UnitOfWork:
                 break
             most *= 8
         loaded = self._orphans.get((run, tool, resource), {}).values()
-        return min((one for one in loaded if one.is_orphan_of(tool, resource)), key=_POSITION, default=None)
-
-    # Steps by their "likeness" or their "family". No look-up reads more of them than it is asked for.
-
-    def load_alike(self, likenesses: Collection[str]) -> None:
-        """One query, after which those that have a single step or none need no other."""
-        found = self.store.steps_by_sight("likeness", likenesses, range(EVER, -EVER, -1), 2)
-        self._adopt(found)
-        counts = Counter(step.likeness for step in found)
-        self._whole.update(one for one in likenesses if counts[one] < 2)
-
-    def last_seen(self, field: str, value: str, most: int, before: int = EVER) -> list[Step]:
-        """Of those that were last seen before an epoch, or never. The latest is last."""
-        if not self._load_by_sight(field, value, range(before - 1, -EVER, -1), most) and before == EVER:
-            self._whole.add(value)
-        return sorted(self._unseen(field, value, before), key=_SIGHT)[-most:] if value in self._by_print else []
-
-    def unseen(self, field: str, value: str, epoch: int, most: int) -> list[Step]:
-        """The first of those that have not been seen in an epoch. It takes a query for each epoch that saw some."""
-        lowest = -EVER
-        while (value, epoch) not in self._all_unseen and (
-            page := self._load_by_sight(field, value, range(lowest, epoch), most)
-        ):
-            lowest = page[-1].seen_in + (page[0].seen_in == page[-1].seen_in)
-        if lowest == -EVER:
-            self._all_unseen.add((value, epoch))
-        return sorted(self._unseen(field, value, epoch), key=_POSITION)[:most] if value in self._by_print else []
-
-    def _load_by_sight(self, field: str, value: str, seen_in: range, most: int) -> list[Step]:
-        """What it read, if there may be more."""
-        if value in self._whole:
-            return []
-        most += 1 + len(self._by_print.get(value, {}).keys() & self.touched.keys())  # Their rows may be out of date.
-        page = self.store.steps_by_sight(field, [value], seen_in, most)
-        self._adopt(page)
-        return page if len(page) == most else []
-
-    def _unseen(self, field: str, value: str, epoch: int) -> Iterator[Step]:
-        for step in self._by_print.get(value, {}).values():
-            if getattr(step, field) == value and step.seen_in < epoch and (step.stands or field == "likeness"):
-                yield step
+        return min(
+            (one for one in loaded if one.is_orphan_of(tool, resource)), key=attrgetter("position"), default=None
+        )
 
     # Pointers
 

@@ -1,6 +1,6 @@
 """Writes rows in as few statements as the database allows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import count
@@ -34,10 +34,10 @@ class Insert:
 Rows = tuple[Insert, Sequence[Row]]
 
 
-def insert(batches: Iterable[Rows], meanwhile: Callable[[], object] = lambda: None) -> None:
+def insert(batches: Iterable[Rows]) -> None:
     """Call it in a transaction. Each batch's rows go in their order. The batches must not depend on each other.
 
-    PostgreSQL stores a large batch while the next is made, and the last during `meanwhile`. Neither may make a query.
+    PostgreSQL stores a large batch while the next is made, which must take no query.
     """
     waiting = (batch for batch in batches if batch[1])
     if not on_postgresql():
@@ -45,7 +45,6 @@ def insert(batches: Iterable[Rows], meanwhile: Callable[[], object] = lambda: No
             for into, rows in waiting:
                 marks = ", ".join(["%s"] * len(into.columns))
                 cursor.executemany(f"INSERT INTO {into.target} VALUES ({marks}) {into.on_conflict}", rows)
-        meanwhile()
         return
     small: list[Rows] = []
     with connection.wrap_database_errors, Pipeline() as pipeline:
@@ -54,7 +53,6 @@ def insert(batches: Iterable[Rows], meanwhile: Callable[[], object] = lambda: No
                 small.append((into, rows))
             else:
                 pipeline.send(*_by_column(into, rows))
-        meanwhile()
         pipeline.result()
     if small:
         send(_by_row(tuple(into for into, _ in small)), [_as_objects(into, rows) for into, rows in small])

@@ -1,7 +1,7 @@
 """The database behind a `UnitOfWork`: takes the locks, answers the rules' look-ups, and saves what they changed."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from ledger import models
@@ -9,7 +9,7 @@ from ledger.core.gates.definitions import Controls
 from ledger.core.json_text import Json
 from ledger.core.requests import Request
 from ledger.core.state import Action, Approval, Attempt, Doubt, EffectKey, Group, Hit, Item, Pointer, Run, Step
-from ledger.core.store import Reuse, Taken
+from ledger.core.store import LAST, Reuse, Taken
 from ledger.core.unit_of_work import Preloaded, Thing, UnitOfWork
 from ledger.db import controls, liveness, prefetch, saving
 from ledger.db.guess.function import ROW_VERSION
@@ -158,8 +158,9 @@ class DatabaseStore:
         found = STEPS.select_each(where, [*bounds, most], values) if seen_in else []
         return sorted(found, key=lambda step: (step.seen_in, step.position), reverse=seen_in.step < 0)
 
-    def outline(self, run: str, after: int = 0) -> list[Step]:
-        return STEPS.select("t.run_id = %s AND t.position > %s", [self.ids[run], after], _STEP_FACTS)
+    def outline(self, run: str, after: int = 0, until: int = LAST) -> list[Step]:
+        where = "t.run_id = %s AND t.position > %s AND t.position <= %s"
+        return STEPS.select(where, [self.ids[run], after, until], _STEP_FACTS)
 
     def marks(self, resource: str, commutes: bool, above: float, most: int) -> list[Step]:
         where = f"t.resource = n.value AND t.commutes = %s AND {_MARKED} AND t.mark > %s ORDER BY t.mark LIMIT %s"
@@ -275,8 +276,7 @@ class DatabaseStore:
     def stalled_until(self, now: float, longer_than: float, began_before: float) -> float:
         return liveness.stalled_until(now, longer_than, began_before)
 
-    def save(self, work: UnitOfWork, meanwhile: Callable[[], object]) -> None:
-        """`meanwhile` must make no query."""
+    def save(self, work: UnitOfWork) -> None:
         new: list[Any] = []
         rest: list[Thing] = []
         for thing in work.touched.values():
@@ -291,7 +291,7 @@ class DatabaseStore:
             yield saving.payload_rows(ids, work.written)
             yield from saving.state_rows(self.project_id, ids, rest, self._stored_texts | work.stored_texts)
 
-        insert(batches(), meanwhile)
+        insert(batches())
         for written in work.written:
             if written.record["type"] == "erasure":  # No event with a payload follows it in its transaction.
                 saving.erase_values(self.project_id, self.ids[written.record["run"]], written.record)

@@ -9,7 +9,9 @@ from ledger.core import long_values
 from ledger.core.enums import ApprovalState, Effect, Reason, State, Status
 from ledger.core.json_text import Json, dumps, line
 from ledger.core.protocol.answers import Document, Go
-from ledger.models import Attempt, Event, Run, Step
+from ledger.core.state import Attempt
+from ledger.db.tables import ATTEMPTS
+from ledger.models import Event, Run, Step
 from ledger.models.projections import IN_DOUBT, UNDER_WAY
 from ledger.reads import approvals, queries, serializers
 from ledger.reads.serializers import MOST_LISTED
@@ -77,7 +79,7 @@ def brief(run: Run) -> Json:
     for name in ("done", "undone"):
         lists[name].sort(key=lambda step: step.position)
 
-    attempts = list(Attempt.objects.filter(run=run, number__gte=run.attempt - 1).order_by("-number"))
+    attempts = [one for number in (run.attempt, run.attempt - 1) if (one := ATTEMPTS.one(run.pk, number))]
     why = _why(run, attempts)
     checkpoint = (queries.content(run, run.checkpoint_seq) or {}).get("state")
     notes, approved = _notes(run), _approved(run)

@@ -312,10 +312,10 @@ def test_a_change_that_cannot_be_recorded_is_not_made(stage, monkeypatch):
         rows = [model.objects.all() for model in models] + [Rollback.objects.exclude(phase="abandoned")]
         return [list(found.values_list()) for found in rows], list(User.objects.values("password", "email"))
 
-    def save(store, work, meanwhile):
+    def save(store, work):
         if any(written.record["type"] in DECISIONS for written in work.written):
             raise OperationalError("The disk is full.")
-        stored(store, work, meanwhile)
+        stored(store, work)
 
     before, stored = state(), DatabaseStore.save
     monkeypatch.setattr(DatabaseStore, "save", save)

@@ -55,6 +55,21 @@ def submit(work: UnitOfWork, actor: str, arrivals: Sequence[Arrival]) -> list[An
     return answers
 
 
+def prepare(work: UnitOfWork, arrivals: Sequence[Arrival]) -> bool:
+    """Does a piece of what `submit` would do first, if that is too much for one transaction. Says whether it did."""
+    for arrival in arrivals:
+        event = arrival.event
+        run = work.run(event.run)
+        if run.steps - run.matched > sightings.ADOPTED_AT_ONCE and run.managed and _needs_matching(event):
+            check_owner(run, work.sender.agent, event.agent)
+            deadlines.catch_up(work, run)
+            if deadlines.hear(work, run, event.attempt):
+                sightings.adopt_named_steps(work, run)
+                runs.schedule(work, run)
+                return True
+    return False
+
+
 def check_owner(run: Run, bound: str, named: str | None = None) -> None:
     """For a key that is bound to an agent."""
     if bound and named not in (None, bound):
@@ -200,11 +215,15 @@ def _hear(work: UnitOfWork, run: Run, event: Event, *, resent: bool) -> bool:
 
 
 def _before_matching(work: UnitOfWork, run: Run, event: Event) -> None:
-    sent = event.steps if isinstance(event, Plan) else [event] if isinstance(event, Intent) else ()
-    if isinstance(event, Recall) or any(ask.step is None or ask.undoes_key for ask in sent):
+    while run.matched < run.steps and _needs_matching(event):
         sightings.adopt_named_steps(work, run)
     if isinstance(event, Intent):
         sightings.note_what_was_read(work, run, event)
+
+
+def _needs_matching(event: Event) -> bool:
+    sent = event.steps if isinstance(event, Plan) else [event] if isinstance(event, Intent) else ()
+    return isinstance(event, Recall) or any(ask.step is None or ask.undoes_key for ask in sent)
 
 
 def _decide(draft: Draft, event: AgentEvent) -> Answer:

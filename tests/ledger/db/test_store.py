@@ -13,6 +13,12 @@ from tests.simulation.simulation import Simulation
 from tests.support.desk import UNDO
 
 
+def rows_read():
+    """On PostgreSQL, in the test's transaction."""
+    counts = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
+    return query(f"{counts} WHERE relname IN ('ledger_step', 'ledger_event', 'ledger_payload', 'ledger_pointer')")[0][0]
+
+
 def test_the_queries_of_a_write_do_not_grow_with_the_run(desk, run):
     def queries(step):
         with CaptureQueriesContext(connection) as captured:
@@ -28,10 +34,6 @@ def test_the_queries_of_a_write_do_not_grow_with_the_run(desk, run):
 
 @pytest.mark.postgres_only
 def test_a_write_reads_no_other_rows_of_its_run_while_the_statistics_know_nothing_of_it(desk, run):
-    def rows_read():
-        counts = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
-        return query(f"{counts} WHERE relname IN ('ledger_step', 'ledger_event')")[0][0]
-
     def receipts(numbers):
         receipt = {"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok"}
         desk.send(*(receipt | {"step": number, "id": number} for number in numbers))
@@ -104,12 +106,20 @@ def test_many_rows_are_stored_as_few_are(desk, steps):
 
 @pytest.mark.postgres_only
 def test_reading_a_run_reads_each_row_a_few_times_at_most_while_the_statistics_know_nothing_of_it(desk):
-    def rows_read():
-        counts = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
-        return query(f"{counts} WHERE relname IN ('ledger_payload', 'ledger_event')")[0][0]
-
     desk.send(*({"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok", "step": n} for n in range(4100)))
     before = rows_read()
     events = reading.events(desk.project.pk, desk.observed().row.pk)
     assert [event.seq for event in events] == list(range(1, 4101))
     assert rows_read() - before <= 5 * 4100
+
+
+@pytest.mark.postgres_only
+def test_so_do_taking_up_its_named_steps_and_replaying_it(desk, run):
+    receipt = {"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok"}
+    desk.send(*(receipt | {"step": number, "key": number} for number in range(4100)))
+    before = rows_read()
+    run.send("intent", tool="charge")
+    taken_up = rows_read()
+    assert taken_up - before <= 4 * 4100
+    assert rebuild.rebuild(check=True) == []
+    assert rows_read() - taken_up <= 9 * 4100

@@ -101,7 +101,7 @@ def _is_awaited(place: Place, step: Step) -> bool:
     approval = work.approval(run.name, step.approval)
     if not (approval and approval.open and step.state == State.PLANNED):
         return False
-    tried = (one for one in work.last_seen("family", step.family, _COMPARED, place.epoch) if one.tries)
+    tried = (one for one in work.alike.last_seen("family", step.family, _COMPARED, place.epoch) if one.tries)
     return all(work.attempt(run.name, one.attempt).epoch < approval.asked_seq for one in tried)
 
 
@@ -111,7 +111,7 @@ def _similar(place: Place, ask: Ask) -> Step | None:
     shown = {line.partition("\t")[0] for line in work.attempt(run.name, run.attempt).shown.splitlines()}
     # A message that retries a group asks for its standing members too.
     beside = min(work.group(run.name, ask.group).members, _COMPARED) if ask.group and ask.batch else 0
-    unseen = work.unseen("family", place.family(ask.tool or ""), place.epoch, len(shown) + beside + 1)
+    unseen = work.alike.unseen("family", place.family(ask.tool or ""), place.epoch, len(shown) + beside + 1)
     others = (step for step in unseen if not (beside and step.batch == ask.batch))
     return min(others, key=lambda step: step.name in shown, default=None)
 
@@ -125,12 +125,12 @@ def _reshaped(place: Place, ask: Ask) -> Refusal | None:
     """Finds an unseen write that differs only by arguments that were added or removed."""
     work, tool = place.work, ask.tool or ""
     family, args = place.family(tool), declarations.matched(ask.args, ask.match)
-    if not isinstance(args, dict) or not (ends := work.unseen("family", family, place.epoch, 1)):
+    if not isinstance(args, dict) or not (ends := work.alike.unseen("family", family, place.epoch, 1)):
         return None
-    ends += work.last_seen("family", family, 1, place.epoch)
+    ends += work.alike.last_seen("family", family, 1, place.epoch)
     if all(theirs.keys() == args.keys() for _, theirs in _arguments(work, ends)):
         return None
-    others = work.unseen("family", family, place.epoch, _COMPARED) + work.last_seen(
+    others = work.alike.unseen("family", family, place.epoch, _COMPARED) + work.alike.last_seen(
         "family", family, _COMPARED, place.epoch
     )
     compared, more = _arguments(work, others), []

@@ -96,7 +96,7 @@ class Naming:
 
     def _find_unseen(self) -> None:
         counts = Counter(entry.likenesses for entry in self._entries)
-        self._draft.work.load_alike({one for entry in self._open for one in entry.likenesses})
+        self._draft.work.alike.load({one for entry in self._open for one in entry.likenesses})
         taken = {entry.step.name for entry in self._entries if entry.step}
         left: dict[tuple[str, ...], list[Step]] = {}
         for entry in self._open:

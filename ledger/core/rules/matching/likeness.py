@@ -83,14 +83,14 @@ class Place:
     def unseen(self, likenesses: Sequence[str], most: int) -> list[Step]:
         found: list[Step] = []
         for one in likenesses:
-            found += self.work.unseen("likeness", one, self.epoch, most)
+            found += self.work.alike.unseen("likeness", one, self.epoch, most)
         return sorted(found, key=_POSITION)[:most]
 
     def seen(self, likenesses: Sequence[str], most: int) -> list[Step]:
         """The latest is last."""
         found: list[Step] = []
         for one in likenesses:
-            found += self.work.last_seen("likeness", one, most)
+            found += self.work.alike.last_seen("likeness", one, most)
         return found and sorted((step for step in found if step.seen_in >= self.epoch), key=_POSITION)[-most:]
 
     def _print(self, purpose: str, *parts: str | None) -> str:

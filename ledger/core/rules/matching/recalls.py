@@ -60,7 +60,7 @@ def _see(draft: Draft, asks: Sequence[Ask]) -> None:
             if step.seen_in < place.epoch:
                 sightings.see(draft, step, place.epoch)
 
-    draft.work.load_alike({one for _, likenesses in unknown for one in likenesses})
+    draft.work.alike.load({one for _, likenesses in unknown for one in likenesses})
     for (path, likenesses), count in unknown.items():
         # The nth alike call is the nth alike step, so recalling a history twice sees no more than once.
         place, total = place_of(path), count + sum(known[one] for one in likenesses)

@@ -10,7 +10,7 @@ from ledger.core.rules.matching.likeness import ANY, Place, turn_of
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
-_PER_NOTICE = 1_000  # Steps.
+ADOPTED_AT_ONCE = 1_000  # Steps.
 
 
 def see(draft: Draft, step: Step, epoch: int) -> None:
@@ -51,25 +51,24 @@ def note_what_was_read(work: UnitOfWork, run: Run, event: Intent) -> None:
 
 
 def adopt_named_steps(work: UnitOfWork, run: Run) -> None:
-    """Gives a likeness to the steps that their sender named, once the run has an ask that could be one of them."""
-    if run.matched == run.steps:
-        return
-    here = Place.of(work, run, ())
-    names = [step.name for step in work.outline(run.name, run.matched) if not step.scope and _could_be_asked_for(step)]
-    for start in range(0, len(names) or 1, _PER_NOTICE):
-        notice = Draft(work, run, "sighting")
-        for step in work.load_steps(run.name, names[start : start + _PER_NOTICE]):
-            turn = turn_of(work, work.attempt(run.name, step.attempt)) if step.started_seq else ANY
-            notice.set_step(step, **replace(here, turn=turn).facts(step.tool, step.match, ANY))
-            notice.set_step(step, foreseen=run.has_plan and not step.unplanned)
-            if step.attempt == run.attempt and step.state in (State.RUNNING, State.COMMITTED):
-                see(notice, step, here.epoch)
-            if step.key:
-                notice.point(step.key, step.name)
-        # It is recorded even if it is no news, as a replay goes through the steps after the run's own changes.
-        notice.changes.setdefault("run", {})["matched"] = run.matched = run.steps
-        notice.set_run(has_named=run.has_named or bool(names))
-        notice.write()
+    """Gives a likeness to the next steps that their sender named, once the run has an ask that could be one of them."""
+    here, notice = Place.of(work, run, ()), Draft(work, run, "sighting")
+    until = min(run.matched + ADOPTED_AT_ONCE, run.steps)
+    names = [
+        one.name for one in work.outline(run.name, run.matched, until) if not one.scope and _could_be_asked_for(one)
+    ]
+    for step in work.load_steps(run.name, names):
+        turn = turn_of(work, work.attempt(run.name, step.attempt)) if step.started_seq else ANY
+        notice.set_step(step, **replace(here, turn=turn).facts(step.tool, step.match, ANY))
+        notice.set_step(step, foreseen=run.has_plan and not step.unplanned)
+        if step.attempt == run.attempt and step.state in (State.RUNNING, State.COMMITTED):
+            see(notice, step, here.epoch)
+        if step.key:
+            notice.point(step.key, step.name)
+    # It is recorded even if it is no news, as a replay goes through the steps after the run's own changes.
+    notice.changes.setdefault("run", {})["matched"] = run.matched = until
+    notice.set_run(has_named=run.has_named or bool(names))
+    notice.write()
 
 
 def _could_be_asked_for(step: Step) -> bool:

@@ -2,6 +2,11 @@
 
 import pytest
 
+from ledger import append
+from ledger.core.errors import Forbidden
+from ledger.core.rules.matching import sightings
+from ledger.core.unit_of_work import Sender
+from ledger.db.store import DatabaseStore
 from tests.support.desk import said
 from tests.support.stored import payloads
 
@@ -211,6 +216,46 @@ def test_a_step_that_its_sender_named_is_found_by_its_call(run):
     crash(run)
     assert ask(run, "charge", {"order": 1}, hidden="anything")["step"] == "s1"
     assert said(ask(run, "restart", scope=["web"])) == "stop args_changed"
+
+
+@pytest.fixture
+def long_named(run, monkeypatch):
+    """A run of 35 steps that their sender named, which is more than three transactions take up."""
+    monkeypatch.setattr(sightings, "ADOPTED_AT_ONCE", 10)
+    for number in range(35):
+        run.do(f"s{number}", tool="charge", args={"order": number})
+    return run
+
+
+def test_many_steps_that_their_sender_named_are_taken_up_a_few_in_each_transaction(long_named, monkeypatch):
+    def save(store, work):
+        loaded.append(len(work.loaded("order")))
+        stored(store, work)
+
+    crash(long_named)
+    loaded, stored = [], DatabaseStore.save
+    monkeypatch.setattr(DatabaseStore, "save", save)
+    last = ask(long_named, "charge", {"order": 34})
+    assert (said(last), last["step"]) == ("done", "s34")
+    assert (len(loaded), max(loaded)) == (4, 10 + 2)  # With both attempts.
+    assert [ask(long_named, "charge", {"order": n})["step"] for n in range(34)] == [f"s{n}" for n in range(34)]
+
+
+def test_they_are_all_taken_up_for_a_call_that_comes_with_its_start(desk, long_named):
+    long_named.finish("failed")
+    long_named.approve("resume")
+    call = {"type": "intent", "run": "order", "attempt": 2, "tool": "charge", "args": {"order": 34}}
+    _, answer = desk.send({"type": "start", "run": "order"}, call)
+    assert (said(answer), answer["step"]) == ("done", "s34")
+
+
+def test_none_is_taken_up_for_a_fenced_attempt_or_another_agents_key(desk, long_named):
+    crash(long_named)
+    call = {"type": "intent", "run": "order", "tool": "charge"}
+    assert said(desk.send(call | {"attempt": 1})[0]) == "stop fenced"
+    with pytest.raises(Forbidden):
+        append.submit(desk.project, "key:other", [call | {"attempt": 2}], Sender("other"))
+    assert long_named.row.matched == 0
 
 
 def test_an_intent_that_is_sent_again_makes_no_second_step(run):
