@@ -182,7 +182,8 @@ def sweep() -> None:
     unclaimed = Q(~_pushed(), due_at__lte=now - F("run__project__pickup_seconds")) & ~Q(type=ActionType.RESUME)
     lost = Q(_pushed(), status=ActionStatus.LEASED) if deaf else ~pending | unclaimed
     for action in _due(now).filter(lost)[:SWEEP_BATCH]:
-        _alone(partial(_with, action, partial(deliveries.expire, pulled=action.status == ActionStatus.PENDING)))
+        expire = partial(deliveries.expire, pulled=action.status == ActionStatus.PENDING, deaf=deaf)
+        _alone(partial(_with, action, expire))
 
     for rollback in turns.under_way(now):
         _alone(partial(turns.of, rollback))

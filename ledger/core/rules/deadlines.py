@@ -17,8 +17,12 @@ def catch_up(work: UnitOfWork, run: Run) -> None:
         return
     if run.reused:
         steps.take_up_doubts(work, run)
-    if run.status == Status.ACTIVE and work.now >= run.lease_until and not _excuse(work, run):
-        lapse(work, run)
+    if run.status == Status.ACTIVE and work.now >= run.lease_until:
+        if (until := excused(work, run.lease, run.lease_until)) is None:
+            lapse(work, run)
+        elif until != run.lease_until:
+            run.lease_until = until
+            work.touch(run)
     if run.next_timeout is not None and work.now >= run.next_timeout:
         _time_out(work, run)
     if run.approval_due and work.now >= run.approval_due:
@@ -86,16 +90,13 @@ def revive(work: UnitOfWork, run: Run) -> None:
     runs.conclude(notice)
 
 
-def _excuse(work: UnitOfWork, run: Run) -> bool:
-    """A lease starts anew after a stall of the ledger's own, unless that was too short to explain the silence."""
-    ended = work.store.stalled_until(work.now, run.lease * _EXCUSING_SHARE, run.lease_until)
-    if ended + run.lease <= work.now:
-        return False
+def excused(work: UnitOfWork, lease: float, until: float) -> float | None:
+    """The new end of a lease that has run out, if a stall of the ledger's own can explain the silence."""
+    ended = work.store.stalled_until(work.now, lease * _EXCUSING_SHARE, until)
+    if ended + lease <= work.now:
+        return None
     # One that lasts moves no lease. It may be only a web server's clock that is behind, which must not excuse for ever.
-    if ended != work.now:
-        run.lease_until = ended + run.lease
-        work.touch(run)
-    return True
+    return until if ended == work.now else ended + lease
 
 
 def lapse(work: UnitOfWork, run: Run) -> None:

@@ -58,12 +58,20 @@ def claim(work: UnitOfWork, action: Action, actor: str = "") -> bool:
     return True
 
 
-def expire(work: UnitOfWork, action: Action, *, pulled: bool) -> None:
-    """Deals with a delivery that nobody answered, or an action that no executor came for."""
+def expire(work: UnitOfWork, action: Action, *, pulled: bool, deaf: bool = False) -> None:
+    """Deals with a delivery that nobody answered, or an action that no executor came for.
+
+    With `deaf`, no web server is alive. That may last, and is no excuse for a push, whose answer goes to a worker.
+    """
     if action.due_at is None or action.due_at > work.now:
         return
     if action.status != ActionStatus.PENDING:
-        hear(work, action, Reply(Heard.LOST, error=f"No result came within {work.settings.action_lease:g} s."))
+        lease = work.settings.action_lease
+        if deaf or (until := deadlines.excused(work, lease, action.due_at)) is None:
+            hear(work, action, Reply(Heard.LOST, error=f"No result came within {lease:g} s."))
+        elif until != action.due_at:
+            action.due_at = until
+            work.touch(action)
     elif pulled and action.type != ActionType.RESUME and work.now >= action.due_at + work.settings.pickup_seconds:
         error = f"No executor claimed it within {work.settings.pickup_seconds:g} s."
         hear(work, action, Reply(Heard.REFUSED, error=error))

@@ -3,6 +3,7 @@
 import pytest
 
 from ledger.db import liveness
+from ledger.models import Action
 from tests.support.desk import PROBE, UNDO, said
 
 
@@ -195,6 +196,23 @@ def test_a_stall_of_the_ledger_lapses_no_lease_whoever_gets_through_first(desk, 
     serve(desk, 1.5, last)
     assert (dead.status, desk.claim()["type"]) == ("resuming", "probe")
     assert [record["type"] for record in alive.records] == ["start"]
+
+
+@pytest.mark.parametrize("first", ["pulse", "sweep"])
+@pytest.mark.parametrize("stall", [7, 300])
+def test_nor_does_it_hand_an_undo_to_a_second_executor_while_the_first_may_be_at_work(desk, settings, stall, first):
+    settings.AFTERLOG_ACTION_LEASE = 5
+    run = desk.managed()
+    run.do("charge", undo=UNDO)
+    run.finish("failed")
+    run.approve()
+    desk.claim()
+    last = serve(desk, 1.5)
+    desk.wait(stall, sweep=first == "sweep")
+    last = serve(desk, 4, last)
+    assert Action.objects.get().status == "leased"
+    serve(desk, 1.5, last)
+    assert Action.objects.get().status == "pending"
 
 
 def test_short_stalls_neither_hide_a_long_one_nor_keep_a_long_lease_from_lapsing(desk):
