@@ -53,7 +53,7 @@ def events(project_id: int, run_id: int, after: int = _BEFORE_ANY) -> Iterator[R
     page: list[Row] = []
     while True:
         # Until its statistics catch up, PostgreSQL would read all the rest of a long run for each page that has no end.
-        page = page and _rows(_EVENTS_SQL.format("AND e.seq <= %s"), [run_id, last, last + _EVENTS])
+        page = page and _rows(_EVENTS_SQL.format("AND e.seq <= %s"), [run_id, last, min(last + _EVENTS, _AFTER_ANY)])
         if len(page) < _EVENTS:
             page = _rows(_EVENTS_SQL.format(""), [run_id, last])
         yield from (_event(project_id, row) for row in page)

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
 
-from ledger.audit import keyring, scheduled_verify, seals
+from ledger.audit import keyring, reading, scheduled_verify, seals
 from ledger.audit.erase import erase_run
 from ledger.audit.export import export
 from ledger.audit.proof.seal_index import SealIndex
@@ -283,6 +283,15 @@ def test_a_value_of_the_wrong_type_is_named_and_exported(shop, column, where, pr
     text = "".join(export(shop.project, "oncall"))
     found = named(verify_export(text))
     assert found["order"] == 1 if exported is None else found == outsider.verify(text, [])[1] == exported
+
+
+@pytest.mark.sqlite_only
+def test_a_page_of_events_may_end_in_the_greatest_seq(shop, monkeypatch):
+    monkeypatch.setattr(reading, "_EVENTS", 5)
+    drop_triggers()
+    sql(f"DELETE FROM ledger_event WHERE {ORDER} AND seq > 5")
+    sql(f"UPDATE ledger_event SET seq = {2**63 - 1} WHERE {ORDER} AND seq = 5")
+    assert [one.seq for one in reading.events(shop.project.pk, order().get().pk)] == [1, 2, 3, 4, 2**63 - 1]
 
 
 def test_a_check_that_cannot_finish_is_a_fault_unless_the_database_is_away(shop, monkeypatch):
