@@ -3,7 +3,7 @@
 import pytest
 
 from ledger.db import liveness
-from ledger.models import Action
+from ledger.models import Action, Executor
 from tests.support.desk import PROBE, UNDO, said
 
 
@@ -210,8 +210,19 @@ def test_nor_does_it_hand_an_undo_to_a_second_executor_while_the_first_may_be_at
     last = serve(desk, 1.5)
     desk.wait(stall, sweep=first == "sweep")
     last = serve(desk, 4, last)
-    assert Action.objects.get().status == "leased"
+    assert (Action.objects.get().status, Action.objects.get().due_at > desk.clock.now) == ("leased", True)
     serve(desk, 1.5, last)
+    assert Action.objects.get().status == "pending"
+
+
+def test_a_pushed_try_is_still_given_up_while_no_web_server_is_alive(desk, run):
+    run.do("charge", undo=UNDO)
+    run.finish("failed")
+    run.approve()
+    desk.claim()
+    Executor.objects.update(url="https://executor.example/")
+    serve(desk, 1)
+    desk.wait(61)
     assert Action.objects.get().status == "pending"
 
 
