@@ -163,15 +163,11 @@ class _Request:
         return dispatch.submit(work, self._actor, self.arrivals)
 
     def decide(self, keep: str = "") -> list[Answer]:
-        def once_prepared(work: UnitOfWork) -> list[Answer]:
-            work.sender = self._sender
-            return [] if dispatch.prepare(work, self.arrivals) else self.rule(work)
-
         events = [one.event for one in self.arrivals]
         runs, wanted = {event.run for event in events}, Wanted.by(events)
         while runs:
             began = time.monotonic()
-            if answers := for_an_agent(transact, self._project, runs, once_prepared, wanted, keep):
+            if answers := for_an_agent(transact, self._project, runs, self.rule, wanted, keep):
                 return answers
             spare_the_lock(time.monotonic() - began)
         return []

@@ -1,6 +1,7 @@
 """Takes the events of one request through what they all share: deadlines, fencing and resending."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import assert_never
 
@@ -35,39 +36,32 @@ _ANSWERED = (("decision", "decision"), ("reason", "reason"), ("try_", "try"))  #
 _DESCRIBING = frozenset({"title", "run_title", "labels"})
 
 
+class _NotYet(Exception):
+    """The transaction has done its share of what must come before the event."""
+
+
 def submit(work: UnitOfWork, actor: str, arrivals: Sequence[Arrival]) -> list[Answer]:
-    """One answer for each event, in order. An event that is rejected costs no other."""
+    """One answer for each event, in order. An event that is rejected costs no other.
+
+    An event that comes alone may need more work than one transaction should do. Then there is no answer yet: store what
+    was done, and call again. A batch is stored whole or not at all, so it is never divided.
+    """
     _load_ahead(work, arrivals)
     allowance = Allowance(work.settings.limits, work.settings.checker)
     answers: list[Answer] = []
-    decide = partial(_answer, work, actor)
-    for answer in (
-        precedents.answers(work, arrivals, decide) if len(arrivals) >= precedents.FEWEST else map(decide, arrivals)
-    ):
-        answers.append(answer)
-        if len(answers) < len(arrivals):
-            if type(answer) in (Done, StepDone):
-                allowance.carry(answer.fields())
-            allowance.check()
+    decide = partial(_answer, work, actor, len(arrivals) == 1)
+    made = precedents.answers(work, arrivals, decide) if len(arrivals) >= precedents.FEWEST else map(decide, arrivals)
+    with suppress(_NotYet):
+        for answer in made:
+            answers.append(answer)
+            if len(answers) < len(arrivals):
+                if type(answer) in (Done, StepDone):
+                    allowance.carry(answer.fields())
+                allowance.check()
     for run in map(work.run, {arrival.event.run for arrival in arrivals}):
         if run.seq:
             runs.schedule(work, run)
     return answers
-
-
-def prepare(work: UnitOfWork, arrivals: Sequence[Arrival]) -> bool:
-    """Does a piece of what `submit` would do first, if that is too much for one transaction. Says whether it did."""
-    for arrival in arrivals:
-        event = arrival.event
-        run = work.run(event.run)
-        if run.steps - run.matched > sightings.ADOPTED_AT_ONCE and run.managed and _needs_matching(event):
-            check_owner(run, work.sender.agent, event.agent)
-            deadlines.catch_up(work, run)
-            if deadlines.hear(work, run, event.attempt):
-                sightings.adopt_named_steps(work, run)
-                runs.schedule(work, run)
-                return True
-    return False
 
 
 def check_owner(run: Run, bound: str, named: str | None = None) -> None:
@@ -136,15 +130,15 @@ def _load_ahead(work: UnitOfWork, arrivals: Sequence[Arrival]) -> None:
         deadlines.catch_up(work, work.run(name))
 
 
-def _answer(work: UnitOfWork, actor: str, arrival: Arrival) -> Answer:
+def _answer(work: UnitOfWork, actor: str, alone: bool, arrival: Arrival) -> Answer:
     run = work.run(arrival.event.run)
     try:
-        return _submit(work, run, actor, arrival)
+        return _submit(work, run, actor, arrival, alone=alone)
     except Invalid as problem:
         return rejected(problem, run.name, arrival.event.id)
 
 
-def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:
+def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival, *, alone: bool) -> Answer:
     event = arrival.event
     if bound := work.sender.agent:
         check_owner(run, bound, event.agent)
@@ -159,7 +153,7 @@ def _submit(work: UnitOfWork, run: Run, actor: str, arrival: Arrival) -> Answer:
         asks.check(run, event)
     fenced = _hear(work, run, event, resent=first is not None)
     if run.managed and not fenced and not first and event.type != "receipt":
-        _before_matching(work, run, event)
+        _before_matching(work, run, event, alone=alone)
 
     draft = Draft(work, run, event.type, actor, arrival.content)
     heading = draft.heading
@@ -214,9 +208,11 @@ def _hear(work: UnitOfWork, run: Run, event: Event, *, resent: bool) -> bool:
     return event.is_fenced and not (isinstance(event, Intent) and event.record)
 
 
-def _before_matching(work: UnitOfWork, run: Run, event: Event) -> None:
+def _before_matching(work: UnitOfWork, run: Run, event: Event, *, alone: bool) -> None:
     while run.matched < run.steps and _needs_matching(event):
         sightings.adopt_named_steps(work, run)
+        if alone and run.matched < run.steps:
+            raise _NotYet
     if isinstance(event, Intent):
         sightings.note_what_was_read(work, run, event)
 
@@ -274,6 +270,8 @@ def _write(draft: Draft, event: Event, answer: Answer) -> None:
     if event.context and draft.content:  # It has none if it repeats an event that was erased.
         context.keep(draft, event, event.context, answer)
     runs.conclude(draft)
+    if run.matched:
+        sightings.adopt_again(draft)
 
 
 def _describe(draft: Draft, event: Event, answer: Answer) -> None:

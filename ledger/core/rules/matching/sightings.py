@@ -6,11 +6,11 @@ from ledger.core.draft import Draft
 from ledger.core.enums import State
 from ledger.core.json_text import Json
 from ledger.core.protocol.events import Intent
-from ledger.core.rules.matching.likeness import ANY, Place, turn_of
+from ledger.core.rules.matching.likeness import ANY, Place, in_any_turn, turn_of
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
-ADOPTED_AT_ONCE = 1_000  # Steps.
+_ADOPTED_AT_ONCE = 1_000  # Steps.
 
 
 def see(draft: Draft, step: Step, epoch: int) -> None:
@@ -53,22 +53,44 @@ def note_what_was_read(work: UnitOfWork, run: Run, event: Intent) -> None:
 def adopt_named_steps(work: UnitOfWork, run: Run) -> None:
     """Gives a likeness to the next steps that their sender named, once the run has an ask that could be one of them."""
     here, notice = Place.of(work, run, ()), Draft(work, run, "sighting")
-    until = min(run.matched + ADOPTED_AT_ONCE, run.steps)
+    until = min(run.matched + _ADOPTED_AT_ONCE, run.steps)
     names = [
         one.name for one in work.outline(run.name, run.matched, until) if not one.scope and _could_be_asked_for(one)
     ]
     for step in work.load_steps(run.name, names):
-        turn = turn_of(work, work.attempt(run.name, step.attempt)) if step.started_seq else ANY
-        notice.set_step(step, **replace(here, turn=turn).facts(step.tool, step.match, ANY))
-        notice.set_step(step, foreseen=run.has_plan and not step.unplanned)
-        if step.attempt == run.attempt and step.state in (State.RUNNING, State.COMMITTED):
-            see(notice, step, here.epoch)
-        if step.key:
-            notice.point(step.key, step.name)
+        _adopt(notice, step, here)
     # It is recorded even if it is no news, as a replay goes through the steps after the run's own changes.
     notice.changes.setdefault("run", {})["matched"] = run.matched = until
     notice.set_run(has_named=run.has_named or bool(names))
     notice.write()
+
+
+def adopt_again(written: Draft) -> None:
+    """A step's sender may declare or start it after it has got its likeness, which must then follow."""
+    work, run, changed = written.work, written.run, written.changes.get("steps", {})
+    names = [name for name, facts in changed.items() if "declared_seq" in facts and "likeness" not in facts]
+    if not names:
+        return
+    here, notice = Place.of(work, run, ()), Draft(work, run, "sighting")
+    for step in work.load_steps(run.name, names):
+        was_adopted = in_any_turn(step.likeness) == in_any_turn(here.likeness(step.tool, step.match, ANY))
+        if was_adopted or (step.scope and not changed[step.name].keys().isdisjoint(("tool", "match"))):
+            _adopt(notice, step, here)
+            notice.set_run(has_named=True)
+    if notice.changes:
+        notice.write()
+
+
+def _adopt(draft: Draft, step: Step, here: Place) -> None:
+    work, run = draft.work, draft.run
+    has_begun = step.started_seq and step.state != State.PLANNED
+    turn = turn_of(work, work.attempt(run.name, step.attempt)) if has_begun else ANY
+    draft.set_step(step, **replace(here, turn=turn).facts(step.tool, step.match, ANY))
+    draft.set_step(step, foreseen=run.has_plan and not step.unplanned)
+    if step.attempt == run.attempt and step.state in (State.RUNNING, State.COMMITTED) and step.seen_in < here.epoch:
+        see(draft, step, here.epoch)
+    if step.key:
+        draft.point(step.key, step.name)
 
 
 def _could_be_asked_for(step: Step) -> bool:
