@@ -27,7 +27,7 @@ from ledger.db.guess.memory import Kept
 from ledger.db.guess.store import GuessingStore, Miss
 from ledger.db.notify import wake
 from ledger.db.outages import is_outage
-from ledger.db.pacing import for_an_agent, spare_the_lock
+from ledger.db.pacing import for_an_agent, until_answered
 from ledger.db.pipeline import Transaction
 from ledger.db.prefetch import FEW, Wanted
 from ledger.db.project_settings import limits, settings_of
@@ -164,13 +164,8 @@ class _Request:
 
     def decide(self, keep: str = "") -> list[Answer]:
         events = [one.event for one in self.arrivals]
-        runs, wanted = {event.run for event in events}, Wanted.by(events)
-        while runs:
-            began = time.monotonic()
-            if answers := for_an_agent(transact, self._project, runs, self.rule, wanted, keep):
-                return answers
-            spare_the_lock(time.monotonic() - began)
-        return []
+        write = partial(transact, self._project, {event.run for event in events}, self.rule, Wanted.by(events), keep)
+        return until_answered(partial(for_an_agent, write)) if events else []
 
     def answers(self, of_arrivals: list[Answer]) -> list[Answer]:
         project, decided, answers = self._project, iter(of_arrivals), []

@@ -41,6 +41,15 @@ def paced(items: Iterable[T]) -> Iterator[T]:
         yield item
 
 
+def until_answered(transaction: Callable[[], list[T]]) -> list[T]:
+    """For a transaction that may do only a piece of its work, and then gives nothing."""
+    while True:
+        began = time.monotonic()
+        if answers := transaction():
+            return answers
+        spare_the_lock(time.monotonic() - began)
+
+
 def spare_the_lock(held: float) -> None:
     """Between transactions that follow each other, of which the last took `held` seconds.
 

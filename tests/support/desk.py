@@ -28,9 +28,6 @@ class Clock:
         self.now += 0.001
         return self.now
 
-    def monotonic(self):
-        return self.now
-
 
 def said(answer):
     """An answer's decision and reason, or the code that it was rejected with."""

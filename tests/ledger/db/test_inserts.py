@@ -42,8 +42,12 @@ def test_a_row_that_is_refused_fails_them_all_and_leaves_the_connection_ready(db
 
 
 def test_an_error_while_the_rows_are_stored_leaves_none(db):
+    def batches():
+        yield POINTERS, [(1, f"p{number}", "", number) for number in range(300)]
+        raise ZeroDivisionError
+
     with pytest.raises(ZeroDivisionError), transaction.atomic():
-        insert([(POINTERS, [(1, f"p{number}", "", number) for number in range(300)])], lambda: 1 / 0)
+        insert(batches())
     assert (Pointer.objects.count(), connection.is_usable()) == (0, True)
 
 
