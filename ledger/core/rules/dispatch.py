@@ -269,9 +269,9 @@ def _write(draft: Draft, event: Event, answer: Answer) -> None:
         _describe(draft, event, answer)
     if event.context and draft.content:  # It has none if it repeats an event that was erased.
         context.keep(draft, event, event.context, answer)
+    if event.step and run.managed:
+        sightings.adopt_again(draft, [event.step])
     runs.conclude(draft)
-    if run.matched:
-        sightings.adopt_again(draft)
 
 
 def _describe(draft: Draft, event: Event, answer: Answer) -> None:

@@ -148,7 +148,7 @@ def _fail(draft: Draft, step: Step, event: Receipt) -> None:
 def _seen(draft: Draft, step: Step, event: Receipt) -> Json:
     """A step that the ledger had given up is seen again, if its caller was waiting all along."""
     if event.seen is False:
-        return {"seen_in": -abs(step.seen_in)}
+        return {"seen_in": -abs(step.seen_in), "seen_seq": max(step.seen_seq, step.started_seq)}
     return {"seen_in": -step.seen_in, "seen_seq": draft.seq} if event.seen and step.seen_in < 0 else {}
 
 

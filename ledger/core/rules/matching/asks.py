@@ -57,7 +57,7 @@ def answer_again(draft: Draft, event: Intent, first: Json) -> Go | StepDone | Wa
 
 def _named(draft: Draft, event: Intent, name: str) -> Go | StepDone | Wait | Stop:
     step = intents.step_named(draft, event, name)
-    place = Place.of(draft.work, draft.run, event.scope) if step.likeness else None
+    place = Place.of(draft.work, draft.run, event.scope) if draft.run.managed else None
     found = intents.ask(draft, event, step)
     if place and isinstance(found, Go | StepDone):
         sightings.see(draft, step, place.epoch)

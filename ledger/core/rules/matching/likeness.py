@@ -120,6 +120,9 @@ def name_for(work: UnitOfWork, *parts: object) -> str:
 
 def step_of_key(work: UnitOfWork, run: Run, key: str) -> Step:
     """The run's step with this `key`, which may be new."""
-    named = pointed_to(work, run, work.fingerprint("key", key)) if run.has_named else None
+    if run.has_named:
+        named = pointed_to(work, run, printed := work.fingerprint("key", key))
+        if named and named.key == printed:  # Its sender may have given it another since.
+            return named
     name = name_for(work, "key", key)
-    return named or work.step(run.name, name) or Step(run.name, name)
+    return work.step(run.name, name) or Step(run.name, name)

@@ -1,7 +1,10 @@
 """What an attempt has seen, and the ledger's own notices that bring that up to date before an ask."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
+from ledger.core.apply import LAST_FAILURE
 from ledger.core.draft import Draft
 from ledger.core.enums import State
 from ledger.core.json_text import Json
@@ -11,6 +14,8 @@ from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 _ADOPTED_AT_ONCE = 1_000  # Steps.
+_DECLARING = frozenset({"declared_seq", "started_seq"})
+_GOING_WELL = (State.RUNNING, State.COMMITTED)
 
 
 def see(draft: Draft, step: Step, epoch: int) -> None:
@@ -65,32 +70,45 @@ def adopt_named_steps(work: UnitOfWork, run: Run) -> None:
     notice.write()
 
 
-def adopt_again(written: Draft) -> None:
-    """A step's sender may declare or start it after it has got its likeness, which must then follow."""
-    work, run, changed = written.work, written.run, written.changes.get("steps", {})
-    names = [name for name, facts in changed.items() if "declared_seq" in facts and "likeness" not in facts]
-    if not names:
-        return
+def adopt_again(draft: Draft, names: Iterable[str]) -> None:
+    """Call it once the draft has declared or started these steps by name. Their likeness follows when it is written."""
+    changed = draft.changes.get("steps", {})
+    touched = (name for name in names if not _DECLARING.isdisjoint(changed.get(name, ())))
+    found = draft.work.load_steps(draft.run.name, touched)
+    if steps := [one for one in found if one.scope or (one.position <= draft.run.matched and _could_be_asked_for(one))]:
+        draft.afterwards.append(partial(_follow, draft, steps))
+
+
+def _follow(written: Draft, steps: list[Step]) -> None:
+    work, run = written.work, written.run
     here, notice = Place.of(work, run, ()), Draft(work, run, "sighting")
-    for step in work.load_steps(run.name, names):
+    for step in steps:
+        facts = written.changes["steps"][step.name]
         was_adopted = in_any_turn(step.likeness) == in_any_turn(here.likeness(step.tool, step.match, ANY))
-        if was_adopted or (step.scope and not changed[step.name].keys().isdisjoint(("tool", "match"))):
+        is_of_another_turn = step.scope != here.scope and in_any_turn(step.scope) == in_any_turn(here.scope)
+        is_moved = step.is_write and "started_seq" in facts and is_of_another_turn and written.type != "repair"
+        if not step.scope or was_adopted or is_moved or "tool" in facts or "match" in facts:
             _adopt(notice, step, here)
             notice.set_run(has_named=True)
     if notice.changes:
         notice.write()
 
 
-def _adopt(draft: Draft, step: Step, here: Place) -> None:
-    work, run = draft.work, draft.run
-    has_begun = step.started_seq and step.state != State.PLANNED
-    turn = turn_of(work, work.attempt(run.name, step.attempt)) if has_begun else ANY
-    draft.set_step(step, **replace(here, turn=turn).facts(step.tool, step.match, ANY))
-    draft.set_step(step, foreseen=run.has_plan and not step.unplanned)
-    if step.attempt == run.attempt and step.state in (State.RUNNING, State.COMMITTED) and step.seen_in < here.epoch:
-        see(draft, step, here.epoch)
+def _adopt(notice: Draft, step: Step, here: Place) -> None:
+    work, run = notice.work, notice.run
+    turn = turn_of(work, work.attempt(run.name, step.attempt)) if step.started_seq else ANY
+    notice.set_step(step, **replace(here, turn=turn).facts(step.tool, step.match, ANY))
+    notice.set_step(step, foreseen=run.has_plan and not step.unplanned)
+    is_of_this_epoch = step.started_seq >= here.epoch
+    # A try that was only told of, or was granted by the first release, has no word on whether it was seen.
+    is_repaired = step.verdict and not step.result_print
+    is_taken_as_seen = step.seen_seq < step.started_seq and not (step.disputed or is_repaired)
+    if step.seen_in >= here.epoch or (is_of_this_epoch and is_taken_as_seen and step.state in _GOING_WELL):
+        see(notice, step, max(step.seen_in, here.epoch))
+    if is_of_this_epoch and step.is_write and step.state in (State.FAILED, State.ORPHANED):
+        notice.point(step.scope + LAST_FAILURE, step.name)
     if step.key:
-        draft.point(step.key, step.name)
+        notice.point(step.key, step.name)
 
 
 def _could_be_asked_for(step: Step) -> bool:

@@ -1,0 +1,238 @@
+"""Intents that name no step, in a run with steps that their sender did name."""
+
+from itertools import product
+
+import pytest
+
+from ledger import append
+from ledger.core.errors import Forbidden
+from ledger.core.rules.matching import sightings
+from ledger.core.unit_of_work import Sender
+from ledger.db.store import DatabaseStore
+from tests.support.asks import ask, crash, do
+from tests.support.desk import said
+
+
+def test_a_step_that_its_sender_named_is_found_by_its_call(run):
+    run.do("s1", tool="charge", args={"order": 1})
+    run.do("s2", tool="restart", args={})
+    crash(run)
+    assert ask(run, "charge", {"order": 1}, hidden="anything")["step"] == "s1"
+    assert said(ask(run, "restart", scope=["web"])) == "stop args_changed"
+
+
+@pytest.fixture
+def long_named(run, monkeypatch):
+    """A run of 35 steps that their sender named, which is more than three transactions take up."""
+    monkeypatch.setattr(sightings, "_ADOPTED_AT_ONCE", 10)
+    for number in range(35):
+        run.do(f"s{number}", tool="charge", args={"order": number})
+    return run
+
+
+def test_many_steps_that_their_sender_named_are_taken_up_a_few_in_each_transaction(long_named, monkeypatch):
+    def save(store, work):
+        loaded.append(len(work.loaded("order")))
+        stored(store, work)
+
+    crash(long_named)
+    loaded, stored = [], DatabaseStore.save
+    monkeypatch.setattr(DatabaseStore, "save", save)
+    last = ask(long_named, "charge", {"order": 34})
+    assert (said(last), last["step"]) == ("done", "s34")
+    assert (len(loaded), max(loaded)) == (4, 10 + 2)  # With both attempts.
+    assert [ask(long_named, "charge", {"order": n})["step"] for n in range(34)] == [f"s{n}" for n in range(34)]
+
+
+def test_they_are_all_taken_up_for_a_call_that_comes_with_its_start(desk, long_named):
+    long_named.finish("failed")
+    long_named.approve("resume")
+    call = {"type": "intent", "run": "order", "attempt": 2, "tool": "charge", "args": {"order": 34}}
+    _, answer = desk.send({"type": "start", "run": "order"}, call)
+    assert (said(answer), answer["step"]) == ("done", "s34")
+
+
+def test_none_is_taken_up_for_a_call_that_is_fenced_forbidden_or_rejected(desk, long_named):
+    crash(long_named)
+    desk.wait(61)
+    assert said(long_named.send("intent")) == "invalid_event"
+    call = {"type": "intent", "run": "order", "tool": "charge"}
+    assert said(desk.send(call | {"attempt": 1})[0]) == "stop fenced"
+    with pytest.raises(Forbidden):
+        append.submit(desk.project, "key:other", [call | {"attempt": 2}], Sender("other"))
+    assert (long_named.row.matched, long_named.status) == (0, "interrupted lease_expired")
+
+
+def test_they_are_taken_up_as_the_earlier_events_of_a_batch_leave_them(desk, long_named):
+    long_named.do("lost", "unknown", tool="charge", args={"order": -1})
+    long_named.do("last")
+    head = {"run": "order", "attempt": 1}
+    call = head | {"type": "intent", "tool": "charge", "args": {"order": -1}, "repeat": "execute"}
+    assert said(desk.send(head | {"type": "receipt", "step": "lost", "outcome": "ok", "seen": True}, call)[1]) == "go"
+
+
+CHARGE = {"tool": "charge", "args": {"order": 1}}
+PLANNED = {
+    "as it is made": CHARGE,
+    "with no arguments": {"tool": "charge"},
+    "with other arguments": CHARGE | {"args": {"order": 2}},
+    "with another tool": CHARGE | {"tool": "bill"},
+}
+MADE = {
+    "intent": lambda run: run.do("s1", **CHARGE),
+    "record": lambda run: run.tell("s1", number=run.ask("s1", **CHARGE, record=True)["try"]),
+    "receipt": lambda run: run.tell("s1", **CHARGE),
+    "plan": lambda run: (run.plan(s1=CHARGE), run.do("s1", tool=None)),
+}
+
+
+@pytest.mark.parametrize("then", ["again", "on purpose", "after a crash", "in a new turn"])
+@pytest.mark.parametrize(
+    ("declared", "made"),
+    [*product(PLANNED, MADE), ("in a try that failed", "intent"), ("in a try that failed", "record")],
+)
+def test_a_named_step_is_found_as_it_was_made_although_it_was_taken_up_before(desk, declared, made, then):
+    run = desk.managed(turn="first")
+    if declared in PLANNED:
+        run.plan(s1=PLANNED[declared])
+    else:
+        run.do("s1", "error", **CHARGE | {"args": {"order": 2}})
+    do(run, "look", effect="read")
+    MADE[made](run)
+    if then == "after a crash":
+        crash(run, turn="first")
+    elif then == "in a new turn":
+        crash(run, turn="second")
+    answer = ask(run, **CHARGE, repeat="execute" if then == "on purpose" else None)
+    assert said(answer) == {"again": "stop repeated", "after a crash": "done"}.get(then, "go")
+
+
+def test_so_is_one_that_the_ledger_named_and_one_that_has_gained_a_key(run):
+    (planned,) = run.send("plan", steps=[{"tool": "charge"}])["steps"]
+    run.plan(s1={"tool": "ship"})
+    do(run, "look", effect="read")
+    run.do("s1", tool="ship", key="parcel")
+    run.do(planned, **CHARGE)
+    assert said(ask(run, **CHARGE)) == "stop repeated"
+    assert ask(run, "ship", key="parcel")["step"] == "s1"
+
+
+OTHER = CHARGE | {"args": {"order": 2}}
+
+
+def gave_up_its_key(run, look):
+    run.plan(s1=CHARGE | {"key": "old"})
+    look()
+    run.do("s1", **OTHER, key="new")
+    return said(ask(run, "refund", undoes_key="old")), said(ask(run, **CHARGE, key="old"))
+
+
+def followed_a_named_entry(run, look):
+    _, name = run.send("plan", steps=[{"step": "s1", "tool": "ship"}, {"tool": "charge"}])["steps"]
+    look()
+    run.do(name, **CHARGE)
+    crash(run)
+    return said(ask(run, **CHARGE))
+
+
+def was_paused_in_an_earlier_turn(run, look):
+    run.do("s1", "paused", **CHARGE)
+    look()
+    run.tell("s1", "ok", 1)
+    crash(run, turn="second")
+    return said(ask(run, **CHARGE))
+
+
+def was_repaired_in_an_earlier_turn(run, look):
+    run.plan(s1=CHARGE)
+    look()
+    run.finish("failed")
+    run.repair("s1", "applied")
+    run.resume(turn="second")
+    return said(ask(run, **CHARGE))
+
+
+def was_made_in_a_later_turn(run, look):
+    (name,) = run.send("plan", steps=[CHARGE])["steps"]
+    look()
+    crash(run, turn="second")
+    run.do(name, **CHARGE)
+    crash(run)
+    return said(ask(run, **CHARGE))
+
+
+def came_before_a_failure(run, look):
+    run.plan(s1=CHARGE, s2=OTHER)
+    look()
+    run.do("s1", **CHARGE)
+    run.do("s2", **OTHER)
+    run.do("s3", "error")
+    return said(ask(run, **CHARGE))
+
+
+def was_seen_by_the_attempt_that_this_continues(run, look):
+    run.do("s1", **CHARGE)
+    look()
+    run.finish("idle")
+    run.start(continues=1)
+    return said(ask(run, **CHARGE, repeat="execute"))
+
+
+def was_replayed_by_name(run, look):
+    run.do("s1", **CHARGE)
+    crash(run)
+    look()
+    run.ask("s1", **CHARGE)
+    return said(ask(run, **CHARGE, repeat="execute"))
+
+
+def never_reached_its_caller(run, look):
+    run.ask("s1", **CHARGE, record=True)
+    look()
+    run.tell("s1", "ok", 1, seen=False)
+    return said(ask(run, **CHARGE, by_model=True))
+
+
+def is_disputed(run, look):
+    run.tell("s1", **CHARGE)
+    look()
+    run.tell("s1", "error", 1)
+    return said(ask(run, **CHARGE, by_model=True))
+
+
+def was_first_told_of_as_a_read(run, look):
+    run.tell("s1", **CHARGE, effect="read")
+    look()
+    run.ask("s1", **CHARGE, effect="write", record=True)
+    crash(run)
+    return said(ask(run, **CHARGE))
+
+
+@pytest.mark.parametrize("early", [True, False])
+@pytest.mark.parametrize(
+    ("history", "answer"),
+    [
+        (gave_up_its_key, ("stop order", "go")),
+        (followed_a_named_entry, "done"),
+        (was_paused_in_an_earlier_turn, "go"),
+        (was_repaired_in_an_earlier_turn, "go"),
+        (was_made_in_a_later_turn, "done"),
+        (came_before_a_failure, "stop repeated"),
+        (was_seen_by_the_attempt_that_this_continues, "go"),
+        (was_replayed_by_name, "go"),
+        (never_reached_its_caller, "done"),
+        (is_disputed, "stop disputed"),
+        (was_first_told_of_as_a_read, "done"),
+    ],
+)
+def test_the_answer_is_the_same_whenever_a_step_was_taken_up(desk, history, answer, early):
+    run = desk.managed(turn="first")
+    assert history(run, lambda: early and do(run, "look", effect="read")) == answer
+
+
+def test_a_paused_call_that_is_planned_anew_is_not_taken_for_a_named_one(run):
+    do(run, **CHARGE, key="order", outcome="paused")
+    run.finish("waiting")
+    run.start()
+    run.send("plan", steps=[OTHER | {"key": "order"}])
+    assert not run.row.has_named
