@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from ledger.core.json_text import sha256
+from ledger.db.sql import query
 from ledger.models import Event, Payload, packing
 
 
@@ -32,3 +33,9 @@ def readable(data):
         with suppress(packing.zstd.ZstdError):
             found.append(packing.zstd.ZstdDecompressor(packing.DICTIONARY).decompress(data[start - 1 : start + 70_000]))
     return b"".join(found)
+
+
+def rows_read():
+    """On PostgreSQL, in the test's transaction."""
+    counts = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
+    return query(f"{counts} WHERE relname IN ('ledger_step', 'ledger_event', 'ledger_payload', 'ledger_pointer')")[0][0]

@@ -40,7 +40,7 @@ def _unless_other_step(values: str, where: str) -> str:
     return f"""
         FOR i IN 1 .. cardinality({values}) LOOP
             PERFORM FROM ledger_step t WHERE {where.format(f"{values}[i]")}
-            AND (t.run_id <> run OR t.name <> ALL (kept));
+            AND (t.run_id <> run OR t.name <> ALL (kept)) LIMIT 1;  -- Or PERFORM would read them all.
             IF FOUND THEN RETURN false; END IF;
         END LOOP;"""
 

@@ -21,10 +21,12 @@ from ledger.audit import rebuild, seals
 from ledger.db.guess import commit, memory
 from ledger.db.guess.store import Miss
 from ledger.db.pipeline import Transaction
+from ledger.db.sql import query
 from ledger.models import Attempt, EffectKey, Pointer, Project, Run, Step
 from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.simulation import Simulation
 from tests.support.desk import Desk, said
+from tests.support.stored import rows_read
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.postgres_only
@@ -205,6 +207,15 @@ def test_a_run_that_keeps_missing_is_seldom_guessed_at(warm):
         for _ in range(100):
             warm.ask("first")
     assert 4 < guess.call_count < 15
+
+
+def test_a_guess_ends_at_the_first_row_that_refutes_it(process, warm):
+    again = {"type": "intent", "run": warm.name, "attempt": 1, "tool": "edit", "args": {}, "repeat": "execute"}
+    process.send(*[again] * 200)
+    guess = [warm.row.pk, [Step.objects.filter(tool="edit")[0].likeness]]
+    before = rows_read()
+    assert query("SELECT ledger_guesses_hold(%s, 0, 0, NULL, NULL, likenesses => %s)", guess) == [(False,)]
+    assert rows_read() - before == 1
 
 
 def test_large_values_are_not_held_in_memory(process):

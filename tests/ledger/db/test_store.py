@@ -11,12 +11,7 @@ from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.rollbacks.simulation import RollbackSimulation
 from tests.simulation.simulation import Simulation
 from tests.support.desk import UNDO
-
-
-def rows_read():
-    """On PostgreSQL, in the test's transaction."""
-    counts = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
-    return query(f"{counts} WHERE relname IN ('ledger_step', 'ledger_event', 'ledger_payload', 'ledger_pointer')")[0][0]
+from tests.support.stored import rows_read
 
 
 def test_the_queries_of_a_write_do_not_grow_with_the_run(desk, run):

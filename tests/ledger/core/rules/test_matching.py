@@ -1,6 +1,5 @@
 """Which step an intent is, when it names none. tests/differential tries the same rules with whole programs."""
 
-
 import pytest
 
 from tests.support.asks import ask, crash, do
