@@ -14,7 +14,7 @@ AT_ONCE = 20  # Reused steps that are disputed in the transaction in which their
 _NOT_REUSED = {"reused": False, "source_run": "", "source_step": "", "withheld": False}
 _UNDONE = (State.COMPENSATING, State.COMPENSATED)
 _COMMITTED, _ORPHANED = State.COMMITTED, State.ORPHANED  # As in `apply`.
-_SEEN = (State.RUNNING, State.COMMITTED)
+SEEN_STATES = (State.RUNNING, State.COMMITTED)
 _FALLEN = (State.FAILED, State.COMPENSATED, State.SKIPPED)
 _ASKS_NO_MORE = (State.RUNNING, State.COMMITTED, State.SKIPPED)
 
@@ -33,7 +33,7 @@ def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any)
         facts |= resources.not_undone(step)
     if not own:
         facts = _NOT_REUSED | facts
-    if step.seen_in > 0 and state not in _SEEN:
+    if step.seen_in > 0 and state not in SEEN_STATES:
         facts["seen_in"] = -step.seen_in
     if step.owed or step.paused or step.requested:
         facts = {"owed": False, "paused": False, "requested": False} | facts

@@ -10,12 +10,12 @@ from ledger.core.enums import State
 from ledger.core.json_text import Json
 from ledger.core.protocol.events import Intent
 from ledger.core.rules.matching.likeness import ANY, Place, in_any_turn, turn_of
+from ledger.core.rules.steps import SEEN_STATES
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 _ADOPTED_AT_ONCE = 1_000  # Steps.
 _DECLARING = frozenset({"declared_seq", "started_seq"})
-_GOING_WELL = (State.RUNNING, State.COMMITTED)
 
 
 def see(draft: Draft, step: Step, epoch: int) -> None:
@@ -100,10 +100,10 @@ def _adopt(notice: Draft, step: Step, here: Place) -> None:
     notice.set_step(step, **replace(here, turn=turn).facts(step.tool, step.match, ANY))
     notice.set_step(step, foreseen=run.has_plan and not step.unplanned)
     is_of_this_epoch = step.started_seq >= here.epoch
-    # A try that was only told of, or was granted by the first release, has no word on whether it was seen.
     is_repaired = step.verdict and not step.result_print
+    # A try that was only told of, or was granted by the first release, has no word on whether it was seen.
     is_taken_as_seen = step.seen_seq < step.started_seq and not (step.disputed or is_repaired)
-    if step.seen_in >= here.epoch or (is_of_this_epoch and is_taken_as_seen and step.state in _GOING_WELL):
+    if step.seen_in >= here.epoch or (is_of_this_epoch and is_taken_as_seen and step.state in SEEN_STATES):
         see(notice, step, max(step.seen_in, here.epoch))
     if is_of_this_epoch and step.is_write and step.state in (State.FAILED, State.ORPHANED):
         notice.point(step.scope + LAST_FAILURE, step.name)
