@@ -15,7 +15,7 @@ from ledger.core.enums import State, Status
 from ledger.core.errors import Invalid
 from ledger.core.protocol.answers import Document
 from ledger.models import Action, Event, Step
-from ledger.models.projections import owned_by
+from ledger.models.projections import in_state, owned_by
 from ledger.reads import queries, serializers
 from ledger.reads.brief import Brief, brief
 from ledger.reads.finding import already_done, search
@@ -85,7 +85,7 @@ def list_steps(
     steps = Step.objects.filter(waterfall.FILTERS[show], waterfall.matching(find), run=find_run(request, run))
     steps = steps.select_related("run")
     if state:
-        steps = steps.filter(state=state)
+        steps = steps.filter(in_state(state))
     if step is not None:
         steps = steps.filter(name=step)
     return page(steps, ["position"], window, partial(_steps, request))
@@ -124,7 +124,7 @@ def find_steps(
     """Steps across the project's runs, newest run first."""
     steps = queries.effects(request.auth.project, key, resource, tool).filter(owned_by(request.auth.agent, "run__"))
     if state:
-        steps = steps.filter(state=state)
+        steps = steps.filter(in_state(state))
     return page(steps, ["-run_id", "-position"], window, partial(_steps, request))
 
 

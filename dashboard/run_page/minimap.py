@@ -21,21 +21,26 @@ _WORST_FIRST = (
     *(State.COMMITTED, State.PLANNED, State.SKIPPED),
 )
 _LOOKS = {**labels.STEP, "disputed": labels.DISPUTED}
+_NEXT_CELL = """CASE
+    WHEN hit.rank < 0 THEN 0
+    WHEN hit.rank < {unstarted:d} THEN (hit.rank / {early:d} + 1) * {early:d}
+    ELSE (hit.rank / {late:d} + 1) * {late:d}
+END"""
 # The first step of each state in each cell, by one index look-up each: from a hit, it leaps to the next cell.
-# Comparing (state, rank) as a pair leaves the planner no index but `step_state`, whatever its statistics say.
+# No index has the committed steps alone, so in their place it finds the first step of any state.
+# Comparing columns as a pair leaves the planner no index but the one in that order, whatever its statistics say.
 _LEAPS = """
     WITH RECURSIVE hit (state, rank) AS (
         SELECT CAST(column1 AS TEXT), CAST(-1 AS BIGINT) FROM (VALUES {states}) AS wanted
         UNION ALL
-        SELECT hit.state, (
+        SELECT hit.state, CASE WHEN hit.state = 'committed' THEN (
+            SELECT CASE WHEN s.run_id = {run:d} THEN s.rank END FROM ledger_step s
+            WHERE (s.run_id, s.rank) >= ({run:d}, {next_cell}) ORDER BY s.run_id, s.rank LIMIT 1
+        ) ELSE (
             SELECT CASE WHEN s.state = hit.state THEN s.rank END FROM ledger_step s
-            WHERE s.run_id = {run:d} AND (s.state, s.rank) >= (hit.state, CASE
-                WHEN hit.rank < 0 THEN 0
-                WHEN hit.rank < {unstarted:d} THEN (hit.rank / {early:d} + 1) * {early:d}
-                ELSE (hit.rank / {late:d} + 1) * {late:d}
-            END)
+            WHERE s.run_id = {run:d} AND NOT s.state = 'committed' AND (s.state, s.rank) >= (hit.state, {next_cell})
             ORDER BY s.state, s.rank LIMIT 1
-        ) FROM hit WHERE hit.rank IS NOT NULL
+        ) END FROM hit WHERE hit.rank IS NOT NULL
     )
     SELECT state, rank FROM hit WHERE rank >= 0
 """
@@ -95,7 +100,7 @@ def _grid(run: Run) -> Grid:
 
 def _leap(run: Run, grid: Grid) -> list[tuple[str, int]]:
     states = [state for state, number in run.counts.items() if number]
-    sql = _LEAPS.format(
-        states=", ".join(["(%s)"] * len(states)), run=run.pk, unstarted=UNSTARTED, early=grid.early, late=grid.late
-    )
-    return [(state, rank) for state, rank in query(sql, states)]
+    next_cell = _NEXT_CELL.format(unstarted=UNSTARTED, early=grid.early, late=grid.late)
+    hits = query(_LEAPS.format(states=", ".join(["(%s)"] * len(states)), run=run.pk, next_cell=next_cell), states)
+    uncommitted = {rank for state, rank in hits if state != State.COMMITTED}
+    return [(state, rank) for state, rank in hits if state != State.COMMITTED or rank not in uncommitted]

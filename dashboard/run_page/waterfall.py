@@ -21,7 +21,7 @@ from ledger.core import long_values
 from ledger.core.apply import UNSTARTED
 from ledger.core.enums import Effect, State
 from ledger.models import Event, Group, Run, Step
-from ledger.models.projections import PROBLEM, WRITE
+from ledger.models.projections import PROBLEM, WRITE, in_state
 from ledger.reads import queries
 from ledger.reads.finding.text_search import containing
 
@@ -38,7 +38,7 @@ FILTERS = {
     "": Q(),
     "problems": PROBLEM,
     "writes": WRITE,
-    **{state.value: Q(state=state) for state in State},
+    **{state.value: in_state(state) for state in State},
 }
 
 

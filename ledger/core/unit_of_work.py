@@ -150,7 +150,7 @@ class UnitOfWork:
         self.new_steps.add(id(step))
 
     def steps_where(self, run: str, field: str, value: object) -> list[Step]:
-        """`field` is "watched", "state", "undoes" or "group", which are indexed."""
+        """`field` is "watched", "undoes", "group", or "state" for any but the committed. These are indexed."""
         if run not in self._new_runs:
             self._adopt(self.store.steps_where(run, field, value))
         found = (step for step in self._steps.get(run, {}).values() if step and getattr(step, field) == value)

@@ -63,7 +63,7 @@ def send(sql: str, params: Sequence[Any]) -> None:
         cursor.execute(sql, params)
 
 
-def query_each(columns: str, table: str, where: str, params: Sequence[Any], values: Collection[str]) -> list[Row]:
+def query_each(columns: str, table: str, where: str, params: Sequence[Any], values: Collection[Any]) -> list[Row]:
     """One look-up for each value, which `where` calls `n.value`. It may end in ORDER BY and LIMIT. The table is `t`."""
     if not values:
         return []
@@ -76,25 +76,26 @@ def query_each(columns: str, table: str, where: str, params: Sequence[Any], valu
     return prepared(sql, [as_json(list(values)), *params])
 
 
-def look_up(columns: str, table: str, unique: tuple[str, str], owner: int, names: Collection[str]) -> list[Row]:
-    """The rows with these names, through the unique index on an owner's id and a name. The table is `t`."""
+def look_up(columns: str, table: str, unique: tuple[str, str], owner: int, names: Collection[str] | range) -> list[Row]:
+    """The rows with these names or numbers, through the index on an owner's id and one. The table is `t`."""
     if on_postgresql() and names:
-        return prepared(f"SELECT {columns} {each_named(table, unique, '%s')}", [as_json(list(names)), owner, owner])
+        each = each_named(table, unique, "%s", "n.value::bigint" if isinstance(names, range) else "n.value")
+        return prepared(f"SELECT {columns} {each}", [as_json(list(names)), owner, owner])
     where = "t.{0} = %s AND t.{1} = n.value AND t.{1} IS NOT NULL".format(*unique)  # The index may be a partial one.
     return query_each(columns, table, where, [owner], names)
 
 
-def each_named(table: str, unique: tuple[str, str], owner: str) -> str:
+def each_named(table: str, unique: tuple[str, str], owner: str, value: str = "n.value") -> str:
     """PostgreSQL's FROM and WHERE for `look_up`. `owner` is SQL, and the names are a parameter that comes before it.
 
     Until its statistics catch up, the planner takes every run for a short one, and answers `=` through any index that
-    begins with the run: each look-up then reads the whole run. Only the unique index gives the order asked for here.
+    begins with the run: each look-up then reads the whole run. Only the right index gives the order asked for here.
     """
     owner_column, name = (f"t.{column}" for column in unique)
-    first = f"({owner_column}, {name}) >= ({owner}, n.value) AND {name} IS NOT NULL ORDER BY {owner_column}, {name}"
+    first = f"({owner_column}, {name}) >= ({owner}, {value}) AND {name} IS NOT NULL ORDER BY {owner_column}, {name}"
     return (
         f"FROM json_array_elements_text(%s::json) n(value), LATERAL (SELECT * FROM {table} t WHERE {first} LIMIT 1) t"
-        f" WHERE {owner_column} = {owner} AND {name} = n.value"
+        f" WHERE {owner_column} = {owner} AND {name} = {value}"
     )
 
 

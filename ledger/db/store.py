@@ -117,8 +117,8 @@ class DatabaseStore:
         # Each condition repeats that of a partial index, which the database does not otherwise see that it may use.
         if field == "watched":
             return STEPS.select("t.run_id = %s AND t.watched", [self.ids[run]])
-        if field == "state":  # Its index is whole, and SQLite would search it by the needless `>` and not by the `=`.
-            return STEPS.select("t.run_id = %s AND t.state = %s", [self.ids[run], value])
+        if field == "state":
+            return STEPS.select("t.run_id = %s AND t.state = %s AND NOT t.state = 'committed'", [self.ids[run], value])
         return STEPS.select(f't.run_id = %s AND t."{field}" = %s AND t."{field}" > \'\'', [self.ids[run], value])
 
     def steps_with_keys(self, keys: Collection[str]) -> list[Step]:
@@ -159,8 +159,11 @@ class DatabaseStore:
         return sorted(found, key=lambda step: (step.seen_in, step.position), reverse=seen_in.step < 0)
 
     def outline(self, run: str, after: int = 0, until: int = LAST) -> list[Step]:
-        where = "t.run_id = %s AND t.position > %s AND t.position <= %s"
-        return STEPS.select(where, [self.ids[run], after, until], _STEP_FACTS)
+        if until == LAST:
+            return STEPS.select("t.run_id = %s AND t.position > %s", [self.ids[run], after], _STEP_FACTS)
+        # One by one, or PostgreSQL may read the whole run for each part of it: see `sql.each_named`.
+        rows = look_up(_STEP_FACTS, STEPS.name, ("run_id", "position"), self.ids[run], range(after + 1, until + 1))
+        return [Step(run, *row) for row in rows]
 
     def marks(self, resource: str, commutes: bool, above: float, most: int) -> list[Step]:
         where = f"t.resource = n.value AND t.commutes = %s AND {_MARKED} AND t.mark > %s ORDER BY t.mark LIMIT %s"

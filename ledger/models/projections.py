@@ -16,6 +16,12 @@ IN_DOUBT = Q(state=State.ORPHANED.value) | Q(disputed=True)
 _BLOCKING_ORPHAN = Q(blocking=True, state=State.ORPHANED.value)
 UNDER_WAY = Q(state__in=[State.RUNNING, State.COMPENSATING])
 WRITE = ~Q(effect=Effect.READ.value)
+_UNCOMMITTED = ~Q(state=State.COMMITTED.value)  # Most steps end committed, so `step_state` leaves those out.
+
+
+def in_state(*states: State) -> Q:
+    """Of steps. Committed ones are found by passing over the others."""
+    return Q(state__in=states) & (Q() if State.COMMITTED in states else _UNCOMMITTED)
 
 
 def owned_by(agent: str, prefix: str = "") -> Q:
@@ -82,7 +88,7 @@ class Step(columns.Step, models.Model):
             models.Index(fields=["run", "position"], name="step_position"),
             models.Index(fields=["run", "rank"], name="step_rank"),
             models.Index(fields=["run", "rank"], name="step_watched", condition=Q(watched=True)),
-            models.Index(fields=["run", "state", "rank"], name="step_state"),
+            models.Index(fields=["run", "state", "rank"], name="step_state", condition=_UNCOMMITTED),
             models.Index(fields=["run", "rank"], name="step_problem", condition=PROBLEM),
             models.Index(fields=["run", "undoes"], name="step_undoes", condition=Q(undoes__gt="")),
             models.Index(fields=["run", "group"], name="step_group", condition=Q(group__gt="")),

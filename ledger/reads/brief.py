@@ -12,7 +12,7 @@ from ledger.core.protocol.answers import Document, Go
 from ledger.core.state import Attempt
 from ledger.db.tables import ATTEMPTS
 from ledger.models import Event, Run, Step
-from ledger.models.projections import IN_DOUBT, UNDER_WAY
+from ledger.models.projections import IN_DOUBT, UNDER_WAY, in_state
 from ledger.reads import approvals, queries, serializers
 from ledger.reads.serializers import MOST_LISTED
 
@@ -125,8 +125,8 @@ def _chosen(run: Run) -> dict[str, QuerySet[Step]]:
     return {
         "done": settled.filter(state=State.COMMITTED).order_by(reads_last, "-rank"),
         "unknown": steps.filter(IN_DOUBT | UNDER_WAY, watched=True).order_by("-blocking", "position"),
-        "undone": settled.filter(state=State.COMPENSATED).order_by("-rank"),
-        "remaining": settled.filter(state__in=[State.PLANNED, State.FAILED]).order_by("state", "position"),
+        "undone": settled.filter(in_state(State.COMPENSATED)).order_by("-rank"),
+        "remaining": settled.filter(in_state(State.PLANNED, State.FAILED)).order_by("state", "position"),
     }
 
 

@@ -13,6 +13,7 @@ from django.db.models.functions import Cast, Coalesce, Floor, NullIf, RowNumber
 from ledger.core.enums import FINISHED, PROJECT_RUN, State, Status
 from ledger.core.json_text import Json
 from ledger.models import Attempt, Event, Project, Run, Step
+from ledger.models.projections import in_state
 from ledger.reads import queries
 
 Attempts = QuerySet[Any, Any]  # Of `Attempt`, with annotations that its type knows nothing of.
@@ -234,7 +235,7 @@ def _parts() -> dict[str, Any]:
     def discarded(unit: str) -> Any:
         # As floats: an agent's absurd count of tokens must not overflow the sum for everyone.
         real: models.FloatField[float, float] = models.FloatField()
-        fallen = steps.filter(state__in=_FALLEN).annotate(spent=Sum(Cast(unit, real))).values("spent")
+        fallen = steps.filter(in_state(*_FALLEN)).annotate(spent=Sum(Cast(unit, real))).values("spent")
         loose = Case(When(_ENDED_EARLY, then=Cast(f"loose_{unit}", real)), default=0.0)
         return Cast(f"discarded_{unit}", real) + loose + Coalesce(Subquery(fallen), 0.0)
 

@@ -2,6 +2,7 @@
 
 import re
 from html import unescape
+from itertools import groupby
 
 import pytest
 from django.db import connection
@@ -89,6 +90,14 @@ def test_the_minimap_of_a_long_run_shows_each_lone_problem_in_place_and_leads_to
         assert tones.index(tone) / len(found) == pytest.approx(number / 800, abs=0.02)
         assert selected(operator.get(dict(found)[tone])) == f"t{number}"
     assert set(tones[-24:]) == {"quiet"}
+
+
+def test_the_minimap_is_green_only_where_steps_are_committed(site, operator):
+    site.send({"type": "plan", "run": "order", "steps": [{"step": f"p{n}", "tool": "p"} for n in range(100)]})
+    site.send(*calls(300, outcomes=dict.fromkeys(range(100, 200), "error")))
+    site.send({"type": "receipt", "run": "next", "step": "s", "tool": "t", "outcome": "ok"})
+    stretches = [(tone, len(list(same))) for tone, same in groupby(tone for tone, _ in cells(operator.get(RUN)))]
+    assert stretches == [(tone, pytest.approx(CELLS / 4, abs=6)) for tone in ("good", "bad", "good", "quiet")]
 
 
 def test_the_jumps_go_round_the_problems_across_windows_and_filters(site, operator):

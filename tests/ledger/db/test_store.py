@@ -5,13 +5,26 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from ledger.audit import reading, rebuild
-from ledger.db.sql import query
+from ledger.db.sql import execute, query
 from ledger.models import Project, Step
 from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.rollbacks.simulation import RollbackSimulation
 from tests.simulation.simulation import Simulation
 from tests.support.desk import UNDO
 from tests.support.stored import rows_read
+
+
+@pytest.fixture(params=[(0, 0), (1, 600), (200, 3)], ids=["no runs", "a long run", "short runs"])
+def stale_statistics(request, desk):
+    """PostgreSQL last counted before the test's own run began, when many pages held only dead rows."""
+    runs, steps = request.param
+    receipt = {"type": "receipt", "tool": "edit", "outcome": "ok"}
+    with transaction.atomic():
+        desk.send(*(receipt | {"run": "gone", "step": step} for step in range(300)))
+        transaction.set_rollback(True)
+    if runs:
+        desk.send(*(receipt | {"run": f"other-{run}", "step": step} for run in range(runs) for step in range(steps)))
+    execute("ANALYZE ledger_step, ledger_event, ledger_payload, ledger_pointer")
 
 
 def test_the_queries_of_a_write_do_not_grow_with_the_run(desk, run):
@@ -28,7 +41,7 @@ def test_the_queries_of_a_write_do_not_grow_with_the_run(desk, run):
 
 
 @pytest.mark.postgres_only
-def test_a_write_reads_no_other_rows_of_its_run_while_the_statistics_know_nothing_of_it(desk, run):
+def test_a_write_reads_no_other_rows_of_its_run(desk, stale_statistics, run):
     def receipts(numbers):
         receipt = {"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok"}
         desk.send(*(receipt | {"step": number, "id": number} for number in numbers))
@@ -37,7 +50,21 @@ def test_a_write_reads_no_other_rows_of_its_run_while_the_statistics_know_nothin
     before = rows_read()
     receipts(range(1000, 1050))
     receipts([1050])
-    assert 0 < rows_read() - before <= 2 * 51  # At most a neighbour, for each step and each id.
+    assert 0 < rows_read() - before <= 4 * 51  # A neighbour of each step and each id, and the planner's own probes.
+
+
+@pytest.mark.postgres_only
+def test_nor_does_a_failed_group_or_the_end_of_a_run(desk, stale_statistics, run):
+    desk.send(*({"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok", "step": n} for n in range(1000)))
+    before = rows_read()
+    run.plan(last={})
+    run.do("first", key="first", group="g", resource="cus_81", undo=UNDO)
+    run.do("back", undoes="first")
+    run.ask("second", group="g")
+    run.tell("second", outcome="error")
+    run.send("finish", outcome="failed")
+    assert 0 < rows_read() - before < 500
+    assert (run.row.failed, run.row.compensated, run.row.status) == (1, 1, "interrupted")
 
 
 @pytest.mark.sqlite_only
@@ -100,7 +127,7 @@ def test_many_rows_are_stored_as_few_are(desk, steps):
 
 
 @pytest.mark.postgres_only
-def test_reading_a_run_reads_each_row_a_few_times_at_most_while_the_statistics_know_nothing_of_it(desk):
+def test_reading_a_run_reads_each_row_a_few_times_at_most(desk, stale_statistics):
     desk.send(*({"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok", "step": n} for n in range(4100)))
     before = rows_read()
     events = reading.events(desk.project.pk, desk.observed().row.pk)
@@ -109,7 +136,7 @@ def test_reading_a_run_reads_each_row_a_few_times_at_most_while_the_statistics_k
 
 
 @pytest.mark.postgres_only
-def test_so_do_taking_up_its_named_steps_and_replaying_it(desk, run):
+def test_so_do_taking_up_its_named_steps_and_replaying_it(desk, stale_statistics, run):
     receipt = {"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok"}
     desk.send(*(receipt | {"step": number, "key": number} for number in range(4100)))
     before = rows_read()
@@ -117,4 +144,4 @@ def test_so_do_taking_up_its_named_steps_and_replaying_it(desk, run):
     taken_up = rows_read()
     assert taken_up - before <= 4 * 4100
     assert rebuild.rebuild(check=True) == []
-    assert rows_read() - taken_up <= 9 * 4100
+    assert rows_read() - taken_up <= 9 * Step.objects.count()
