@@ -28,7 +28,7 @@ from ledger.core.rules import (
     runs,
     usage,
 )
-from ledger.core.rules.matching import asks, recalls, sightings
+from ledger.core.rules.matching import asks, named_steps, recalls, sightings
 from ledger.core.state import Run
 from ledger.core.unit_of_work import UnitOfWork
 
@@ -210,7 +210,7 @@ def _hear(work: UnitOfWork, run: Run, event: Event, *, resent: bool) -> bool:
 
 def _before_matching(work: UnitOfWork, run: Run, event: Event, *, alone: bool) -> None:
     while run.matched < run.steps and _needs_matching(event):
-        sightings.adopt_named_steps(work, run)
+        named_steps.adopt_next(work, run)
         if alone and run.matched < run.steps:
             raise _NotYet
     if isinstance(event, Intent):
@@ -270,7 +270,7 @@ def _write(draft: Draft, event: Event, answer: Answer) -> None:
     if event.context and draft.content:  # It has none if it repeats an event that was erased.
         context.keep(draft, event, event.context, answer)
     if event.step and run.managed:
-        sightings.adopt_again(draft, [event.step])
+        named_steps.adopt_again(draft, [event.step])
     runs.conclude(draft)
 
 

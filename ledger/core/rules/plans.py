@@ -13,7 +13,7 @@ from ledger.core.protocol.answers import Noted, Stop
 from ledger.core.protocol.events import Declaration, Plan
 from ledger.core.rules import budgets, declarations, runs
 from ledger.core.rules.gates import admission
-from ledger.core.rules.matching import entries, sightings
+from ledger.core.rules.matching import entries, named_steps
 from ledger.core.state import Step
 
 _MOST_WARNINGS = 20
@@ -44,7 +44,7 @@ def record(draft: Draft, event: Plan) -> Noted | Stop:
         planned.append(known.get(name) or Step(run.name, name))
         draft.set_step(planned[-1], **declarations.planned(draft, one))
     naming.record()
-    sightings.adopt_again(draft, named)
+    named_steps.adopt_again(draft, named)
     draft.set_run(has_plan=True)
     draft.facts["steps"] = len(event.steps)
     budgets.spend(draft, work.attempt(run.name, run.attempt), event.usage)

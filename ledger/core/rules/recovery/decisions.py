@@ -9,7 +9,7 @@ from ledger.core.errors import Invalid, Missing, Refused
 from ledger.core.json_text import Json, line
 from ledger.core.protocol import validation
 from ledger.core.rules import deadlines, resources, runs, steps
-from ledger.core.rules.matching import sightings
+from ledger.core.rules.matching import named_steps
 from ledger.core.rules.recovery import compensation, previews
 from ledger.core.rules.recovery.planner import Defaults
 from ledger.core.rules.recovery.previews import Preview, not_allowed
@@ -108,7 +108,7 @@ def repair(
     draft.facts["verdict"] = verdict
     attempt = work.attempt(run.name, step.attempt)
     draft.set_attempt(attempt, repairs=attempt.repairs + 1)
-    sightings.adopt_again(draft, [name])
+    named_steps.adopt_again(draft, [name])
     runs.fence_if_lapsed(draft)
     taken = run.status == Status.COMPLETED and relied_on and verdict != Verdict.APPLIED and not run.undo_seq
     if taken or (run.status == Status.COMPENSATED and run.standing):

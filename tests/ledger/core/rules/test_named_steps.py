@@ -6,7 +6,7 @@ import pytest
 
 from ledger import append
 from ledger.core.errors import Forbidden
-from ledger.core.rules.matching import sightings
+from ledger.core.rules.matching import named_steps
 from ledger.core.unit_of_work import Sender
 from ledger.db.store import DatabaseStore
 from tests.support.asks import ask, crash, do
@@ -24,7 +24,7 @@ def test_a_step_that_its_sender_named_is_found_by_its_call(run):
 @pytest.fixture
 def long_named(run, monkeypatch):
     """A run of 35 steps that their sender named, which is more than three transactions take up."""
-    monkeypatch.setattr(sightings, "_ADOPTED_AT_ONCE", 10)
+    monkeypatch.setattr(named_steps, "_ADOPTED_AT_ONCE", 10)
     for number in range(35):
         run.do(f"s{number}", tool="charge", args={"order": number})
     return run

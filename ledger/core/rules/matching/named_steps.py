@@ -1,0 +1,77 @@
+"""Gives a likeness to the steps that their sender named, so that an ask that names no step can find them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from ledger.core.apply import LAST_FAILURE
+from ledger.core.draft import Draft
+from ledger.core.enums import State
+from ledger.core.rules.matching.likeness import ANY, Place, in_any_turn, turn_of
+from ledger.core.rules.matching.sightings import see
+from ledger.core.rules.steps import SEEN_STATES
+from ledger.core.state import Run, Step
+from ledger.core.unit_of_work import UnitOfWork
+
+_ADOPTED_AT_ONCE = 1_000  # Steps.
+_DECLARING = frozenset({"declared_seq", "started_seq"})
+
+
+def adopt_next(work: UnitOfWork, run: Run) -> None:
+    """Gives a likeness to the next steps that their sender named, once the run has an ask that could be one of them."""
+    here, notice = Place.of(work, run, ()), Draft(work, run, "sighting")
+    until = min(run.matched + _ADOPTED_AT_ONCE, run.steps)
+    names = [
+        one.name for one in work.outline(run.name, run.matched, until) if not one.scope and _could_be_asked_for(one)
+    ]
+    for step in work.load_steps(run.name, names):
+        _adopt(notice, step, here)
+    # It is recorded even if it is no news, as a replay goes through the steps after the run's own changes.
+    notice.changes.setdefault("run", {})["matched"] = run.matched = until
+    notice.set_run(has_named=run.has_named or bool(names))
+    notice.write()
+
+
+def adopt_again(draft: Draft, names: Iterable[str]) -> None:
+    """Call it once the draft has declared or started these steps by name. Their likeness follows when it is written."""
+    changed = draft.changes.get("steps", {})
+    touched = (name for name in names if not _DECLARING.isdisjoint(changed.get(name, ())))
+    found = draft.work.load_steps(draft.run.name, touched)
+    if steps := [one for one in found if one.scope or (one.position <= draft.run.matched and _could_be_asked_for(one))]:
+        draft.afterwards.append(partial(_follow, draft, steps))
+
+
+def _follow(written: Draft, steps: list[Step]) -> None:
+    work, run = written.work, written.run
+    here, notice = Place.of(work, run, ()), Draft(work, run, "sighting")
+    for step in steps:
+        facts = written.changes["steps"][step.name]
+        was_adopted = in_any_turn(step.likeness) == in_any_turn(here.likeness(step.tool, step.match, ANY))
+        is_of_another_turn = step.scope != here.scope and in_any_turn(step.scope) == in_any_turn(here.scope)
+        is_moved = step.is_write and "started_seq" in facts and is_of_another_turn and written.type != "repair"
+        if not step.scope or was_adopted or is_moved or "tool" in facts or "match" in facts:
+            _adopt(notice, step, here)
+            notice.set_run(has_named=True)
+    if notice.changes:
+        notice.write()
+
+
+def _adopt(notice: Draft, step: Step, here: Place) -> None:
+    work, run = notice.work, notice.run
+    turn = turn_of(work, work.attempt(run.name, step.attempt)) if step.started_seq else ANY
+    notice.set_step(step, **replace(here, turn=turn).facts(step.tool, step.match, ANY))
+    notice.set_step(step, foreseen=run.has_plan and not step.unplanned)
+    is_of_this_epoch = step.started_seq >= here.epoch
+    is_repaired = step.verdict and not step.result_print
+    # A try that was only told of, or was granted by the first release, has no word on whether it was seen.
+    is_taken_as_seen = step.seen_seq < step.started_seq and not (step.disputed or is_repaired)
+    if step.seen_in >= here.epoch or (is_of_this_epoch and is_taken_as_seen and step.state in SEEN_STATES):
+        see(notice, step, max(step.seen_in, here.epoch))
+    if is_of_this_epoch and step.is_write and step.state in (State.FAILED, State.ORPHANED):
+        notice.point(step.scope + LAST_FAILURE, step.name)
+    if step.key:
+        notice.point(step.key, step.name)
+
+
+def _could_be_asked_for(step: Step) -> bool:
+    return step.is_write or bool(step.key) or step.state != State.COMMITTED
