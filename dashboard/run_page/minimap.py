@@ -93,9 +93,14 @@ def draw(run: Run, window: Window, selected: Step | None) -> list[StepCell]:
 
 
 def _grid(run: Run) -> Grid:
-    last = step_queries.of(run).filter(rank__lt=UNSTARTED).values_list("rank", flat=True).last() or 1
-    cells_of_started = max(1, CELLS * (run.steps - run.planned) // run.steps)
-    return Grid(ceil(last / cells_of_started), ceil(run.steps / CELLS))
+    ranks, unstarted = step_queries.of(run).values_list("rank", flat=True), run.planned + run.skipped
+    last = ranks.filter(rank__lt=UNSTARTED).last() or 1
+    cells_of_unstarted = ceil(CELLS * unstarted / run.steps)
+    early = ceil(last / max(1, CELLS - cells_of_unstarted))
+    if not unstarted:
+        return Grid(early, ceil(run.steps / CELLS))
+    late = ranks.filter(rank__gte=UNSTARTED)  # They may lie together, or be scattered through the run.
+    return Grid(early, ceil(((late.last() or 0) - (late.first() or 0) + 1) / cells_of_unstarted))
 
 
 def _leap(run: Run, grid: Grid) -> list[tuple[str, int]]:

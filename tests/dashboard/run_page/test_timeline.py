@@ -100,6 +100,13 @@ def test_the_minimap_is_green_only_where_steps_are_committed(site, operator):
     assert stretches == [(tone, pytest.approx(CELLS / 4, abs=6)) for tone in ("good", "bad", "good", "quiet")]
 
 
+def test_unstarted_steps_take_their_share_of_the_minimap_although_they_are_scattered(site, operator):
+    site.send({"type": "plan", "run": "order", "steps": [{"step": f"s{n}", "tool": "t"} for n in range(600)]})
+    site.send(*({"type": "receipt", "run": "order", "step": f"s{n}", "outcome": "ok"} for n in range(600) if n % 10))
+    tones = [tone for tone, _ in cells(operator.get(RUN))]
+    assert (len(tones) <= CELLS, tones.count("quiet") / len(tones)) == (True, pytest.approx(0.1, abs=0.03))
+
+
 def test_the_jumps_go_round_the_problems_across_windows_and_filters(site, operator):
     site.send(*calls(2 * WINDOW, outcomes={3: "error", 200: "error", 290: "unknown"}))
     page = first = operator.get(RUN, {"step": "s0", "show": "committed"})
