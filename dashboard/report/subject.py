@@ -103,8 +103,7 @@ def _incident(project: Project, request: Request) -> Subject:
         entered.setdefault(stay.run, stay.entered_at)
     if not entered:
         when = " in that period" if request.since or request.until else ""
-        who = line(agent) or "an unnamed agent"
-        raise Missing("not_found", f"No run of {who} {incidents.CAUSES[cause][0]}{when}.")
+        raise Missing("not_found", f"No run{incidents.whose(line(agent), cause)} {incidents.CAUSES[cause][0]}{when}.")
     first = list(entered)[:MOST_RUNS]
     found = Run.objects.in_bulk(first)
     period = entered[first[0]], entered[first[-1]]

@@ -63,8 +63,9 @@ def _body(about: Subject) -> tuple[list[Block], list[Section]]:
 
 def _title(about: Subject) -> Text:
     if about.cause:
-        who, happened = values.line(about.agent) or "an unnamed agent", incidents.CAUSES[about.cause][about.total > 1]
-        return text(f"Incident report: {count(about.total, 'run')} of {who} {happened}")
+        whose = incidents.whose(values.line(about.agent), about.cause)
+        happened = incidents.CAUSES[about.cause][about.total > 1]
+        return text(f"Incident report: {count(about.total, 'run')}{whose} {happened}")
     return text("Incident report: ", values.line(str(about.single)) if about.single else count(about.total, "run"))
 
 

@@ -55,6 +55,6 @@ def sweep() -> None:
 
 
 def _open(project: Project, agent: str, cause: str) -> Incident:
-    if cause in incidents.CAUSES and (incident := incidents.find(project, agent, cause)):
+    if cause in incidents.CAUSES and (incident := incidents.whole(project, agent, cause)):
         return incident
     raise Missing("not_found", "That incident is over: no run of that agent needs a person for that cause.")

@@ -96,8 +96,7 @@ class Incident:
 
     @property
     def subject(self) -> str:
-        whose = "" if is_of_all(self.agent, self.cause) else f" of {self.agent or 'an unnamed agent'}"
-        return count(self.runs, "run") + whose
+        return count(self.runs, "run") + whose(self.agent, self.cause)
 
     @property
     def happened(self) -> str:
@@ -131,10 +130,13 @@ def find(project: Project, agent: str, cause: str) -> Incident | None:
     return next(iter(_fold(project, runs(project, agent, cause))), None)
 
 
+def whole(project: Project, agent: str, cause: str) -> Incident | None:
+    """As `find`, but with the runs of other agents that met a stop too."""
+    return find(project, "" if cause == Reason.STOPPED else agent, cause)
+
+
 def of_run(run: Run) -> Incident | None:
-    if not run.needs_attention:
-        return None
-    return find(run.project, "" if run.reason == Reason.STOPPED else run.agent, run.reason or IN_DOUBT)
+    return whole(run.project, run.agent, run.reason or IN_DOUBT) if run.needs_attention else None
 
 
 def runs(project: Project, agent: str, cause: str) -> QuerySet[Run]:
@@ -148,6 +150,11 @@ def member(agent: str, cause: str) -> Q:
 
 def is_of_all(agent: str, cause: str) -> bool:
     return cause == Reason.STOPPED and not agent
+
+
+def whose(agent: str, cause: str) -> str:
+    """Words to follow "runs"."""
+    return "" if is_of_all(agent, cause) else f" of {agent or 'an unnamed agent'}"
 
 
 def needy(project: Project) -> QuerySet[Run]:

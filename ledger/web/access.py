@@ -47,7 +47,8 @@ class Bearer(HttpBearer):
             detail = f"This key has the role {key.role}. Use one with the role {' or '.join(self.roles)}."
             raise HttpProblem(403, "forbidden", detail)
         if key.agent and not self.bound:
-            raise HttpProblem(403, "forbidden", f"This key is bound to the agent {key.agent}, and this is about all.")
+            detail = f"This key is bound to the agent {key.agent}, and this route spans all agents. Use an unbound key."
+            raise HttpProblem(403, "forbidden", detail)
         return key
 
 

@@ -94,6 +94,13 @@ def clock(monkeypatch):
     return clock
 
 
+def test_the_report_on_a_stop_names_no_agent(desk, operator):
+    run, _ = desk.managed(), desk.stop()
+    run.ask("charge")
+    run.finish("halted")
+    assert "Incident report: 1 run met a stop" in read(operator, cause="stopped")[""]
+
+
 def test_an_open_run_says_what_stands_what_is_unknown_and_that_it_needs_a_person(site, operator):
     site.kill(title="An order")
 
@@ -304,6 +311,7 @@ def test_it_names_the_head_and_the_latest_seal(site, operator, settings, tmp_pat
     [
         ({"run": ["order", "gone"]}, 404, "no run gone"),
         ({"agent": "packer", "cause": "halted"}, 404, "No run of packer halted."),
+        ({"cause": "stopped"}, 404, "No run met a stop."),
         ({"run": "order", "cause": "halted"}, 422, "not both"),
         ({**SILENT, "since": "2026-02-01T00:00Z", "until": "2026-01-01T00:00Z"}, 422, "must be before"),
         ({**SILENT, "since": "yesterday"}, 422, "valid date"),

@@ -116,3 +116,12 @@ def test_it_is_taken_over_only_from_the_owner_that_was_seen(desk, failed):
         ownership.take(desk.project, "day", "shop", "halted")
     ownership.take(desk.project, "night", *incident, replaces="day")
     assert owners(desk) == {"failed:shop": "night"}
+
+
+def test_the_runs_that_met_a_stop_are_taken_whole_whichever_agent_is_named(desk):
+    stopped(desk, "first")
+    other, _ = desk.managed("second", agent="other"), desk.stop()
+    other.ask("charge")
+    other.finish("halted")
+    taken = ownership.take(desk.project, "day", "shop", "stopped")
+    assert (taken.subject, owners(desk)) == ("2 runs", {"stopped:": "day"})
