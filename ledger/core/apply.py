@@ -198,7 +198,7 @@ def _place(context: EventContext, step: Step, facts: Json) -> None:
     context.run.matched += step.position == context.run.matched + 1
     if step.effect == _READ:
         return
-    if step.state == _COMMITTED and ("state" in facts or "seen_seq" in facts):
+    if step.state == _COMMITTED and ("state" in facts or facts.get("seen_seq") == context.seq):
         to_pointer(context, step.scope + LAST_COMMIT, step.name)
     elif facts.get("state") in (State.FAILED, _ORPHANED):
         to_pointer(context, step.scope + LAST_FAILURE, step.name)

@@ -10,7 +10,15 @@ from ledger.core.json_text import Json, canonical
 from ledger.core.protocol.events import Ask
 from ledger.core.rules import declarations
 from ledger.core.rules.matching import branches
-from ledger.core.rules.matching.likeness import Place, in_any_turn, name_for, origin_print, pointed_to, step_of_key
+from ledger.core.rules.matching.likeness import (
+    Place,
+    in_any_turn,
+    moment_of,
+    name_for,
+    origin_print,
+    pointed_to,
+    step_of_key,
+)
 from ledger.core.state import Step
 from ledger.core.unit_of_work import UnitOfWork
 
@@ -74,9 +82,10 @@ def again(place: Place, ask: Ask, seen: Step) -> Choice | Refusal | None:
         return Refusal("repeated", seen)
     if ask.by_model:
         return None
-    commit, failure = place.work.pointers(place.run.name, [place.scope + LAST_COMMIT, place.scope + LAST_FAILURE])
-    went_on = commit and commit.seq > seen.seen_seq and commit.step != seen.name
-    return None if went_on and not (failure and failure.seq > seen.seen_seq) else Refusal("repeated", seen)
+    work, run = place.work, place.run
+    commit, failure = work.pointers(run.name, [place.scope + LAST_COMMIT, place.scope + LAST_FAILURE])
+    went_on = commit and commit.step != seen.name and moment_of(work, run, commit) > seen.seen_seq
+    return None if went_on and moment_of(work, run, failure) <= seen.seen_seq else Refusal("repeated", seen)
 
 
 def new_step(place: Place, likeness: str, after: str) -> Step:

@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from ledger.core.json_text import Json, fingerprint
 from ledger.core.protocol.events import Ask
-from ledger.core.state import Attempt, Run, Step
+from ledger.core.state import Attempt, Pointer, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
 ANY = "*"  # In place of a turn, or of `hidden`.
@@ -31,6 +31,10 @@ def turn_print(work: UnitOfWork, turn: str) -> str:
 
 def in_any_turn(likeness: str) -> str:
     return likeness and f"{likeness.partition(':')[0]}:{ANY}"
+
+
+def in_turn_of(likeness: str, scope: str) -> str:
+    return f"{likeness.partition(':')[0]}:{scope.partition(':')[2]}"
 
 
 @dataclass(slots=True)
@@ -111,6 +115,18 @@ def origin_print(work: UnitOfWork, origin: str | None) -> str:
 def pointed_to(work: UnitOfWork, run: Run, name: str) -> Step | None:
     (pointer,) = work.pointers(run.name, [name])
     return work.step(run.name, pointer.step) if pointer else None
+
+
+def last_word(step: Step) -> int:
+    """The `seq` at which it last changed or was seen."""
+    return max(step.changed_seq, step.seen_seq)
+
+
+def moment_of(work: UnitOfWork, run: Run, pointer: Pointer | None) -> int:
+    """The `seq` of a scope's last commit or failure. A pointer to a named step may have been set long after that."""
+    if pointer and run.has_named and (step := work.step(run.name, pointer.step)):
+        return min(pointer.seq, last_word(step))
+    return pointer.seq if pointer else 0
 
 
 def name_for(work: UnitOfWork, *parts: object) -> str:

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from ledger.core.apply import LAST_FAILURE
+from ledger.core.apply import LAST_COMMIT, LAST_FAILURE
 from ledger.core.draft import Draft
 from ledger.core.enums import State
-from ledger.core.rules.matching.likeness import ANY, Place, in_any_turn, turn_of
-from ledger.core.rules.matching.sightings import see
+from ledger.core.rules.matching.likeness import ANY, Place, in_any_turn, last_word, moment_of, turn_of
 from ledger.core.rules.steps import SEEN_STATES
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
@@ -24,11 +23,11 @@ def adopt_next(work: UnitOfWork, run: Run) -> None:
     names = [
         one.name for one in work.outline(run.name, run.matched, until) if not one.scope and _could_be_asked_for(one)
     ]
+    notice.set_run(has_named=run.has_named or bool(names))
     for step in work.load_steps(run.name, names):
         _adopt(notice, step, here)
     # It is recorded even if it is no news, as a replay goes through the steps after the run's own changes.
     notice.changes.setdefault("run", {})["matched"] = run.matched = until
-    notice.set_run(has_named=run.has_named or bool(names))
     notice.write()
 
 
@@ -50,8 +49,8 @@ def _follow(written: Draft, steps: list[Step]) -> None:
         is_of_another_turn = step.scope != here.scope and in_any_turn(step.scope) == in_any_turn(here.scope)
         is_moved = step.is_write and "started_seq" in facts and is_of_another_turn and written.type != "repair"
         if not step.scope or was_adopted or is_moved or "tool" in facts or "match" in facts:
-            _adopt(notice, step, here)
             notice.set_run(has_named=True)
+            _adopt(notice, step, here)
     if notice.changes:
         notice.write()
 
@@ -59,18 +58,29 @@ def _follow(written: Draft, steps: list[Step]) -> None:
 def _adopt(notice: Draft, step: Step, here: Place) -> None:
     work, run = notice.work, notice.run
     turn = turn_of(work, work.attempt(run.name, step.attempt)) if step.started_seq else ANY
-    notice.set_step(step, **replace(here, turn=turn).facts(step.tool, step.match, ANY))
-    notice.set_step(step, foreseen=run.has_plan and not step.unplanned)
+    facts = replace(here, turn=turn).facts(step.tool, step.match, ANY)
+    if step.paused and step.state == State.PLANNED:
+        facts["likeness"] = in_any_turn(facts["likeness"])
+    notice.set_step(step, **facts, foreseen=run.has_plan and not step.unplanned)
     is_of_this_epoch = step.started_seq >= here.epoch
     is_repaired = step.verdict and not step.result_print
     # A try that was only told of, or was granted by the first release, has no word on whether it was seen.
     is_taken_as_seen = step.seen_seq < step.started_seq and not (step.disputed or is_repaired)
-    if step.seen_in >= here.epoch or (is_of_this_epoch and is_taken_as_seen and step.state in SEEN_STATES):
-        see(notice, step, max(step.seen_in, here.epoch))
-    if is_of_this_epoch and step.is_write and step.state in (State.FAILED, State.ORPHANED):
-        notice.point(step.scope + LAST_FAILURE, step.name)
+    if is_of_this_epoch and is_taken_as_seen and step.state in SEEN_STATES:
+        notice.set_step(step, seen_in=max(step.seen_in, here.epoch), seen_seq=step.started_seq)
+    if step.is_write and step.state == State.COMMITTED:
+        _point_if_later(notice, step, LAST_COMMIT)
+    may_have_failed = step.state in (State.FAILED, State.ORPHANED) or step.tries > 1 or step.late or step.repaired
+    if step.is_write and may_have_failed:
+        _point_if_later(notice, step, LAST_FAILURE)
     if step.key:
         notice.point(step.key, step.name)
+
+
+def _point_if_later(notice: Draft, step: Step, kind: str) -> None:
+    (pointer,) = notice.work.pointers(notice.run.name, [step.scope + kind])
+    if last_word(step) > moment_of(notice.work, notice.run, pointer):
+        notice.point(step.scope + kind, step.name)
 
 
 def _could_be_asked_for(step: Step) -> bool:

@@ -40,7 +40,7 @@ def test_many_steps_that_their_sender_named_are_taken_up_a_few_in_each_transacti
     monkeypatch.setattr(DatabaseStore, "save", save)
     last = ask(long_named, "charge", {"order": 34})
     assert (said(last), last["step"]) == ("done", "s34")
-    assert (len(loaded), max(loaded)) == (4, 10 + 2)  # With both attempts.
+    assert (len(loaded), max(loaded)) == (4, 10 + 3)  # With both attempts, and the last commit.
     assert [ask(long_named, "charge", {"order": n})["step"] for n in range(34)] == [f"s{n}" for n in range(34)]
 
 
@@ -208,6 +208,57 @@ def was_first_told_of_as_a_read(run, look):
     return said(ask(run, **CHARGE))
 
 
+def is_paused_until_the_next_turn(run, look):
+    run.do("s1", "paused", **CHARGE)
+    look()
+    run.finish("waiting")
+    run.start(turn="second")
+    return do(run, **CHARGE), said(run.ask("s1", **CHARGE))
+
+
+def ended_its_pause_by_a_receipt(run, look):
+    run.plan(s1=CHARGE)
+    look()
+    run.do("s1", "paused", **CHARGE)
+    run.tell("s1", "ok", 1)
+    crash(run, turn="second")
+    return said(ask(run, **CHARGE))
+
+
+def came_before_a_failure_and_its_fallback(run, look):
+    run.do("s1", **CHARGE)
+    look()
+    run.do("s2", "error")
+    do(run, "fall_back")
+    return said(ask(run, **CHARGE))
+
+
+def came_before_a_failure_that_was_tried_again(run, look):
+    run.do("s1", **CHARGE)
+    run.plan(s2={})
+    look()
+    run.do("s2", "error")
+    run.do("s2")
+    return said(ask(run, **CHARGE))
+
+
+def came_after_a_failure_and_before_another_write(run, look):
+    run.do("s0", "error")
+    run.do("s1", **CHARGE)
+    look()
+    run.do("s2")
+    return said(ask(run, **CHARGE))
+
+
+def was_planned_first_and_made_last(run, look):
+    run.plan(s1=CHARGE)
+    look()
+    for number in range(12):
+        run.tell(f"edit-{number}", tool="edit")
+    run.do("s1", **CHARGE)
+    return said(ask(run, **CHARGE))
+
+
 @pytest.mark.parametrize("early", [True, False])
 @pytest.mark.parametrize(
     ("history", "answer"),
@@ -223,9 +274,16 @@ def was_first_told_of_as_a_read(run, look):
         (never_reached_its_caller, "done"),
         (is_disputed, "stop disputed"),
         (was_first_told_of_as_a_read, "done"),
+        (is_paused_until_the_next_turn, ("s1", "done")),
+        (ended_its_pause_by_a_receipt, "go"),
+        (came_before_a_failure_and_its_fallback, "stop repeated"),
+        (came_before_a_failure_that_was_tried_again, "stop repeated"),
+        (came_after_a_failure_and_before_another_write, "go"),
+        (was_planned_first_and_made_last, "stop repeated"),
     ],
 )
-def test_the_answer_is_the_same_whenever_a_step_was_taken_up(desk, history, answer, early):
+def test_the_answer_is_the_same_whenever_a_step_was_taken_up(desk, monkeypatch, history, answer, early):
+    monkeypatch.setattr(named_steps, "_ADOPTED_AT_ONCE", 10)
     run = desk.managed(turn="first")
     assert history(run, lambda: early and do(run, "look", effect="read")) == answer
 
@@ -236,3 +294,10 @@ def test_a_paused_call_that_is_planned_anew_is_not_taken_for_a_named_one(run):
     run.start()
     run.send("plan", steps=[OTHER | {"key": "order"}])
     assert not run.row.has_named
+
+
+def test_an_unnamed_call_that_ended_its_pause_by_a_receipt_is_replayed(desk):
+    run = desk.managed(turn="first")
+    run.tell(do(run, **CHARGE, outcome="paused"), "ok", 1)
+    crash(run, turn="first")
+    assert said(ask(run, **CHARGE)) == "done"
