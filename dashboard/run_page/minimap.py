@@ -27,15 +27,17 @@ _NEXT_CELL = """CASE
     ELSE (hit.rank / {late:d} + 1) * {late:d}
 END"""
 # The first step of each state in each cell, by one index look-up each: from a hit, it leaps to the next cell.
-# No index has the committed steps alone, so in their place it finds the first step of any state.
+# No index has the committed steps alone, so it looks among the next 20, and else leaps from the first of those.
 # Comparing columns as a pair leaves the planner no index but the one in that order, whatever its statistics say.
 _LEAPS = """
     WITH RECURSIVE hit (state, rank) AS (
         SELECT CAST(column1 AS TEXT), CAST(-1 AS BIGINT) FROM (VALUES {states}) AS wanted
         UNION ALL
         SELECT hit.state, CASE WHEN hit.state = 'committed' THEN (
-            SELECT CASE WHEN s.run_id = {run:d} THEN s.rank END FROM ledger_step s
-            WHERE (s.run_id, s.rank) >= ({run:d}, {next_cell}) ORDER BY s.run_id, s.rank LIMIT 1
+            SELECT COALESCE(MIN(CASE WHEN s.state = hit.state THEN s.rank END), MIN(s.rank)) FROM (
+                SELECT run_id, state, rank FROM ledger_step WHERE (run_id, rank) >= ((SELECT {run:d}), {next_cell})
+                ORDER BY run_id, rank LIMIT 20
+            ) s WHERE s.run_id = {run:d}
         ) ELSE (
             SELECT CASE WHEN s.state = hit.state THEN s.rank END FROM ledger_step s
             WHERE s.run_id = {run:d} AND NOT s.state = 'committed' AND (s.state, s.rank) >= (hit.state, {next_cell})

@@ -107,6 +107,11 @@ def test_unstarted_steps_take_their_share_of_the_minimap_although_they_are_scatt
     assert (len(tones) <= CELLS, tones.count("quiet") / len(tones)) == (True, pytest.approx(0.1, abs=0.03))
 
 
+def test_a_paused_step_does_not_hide_the_committed_ones_of_its_cell(site, operator):
+    site.send(*calls(900, outcomes=dict.fromkeys(range(9, 900, 10), "paused")))
+    assert [tone for tone, _ in cells(operator.get(RUN))].count("quiet") <= 1
+
+
 def test_the_jumps_go_round_the_problems_across_windows_and_filters(site, operator):
     site.send(*calls(2 * WINDOW, outcomes={3: "error", 200: "error", 290: "unknown"}))
     page = first = operator.get(RUN, {"step": "s0", "show": "committed"})
