@@ -68,7 +68,7 @@ def _adopt(notice: Draft, step: Step, here: Place) -> None:
     is_taken_as_seen = step.seen_seq < step.started_seq and not (step.disputed or is_repaired)
     if is_of_this_epoch and is_taken_as_seen and step.state in SEEN_STATES:
         notice.set_step(step, seen_in=max(step.seen_in, here.epoch), seen_seq=step.started_seq)
-    if step.is_write and step.state == State.COMMITTED:
+    if step.is_write and step.state == State.COMMITTED and not step.disputed:
         _point_if_later(notice, step, LAST_COMMIT)
     may_have_failed = step.state in (State.FAILED, State.ORPHANED) or step.tries > 1 or step.late or step.repaired
     if step.is_write and may_have_failed:

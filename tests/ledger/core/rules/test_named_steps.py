@@ -250,6 +250,14 @@ def came_after_a_failure_and_before_another_write(run, look):
     return said(ask(run, **CHARGE))
 
 
+def came_before_a_dispute_of_an_earlier_write(run, look):
+    run.do("s0")
+    look()
+    run.ask("s1", **CHARGE)
+    run.tell("s0", "error", 1)
+    return said(ask(run, **CHARGE))
+
+
 def was_planned_first_and_made_last(run, look):
     run.plan(s1=CHARGE)
     look()
@@ -279,6 +287,7 @@ def was_planned_first_and_made_last(run, look):
         (came_before_a_failure_and_its_fallback, "stop repeated"),
         (came_before_a_failure_that_was_tried_again, "stop repeated"),
         (came_after_a_failure_and_before_another_write, "go"),
+        (came_before_a_dispute_of_an_earlier_write, "stop repeated"),
         (was_planned_first_and_made_last, "stop repeated"),
     ],
 )
