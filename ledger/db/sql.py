@@ -76,10 +76,12 @@ def query_each(columns: str, table: str, where: str, params: Sequence[Any], valu
     return prepared(sql, [as_json(list(values)), *params])
 
 
-def look_up(columns: str, table: str, unique: tuple[str, str], owner: int, names: Collection[str] | range) -> list[Row]:
-    """The rows with these names or numbers, through the index on an owner's id and one. The table is `t`."""
+def look_up(
+    columns: str, table: str, unique: tuple[str, str], owner: int, names: Collection[Any], kind: str = "text"
+) -> list[Row]:
+    """The rows with these names, of this SQL type, through the index on an owner's id and a name. The table is `t`."""
     if on_postgresql() and names:
-        each = each_named(table, unique, "%s", "n.value::bigint" if isinstance(names, range) else "n.value")
+        each = each_named(table, unique, "(SELECT %s::bigint)", f"n.value::{kind}")
         return prepared(f"SELECT {columns} {each}", [as_json(list(names)), owner, owner])
     where = "t.{0} = %s AND t.{1} = n.value AND t.{1} IS NOT NULL".format(*unique)  # The index may be a partial one.
     return query_each(columns, table, where, [owner], names)
@@ -90,6 +92,7 @@ def each_named(table: str, unique: tuple[str, str], owner: str, value: str = "n.
 
     Until its statistics catch up, the planner takes every run for a short one, and answers `=` through any index that
     begins with the run: each look-up then reads the whole run. Only the right index gives the order asked for here.
+    `owner` must be a sub-query or a column. Given the id of a new run, the planner expects one row, and sorts the run.
     """
     owner_column, name = (f"t.{column}" for column in unique)
     first = f"({owner_column}, {name}) >= ({owner}, {value}) AND {name} IS NOT NULL ORDER BY {owner_column}, {name}"

@@ -162,7 +162,8 @@ class DatabaseStore:
         if until == LAST:
             return STEPS.select("t.run_id = %s AND t.position > %s", [self.ids[run], after], _STEP_FACTS)
         # One by one, or PostgreSQL may read the whole run for each part of it: see `sql.each_named`.
-        rows = look_up(_STEP_FACTS, STEPS.name, ("run_id", "position"), self.ids[run], range(after + 1, until + 1))
+        positions = range(after + 1, until + 1)
+        rows = look_up(_STEP_FACTS, STEPS.name, ("run_id", "position"), self.ids[run], positions, "bigint")
         return [Step(run, *row) for row in rows]
 
     def marks(self, resource: str, commutes: bool, above: float, most: int) -> list[Step]:

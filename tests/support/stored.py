@@ -6,6 +6,8 @@ from ledger.core.json_text import sha256
 from ledger.db.sql import query
 from ledger.models import Event, Payload, packing
 
+COUNTED = ("ledger_step", "ledger_event", "ledger_payload", "ledger_pointer")
+
 
 def payloads(**chosen):
     return list(
@@ -38,4 +40,4 @@ def readable(data):
 def rows_read():
     """On PostgreSQL, in the test's transaction."""
     counts = "SELECT SUM(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables"
-    return query(f"{counts} WHERE relname IN ('ledger_step', 'ledger_event', 'ledger_payload', 'ledger_pointer')")[0][0]
+    return query(f"{counts} WHERE relname IN {COUNTED}")[0][0]

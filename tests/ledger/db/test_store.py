@@ -11,20 +11,24 @@ from tests.simulation.ledgers import SETTINGS, InDatabase
 from tests.simulation.rollbacks.simulation import RollbackSimulation
 from tests.simulation.simulation import Simulation
 from tests.support.desk import UNDO
-from tests.support.stored import rows_read
+from tests.support.stored import COUNTED, rows_read
+
+COUNTS = {"no runs": (0, 0), "a long run": (1, 600), "short runs": (200, 3), "indexes of unequal depth": (12, 4000)}
 
 
-@pytest.fixture(params=[(0, 0), (1, 600), (200, 3)], ids=["no runs", "a long run", "short runs"])
+@pytest.fixture(params=list(COUNTS)[:-1])
 def stale_statistics(request, desk):
     """PostgreSQL last counted before the test's own run began, when many pages held only dead rows."""
-    runs, steps = request.param
+    runs, steps = COUNTS[request.param]
     receipt = {"type": "receipt", "tool": "edit", "outcome": "ok"}
+    for table in COUNTED:  # Of what earlier tests left in them, so that the plans do not depend on that.
+        execute(f"REINDEX TABLE {table}")
     with transaction.atomic():
         desk.send(*(receipt | {"run": "gone", "step": step} for step in range(300)))
         transaction.set_rollback(True)
     if runs:
         desk.send(*(receipt | {"run": f"other-{run}", "step": step} for run in range(runs) for step in range(steps)))
-    execute("ANALYZE ledger_step, ledger_event, ledger_payload, ledger_pointer")
+    execute(f"ANALYZE {', '.join(COUNTED)}")
 
 
 def test_the_queries_of_a_write_do_not_grow_with_the_run(desk, run):
@@ -41,6 +45,7 @@ def test_the_queries_of_a_write_do_not_grow_with_the_run(desk, run):
 
 
 @pytest.mark.postgres_only
+@pytest.mark.parametrize("stale_statistics", COUNTS, indirect=True)
 def test_a_write_reads_no_other_rows_of_its_run(desk, stale_statistics, run):
     def receipts(numbers):
         receipt = {"type": "receipt", "run": "order", "tool": "edit", "outcome": "ok"}
