@@ -92,7 +92,7 @@ def each_named(table: str, unique: tuple[str, str], owner: str, value: str = "n.
 
     Until its statistics catch up, the planner takes every run for a short one, and answers `=` through any index that
     begins with the run: each look-up then reads the whole run. Only the right index gives the order asked for here.
-    `owner` must be a sub-query or a column. Given the id of a new run, the planner expects one row, and sorts the run.
+    The plan must be made without the owner's id: given a new run's, the planner expects one row, and sorts the run.
     """
     owner_column, name = (f"t.{column}" for column in unique)
     first = f"({owner_column}, {name}) >= ({owner}, {value}) AND {name} IS NOT NULL ORDER BY {owner_column}, {name}"

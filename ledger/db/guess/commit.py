@@ -30,7 +30,7 @@ _ROW = {
     ATTEMPTS: f"t.run_id = {_RUN} AND t.number = {{}}",
     POINTERS: f"t.run_id = {_RUN} AND t.name = {{}}",
     STEPS: f"""t.ctid = (
-        SELECT ctid FROM ledger_step WHERE (run_id, name) >= ((SELECT {_RUN}), {{}}) ORDER BY run_id, name LIMIT 1
+        SELECT ctid FROM ledger_step WHERE (run_id, name) >= ({_RUN}, {{}}) ORDER BY run_id, name LIMIT 1
     )""",
 }
 
