@@ -7,7 +7,7 @@ from ledger.core.draft import Draft
 from ledger.core.enums import ActionStatus, ActionType, ApprovalState, Orphaned, State
 from ledger.core.rules import resources
 from ledger.core.rules.gates import limits
-from ledger.core.rules.matching.likeness import in_turn_of
+from ledger.core.rules.matching.likeness import after_pause
 from ledger.core.state import Approval, Doubt, Run, Step
 from ledger.core.unit_of_work import UnitOfWork
 
@@ -38,8 +38,8 @@ def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any)
         facts["seen_in"] = -step.seen_in
     if step.owed or step.paused or step.requested:
         facts = {"owed": False, "paused": False, "requested": False} | facts
-    if step.paused and step.likeness and state not in (State.PLANNED, State.SKIPPED):
-        facts = {"likeness": in_turn_of(step.likeness, step.scope)} | facts  # While it paused, it was of any turn.
+    if step.paused and step.likeness and was == State.PLANNED and state != was:
+        facts = {"likeness": after_pause(draft.work, draft.run, step)} | facts
     draft.set_step(step, state=state, reason=reason, **facts)
     if step.hits and state != State.RUNNING:
         limits.follow(draft, step)

@@ -84,8 +84,9 @@ def again(place: Place, ask: Ask, seen: Step) -> Choice | Refusal | None:
         return None
     work, run = place.work, place.run
     commit, failure = work.pointers(run.name, [place.scope + LAST_COMMIT, place.scope + LAST_FAILURE])
-    went_on = commit and commit.step != seen.name and moment_of(work, run, commit) > seen.seen_seq
-    return None if went_on and moment_of(work, run, failure) <= seen.seen_seq else Refusal("repeated", seen)
+    went_on = commit and commit.step != seen.name and moment_of(work, run, commit, LAST_COMMIT) > seen.seen_seq
+    is_meant = went_on and moment_of(work, run, failure, LAST_FAILURE) <= seen.seen_seq
+    return None if is_meant else Refusal("repeated", seen)
 
 
 def new_step(place: Place, likeness: str, after: str) -> Step:

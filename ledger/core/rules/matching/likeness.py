@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from operator import attrgetter
 
+from ledger.core.apply import LAST_COMMIT
 from ledger.core.json_text import Json, fingerprint
 from ledger.core.protocol.events import Ask
 from ledger.core.state import Attempt, Pointer, Run, Step
@@ -33,8 +34,11 @@ def in_any_turn(likeness: str) -> str:
     return likeness and f"{likeness.partition(':')[0]}:{ANY}"
 
 
-def in_turn_of(likeness: str, scope: str) -> str:
-    return f"{likeness.partition(':')[0]}:{scope.partition(':')[2]}"
+def after_pause(work: UnitOfWork, run: Run, step: Step) -> str:
+    """Its likeness, which was of any turn. As in `Place.of`, a model's call and a nested one keep their own turn."""
+    own = step.scope.partition(":")[2]
+    turn = own if step.by_model or not own else turn_of(work, work.attempt(run.name, run.attempt))
+    return f"{step.likeness.partition(':')[0]}:{turn}"
 
 
 @dataclass(slots=True)
@@ -117,15 +121,15 @@ def pointed_to(work: UnitOfWork, run: Run, name: str) -> Step | None:
     return work.step(run.name, pointer.step) if pointer else None
 
 
-def last_word(step: Step) -> int:
-    """The `seq` at which it last changed or was seen."""
-    return max(step.changed_seq, step.seen_seq)
+def moment(step: Step, kind: str) -> int:
+    """The `seq` of its `LAST_COMMIT` or `LAST_FAILURE`. It errs towards taking a repeat for a retry."""
+    return max(step.started_seq, step.seen_seq) if kind == LAST_COMMIT else step.changed_seq
 
 
-def moment_of(work: UnitOfWork, run: Run, pointer: Pointer | None) -> int:
-    """The `seq` of a scope's last commit or failure. A pointer to a named step may have been set long after that."""
+def moment_of(work: UnitOfWork, run: Run, pointer: Pointer | None, kind: str) -> int:
+    """Of a scope's last commit or failure. A pointer to a named step may have been set long after that."""
     if pointer and run.has_named and (step := work.step(run.name, pointer.step)):
-        return min(pointer.seq, last_word(step))
+        return min(pointer.seq, moment(step, kind))
     return pointer.seq if pointer else 0
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from ledger.core.apply import LAST_COMMIT, LAST_FAILURE
 from ledger.core.draft import Draft
 from ledger.core.enums import State
-from ledger.core.rules.matching.likeness import ANY, Place, in_any_turn, last_word, moment_of, turn_of
+from ledger.core.rules.matching.likeness import ANY, Place, in_any_turn, moment, moment_of, turn_of
 from ledger.core.rules.steps import SEEN_STATES
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
@@ -68,18 +68,24 @@ def _adopt(notice: Draft, step: Step, here: Place) -> None:
     is_taken_as_seen = step.seen_seq < step.started_seq and not (step.disputed or is_repaired)
     if is_of_this_epoch and is_taken_as_seen and step.state in SEEN_STATES:
         notice.set_step(step, seen_in=max(step.seen_in, here.epoch), seen_seq=step.started_seq)
-    if step.is_write and step.state == State.COMMITTED and not step.disputed:
+    if step.is_write and step.state == State.COMMITTED:
         _point_if_later(notice, step, LAST_COMMIT)
-    may_have_failed = step.state in (State.FAILED, State.ORPHANED) or step.tries > 1 or step.late or step.repaired
-    if step.is_write and may_have_failed:
+    if step.is_write and _may_have_failed(step):
         _point_if_later(notice, step, LAST_FAILURE)
     if step.key:
         notice.point(step.key, step.name)
 
 
+def _may_have_failed(step: Step) -> bool:
+    """Unless it was never tried, or its only try is running or went straight to its commit."""
+    between = any(step.started_seq < int(seq) < step.changed_seq for seq in step.trail.split())
+    was_told_twice = step.no_intent and step.changed_seq > step.started_seq
+    return bool(step.tries) and (step.tries > 1 or step.state not in SEEN_STATES or between or was_told_twice)
+
+
 def _point_if_later(notice: Draft, step: Step, kind: str) -> None:
     (pointer,) = notice.work.pointers(notice.run.name, [step.scope + kind])
-    if last_word(step) > moment_of(notice.work, notice.run, pointer):
+    if moment(step, kind) > moment_of(notice.work, notice.run, pointer, kind):
         notice.point(step.scope + kind, step.name)
 
 

@@ -10,7 +10,7 @@ from ledger.core.rules.matching import named_steps
 from ledger.core.unit_of_work import Sender
 from ledger.db.store import DatabaseStore
 from tests.support.asks import ask, crash, do
-from tests.support.desk import said
+from tests.support.desk import PROBE, said
 
 
 def test_a_step_that_its_sender_named_is_found_by_its_call(run):
@@ -258,6 +258,41 @@ def came_before_a_dispute_of_an_earlier_write(run, look):
     return said(ask(run, **CHARGE))
 
 
+def came_before_a_later_dispute_of_an_earlier_write(run, look):
+    run.do("s0")
+    run.ask("s1", **CHARGE)
+    look()
+    run.tell("s0", "error", 1)
+    return said(ask(run, **CHARGE))
+
+
+def came_before_a_doubt_that_a_probe_settled(run, look):
+    run.do("s1", **CHARGE)
+    run.plan(s2={})
+    look()
+    run.do("s2", "unknown", probe=PROBE)
+    run.desk.execute("applied")
+    return said(ask(run, **CHARGE))
+
+
+def came_before_an_error_that_was_taken_back(run, look):
+    run.do("s1", **CHARGE)
+    run.plan(s2={})
+    look()
+    run.tell("s2", "error")
+    run.tell("s2", "ok", 1)
+    return said(ask(run, **CHARGE))
+
+
+def was_skipped_in_its_pause_and_made_all_the_same(run, look):
+    run.do("s1", "paused", **CHARGE)
+    look()
+    run.tell("s1", "skipped", 1)
+    run.tell("s1", "ok", 1)
+    crash(run, turn="second")
+    return said(ask(run, **CHARGE))
+
+
 def was_planned_first_and_made_last(run, look):
     run.plan(s1=CHARGE)
     look()
@@ -288,6 +323,10 @@ def was_planned_first_and_made_last(run, look):
         (came_before_a_failure_that_was_tried_again, "stop repeated"),
         (came_after_a_failure_and_before_another_write, "go"),
         (came_before_a_dispute_of_an_earlier_write, "stop repeated"),
+        (came_before_a_later_dispute_of_an_earlier_write, "stop repeated"),
+        (came_before_a_doubt_that_a_probe_settled, "stop repeated"),
+        (came_before_an_error_that_was_taken_back, "stop repeated"),
+        (was_skipped_in_its_pause_and_made_all_the_same, "go"),
         (was_planned_first_and_made_last, "stop repeated"),
     ],
 )
@@ -305,8 +344,13 @@ def test_a_paused_call_that_is_planned_anew_is_not_taken_for_a_named_one(run):
     assert not run.row.has_named
 
 
-def test_an_unnamed_call_that_ended_its_pause_by_a_receipt_is_replayed(desk):
+@pytest.mark.parametrize("turn", ["first", "second"])
+@pytest.mark.parametrize("end", [lambda run, step: run.tell(step, "ok", 1), lambda run, step: run.do(step, **CHARGE)])
+def test_a_paused_call_is_replayed_in_the_turn_in_which_it_was_ended_by_name(desk, end, turn):
     run = desk.managed(turn="first")
-    run.tell(do(run, **CHARGE, outcome="paused"), "ok", 1)
-    crash(run, turn="first")
-    assert said(ask(run, **CHARGE)) == "done"
+    step = do(run, **CHARGE, scope=["web"], outcome="paused")
+    run.finish("waiting")
+    run.start(turn=turn)
+    end(run, step)
+    crash(run, turn=turn)
+    assert said(ask(run, **CHARGE, scope=["web"])) == "done"
