@@ -5,7 +5,9 @@ def process_table():
     """The id, parent and command line of every live process."""
     table = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,stat=,args="], text=True, errors="replace")
     rows = (line.split(maxsplit=3) for line in table.splitlines())
-    return [(int(pid), int(parent), "".join(command)) for pid, parent, state, *command in rows if state[0] != "Z"]
+    # A zombie that still has threads ("Zl") still holds its sockets and locks.
+    live = (row for row in rows if row[2][0] != "Z" or "l" in row[2])
+    return [(int(pid), int(parent), "".join(command)) for pid, parent, _, *command in live]
 
 
 def family(root):
