@@ -55,7 +55,7 @@ def test_a_write_reads_no_other_rows_of_its_run(desk, stale_statistics, run):
     before = rows_read()
     receipts(range(1000, 1050))
     receipts([1050])
-    assert 0 < rows_read() - before <= 4 * 51  # A neighbour of each step and each id, and the planner's own probes.
+    assert 0 < rows_read() - before <= 2 * 51  # At most a neighbour, for each step and each id.
 
 
 @pytest.mark.postgres_only
