@@ -4,6 +4,7 @@ import select
 import socket
 import struct
 import threading
+import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
@@ -17,12 +18,13 @@ from gunicorn.workers.gthread import ThreadWorker
 
 from afterlog import settings
 from afterlog.observability import logs
-from afterlog.runtime import repeated_heads
+from afterlog.runtime import connection_counts, repeated_heads
 from afterlog.runtime.request_slots import Application, RequestSlots
 
 SILENT_SECONDS = 60  # A client that neither sends nor reads for so long, within a request, is cut off.
 _READ = 1 << 16
 STAY_MILLISECONDS = 20  # Handing a socket to the main thread and back costs a tenth of a guarded step.
+HEAD_START_SECONDS = 0.001  # That a process with fewer connections gets, to accept a new one.
 
 
 def _asks_again(client: socket.socket) -> bool:
@@ -93,6 +95,17 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         is_open = super().handle(conn)
         conn.head, conn.environ = head or None, self._parsed.environ
         return is_open
+
+    def notify(self) -> None:
+        """Gunicorn calls this on each round of its loop."""
+        super().notify()
+        connection_counts.tell(self.age, self.nr_conns)
+
+    def accept(self, listener: socket.socket) -> None:
+        connection_counts.tell(self.age, self.nr_conns)
+        if connection_counts.another_has_fewer(self.nr_conns):
+            time.sleep(HEAD_START_SECONDS)
+        super().accept(listener)
 
     def set_accept_enabled(self, enabled: bool) -> None:
         """Gunicorn keeps its socket open while it drains, so newcomers would wait, only to be cut off at the end."""
