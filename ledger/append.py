@@ -27,7 +27,7 @@ from ledger.db.guess.memory import Kept
 from ledger.db.guess.store import GuessingStore, Miss
 from ledger.db.notify import wake
 from ledger.db.outages import is_outage
-from ledger.db.pacing import for_an_agent, until_answered
+from ledger.db.pacing import for_an_agent, others_are_writing, until_answered
 from ledger.db.pipeline import Transaction
 from ledger.db.prefetch import FEW, Wanted
 from ledger.db.project_settings import limits, settings_of
@@ -86,13 +86,14 @@ def guess(key: Key, kept: Kept, rule: Callable[[UnitOfWork], T], then: Callable[
     """
     project, slot = key.project, memory.slot(key.project_id, kept.run.name)
     try:
-        with Transaction() as pipeline:
+        # While others write, CPU time is scarcer than the time that PostgreSQL waits for its next statement.
+        with Transaction(overlaps=not others_are_writing()) as pipeline:
             store = GuessingStore(key, kept, pipeline)
             work = UnitOfWork(cast(Store, store), settings_of(project), time.time())
             work.preload(Preloaded(kept.run.name, (), kept.steps, (), [], kept.attempt))
             result = rule(work)
             store.check()
-            pipeline.commit(*commit.statement(project.pk, kept, work))
+            commit.send(pipeline, project.pk, kept, work)
             made, later = then(result), memory.worth_keeping(kept.id, kept.run, work, kept)
             if (version := pipeline.committed()) is None:
                 raise Miss

@@ -30,6 +30,11 @@ def for_an_agent(write: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         _writing.discard(thread)
 
 
+def others_are_writing() -> bool:
+    """Ask it within `for_an_agent`."""
+    return len(_writing) > 1
+
+
 def paced(items: Iterable[T]) -> Iterator[T]:
     """Pauses between items while this process's agents are busy. Hold no lock while you ask for the next."""
     began = time.monotonic()

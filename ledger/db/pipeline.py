@@ -6,16 +6,28 @@ It uses libpq's own calls. Through the driver's cursors, the overlap would cost 
 import select
 from collections.abc import Sequence
 from itertools import count
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from django.db import DEFAULT_DB_ALIAS, connections
 
 _MOST_PREPARED = 100  # On one connection. Further texts are planned each time.
+_ONE_SEND = 8_000  # Bytes. From 8,192, libpq sends what it has without being asked.
 _FATAL_ERROR, _SYNC = 7, 10  # Of `psycopg.pq.ExecStatus`, which an installation on SQLite does not have.
 _IDLE = 0  # Of `psycopg.pq.TransactionStatus`.
 _ALONE = (b"BEGIN", b"COMMIT", b"ROLLBACK")
 _NESTED = (b"SAVEPOINT piped", b"RELEASE piped", b"ROLLBACK TO piped; RELEASE piped")
 _numbers = count()
+
+
+class _Statement(NamedTuple):
+    sql: str
+    values: list[bytes | None]
+    are_binary: list[bool]
+
+
+def _statement(sql: str, params: Sequence[Any]) -> _Statement:
+    values = [one if one is None or type(one) is bytes else str(one).encode() for one in params]
+    return _Statement(sql, values, [type(one) is bytes for one in params])
 
 
 class Pipeline:
@@ -38,7 +50,7 @@ class Pipeline:
 
     def send(self, sql: str, params: Sequence[Any]) -> None:
         """`bytes` are the binary form of their parameter's type. Other values go as their text."""
-        self._queue(sql, params)
+        self._queue(_statement(sql, params))
         self._sync()
 
     def result(self) -> str | None:
@@ -55,8 +67,8 @@ class Pipeline:
                 self._unanswered -= 1
             elif status == _FATAL_ERROR:
                 failure = failure or self._database.Database.errors.error_from_result(found)
-            elif self._unanswered == 1 and found.ntuples:
-                value = str(found.get_value(0, 0), "utf-8")
+            elif self._unanswered == 1 and found.nfields:
+                value = str(found.get_value(0, 0), "utf-8") if found.ntuples else None
         libpq.exit_pipeline_mode()
         self._leave(failed=bool(failure))
         if failure:
@@ -79,11 +91,10 @@ class Pipeline:
     def _prepared_name(self, sql: str) -> bytes | None:
         return None
 
-    def _queue(self, sql: str, params: Sequence[Any]) -> None:
+    def _queue(self, statement: _Statement) -> None:
         if not self._libpq:
             self._begin()
-        values = [one if one is None or type(one) is bytes else str(one).encode() for one in params]
-        are_binary = [type(one) is bytes for one in params]
+        sql, values, are_binary = statement
         if name := self._prepared_name(sql):
             self._libpq.send_query_prepared(name, values, are_binary)
         else:
@@ -104,45 +115,66 @@ class Pipeline:
 
 
 class Transaction(Pipeline):
-    """A transaction of its own, of prepared statements. It is rolled back unless `commit` is called."""
+    """A transaction of its own, of prepared statements. It is rolled back unless `commit` is called.
 
-    def __init__(self) -> None:
+    Unless it `overlaps`, its statements wait for the last. That is slower, but takes less CPU time.
+    """
+
+    def __init__(self, *, overlaps: bool = True) -> None:
         super().__init__()
-        self._sent: list[tuple[str, Sequence[Any]]] = []
-        self._is_ended = False
+        self.overlaps = overlaps
+        self._statements: list[_Statement] = []
+        self._is_implicit = self._is_ended = False
 
     def send(self, sql: str, params: Sequence[Any]) -> None:
-        self._sent.append((sql, params))
-        super().send(sql, params)
+        self._statements.append(statement := _statement(sql, params))
+        if self.overlaps:
+            self._queue(statement)
+            self._sync()
 
     def commit(self, sql: str, params: Sequence[Any]) -> None:
         """Sends the last statement."""
-        self._last = sql, params
-        self._queue(sql, params)
-        self._libpq.send_query_params(self._commit, None)
-        self._is_ended = True
-        self._sync()
+        self._statements.append(_statement(sql, params))
+        self._end_with(self._statements[-1:] if self.overlaps else self._statements)
 
     def committed(self) -> str | None:
         """As `result`, after `commit`."""
         try:
             return self.result()
         except self._database.Database.errors.InvalidSqlStatementName:
-            for sql, params in self._sent:  # After a rollback, the driver has all prepared statements dropped.
-                super().send(sql, params)
-            self.commit(*self._last)
+            self._end_with(self._statements)  # After a rollback, the driver has all prepared statements dropped.
             return self.result()
+
+    def _end_with(self, statements: list[_Statement]) -> None:
+        for statement in statements[:-1]:
+            self._queue(statement)
+            if not self._is_implicit:
+                self._sync()
+        self._queue(statements[-1])
+        if not self._is_implicit:
+            self._libpq.send_query_params(self._commit, None)
+        self._is_ended = True
+        self._sync()
 
     def _begin(self) -> None:
         super()._begin()
-        begin, self._commit, self._rollback = _NESTED if self._database.in_atomic_block else _ALONE
+        is_nested = self._database.in_atomic_block
+        begin, self._commit, self._rollback = _NESTED if is_nested else _ALONE
         self._prepared: dict[str, bytes] = vars(self._database.connection).setdefault("pipelined", {})
-        self._libpq.send_query_params(begin, None)
+        # All that comes before one sync is a transaction. A process must not be able to freeze within it: see `_sync`.
+        self._is_implicit = not (self.overlaps or is_nested) and sum(map(self._size, self._statements)) < _ONE_SEND
+        if not self._is_implicit:
+            self._libpq.send_query_params(begin, None)
+
+    def _size(self, statement: _Statement) -> int:
+        """With the protocol's framing, or a little more."""
+        sql, values, _ = statement
+        return sum(map(len, filter(None, values))) + 6 * len(values) + 100 + (0 if sql in self._prepared else len(sql))
 
     def _leave(self, *, failed: bool) -> None:
         if failed:
             self._prepared.clear()
-            self._database.connection.execute(self._rollback + b"; DEALLOCATE ALL")
+            self._database.connection.execute((b"" if self._is_implicit else self._rollback) + b"; DEALLOCATE ALL")
         elif not self._is_ended:  # The driver must not see it, or it would have the prepared statements dropped.
             self._libpq.exec_(self._rollback)
             self._libpq.socket  # noqa: B018

@@ -1,4 +1,4 @@
-"""The statement that writes what a guess has changed, column by column. It does nothing unless the guesses hold."""
+"""Writes what a guess has changed, column by column. Its statements do nothing unless the guesses hold."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -15,6 +15,7 @@ from ledger.db.guess.function import HOLD, ROW_VERSION
 from ledger.db.guess.memory import Kept
 from ledger.db.guess.store import Miss
 from ledger.db.inserts import Insert, cast, parameters, together
+from ledger.db.pipeline import Transaction
 from ledger.db.sql import Row
 from ledger.db.tables import ATTEMPTS, KEYS, POINTERS, RUNS, STEPS, Table
 
@@ -52,26 +53,32 @@ class _Rows(NamedTuple):
 _needed: dict[tuple[Table[Any], bool], _Change] = {}
 
 
-def statement(project_id: int, kept: Kept, work: UnitOfWork) -> tuple[str, list[Any]]:
-    """With its parameters. It returns the new version of the run's row."""
+def send(pipeline: Transaction, project_id: int, kept: Kept, work: UnitOfWork) -> None:
+    """Call it after the last check. It commits too, and its last statement returns the run's new version."""
     before = dict(zip(map(id, (kept.run, kept.attempt, *kept.steps)), kept.values, strict=True))
+    steps = [one for one in work.touched.values() if type(one) is Step]
+    if max(len(steps), len(work.written)) > _MOST_ROWS:
+        raise Miss
     params: list[Any] = [kept.id]
-    shape: list[_Change | _Rows] = [_change(kept.run, before[id(kept.run)], params)]
+    shape: list[_Change | _Rows] = [_change(step, before.get(id(step)), params) for step in steps]
+    if steps and pipeline.overlaps:  # With their many indexes, they take PostgreSQL as long as the rest takes to make.
+        pipeline.send(_text(tuple(shape)), params)
+        params, shape = [kept.id], []
     pointers: list[Row] = []
     keys: list[Row] = []
     for thing in work.touched.values():
         kind: type = type(thing)
-        if kind is Step or (thing is kept.attempt and before[id(thing)] != _BLANK_ATTEMPT):
-            shape.append(_change(thing, before.get(id(thing)), params))
+        if thing is kept.attempt and before[id(thing)] != _BLANK_ATTEMPT:
+            shape.append(_change(thing, before[id(thing)], params))
         elif isinstance(thing, Pointer) and thing.name in kept.pointers:  # An update costs half of an upsert.
             shape.append(_change(thing, _BLANK_POINTER, params))
         elif kind is Pointer:
             pointers.append((kept.id, *POINTERS.values(thing)))
         elif kind is EffectKey:
             keys.append((project_id, *KEYS.values(thing)))
-        elif kind is not Run:
+        elif kind is not Run and kind is not Step:
             raise Miss
-    if max(len(shape), len(pointers), len(keys), len(work.written)) > _MOST_ROWS:
+    if max(len(shape), len(pointers), len(keys)) > _MOST_ROWS:
         raise Miss
     ids = {kept.run.name: kept.id}
     written = saving.event_rows(project_id, ids, work.written), saving.payload_rows(ids, work.written)
@@ -79,7 +86,8 @@ def statement(project_id: int, kept: Kept, work: UnitOfWork) -> tuple[str, list[
         if rows:
             shape.append(_Rows(into, len(rows)))
             params += chain.from_iterable(rows)
-    return _text(tuple(shape)), params
+    shape.append(_change(kept.run, before[id(kept.run)], params))
+    pipeline.commit(_text(tuple(shape)), params)
 
 
 def _change(thing: object, before: Row | None, params: list[Any]) -> _Change:
@@ -97,8 +105,7 @@ def _change(thing: object, before: Row | None, params: list[Any]) -> _Change:
 @lru_cache(maxsize=200)
 def _text(shape: Sequence[_Change | _Rows]) -> str:
     marks = islice(parameters(), 1, None)  # The first is the run's id.
-    run, *others = (_insert(one, marks) if isinstance(one, _Rows) else _write(one, marks) for one in shape)
-    return together([*others, f"{run} RETURNING {ROW_VERSION.format('t')}"])
+    return together([_insert(one, marks) if isinstance(one, _Rows) else _write(one, marks) for one in shape])
 
 
 def _insert(part: _Rows, marks: Iterator[str]) -> str:
@@ -118,4 +125,5 @@ def _write(change: _Change, marks: Iterator[str]) -> str:
         return f"INSERT INTO {table.insert.target} SELECT {_RUN}, {', '.join(values)} WHERE {HOLD}"
     row = _ROW[table].format(named := given.pop(table.fields[0]))
     changes = ", ".join(f'"{name}" = {value}' for name, value in (given or {table.fields[0]: named}).items())
-    return f"UPDATE {table.name} t SET {changes} WHERE {HOLD} AND {row}"
+    returning = f"RETURNING {ROW_VERSION.format('t')}" if table is RUNS else ""
+    return f"UPDATE {table.name} t SET {changes} WHERE {HOLD} AND {row} {returning}"

@@ -11,7 +11,7 @@ from ledger.core.state import EffectKey, Pointer, Run, Step
 from ledger.db import controls
 from ledger.db.guess import function
 from ledger.db.guess.memory import Kept
-from ledger.db.pipeline import Pipeline
+from ledger.db.pipeline import Transaction
 from ledger.db.sql import Row
 from ledger.db.tables import KEYS
 from ledger.models import Key
@@ -26,7 +26,7 @@ class Miss(Exception):
 class GuessingStore:
     """Its unit of work must have been given the kept steps and attempt."""
 
-    def __init__(self, key: Key, kept: Kept, pipeline: Pipeline) -> None:
+    def __init__(self, key: Key, kept: Kept, pipeline: Transaction) -> None:
         self._key, self._kept, self._pipeline = key, kept, pipeline
         self._controls = controls.of_version(key.project_id, key.project.gates_version)  # It may take a query.
         self._guesses: dict[str, list[Any]] = {}  # Those that have not been sent.
@@ -63,7 +63,8 @@ class GuessingStore:
         return self.run(run).owner
 
     def controls(self) -> Controls:
-        self.check()
+        if self._pipeline.overlaps:
+            self.check()
         return self._controls
 
     def records(self, run: str, request_ids: Collection[str]) -> list[Json]:
@@ -99,7 +100,8 @@ class GuessingStore:
 
     def steps_with_keys(self, keys: Collection[str]) -> list[Step]:
         self._none("held_keys", keys)
-        self.check(with_gates=False)
+        if self._pipeline.overlaps:
+            self.check(with_gates=False)
         return []
 
     def unsettled(self, resource: str) -> list[Step]:

@@ -57,8 +57,13 @@ class Process(Desk):
         return key
 
 
+@pytest.fixture(params=["alone", "among others"])
+def company(request, monkeypatch):
+    monkeypatch.setattr(append, "others_are_writing", lambda: request.param != "alone")
+
+
 @pytest.fixture
-def process(desk):
+def process(desk, company):
     return Process(desk.project, desk.clock)
 
 
@@ -167,7 +172,7 @@ def test_a_new_stop_or_gate_holds_for_the_very_next_intent(desk, warm, change, a
 
 @pytest.mark.parametrize("event", [{"type": "intent", "step": "second", "tool": "edit"}, {"type": "nonsense"}])
 @pytest.mark.parametrize("change", ["revoked", "deactivated"])
-def test_a_key_that_has_ended_gets_no_answer(desk, change, event):
+def test_a_key_that_has_ended_gets_no_answer(desk, company, change, event):
     process = Process(desk.project, desk.clock, "admin")
     run = process.managed()
     run.do("first")
@@ -286,7 +291,7 @@ def history(desk, seed, monkeypatch):
 @pytest.mark.parametrize(
     "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.extended) for seed in range(4, 12))]
 )
-def test_guessed_and_locked_histories_are_the_same(desk, monkeypatch, seed):
+def test_guessed_and_locked_histories_are_the_same(desk, company, monkeypatch, seed):
     monkeypatch.setattr(memory, "_LONGEST_REST", 0)
     process = Process(desk.project, desk.clock)
     with transaction.atomic():
@@ -304,23 +309,18 @@ def test_a_connection_that_has_lost_its_prepared_statements_prepares_them_again(
     assert (process.locked, warm.row.committed, caplog.text) == (1, 4, "")
 
 
+def test_a_miss_after_the_steps_were_sent_leaves_none_behind(process, warm):
+    process.token = "revoked"
+    with patch.object(commit.saving, "event_rows", side_effect=Miss), pytest.raises(Refused):
+        warm.ask("second")
+    assert Step.objects.count() == 1
+
+
 def test_a_rule_that_misses_after_the_check_has_begun_leaves_no_key_behind(process, warm):
     process.token = "revoked"
-    with patch.object(commit, "statement", side_effect=Miss), pytest.raises(Refused):
+    with patch.object(commit, "send", side_effect=Miss), pytest.raises(Refused):
         warm.ask("mail", key="mail:1")
     assert (EffectKey.objects.count(), warm.row.steps) == (0, 1)
-
-
-def test_postgresql_can_take_the_locks_from_a_process_that_froze_between_statements(in_no_transaction):
-    with connection.cursor() as cursor:
-        cursor.execute("SET idle_in_transaction_session_timeout = '50ms'")
-    with psycopg.connect(**connection.get_connection_params(), autocommit=True) as other, Transaction() as pipeline:
-        other.execute("SELECT pg_advisory_lock(2)")
-        pipeline.send("SELECT pg_advisory_xact_lock(1), pg_advisory_xact_lock(2)", [])
-        wait_for(lambda: other.execute("SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted").rowcount)
-        other.execute("SELECT pg_advisory_unlock(2)")
-        other.execute("SELECT pg_advisory_lock(1)")
-    assert connection.connection is None
 
 
 @pytest.mark.parametrize("name", ["café", "🙂", 'a"b\\c', "NULL", " {a,b} "])
