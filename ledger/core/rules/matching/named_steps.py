@@ -7,6 +7,7 @@ from functools import partial
 from ledger.core.apply import LAST_COMMIT, LAST_FAILURE
 from ledger.core.draft import Draft
 from ledger.core.enums import State
+from ledger.core.json_text import Json
 from ledger.core.rules.matching.likeness import ANY, Place, in_any_turn, moment, moment_of, turn_of
 from ledger.core.rules.steps import SEEN_STATES
 from ledger.core.state import Run, Step
@@ -32,12 +33,18 @@ def adopt_next(work: UnitOfWork, run: Run) -> None:
 
 
 def adopt_again(draft: Draft, names: Iterable[str]) -> None:
-    """Call it once the draft has declared or started these steps by name. Their likeness follows when it is written."""
+    """Call it once the draft has changed these steps by name. Their likeness follows when it is written."""
     changed = draft.changes.get("steps", {})
-    touched = (name for name in names if not _DECLARING.isdisjoint(changed.get(name, ())))
-    found = draft.work.load_steps(draft.run.name, touched)
-    if steps := [one for one in found if one.scope or (one.position <= draft.run.matched and _could_be_asked_for(one))]:
+    found = draft.work.load_steps(draft.run.name, filter(changed.__contains__, names))
+    if steps := [one for one in found if _is_due(draft.run, one, changed[one.name])]:
         draft.afterwards.append(partial(_follow, draft, steps))
+
+
+def _is_due(run: Run, step: Step, facts: Json) -> bool:
+    if not step.scope and step.paused and step.state == State.PLANNED:
+        return True  # Later, nothing would say in which turn its pause ended.
+    is_taken_up = step.scope or (step.position <= run.matched and _could_be_asked_for(step))
+    return bool(is_taken_up) and not _DECLARING.isdisjoint(facts)
 
 
 def _follow(written: Draft, steps: list[Step]) -> None:

@@ -284,6 +284,24 @@ def came_before_an_error_that_was_taken_back(run, look):
     return said(ask(run, **CHARGE))
 
 
+def ended_its_pause_in_the_next_turn(run, look, end=lambda run: run.tell("s1", "ok", 1)):
+    run.do("s1", "paused", **CHARGE)
+    look()
+    run.finish("waiting")
+    run.start(turn="second")
+    end(run)
+    crash(run, turn="second")
+    return said(ask(run, **CHARGE))
+
+
+def had_its_pause_repaired_in_the_next_turn(run, look):
+    def repair(run):
+        run.tell("s1", "unknown", 1)
+        run.repair("s1", "applied")
+
+    return ended_its_pause_in_the_next_turn(run, look, repair)
+
+
 def was_skipped_in_its_pause_and_made_all_the_same(run, look):
     run.do("s1", "paused", **CHARGE)
     look()
@@ -319,6 +337,8 @@ def was_planned_first_and_made_last(run, look):
         (was_first_told_of_as_a_read, "done"),
         (is_paused_until_the_next_turn, ("s1", "done")),
         (ended_its_pause_by_a_receipt, "go"),
+        (ended_its_pause_in_the_next_turn, "done"),
+        (had_its_pause_repaired_in_the_next_turn, "done"),
         (came_before_a_failure_and_its_fallback, "stop repeated"),
         (came_before_a_failure_that_was_tried_again, "stop repeated"),
         (came_after_a_failure_and_before_another_write, "go"),
