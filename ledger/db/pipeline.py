@@ -1,4 +1,4 @@
-"""Statements in one round trip. PostgreSQL works on each while the caller makes the next.
+"""Statements in one round trip. PostgreSQL can work on each while the caller makes the next.
 
 It uses libpq's own calls. Through the driver's cursors, the overlap would cost as much as it saves.
 """
@@ -174,7 +174,9 @@ class Transaction(Pipeline):
     def _leave(self, *, failed: bool) -> None:
         if failed:
             self._prepared.clear()
-            self._database.connection.execute((b"" if self._is_implicit else self._rollback) + b"; DEALLOCATE ALL")
+            # Before 3.3.6, only a rollback makes the driver forget its own prepared statements.
+            rollback = b"BEGIN; ROLLBACK" if self._is_implicit else self._rollback
+            self._database.connection.execute(rollback + b"; DEALLOCATE ALL")
         elif not self._is_ended:  # The driver must not see it, or it would have the prepared statements dropped.
             self._libpq.exec_(self._rollback)
             self._libpq.socket  # noqa: B018

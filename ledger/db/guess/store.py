@@ -35,7 +35,7 @@ class GuessingStore:
         self._has_run = self._has_gates = False  # Their locks.
 
     def check(self, *, with_gates: bool = True) -> None:
-        """Call it after the last guess. Until then, each call lets PostgreSQL check some while the rules go on."""
+        """Call it after the last guess. Earlier calls let PostgreSQL check some while the rules go on."""
         key, kept, guesses = self._key, self._kept, self._guesses
         if self._has_gates and not guesses:
             return

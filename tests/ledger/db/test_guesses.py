@@ -164,6 +164,30 @@ def test_a_write_that_waited_for_its_run_s_lock_reads_the_time_again(server):
     assert written_at > freed_at
 
 
+def test_beside_another_write_guesses_go_in_one_send_and_are_checked_all_the_same(server):
+    def send(run, request, **event):
+        return project.agent.post("/events", {"type": "intent", "run": run, "id": request, "tool": "mail"} | event)
+
+    def decision(*names, **event):
+        return said(send(*names, **event).json["results"][0])
+
+    project, url = server.new_project(), server.env["DATABASE_URL"]
+    activity = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND "
+    for run in ("blocked", "one", "two"):
+        assert decision(run, "1", step="first") == "go"
+    with ThreadPoolExecutor() as pool, psycopg.connect(url, autocommit=True) as watcher, psycopg.connect(url) as holder:
+        holder.execute("SELECT FROM ledger_run WHERE name = 'blocked' FOR UPDATE")
+        pool.submit(send, "blocked", "2", step="second")
+        wait_for(lambda: watcher.execute(activity + "wait_event_type = 'Lock'").rowcount)
+        assert decision("one", "2", step="second", key="mail:1") == "go"
+        assert watcher.execute(activity + "state = 'idle' AND query LIKE 'WITH part_0%'").rowcount  # And no COMMIT.
+        assert decision("two", "2", step="second", key="mail:1") == "wait running"
+        server.quick_cli("key", "revoke", project.keys["agent"])
+        assert send("one", "3", step="third").status == 401
+    steps = project.viewer.get("/runs/one/steps").json["items"]
+    assert [step["step"] for step in steps] == ["first", "second"]
+
+
 @pytest.mark.parametrize(("change", "answer"), [("stop", "stop stopped"), ("gate", "stop denied")])
 def test_a_new_stop_or_gate_holds_for_the_very_next_intent(desk, warm, change, answer):
     desk.stop() if change == "stop" else desk.gate(then="deny")

@@ -1,4 +1,4 @@
-"""Transactions as a web process makes them, with none around them."""
+"""Pipelined transactions, most of them as a web process makes them: with none around them."""
 
 from unittest.mock import patch
 
@@ -7,6 +7,7 @@ import pytest
 from django.db import connection
 
 from ledger.db.pipeline import Pipeline, Transaction
+from ledger.db.sql import query
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.postgres_only
@@ -48,6 +49,26 @@ def test_a_statement_that_fails_takes_the_earlier_ones_with_it(notes, overlaps, 
     with pytest.raises(psycopg.errors.CheckViolation):
         add(overlaps, text, "bad")
     assert notes() == []
+
+
+@in_each_way
+def test_a_failure_leaves_the_driver_s_prepared_statements_usable(notes, overlaps, text):
+    def prepared():
+        return psycopg.Cursor(connection.connection).execute("SELECT %s::int", [1], prepare=True).fetchall()
+
+    prepared()
+    with pytest.raises(psycopg.errors.CheckViolation):
+        add(overlaps, text, "bad")
+    assert prepared() == [(1,)]
+
+
+@in_each_way
+def test_within_a_transaction_a_failure_takes_only_its_own_statements(db, overlaps, text):
+    connection.cursor().execute("CREATE TEMPORARY TABLE note (text text CHECK (text <> 'bad'))")
+    add(overlaps, text, "b")
+    with pytest.raises(psycopg.errors.CheckViolation):
+        add(overlaps, "c", "bad")
+    assert query("SELECT text FROM note", []) == [(text,), ("b",)]
 
 
 @in_each_way
