@@ -195,7 +195,7 @@ def to_texts(context: EventContext, step: Step, facts: Json) -> None:
 
 def _place(context: EventContext, step: Step, facts: Json) -> None:
     """Keeps track of the last commit and the last failure in each scope, which tell a retry loop from a repeat."""
-    context.run.matched += step.position == context.run.matched + 1
+    context.run.matched += "scope" in facts and step.position == context.run.matched + 1
     if step.effect == _READ:
         return
     if step.state == _COMMITTED and ("state" in facts or facts.get("seen_seq") == context.seq):

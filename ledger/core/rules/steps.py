@@ -39,7 +39,7 @@ def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any)
     if step.owed or step.paused or step.requested:
         facts = {"owed": False, "paused": False, "requested": False} | facts
     if step.paused and step.likeness and was == State.PLANNED and state != was:
-        facts = {"likeness": after_pause(draft.work, draft.run, step)} | facts
+        facts = after_pause(draft.work, draft.run, step) | facts
     draft.set_step(step, state=state, reason=reason, **facts)
     if step.hits and state != State.RUNNING:
         limits.follow(draft, step)

@@ -34,11 +34,16 @@ def in_any_turn(likeness: str) -> str:
     return likeness and f"{likeness.partition(':')[0]}:{ANY}"
 
 
-def after_pause(work: UnitOfWork, run: Run, step: Step) -> str:
-    """Its likeness, which was of any turn. As in `Place.of`, a model's call and a nested one keep their own turn."""
-    own = step.scope.partition(":")[2]
-    turn = own if step.by_model or not own else turn_of(work, work.attempt(run.name, run.attempt))
-    return f"{step.likeness.partition(':')[0]}:{turn}"
+def own_turn(step: Step) -> str:
+    return step.scope.partition(":")[2]
+
+
+def after_pause(work: UnitOfWork, run: Run, step: Step) -> Json:
+    """Its fingerprints, in the present turn. As in `Place.of`, a model's call and a nested one keep their own."""
+    here = Place.of(work, run, ())
+    is_nested = not own_turn(step) and in_any_turn(step.scope) != in_any_turn(here.scope)
+    turn = own_turn(step) if step.by_model or is_nested else here.turn
+    return {name: f"{getattr(step, name).partition(':')[0]}:{turn}" for name in ("likeness", "family", "scope")}
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ from ledger.core.apply import LAST_COMMIT, LAST_FAILURE
 from ledger.core.draft import Draft
 from ledger.core.enums import State
 from ledger.core.json_text import Json
-from ledger.core.rules.matching.likeness import ANY, Place, in_any_turn, moment, moment_of, turn_of
+from ledger.core.rules.matching.likeness import ANY, Place, in_any_turn, moment, moment_of, own_turn, turn_of
 from ledger.core.rules.steps import SEEN_STATES
 from ledger.core.state import Run, Step
 from ledger.core.unit_of_work import UnitOfWork
@@ -57,24 +57,27 @@ def _follow(written: Draft, steps: list[Step]) -> None:
         is_moved = step.is_write and "started_seq" in facts and is_of_another_turn and written.type != "repair"
         if not step.scope or was_adopted or is_moved or "tool" in facts or "match" in facts:
             notice.set_run(has_named=True)
-            _adopt(notice, step, here)
+            _adopt(notice, step, here, keeps_turn=bool(step.scope) and "started_seq" not in facts)
     if notice.changes:
         notice.write()
 
 
-def _adopt(notice: Draft, step: Step, here: Place) -> None:
+def _adopt(notice: Draft, step: Step, here: Place, *, keeps_turn: bool = False) -> None:
     work, run = notice.work, notice.run
     turn = turn_of(work, work.attempt(run.name, step.attempt)) if step.started_seq else ANY
+    if keeps_turn and step.started_seq and own_turn(step) not in ("", ANY):  # Its pause may have ended in a later one.
+        turn = own_turn(step)
     facts = replace(here, turn=turn).facts(step.tool, step.match, ANY)
-    if step.paused and step.state == State.PLANNED:
+    if is_paused := step.paused and step.state == State.PLANNED:
         facts["likeness"] = in_any_turn(facts["likeness"])
     notice.set_step(step, **facts, foreseen=run.has_plan and not step.unplanned)
     is_of_this_epoch = step.started_seq >= here.epoch
     is_repaired = step.verdict and not step.result_print
     # A try that was only told of, or was granted by the first release, has no word on whether it was seen.
     is_taken_as_seen = step.seen_seq < step.started_seq and not (step.disputed or is_repaired)
-    if is_of_this_epoch and is_taken_as_seen and step.state in SEEN_STATES:
-        notice.set_step(step, seen_in=max(step.seen_in, here.epoch), seen_seq=step.started_seq)
+    if is_of_this_epoch and is_taken_as_seen and (is_paused or step.state in SEEN_STATES):
+        seen_in = -here.epoch if is_paused else max(step.seen_in, here.epoch)
+        notice.set_step(step, seen_in=seen_in, seen_seq=step.started_seq)
     if step.is_write and step.state == State.COMMITTED:
         _point_if_later(notice, step, LAST_COMMIT)
     if step.is_write and _may_have_failed(step):

@@ -5,6 +5,7 @@ from itertools import product
 import pytest
 
 from ledger import append
+from ledger.audit.rebuild import rebuild
 from ledger.core.errors import Forbidden
 from ledger.core.rules.matching import named_steps
 from ledger.core.unit_of_work import Sender
@@ -374,3 +375,61 @@ def test_a_paused_call_is_replayed_in_the_turn_in_which_it_was_ended_by_name(des
     end(run, step)
     crash(run, turn=turn)
     assert said(ask(run, **CHARGE, scope=["web"])) == "done"
+
+
+def paused(run, how):
+    if how == "unnamed":
+        return do(run, **CHARGE, outcome="paused")
+    if how != "only told of":
+        run.ask("s1", **CHARGE, record=how == "recorded")
+    run.tell("s1", "paused", 1, **CHARGE)
+    return "s1"
+
+
+in_each_way = pytest.mark.parametrize("how", ["unnamed", "named", "recorded", "only told of"])
+
+
+@in_each_way
+@pytest.mark.parametrize("first", [None, "first"])
+def test_a_call_whose_pause_a_receipt_has_ended_is_wholly_of_that_turn(desk, how, first):
+    run = desk.managed(turn=first)
+    step = paused(run, how)
+    run.finish("waiting")
+    run.start(turn="second")
+    run.tell(step, "ok", 1)
+    if how == "only told of":
+        run.ask(step, **CHARGE, record=True)  # Its receipts overtook it.
+    crash(run, turn="second")
+    assert said(ask(run, "charge", CHARGE["args"] | {"note": "new"})) == "stop args_changed"
+    assert said(ask(run, **CHARGE)) == "done"
+
+
+@in_each_way
+@pytest.mark.parametrize(
+    ("attempts", "told", "answer"),
+    [
+        (1, {"seen": True}, "go"),
+        (1, {}, "done"),
+        (2, {"seen": True, "attempt": 2}, "go"),
+        (2, {"seen": True, "attempt": None}, "done"),
+    ],
+)
+def test_a_call_that_paused_is_seen_if_the_present_attempt_says_so(desk, how, attempts, told, answer):
+    run = desk.managed(turn="first")
+    step = paused(run, how)
+    if attempts == 2:
+        run.finish("waiting")
+        run.start(turn="second")
+    run.tell(step, "ok", 1, **told)
+    assert said(ask(run, **CHARGE, repeat="execute")) == answer
+
+
+def test_steps_that_pause_out_of_their_order_replay_to_the_same_rows(run):
+    run.ask("a")
+    run.do("b", "paused")
+    run.do("b")
+    run.do("c", "paused", undoes="b")
+    run.repair("c", "not_applied")
+    run.tell("a", "paused", 1)
+    run.tell("c", "ok", 1)
+    assert rebuild(check=True) == []
