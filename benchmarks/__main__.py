@@ -106,7 +106,7 @@ def crowd(bench, stack, options):
         "Afterlog": Crowd([bench.agent(stack) for _ in range(AGENTS)]),
     }
     print(f"\n| {AGENTS} agents | Steps a second |\n|---|---|")
-    for name, seconds in in_turns(crowds, 40).items():
+    for name, seconds in in_turns(crowds, 40, rounds=40).items():  # A turn gives one figure, and they scatter.
         print(f"| {name} | {1 / statistics.median(seconds):,.0f} |", flush=True)
 
 
