@@ -35,15 +35,18 @@ def in_any_turn(likeness: str) -> str:
 
 
 def own_turn(step: Step) -> str:
-    return step.scope.partition(":")[2]
+    return step.family.partition(":")[2]
 
 
 def after_pause(work: UnitOfWork, run: Run, step: Step) -> Json:
-    """Its fingerprints, in the present turn. As in `Place.of`, a model's call and a nested one keep their own."""
+    """Its likeness and family, in the present turn. As in `Place.of`, a model's call and a nested one keep their own.
+
+    Its scope stays, or its commit would pass for a sign that the present turn's program has gone on.
+    """
     here = Place.of(work, run, ())
     is_nested = not own_turn(step) and in_any_turn(step.scope) != in_any_turn(here.scope)
     turn = own_turn(step) if step.by_model or is_nested else here.turn
-    return {name: f"{getattr(step, name).partition(':')[0]}:{turn}" for name in ("likeness", "family", "scope")}
+    return {name: f"{getattr(step, name).partition(':')[0]}:{turn}" for name in ("likeness", "family")}
 
 
 @dataclass(slots=True)

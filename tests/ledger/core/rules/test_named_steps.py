@@ -433,3 +433,23 @@ def test_steps_that_pause_out_of_their_order_replay_to_the_same_rows(run):
     run.tell("a", "paused", 1)
     run.tell("c", "ok", 1)
     assert rebuild(check=True) == []
+
+
+def test_the_end_of_an_old_pause_is_no_sign_that_the_program_has_gone_on(desk):
+    run = desk.managed(turn="first")
+    step = do(run, "mail", outcome="paused")
+    run.finish("waiting")
+    run.start(turn="second")
+    do(run, **CHARGE)
+    run.tell(step, "ok", 1)
+    assert said(ask(run, **CHARGE)) == "stop repeated"
+
+
+def test_a_paused_call_that_is_made_by_name_in_the_next_turn_is_alike_whatever_is_hidden(desk):
+    run = desk.managed(turn="first")
+    step = do(run, **CHARGE, hidden="one", outcome="paused")
+    run.finish("waiting")
+    run.start(turn="second")
+    run.do(step, **CHARGE)
+    crash(run, turn="second")
+    assert said(ask(run, **CHARGE, hidden="another")) == "done"
