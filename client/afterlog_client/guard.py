@@ -120,7 +120,13 @@ class Guard:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
             self.abandon()
+            task.add_done_callback(self._log_unheard)
             raise
+
+    def _log_unheard(self, task: Any) -> None:
+        """Or asyncio would log it unredacted, from the garbage collector, where Python 3.11 may fail other code."""
+        if not task.cancelled() and (error := task.exception()):
+            logger.warning("%s failed after its caller had gone: %s", self.call.tool, describe(error, self.call))
 
     def abandon(self) -> None:
         """The caller has stopped waiting. A write that has begun goes on, and the next one like it gets its result."""

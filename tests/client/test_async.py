@@ -1,4 +1,6 @@
 import asyncio
+import gc
+from contextlib import suppress
 
 import pytest
 
@@ -44,6 +46,31 @@ def test_a_granted_write_outlives_cancellation_and_the_run_waits_for_its_receipt
     asyncio.run(agent())
     assert [(step["state"], step["flags"], step["result"]) for step in ledger.steps()] == [("committed", [], "ch_1")]
     assert ledger.run()["status"] == status
+
+
+def test_the_failure_of_a_write_whose_caller_has_gone_is_logged_at_once_and_redacted(log, caplog):
+    started, proceed = asyncio.Event(), asyncio.Event()
+
+    @log.tool(redact=["card"])
+    async def charge(card):
+        started.set()
+        await proceed.wait()
+        raise ValueError(f"{card} was declined")
+
+    async def agent():
+        async with log.run("r"):
+            call = asyncio.create_task(charge("4242-4242-4242"))
+            await started.wait()
+            call.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await call
+            proceed.set()
+
+    with suppress(Stopped):
+        asyncio.run(agent())
+    gc.collect()
+    assert "charge failed after its caller had gone: ValueError" in caplog.text
+    assert "4242-4242" not in caplog.text
 
 
 def test_a_write_cancelled_before_its_grant_is_not_executed(log, ledger):
