@@ -286,6 +286,11 @@ class Step:
         return bool(self.missed)
 
     @property
+    def in_pause(self) -> bool:
+        """Its framework stopped before the effect, to ask a person."""
+        return self.paused and self.state == State.PLANNED
+
+    @property
     def deferred(self) -> bool:
         """It was handed to something outside the agent, and runs on while its run waits for the outcome."""
         return self.paused and self.state == State.RUNNING

@@ -149,7 +149,7 @@ def _seen(draft: Draft, step: Step, event: Receipt) -> Json:
     """A step that the ledger had given up is seen again, if its caller was waiting all along."""
     if event.seen is False:
         return {"seen_in": -abs(step.seen_in), "seen_seq": max(step.seen_seq, step.started_seq)}
-    if event.seen and step.paused and step.state == State.PLANNED and event.attempt == draft.run.attempt:
+    if event.seen and step.in_pause and event.attempt == draft.run.attempt:
         epoch = draft.work.attempt(step.run, draft.run.attempt).epoch  # Its pause may have begun in an earlier one.
         return {"seen_in": max(-step.seen_in, epoch), "seen_seq": draft.seq}
     return {"seen_in": -step.seen_in, "seen_seq": draft.seq} if event.seen and step.seen_in < 0 else {}

@@ -38,7 +38,7 @@ def move(draft: Draft, step: Step, state: State, reason: str = "", **facts: Any)
         facts["seen_in"] = -step.seen_in
     if step.owed or step.paused or step.requested:
         facts = {"owed": False, "paused": False, "requested": False} | facts
-    if step.paused and step.likeness and was == State.PLANNED and state != was:
+    if step.in_pause and step.likeness and state != was:
         facts = after_pause(draft.work, draft.run, step) | facts
     draft.set_step(step, state=state, reason=reason, **facts)
     if step.hits and state != State.RUNNING:

@@ -41,7 +41,7 @@ def adopt_again(draft: Draft, names: Iterable[str]) -> None:
 
 
 def _is_due(run: Run, step: Step, facts: Json) -> bool:
-    if not step.scope and step.paused and step.state == State.PLANNED:
+    if not step.scope and step.in_pause:
         return True  # Later, nothing would say in which turn its pause ended.
     is_taken_up = step.scope or (step.position <= run.matched and _could_be_asked_for(step))
     return bool(is_taken_up) and not _DECLARING.isdisjoint(facts)
@@ -68,15 +68,15 @@ def _adopt(notice: Draft, step: Step, here: Place, *, keeps_turn: bool = False) 
     if keeps_turn and step.started_seq and own_turn(step) not in ("", ANY):  # Its pause may have ended in a later one.
         turn = own_turn(step)
     facts = replace(here, turn=turn).facts(step.tool, step.match, ANY)
-    if is_paused := step.paused and step.state == State.PLANNED:
+    if step.in_pause:
         facts["likeness"] = in_any_turn(facts["likeness"])
     notice.set_step(step, **facts, foreseen=run.has_plan and not step.unplanned)
     is_of_this_epoch = step.started_seq >= here.epoch
     is_repaired = step.verdict and not step.result_print
     # A try that was only told of, or was granted by the first release, has no word on whether it was seen.
     is_taken_as_seen = step.seen_seq < step.started_seq and not (step.disputed or is_repaired)
-    if is_of_this_epoch and is_taken_as_seen and (is_paused or step.state in SEEN_STATES):
-        seen_in = -here.epoch if is_paused else max(step.seen_in, here.epoch)
+    if is_of_this_epoch and is_taken_as_seen and (step.in_pause or step.state in SEEN_STATES):
+        seen_in = -here.epoch if step.in_pause else max(step.seen_in, here.epoch)
         notice.set_step(step, seen_in=seen_in, seen_seq=step.started_seq)
     if step.is_write and step.state == State.COMMITTED:
         _point_if_later(notice, step, LAST_COMMIT)
